@@ -1,0 +1,10 @@
+//! Time travel for MySQL and MariaDB, inside PostgreSQL. `docs/architecture.md` is the map.
+//!
+//! Imports point one way: `pg` → `source`, `render` → `capture` → `binlog`, `ddl` → `model`.
+
+#![deny(unsafe_code)]
+
+pub mod binlog;
+pub mod ddl;
+pub mod model;
+pub mod source;

@@ -1,0 +1,1 @@
+//! A place from which a log can be read on.

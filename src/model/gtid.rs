@@ -1,0 +1,1 @@
+//! GTIDs and their sets.

@@ -1,0 +1,139 @@
+//! Postgres's `numeric`: a sign, a weight, a display scale, and digits in base 10,000.
+
+use std::fmt;
+
+use super::Kind;
+
+const SHORT: u16 = 0x8000;
+const SHORT_NEGATIVE: u16 = 0x2000;
+const LONG_NEGATIVE: u16 = 0x4000;
+const MAX_SCALE: u16 = 0x3FFF;
+/// Beyond what a double can need.
+const MAX_EXPONENT: i32 = 1000;
+
+pub fn write_integer(negative: bool, mut magnitude: u64, out: &mut Vec<u8>) -> Kind {
+    let mut digits = [0; 5];
+    let mut first = digits.len();
+    while magnitude > 0 {
+        first -= 1;
+        digits[first] = (magnitude % 10_000) as u16;
+        magnitude /= 10_000;
+    }
+    write(negative, (digits.len() - first) as i32 - 1, 0, &digits[first..], out)
+}
+
+/// The number whose ASCII `digits` are to be divided by ten to the power of `scale`, which may be negative.
+pub fn write_decimal(negative: bool, digits: &[u8], scale: i32, out: &mut Vec<u8>) -> Kind {
+    let whole = digits.len() as i32 - scale;
+    let weight = (whole - 1).div_euclid(4);
+    let padding = ((weight + 1) * 4 - whole) as usize;
+    let count = (padding + digits.len()).div_ceil(4);
+    let (mut stack, mut heap) = ([0; 24], Vec::new());
+    let groups = stack.get_mut(..count).unwrap_or_else(|| {
+        heap.resize(count, 0);
+        &mut heap
+    });
+    for (at, digit) in (padding..).zip(digits) {
+        groups[at / 4] += u16::from(digit & 15) * [1000, 100, 10, 1][at % 4];
+    }
+    write(negative, weight, scale.clamp(0, MAX_SCALE.into()) as u16, groups, out)
+}
+
+/// Reads `-1.50` or `1e300`, and keeps the scale as Postgres does. `None` for anything else.
+pub fn write_number(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let exponent = exponent.parse::<i32>().ok().filter(|exponent| (-MAX_EXPONENT..=MAX_EXPONENT).contains(exponent))?;
+    let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let digits = [whole.as_bytes(), fraction.as_bytes()].concat();
+    let valid = (1..10_000).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    valid.then(|| write_decimal(mantissa.starts_with('-'), &digits, fraction.len() as i32 - exponent, out))
+}
+
+fn write(negative: bool, mut weight: i32, scale: u16, mut digits: &[u16], out: &mut Vec<u8>) -> Kind {
+    while let [0, rest @ ..] = digits {
+        digits = rest;
+        weight -= 1;
+    }
+    while let [rest @ .., 0] = digits {
+        digits = rest;
+    }
+    let (negative, weight) = if digits.is_empty() { (false, 0) } else { (negative, weight) };
+    let short = scale < 64 && (-64..64).contains(&weight);
+    let size = (if short { 6 } else { 8 } + 2 * digits.len()) as u32;
+    out.extend_from_slice(&(if cfg!(target_endian = "little") { size << 2 } else { size }).to_ne_bytes());
+    if short {
+        let sign = if negative { SHORT_NEGATIVE } else { 0 };
+        out.extend_from_slice(&(SHORT | sign | scale << 7 | (weight as u16 & 0x7F)).to_ne_bytes());
+    } else {
+        out.extend_from_slice(&(if negative { LONG_NEGATIVE } else { 0 } | scale).to_ne_bytes());
+        out.extend_from_slice(&(weight as i16).to_ne_bytes());
+    }
+    digits.iter().for_each(|digit| out.extend_from_slice(&digit.to_ne_bytes()));
+    Kind::Number
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Number<'a> {
+    pub negative: bool,
+    /// The power of 10,000 that the first digit counts.
+    pub weight: i32,
+    pub scale: u16,
+    digits: &'a [[u8; 2]],
+}
+
+impl<'a> Number<'a> {
+    pub(super) fn read(datum: &'a [u8]) -> Option<Self> {
+        let (header, words) = datum.get(4..)?.as_chunks::<2>().0.split_first()?;
+        let header = u16::from_ne_bytes(*header);
+        if header & SHORT != 0 {
+            let weight = i32::from(((header << 9) as i16) >> 9);
+            return Some(Self {
+                negative: header & SHORT_NEGATIVE != 0,
+                weight,
+                scale: (header >> 7) & 63,
+                digits: words,
+            });
+        }
+        let (weight, digits) = words.split_first()?;
+        let weight = i16::from_ne_bytes(*weight).into();
+        Some(Self { negative: header & LONG_NEGATIVE != 0, weight, scale: header & MAX_SCALE, digits })
+    }
+
+    /// With no zero at either end, so none at all for zero.
+    pub fn digits(self) -> impl ExactSizeIterator<Item = u16> + 'a {
+        self.digits.iter().map(|digit| u16::from_ne_bytes(*digit))
+    }
+
+    /// `None` if it has a fraction or does not fit.
+    pub fn to_i64(self) -> Option<i64> {
+        let zeros = u32::try_from(self.weight + 1 - self.digits.len() as i32).ok()?;
+        let digits = self.digits().try_fold(0_i128, |sum, digit| sum.checked_mul(10_000)?.checked_add(digit.into()))?;
+        let magnitude = digits.checked_mul(10_000_i128.checked_pow(zeros)?)?;
+        (if self.negative { -magnitude } else { magnitude }).try_into().ok()
+    }
+
+    /// Appends the same number, shown with `scale` decimals.
+    pub fn write_with_scale(self, scale: u16, out: &mut Vec<u8>) -> Kind {
+        write(self.negative, self.weight, scale, &self.digits().collect::<Vec<_>>(), out)
+    }
+
+    fn digit_of_weight(self, weight: i32) -> u16 {
+        let index = usize::try_from(self.weight - weight).ok();
+        index.and_then(|index| self.digits.get(index)).map_or(0, |digit| u16::from_ne_bytes(*digit))
+    }
+}
+
+impl fmt::Display for Number<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let top = self.weight.max(0);
+        write!(f, "{}{}", if self.negative { "-" } else { "" }, self.digit_of_weight(top))?;
+        (0..top).rev().try_for_each(|weight| write!(f, "{:04}", self.digit_of_weight(weight)))?;
+        if self.scale > 0 {
+            f.write_str(".")?;
+        }
+        (0..usize::from(self.scale)).try_for_each(|place| {
+            write!(f, "{}", self.digit_of_weight(-1 - place as i32 / 4) / [1000, 100, 10, 1][place % 4] % 10)
+        })
+    }
+}

@@ -1,0 +1,212 @@
+//! Tables and columns as MySQL defines them.
+//!
+//! A [`Definition`] is stored as JSON with every version of a table, so the names of its fields and variants are part
+//! of the stored format. A new field needs a default.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::charset::Charset;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableName {
+    pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { database: database.into(), table: table.into() }
+    }
+
+    /// The name as it goes into a statement for MySQL.
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", quote(&self.database), quote(&self.table))
+    }
+}
+
+/// `db.table`, with backticks where a part needs them.
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |name: &str| {
+            let plain = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '$');
+            if plain { name.to_owned() } else { quote(name) }
+        };
+        write!(f, "{}.{}", part(&self.database), part(&self.table))
+    }
+}
+
+/// A name in backticks, which every `sql_mode` reads alike.
+pub fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// Stays with a column through renames, moves and changes of type, and is never given to another of that table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ColumnId(pub u32);
+
+/// An `ENUM` or `SET` label. `None` where it is not known: the catalogue shows a 4-byte character as `?`.
+pub type Label = Option<String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Type {
+    Integer {
+        bytes: u8,
+        unsigned: bool,
+    },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Float,
+    Double,
+    Bit {
+        bits: u8,
+    },
+    Year,
+    Date,
+    Time {
+        digits: u8,
+    },
+    DateTime {
+        digits: u8,
+    },
+    Timestamp {
+        digits: u8,
+    },
+    /// `length` is in characters.
+    Char {
+        length: u32,
+        charset: Charset,
+    },
+    VarChar {
+        length: u32,
+        charset: Charset,
+    },
+    /// `length_bytes` is 1 for `TINYTEXT`, up to 4 for `LONGTEXT`. MariaDB's `JSON` is a `LONGTEXT`.
+    Text {
+        length_bytes: u8,
+        charset: Charset,
+    },
+    Binary {
+        length: u32,
+    },
+    VarBinary {
+        length: u32,
+    },
+    Blob {
+        length_bytes: u8,
+    },
+    Enum {
+        labels: Vec<Label>,
+        charset: Charset,
+    },
+    Set {
+        labels: Vec<Label>,
+        charset: Charset,
+    },
+    Json,
+    Geometry,
+    Vector,
+    Uuid,
+    Inet4,
+    Inet6,
+}
+
+impl Type {
+    pub fn charset(&self) -> Option<&Charset> {
+        match self {
+            Self::Char { charset, .. }
+            | Self::VarChar { charset, .. }
+            | Self::Text { charset, .. }
+            | Self::Enum { charset, .. }
+            | Self::Set { charset, .. } => Some(charset),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    pub id: ColumnId,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Type,
+    /// The type as `information_schema.columns.column_type` spells it, less the display width of an integer.
+    pub declared: String,
+    pub nullable: bool,
+    /// MySQL computes it: a generated column, or a period column of system versioning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub generated: bool,
+    /// Of a text column, where it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
+    /// JSON text of the value that rows older than the column have in it. `None` is NULL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fill: Option<String>,
+}
+
+/// What a change of the parent's key does to the children. `RESTRICT` and `NO ACTION` do nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Nothing,
+    Cascade,
+    SetNull,
+    SetDefault,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForeignKey {
+    pub name: String,
+    pub columns: Vec<ColumnId>,
+    pub parent: TableName,
+    pub parent_columns: Vec<String>,
+    pub on_delete: Action,
+    pub on_update: Action,
+}
+
+/// MariaDB's system versioning. A row is current while its period's end is the greatest value of its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Versioning {
+    /// The period's start and end follow the declared columns in a row image, as two `TIMESTAMP(6)`.
+    Hidden,
+    Declared {
+        end: ColumnId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    /// In the order of a row image, with invisible and generated columns, without the server's hidden ones.
+    pub columns: Vec<Column>,
+    /// What tells rows apart: the primary key, else a unique key of `NOT NULL` columns. Empty if there is neither.
+    pub key: Vec<ColumnId>,
+    /// Only those that the engine enforces.
+    pub foreign_keys: Vec<ForeignKey>,
+    /// In lower case.
+    pub engine: String,
+    pub versioning: Option<Versioning>,
+    /// The id that the next new column gets.
+    pub next_column: ColumnId,
+}
+
+impl Definition {
+    pub fn column(&self, id: ColumnId) -> Option<&Column> {
+        self.columns.iter().find(|column| column.id == id)
+    }
+
+    /// MySQL's column names ignore letter case.
+    pub fn column_named(&self, name: &str) -> Option<&Column> {
+        let name = name.to_lowercase();
+        self.columns.iter().find(|column| column.name.to_lowercase() == name)
+    }
+
+    /// Whether a rollback undoes its changes, and a read can see a past state.
+    pub fn is_transactional(&self) -> bool {
+        matches!(self.engine.as_str(), "innodb" | "rocksdb")
+    }
+}

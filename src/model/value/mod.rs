@@ -1,0 +1,1 @@
+//! MySQL values in their `jsonb` form.

@@ -1,0 +1,1 @@
+//! The live binlog of a server.

@@ -1,0 +1,9 @@
+//! Everything that talks to MySQL. All calls block, and give up soon after their [`Cancel`] is raised.
+
+pub mod client;
+mod endpoint;
+mod error;
+pub mod log;
+
+pub use endpoint::{Endpoint, SslMode};
+pub use error::{Cancel, ErrorClass, SourceError};
