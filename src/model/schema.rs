@@ -146,6 +146,66 @@ pub struct Column {
     /// JSON text of the value that rows older than the column have in it. `None` is NULL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fill: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_increment: bool,
+}
+
+/// A nameless `INT` that may be NULL.
+impl Default for Column {
+    fn default() -> Self {
+        Self {
+            id: ColumnId(0),
+            name: String::new(),
+            kind: Type::Integer { bytes: 4, unsigned: false },
+            declared: "int".into(),
+            nullable: true,
+            generated: false,
+            collation: None,
+            fill: None,
+            auto_increment: false,
+        }
+    }
+}
+
+/// What a database or table gives to text columns that name no character set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Encoding {
+    pub charset: Charset,
+    /// Where it is known.
+    pub collation: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IndexKind {
+    Primary,
+    Unique,
+    /// Unique by a hidden hash of long values, on MariaDB. It cannot be read in order.
+    UniqueHash,
+    Plain,
+    /// Made by the server for a foreign key, and dropped by it once another index serves.
+    Implicit,
+    /// Full-text, spatial or vector.
+    Search,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexPart {
+    /// `None` for an expression.
+    pub column: Option<ColumnId>,
+    /// Only so many leading characters, or bytes of a binary value, are indexed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub descending: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    pub name: String,
+    pub kind: IndexKind,
+    /// Without the period's end that system versioning appends.
+    pub parts: Vec<IndexPart>,
 }
 
 /// What a change of the parent's key does to the children. `RESTRICT` and `NO ACTION` do nothing.
@@ -192,9 +252,39 @@ pub struct Definition {
     pub versioning: Option<Versioning>,
     /// The id that the next new column gets.
     pub next_column: ColumnId,
+    /// The unique ones are in the server's order.
+    #[serde(default)]
+    pub indexes: Vec<Index>,
+    /// The table's default, where it is known.
+    #[serde(default)]
+    pub encoding: Option<Encoding>,
+}
+
+/// An InnoDB table with no columns yet.
+impl Default for Definition {
+    fn default() -> Self {
+        Self {
+            columns: Vec::new(),
+            key: Vec::new(),
+            foreign_keys: Vec::new(),
+            engine: "innodb".into(),
+            versioning: None,
+            next_column: ColumnId(0),
+            indexes: Vec::new(),
+            encoding: None,
+        }
+    }
 }
 
 impl Definition {
+    /// The index that `key` comes from. It says which parts are prefixes or descend.
+    pub fn key_index(&self) -> Option<&Index> {
+        self.indexes.iter().find(|index| {
+            matches!(index.kind, IndexKind::Primary | IndexKind::Unique | IndexKind::UniqueHash)
+                && index.parts.iter().map(|part| part.column).eq(self.key.iter().copied().map(Some))
+        })
+    }
+
     pub fn column(&self, id: ColumnId) -> Option<&Column> {
         self.columns.iter().find(|column| column.id == id)
     }
