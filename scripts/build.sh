@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Makes the release build, and gathers the extension's SQL files in target/extension.
+source "$(dirname "$0")/common.sh"
+shopt -s nullglob
+LC_COLLATE=C
+
+prepare_cargo
+cargo build --release --locked --features "$PG_FEATURE"
+
+version=$(sed -nE "s/^default_version *= *'(.*)'.*/\1/p" mysql_cdc.control)
+topics=(sql/[0-9]*.sql)
+((${#topics[@]})) || die "sql/ holds no numbered files."
+rm -rf "$TARGET/extension"
+mkdir -p "$TARGET/extension"
+cp mysql_cdc.control sql/mysql_cdc--*--*.sql "$TARGET/extension"
+# Unlike cat, awk ends each file's last line.
+awk 1 "${topics[@]}" >"$TARGET/extension/mysql_cdc--$version.sql"

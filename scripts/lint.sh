@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Checks formatting, and runs the static checks of Rust, shell and Python.
+source "$(dirname "$0")/common.sh"
+shopt -s nullglob globstar
+
+scripts/setup.sh lint
+prepare_cargo
+linters=$TARGET/linters/bin
+
+cargo fmt --check
+[[ ! -f fuzz/Cargo.toml ]] || cargo fmt --check --manifest-path fuzz/Cargo.toml
+shellcheck .ci/run {scripts,demo,tools}/**/*.sh
+"$linters/ruff" check --no-cache
+"$linters/ruff" format --no-cache --check
+programs=({scripts,demo,tools}/**/*.py)
+((${#programs[@]} == 0)) || "$linters/mypy" --strict --cache-dir "$TARGET/mypy" "${programs[@]}"
+cargo clippy --locked --all-targets --features "server-tests,$PG_FEATURE" -- -D warnings

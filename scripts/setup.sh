@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Installs what is missing, on Debian and Ubuntu, for each purpose named: build, mariadb, test, lint.
+source "$(dirname "$0")/common.sh"
+
+LINTERS=(ruff==0.14.10 mypy==1.19.1)
+apt_is_fresh=false
+
+apt_update() {
+  has apt-get || die "Only Debian and Ubuntu are set up automatically. Install the equivalent of: $*"
+  $apt_is_fresh || as_root apt-get update -qq
+  apt_is_fresh=true
+}
+
+# With --no-remove, apt stops where it would replace a MySQL that the user has.
+apt_install() {
+  apt_update "$@"
+  echo "Installing $*"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-remove --no-install-recommends "$@" >/dev/null
+}
+
+setup_postgres() {
+  has_postgres_server && has_postgres_headers && return
+  [[ $PG_CONFIG == pg_config ]] || die "The PostgreSQL that $PG_CONFIG names lacks its server or its headers."
+  local major
+  major=$(compgen -G '/usr/lib/postgresql/*/bin/initdb' | cut -d/ -f5 | sort -n | tail -1) || true
+  if [[ -z $major ]]; then
+    apt_update postgresql postgresql-server-dev
+    major=$(apt-cache depends postgresql | sed -nE 's/.* postgresql-([0-9]+)$/\1/p' | tail -1)
+  fi
+  require_supported_postgres "$major"
+  apt_install "postgresql-$major" "postgresql-server-dev-$major"
+}
+
+setup_build() {
+  has cargo || die "cargo was not found. Install Rust: https://rustup.rs"
+  has cc || apt_install build-essential
+  has_libclang || apt_install libclang-dev
+  setup_postgres
+}
+
+# The core package holds the programs, and starts no service.
+setup_mariadb() {
+  { [[ -x /usr/sbin/mariadbd ]] && has mariadb-install-db && has mariadb; } || apt_install mariadb-server-core mariadb-client
+}
+
+setup_test() {
+  setup_build
+  setup_mariadb
+  /usr/bin/python3 -c 'import pytest, pymysql, psycopg2' 2>/dev/null ||
+    apt_install python3-pytest python3-pymysql python3-psycopg2
+  has pt-online-schema-change || apt_install percona-toolkit
+}
+
+setup_lint() {
+  setup_build
+  has shellcheck || apt_install shellcheck
+  local venv=$TARGET/linters
+  [[ -f $venv/pins && $(<"$venv/pins") == "${LINTERS[*]}" ]] && "$venv/bin/mypy" --version &>/dev/null && return
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+  /usr/bin/python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install -q "${LINTERS[@]}"
+  echo "${LINTERS[*]}" >"$venv/pins"
+}
+
+for purpose in "$@"; do
+  "setup_$purpose"
+done

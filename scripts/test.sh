@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs the extension and runs every test. Arguments go to pytest, which starts the servers,
+# and also runs the Rust tests that need them. tests/e2e/support/settings.py lists the switches.
+source "$(dirname "$0")/common.sh"
+
+scripts/setup.sh test
+cargo test --locked
+scripts/build.sh
+scripts/install.sh
+PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3 -m pytest "$@"
