@@ -4,6 +4,8 @@ pub mod client;
 mod endpoint;
 mod error;
 pub mod log;
+pub mod options;
+mod url;
 
 pub use endpoint::{Endpoint, SslMode};
 pub use error::{Cancel, ErrorClass, SourceError};

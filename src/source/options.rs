@@ -1,0 +1,257 @@
+//! The options of a source's server and user mapping, validated.
+
+use std::path::PathBuf;
+
+pub use super::url::parse_url;
+use super::{Endpoint, ErrorClass, SourceError, SslMode};
+use crate::model::pattern::{Filter, split_list};
+
+/// The options that name a file or socket on the Postgres machine.
+pub const FILE_OPTIONS: &[&str] = &["socket", "sslrootcert", "sslcert", "sslkey"];
+
+const SERVER_OPTIONS: &[&str] = &[
+    "host",
+    "port",
+    "socket",
+    "include",
+    "exclude",
+    "exclude_columns",
+    "start_at",
+    "stop_at",
+    "snapshot",
+    "server_id",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "retention",
+    "on_gap",
+    "statements",
+];
+
+const SSL_MODES: &[(&str, SslMode)] = &[
+    ("disabled", SslMode::Disabled),
+    ("preferred", SslMode::Preferred),
+    ("required", SslMode::Required),
+    ("verify_ca", SslMode::VerifyCa),
+    ("verify_identity", SslMode::VerifyIdentity),
+];
+
+const BOOLEANS: &[(&str, bool)] = &[
+    ("true", true),
+    ("false", false),
+    ("on", true),
+    ("off", false),
+    ("yes", true),
+    ("no", false),
+    ("t", true),
+    ("f", false),
+    ("1", true),
+    ("0", false),
+];
+
+/// The Postgres object that holds an option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Server,
+    UserMapping,
+}
+
+impl Scope {
+    /// `None` if there is no such option.
+    pub fn of(option: &str) -> Option<Self> {
+        match option {
+            "user" | "password" => Some(Self::UserMapping),
+            _ => SERVER_OPTIONS.contains(&option).then_some(Self::Server),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnGap {
+    #[default]
+    Heal,
+    Fail,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Options {
+    pub endpoint: Endpoint,
+    pub filter: Filter,
+    /// A moment. Only Postgres can tell whether one by the clock is well formed.
+    pub start_at: Option<String>,
+    pub stop_at: Option<String>,
+    pub snapshot: bool,
+    pub server_id: Option<u32>,
+    /// An interval, for Postgres to read.
+    pub retention: Option<String>,
+    pub on_gap: OnGap,
+    pub statements: bool,
+}
+
+impl Options {
+    /// Reads the options of server and mapping together. Of two with one name, the later counts.
+    pub fn parse(pairs: &[(String, String)]) -> Result<Self, SourceError> {
+        let options = Self::read(Pairs(pairs))?;
+        let Endpoint { host, socket, user, .. } = &options.endpoint;
+        if host.is_empty() && socket.is_none() {
+            return Err(setup("the source has no host", "Neither host nor socket is set.", "Name one of them."));
+        }
+        if user.is_empty() {
+            let hint = "Name one in the URL, as mysql://user:password@host, or in the user mapping.";
+            return Err(setup("the source has no MySQL user", "The option user is not set.", hint));
+        }
+        Ok(options)
+    }
+
+    /// Validates the options of one object, which need not be enough to connect.
+    pub fn check(pairs: &[(String, String)], scope: Scope) -> Result<(), SourceError> {
+        if let Some((name, _)) = pairs.iter().find(|(name, _)| Scope::of(name).is_some_and(|home| home != scope)) {
+            let (detail, hint) = match scope {
+                Scope::Server => ("Anyone can read a server's options.", "Put it in CREATE USER MAPPING."),
+                Scope::UserMapping => ("A user mapping holds only user and password.", "Put it in CREATE SERVER."),
+            };
+            return Err(setup(format!("option \"{name}\" does not belong here"), detail, hint));
+        }
+        Self::read(Pairs(pairs)).map(drop)
+    }
+
+    fn read(pairs: Pairs<'_>) -> Result<Self, SourceError> {
+        pairs.0.iter().try_for_each(|(name, _)| check_name(name))?;
+        let list = |name| split_list(pairs.get(name).unwrap_or_default());
+        let filter = Filter::new(&list("include"), &list("exclude"), &list("exclude_columns")).map_err(|why| {
+            let hint = "Separate patterns with commas, and put backticks round a name that holds a dot or comma.";
+            setup("invalid pattern", why, hint)
+        })?;
+        Ok(Self {
+            endpoint: pairs.endpoint()?,
+            filter,
+            start_at: pairs.moment("start_at")?,
+            stop_at: pairs.moment("stop_at")?,
+            snapshot: pairs.word("snapshot", BOOLEANS)?.unwrap_or(true),
+            server_id: pairs.value("server_id", "a number from 1 to 4294967295", positive)?,
+            retention: pairs.value("retention", "an interval, such as '30 days'", filled)?,
+            on_gap: pairs.word("on_gap", &[("heal", OnGap::Heal), ("fail", OnGap::Fail)])?.unwrap_or_default(),
+            statements: pairs.word("statements", BOOLEANS)?.unwrap_or(false),
+        })
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), SourceError> {
+    Scope::of(name).map(drop).ok_or_else(|| {
+        let hint =
+            format!("The options are {}; and in the user mapping, user and password.", SERVER_OPTIONS.join(", "));
+        setup(format!("unknown option \"{name}\""), "mysql_cdc has no option of that name.", hint)
+    })
+}
+
+fn setup(message: impl Into<String>, detail: impl Into<String>, hint: impl Into<String>) -> SourceError {
+    SourceError::new(ErrorClass::Setup, message, detail, hint)
+}
+
+fn positive<N: std::str::FromStr + Default + PartialEq>(text: &str) -> Option<N> {
+    text.parse().ok().filter(|number| *number != N::default())
+}
+
+fn filled(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+#[derive(Clone, Copy)]
+struct Pairs<'a>(&'a [(String, String)]);
+
+impl<'a> Pairs<'a> {
+    fn get(self, name: &str) -> Option<&'a str> {
+        self.0.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The error leaves the value out: a URL given as `host` would hold a password.
+    fn value<T>(self, name: &str, wanted: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, SourceError> {
+        let invalid = || {
+            let hint = "Correct the option, or leave it out.";
+            setup(format!("invalid value for option \"{name}\""), format!("It must be {wanted}."), hint)
+        };
+        self.get(name).map(|text| read(text.trim()).ok_or_else(invalid)).transpose()
+    }
+
+    fn word<T: Copy>(self, name: &str, words: &[(&str, T)]) -> Result<Option<T>, SourceError> {
+        let wanted = format!("one of {}", words.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", "));
+        self.value(name, &wanted, |text| {
+            let text = text.to_ascii_lowercase().replace('-', "_");
+            words.iter().find(|(word, _)| *word == text).map(|(_, meaning)| *meaning)
+        })
+    }
+
+    fn moment(self, name: &str) -> Result<Option<String>, SourceError> {
+        self.value(name, "earliest, latest, a time, a binlog position or a GTID set", filled)
+    }
+
+    fn endpoint(self) -> Result<Endpoint, SourceError> {
+        let path = |name| self.value(name, "a path", |text| filled(text).map(PathBuf::from));
+        let host = self.value("host", "a host name or an IP address, without a port", |text| {
+            let host = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+            let is_name = host.chars().all(|c| c.is_alphanumeric() || "-._".contains(c));
+            let is_ipv6 = host.split('%').next().is_some_and(|host| host.parse::<std::net::Ipv6Addr>().is_ok());
+            filled(host).filter(|_| is_name || is_ipv6)
+        })?;
+        let (ssl_root_cert, ssl_cert, ssl_key) = (path("sslrootcert")?, path("sslcert")?, path("sslkey")?);
+        if ssl_cert.is_some() != ssl_key.is_some() {
+            let detail = "Only one of sslcert and sslkey is set.";
+            return Err(setup("the client certificate is incomplete", detail, "Set both, or neither."));
+        }
+        // As in MySQL's own client, naming an authority asks for it to be checked.
+        let implied = if ssl_root_cert.is_some() { SslMode::VerifyCa } else { SslMode::Preferred };
+        Ok(Endpoint {
+            host: host.unwrap_or_default(),
+            port: self.value("port", "a number from 1 to 65535", positive)?.unwrap_or(3306),
+            socket: path("socket")?,
+            user: self.get("user").unwrap_or_default().to_owned(),
+            password: self.get("password").unwrap_or_default().to_owned(),
+            ssl_mode: self.word("sslmode", SSL_MODES)?.unwrap_or(implied),
+            ssl_root_cert,
+            ssl_cert,
+            ssl_key,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(text: &str) -> Vec<(String, String)> {
+        text.split(' ').filter_map(|pair| pair.split_once('=')).map(|(a, b)| (a.into(), b.into())).collect()
+    }
+
+    #[test]
+    fn words_are_read_in_any_case_and_the_rest_has_defaults() {
+        let options = Options::parse(&pairs("host=[::1] user=u sslmode=VERIFY-CA on_gap=Fail statements=ON")).unwrap();
+        assert_eq!((options.endpoint.host.as_str(), options.endpoint.port), ("::1", 3306));
+        assert_eq!((options.endpoint.ssl_mode, options.on_gap), (SslMode::VerifyCa, OnGap::Fail));
+        assert!(options.statements && options.snapshot);
+    }
+
+    #[test]
+    fn a_named_authority_is_checked_unless_the_mode_says_otherwise() {
+        let mode = |text| Options::parse(&pairs(text)).unwrap().endpoint.ssl_mode;
+        assert_eq!(mode("host=h user=u sslrootcert=/ca"), SslMode::VerifyCa);
+        assert_eq!(mode("host=h user=u sslrootcert=/ca sslmode=required"), SslMode::Required);
+    }
+
+    #[test]
+    fn bad_values_are_refused_by_name() {
+        for text in ["port=0", "port=65536", "server_id=-1", "snapshot=maybe", "host=h:1", "retention=", "sslkey=k"] {
+            let error = Options::check(&pairs(text), Scope::Server).unwrap_err();
+            assert!(error.to_string().contains(text.split('=').next().unwrap()), "{error}");
+        }
+        assert!(Options::check(&pairs("hots=h"), Scope::Server).unwrap_err().hint.contains("host, port"));
+    }
+
+    #[test]
+    fn the_password_belongs_to_the_mapping_alone() {
+        assert!(Options::check(&pairs("password=x"), Scope::Server).is_err());
+        assert!(Options::check(&pairs("host=h"), Scope::UserMapping).is_err());
+        assert!(Options::check(&pairs("password=x"), Scope::UserMapping).is_ok());
+        assert!(Options::parse(&pairs("user=u")).is_err() && Options::parse(&pairs("host=h")).is_err());
+    }
+}
