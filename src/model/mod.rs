@@ -4,6 +4,8 @@ pub mod bookmark;
 pub mod charset;
 pub mod gtid;
 pub mod jsonb;
+pub mod listing;
+pub mod moment;
 pub mod pattern;
 pub mod position;
 pub mod schema;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 pub use super::url::parse_url;
 use super::{Endpoint, ErrorClass, SourceError, SslMode};
+use crate::model::moment::Moment;
 use crate::model::pattern::{Filter, split_list};
 
 /// The options that name a file or socket on the Postgres machine.
@@ -183,7 +184,10 @@ impl<'a> Pairs<'a> {
     }
 
     fn moment(self, name: &str) -> Result<Option<String>, SourceError> {
-        self.value(name, "earliest, latest, a time, a binlog position or a GTID set", filled)
+        self.value(name, "earliest, latest, a time, a binlog position or a GTID set", |text| {
+            let needs_history = matches!(Moment::parse(text).ok()?, Moment::Seq(_) | Moment::BeforeSeq(_));
+            (!needs_history).then(|| text.to_owned())
+        })
     }
 
     fn endpoint(self) -> Result<Endpoint, SourceError> {
