@@ -1,8 +1,14 @@
 //! MySQL's character sets and collations.
 
+mod codec;
+mod table;
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+
+pub use codec::Codec;
+use table::TABLES;
 
 /// A character set, by MySQL's name for it in lower case. `utf8` is spelled `utf8mb3`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,13 +27,7 @@ impl Charset {
 
     /// The character set of a collation's number, as the binlog gives it.
     pub fn of_collation_id(id: u16) -> Option<Self> {
-        Some(Self::named(match id {
-            8 => "latin1",
-            33 => "utf8mb3",
-            45 | 46 | 255 => "utf8mb4",
-            63 => "binary",
-            _ => return None,
-        }))
+        TABLES.iter().find(|table| table.has_collation(id)).map(|table| Self(table.name.into()))
     }
 
     pub fn name(&self) -> &str {
@@ -36,21 +36,21 @@ impl Charset {
 
     /// The most bytes that one character takes. `None` for a character set that is not known.
     pub fn max_bytes(&self) -> Option<u8> {
-        Some(match self.name() {
-            "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030" => 4,
-            "utf8mb3" | "ujis" | "eucjpms" => 3,
-            "ucs2" | "big5" | "sjis" | "cp932" | "euckr" | "gb2312" | "gbk" => 2,
-            _ => 1,
-        })
+        TABLES.iter().find(|table| table.name == self.0).map(|table| table.max_bytes)
+    }
+
+    /// `None` for a character set that is not known.
+    pub fn codec(&self) -> Option<Codec> {
+        Codec::named(&self.0)
     }
 
     /// What MySQL makes of the bytes. `None` if the character set does not define them all.
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Option<Cow<'a, str>> {
-        str::from_utf8(bytes).ok().map(Cow::Borrowed)
+        self.codec()?.decode(bytes)
     }
 
     /// The bytes that MySQL stores for the text. `None` if the character set lacks a character.
     pub fn encode<'a>(&self, text: &'a str) -> Option<Cow<'a, [u8]>> {
-        Some(Cow::Borrowed(text.as_bytes()))
+        self.codec()?.encode(text)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{COUNT_MASK, HAS_OFFSET, IS_ARRAY, IS_OBJECT, IS_SCALAR, Kind, STRIDE, Value};
+use super::{HAS_OFFSET, IS_ARRAY, IS_OBJECT, IS_SCALAR, Kind, MAX_BYTES, STRIDE, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a row is larger than the 256 MiB that jsonb can hold")]
@@ -44,26 +44,81 @@ fn write_container<'a>(
     values: impl Iterator<Item = Value<'a>>,
     out: &mut Vec<u8>,
 ) -> Result<(), TooLarge> {
-    let start = out.len();
-    let data = start + 4 + 4 * entries;
-    out.extend_from_slice(&header.to_ne_bytes());
-    out.resize(data, 0);
-    values.enumerate().for_each(|(index, value)| {
-        let from = out.len();
-        if value.kind.is_aligned() {
-            out.resize(data + (from - data).next_multiple_of(4), 0);
-        }
-        out.extend_from_slice(value.bytes);
-        let extent =
-            if index % STRIDE == 0 { (out.len() - data) as u32 | HAS_OFFSET } else { (out.len() - from) as u32 };
-        let at = start + 4 + 4 * index;
-        out[at..at + 4].copy_from_slice(&(extent | (value.kind as u32) << 28).to_ne_bytes());
-    });
-    if out.len() - start > COUNT_MASK as usize {
-        out.truncate(start);
-        return Err(TooLarge);
+    let mut builder = Builder::new(header, entries, out);
+    values.for_each(|value| builder.push(value, out));
+    builder.finish(out)
+}
+
+/// A container that is being appended to a buffer. An object takes all its keys first, then all its values.
+pub struct Builder {
+    start: usize,
+    data: usize,
+    index: usize,
+}
+
+impl Builder {
+    pub fn array(count: usize, out: &mut Vec<u8>) -> Self {
+        Self::new(IS_ARRAY | count as u32, count, out)
     }
-    Ok(())
+
+    pub fn object(count: usize, out: &mut Vec<u8>) -> Self {
+        Self::new(IS_OBJECT | count as u32, 2 * count, out)
+    }
+
+    #[inline]
+    fn new(header: u32, entries: usize, out: &mut Vec<u8>) -> Self {
+        let start = out.len();
+        let data = start + 4 + 4 * entries;
+        out.extend_from_slice(&header.to_ne_bytes());
+        out.resize(data, 0);
+        Self { start, data, index: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
+        let from = out.len();
+        out.resize(from + self.padding(value.kind, from), 0);
+        out.extend_from_slice(value.bytes);
+        self.record(value.kind, from, out);
+    }
+
+    /// Adds the value that `write` appends.
+    pub fn push_with<E>(
+        &mut self,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<Kind, E>,
+    ) -> Result<(), E> {
+        let from = out.len();
+        let kind = write(out)?;
+        out.splice(from..from, std::iter::repeat_n(0, self.padding(kind, from)));
+        self.record(kind, from, out);
+        Ok(())
+    }
+
+    pub fn finish(self, out: &mut Vec<u8>) -> Result<(), TooLarge> {
+        if out.len() - self.start > MAX_BYTES {
+            out.truncate(self.start);
+            return Err(TooLarge);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn padding(&self, kind: Kind, at: usize) -> usize {
+        if kind.is_aligned() { self.data.wrapping_sub(at) % 4 } else { 0 }
+    }
+
+    #[inline]
+    fn record(&mut self, kind: Kind, from: usize, out: &mut [u8]) {
+        let extent = if self.index.is_multiple_of(STRIDE) {
+            (out.len() - self.data) as u32 | HAS_OFFSET
+        } else {
+            (out.len() - from) as u32
+        };
+        self.index += 1;
+        let at = self.start + 4 * self.index;
+        out[at..at + 4].copy_from_slice(&(extent | (kind as u32) << 28).to_ne_bytes());
+    }
 }
 
 /// A list of values in one buffer, to be filled and cleared over and over.

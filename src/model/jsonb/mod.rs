@@ -6,13 +6,15 @@
 
 mod build;
 mod number;
+mod parse;
 mod read;
 mod text;
 
-pub use build::{Cells, TooLarge, key_order, write_array, write_object};
+pub use build::{Builder, Cells, TooLarge, key_order, write_array, write_object};
 pub use number::{Number, write_decimal, write_integer, write_number};
+pub use parse::{write_json, write_loose_json};
 pub use read::Container;
-pub use text::{write_json, write_text};
+pub use text::write_text;
 
 /// The type bits of an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +71,9 @@ impl<'a> Value<'a> {
         text
     }
 }
+
+/// The most that a string or a container can take.
+pub const MAX_BYTES: usize = COUNT_MASK as usize;
 
 const COUNT_MASK: u32 = 0x0FFF_FFFF;
 const IS_SCALAR: u32 = 0x1000_0000;

@@ -1,5 +1,6 @@
 //! Postgres's `numeric`: a sign, a weight, a display scale, and digits in base 10,000.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use super::Kind;
@@ -45,7 +46,11 @@ pub fn write_number(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
     let exponent = exponent.parse::<i32>().ok().filter(|exponent| (-MAX_EXPONENT..=MAX_EXPONENT).contains(exponent))?;
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let digits = [whole.as_bytes(), fraction.as_bytes()].concat();
+    let digits = if fraction.is_empty() {
+        Cow::Borrowed(whole.as_bytes())
+    } else {
+        Cow::Owned([whole.as_bytes(), fraction.as_bytes()].concat())
+    };
     let valid = (1..10_000).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
     valid.then(|| write_decimal(mantissa.starts_with('-'), &digits, fraction.len() as i32 - exponent, out))
 }

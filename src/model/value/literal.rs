@@ -1,0 +1,129 @@
+//! Values back to MySQL expressions, for a utf8mb4 session with `time_zone = '+00:00'`.
+//!
+//! An expression reads alike under every `sql_mode`. A strict one still refuses to store a zero or invalid date, or an
+//! `ENUM`'s error value.
+
+use super::{BYTES_TAG, JSON_TAG, write_float};
+use crate::model::charset::Charset;
+use crate::model::jsonb::{Kind, Value, write_loose_json};
+use crate::model::schema::Type;
+
+/// An expression that stores the value, and equals it. `None` if it is no value of that type.
+pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
+    if value.is_null() {
+        return Some("NULL".into());
+    }
+    match kind {
+        Type::Integer { .. } | Type::Decimal { .. } | Type::Bit { .. } | Type::Year => number(value),
+        // MySQL compares a FLOAT as the double that it widens to.
+        Type::Float => double(number(value)?.parse::<f32>().ok()?.into()),
+        Type::Double => double(number(value)?.parse().ok()?),
+        Type::Date | Type::Time { .. } | Type::Uuid | Type::Inet4 | Type::Inet6 => quoted(value.as_str()?),
+        Type::DateTime { .. } | Type::Timestamp { .. } => {
+            quoted(&value.as_str()?.trim_end_matches('Z').replace('T', " "))
+        }
+        Type::Enum { labels, .. } if value.as_str() == Some("") && !labels.contains(&Some(String::new())) => {
+            Some("0".into())
+        }
+        Type::Char { charset, .. }
+        | Type::VarChar { charset, .. }
+        | Type::Text { charset, .. }
+        | Type::Enum { charset, .. }
+        | Type::Set { charset, .. } => match value.escaped(BYTES_TAG) {
+            Some(bytes) => introduced(charset, &unhex(bytes)?),
+            None => text(charset, value.as_str()?),
+        },
+        Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } | Type::Geometry => {
+            Some(binary(&unhex(value.as_str()?)?))
+        }
+        Type::Vector => {
+            let floats =
+                value.as_container()?.values().map(|item| Some(number(item)?.parse::<f32>().ok()?.to_le_bytes()));
+            Some(binary(floats.collect::<Option<Vec<_>>>()?.as_flattened()))
+        }
+        Type::Json => match value.escaped(JSON_TAG) {
+            Some(text) => {
+                let mut bytes = Vec::new();
+                json(Value { kind: write_loose_json(text, &mut bytes)?, bytes: &bytes })
+            }
+            None => json(value),
+        },
+    }
+}
+
+fn number(value: Value<'_>) -> Option<String> {
+    Some(value.as_number()?.to_string())
+}
+
+/// Only an exponent makes a literal a double.
+fn double(number: f64) -> Option<String> {
+    let text = format!("{number:?}");
+    number.is_finite().then(|| if text.contains('e') { text } else { text + "e0" })
+}
+
+fn unhex(text: &str) -> Option<Vec<u8>> {
+    hex::decode(text.strip_prefix("\\x")?).ok()
+}
+
+fn binary(bytes: &[u8]) -> String {
+    format!("X'{}'", hex::encode(bytes))
+}
+
+fn introduced(charset: &Charset, bytes: &[u8]) -> Option<String> {
+    // 5.7 has no `_utf8mb3`, and 8.0 warns of `_utf8`.
+    let name = if charset.name() == "utf8mb3" { "utf8mb4" } else { charset.name() };
+    charset.codec().map(|_| format!("_{name} {}", binary(bytes)))
+}
+
+/// `None` where quotes are not safe: `NO_BACKSLASH_ESCAPES` changes a backslash, MariaDB's `EMPTY_STRING_IS_NULL` an
+/// empty string, and clients change control characters.
+fn quoted(text: &str) -> Option<String> {
+    let safe = !text.is_empty() && !text.contains(|c: char| c == '\\' || c.is_control());
+    safe.then(|| format!("'{}'", text.replace('\'', "''")))
+}
+
+fn text(charset: &Charset, text: &str) -> Option<String> {
+    let stored = charset.encode(text)?;
+    // The East Asian sets read some characters that the server does not convert back.
+    let converts = *stored == *text.as_bytes() || charset.max_bytes() == Some(1);
+    quoted(text).filter(|_| converts).or_else(|| introduced(charset, &stored))
+}
+
+/// MySQL's JSON parser reads every fraction as a double, and a long one inexactly. A document with such a number is
+/// put together from SQL values instead.
+fn json(value: Value<'_>) -> Option<String> {
+    let utf8 = Charset::named("utf8mb4");
+    if parses_exactly(value) {
+        return Some(format!("CAST({} AS JSON)", text(&utf8, &value.to_json())?));
+    }
+    let Some(container) = value.as_container() else {
+        let exact = as_double(value).map_or_else(|| number(value), double)?;
+        return Some(format!("CAST({exact} AS JSON)"));
+    };
+    let (function, arguments): (_, Option<Vec<_>>) = if container.is_object() {
+        let pair = |(key, value)| Some(format!("{}, {}", text(&utf8, key)?, json(value)?));
+        ("JSON_OBJECT", container.pairs().map(pair).collect())
+    } else {
+        ("JSON_ARRAY", container.values().map(json).collect())
+    };
+    Some(format!("{function}({})", arguments?.join(", ")))
+}
+
+fn parses_exactly(value: Value<'_>) -> bool {
+    match (value.as_container(), number(value)) {
+        (Some(container), _) => container.values().all(parses_exactly),
+        (_, Some(text)) => {
+            text.parse::<i64>().is_ok()
+                || text.parse::<u64>().is_ok()
+                || (text.len() <= 15 && as_double(value).is_some())
+        }
+        _ => true,
+    }
+}
+
+/// The double that every server prints as just this number.
+fn as_double(value: Value<'_>) -> Option<f64> {
+    let double = number(value)?.parse().ok()?;
+    let mut printed = Vec::new();
+    (write_float(double, &mut printed) == Ok(Kind::Number) && printed == value.bytes).then_some(double)
+}
