@@ -1,1 +1,23 @@
-//! Events to whole transactions.
+//! Raw binlog events to whole transactions, for both flavours.
+//!
+//! The [`Assembler`] shows nothing of a transaction until its end has been seen and every checksum has held.
+
+mod assembler;
+mod bytes;
+mod damage;
+mod group;
+mod gtids;
+pub mod header;
+mod payload;
+mod query;
+mod spool;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod xid;
+
+pub use assembler::Assembler;
+pub use damage::{Cause, Damage};
+pub use query::Query;
+pub use transaction::{Event, Fate, Logged, Transaction};
+pub use xid::Xid;

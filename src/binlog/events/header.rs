@@ -1,0 +1,105 @@
+//! The 19 bytes that open every event, and the checksum that may close it.
+
+use super::Cause;
+use super::bytes::Bytes;
+
+pub const LENGTH: usize = 19;
+pub const CHECKSUM_LENGTH: usize = 4;
+/// A file's first event follows four magic bytes.
+pub const FIRST_OFFSET: u64 = 4;
+/// No server sends more than its largest `max_allowed_packet`, plus room for headers.
+pub const MAX_EVENT_LENGTH: usize = (1 << 30) + (1 << 20);
+
+/// Event types. MariaDB's own start at 160.
+pub mod kind {
+    pub const QUERY: u8 = 2;
+    pub const STOP: u8 = 3;
+    pub const ROTATE: u8 = 4;
+    pub const INTVAR: u8 = 5;
+    pub const APPEND_BLOCK: u8 = 9;
+    pub const DELETE_FILE: u8 = 11;
+    pub const RAND: u8 = 13;
+    pub const USER_VAR: u8 = 14;
+    pub const FORMAT: u8 = 15;
+    pub const XID: u8 = 16;
+    pub const BEGIN_LOAD_QUERY: u8 = 17;
+    pub const EXECUTE_LOAD_QUERY: u8 = 18;
+    pub const TABLE_MAP: u8 = 19;
+    pub const INCIDENT: u8 = 26;
+    pub const HEARTBEAT: u8 = 27;
+    pub const IGNORABLE: u8 = 28;
+    pub const ROWS_QUERY: u8 = 29;
+    pub const GTID: u8 = 33;
+    pub const ANONYMOUS_GTID: u8 = 34;
+    pub const PREVIOUS_GTIDS: u8 = 35;
+    pub const TRANSACTION_CONTEXT: u8 = 36;
+    pub const VIEW_CHANGE: u8 = 37;
+    pub const XA_PREPARE: u8 = 38;
+    pub const PAYLOAD: u8 = 40;
+    pub const HEARTBEAT_V2: u8 = 41;
+    pub const TAGGED_GTID: u8 = 42;
+    pub const ANNOTATE_ROWS: u8 = 160;
+    pub const CHECKPOINT: u8 = 161;
+    pub const MARIADB_GTID: u8 = 162;
+    pub const GTID_LIST: u8 = 163;
+    pub const START_ENCRYPTION: u8 = 164;
+    pub const COMPRESSED_QUERY: u8 = 165;
+
+    /// Versions 0, 1 and 2, partial updates, and MariaDB's compressed forms.
+    pub fn is_rows(kind: u8) -> bool {
+        matches!(kind, 20..=25 | 30..=32 | 39 | 166..=171)
+    }
+}
+
+const ARTIFICIAL: u16 = 0x20;
+const IGNORABLE: u16 = 0x80;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    pub seconds: u32,
+    pub kind: u8,
+    pub server_id: u32,
+    /// Of the whole event.
+    pub length: u32,
+    /// The low 32 bits of the offset after the event, or 0 where the server left them out.
+    end: u32,
+    flags: u16,
+}
+
+impl Header {
+    pub fn parse(event: &[u8]) -> Result<Self, Cause> {
+        let mut bytes = Bytes(event);
+        let header = Self {
+            seconds: bytes.u32()?,
+            kind: bytes.u8()?,
+            server_id: bytes.u32()?,
+            length: bytes.u32()?,
+            end: bytes.u32()?,
+            flags: bytes.u16()?,
+        };
+        let possible = (LENGTH..=MAX_EVENT_LENGTH).contains(&(header.length as usize));
+        possible.then_some(header).ok_or(Cause::Bytes("an event has an impossible length"))
+    }
+
+    /// Made up by the sender, and in no file.
+    pub fn is_artificial(&self) -> bool {
+        self.flags & ARTIFICIAL != 0 || matches!(self.kind, kind::HEARTBEAT | kind::HEARTBEAT_V2)
+    }
+
+    pub fn is_ignorable(&self) -> bool {
+        self.flags & IGNORABLE != 0
+    }
+
+    /// The offset after this event, given the offset after the one before. A file can outgrow 32 bits.
+    pub fn end_after(&self, offset: u64) -> u64 {
+        let step = if self.end == 0 { self.length } else { self.end.wrapping_sub(offset as u32) };
+        offset.saturating_add(step.into())
+    }
+}
+
+/// The event without its last four bytes, and those as a checksum.
+pub fn split_checksum(event: &[u8]) -> Result<(&[u8], u32), Cause> {
+    let split = event.split_last_chunk().filter(|(rest, _)| rest.len() >= LENGTH);
+    let (rest, checksum) = split.ok_or(Cause::Bytes("an event has no room for its checksum"))?;
+    Ok((rest, u32::from_le_bytes(*checksum)))
+}

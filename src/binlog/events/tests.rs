@@ -1,0 +1,1 @@
+//! Logs built by hand, for what no server writes on request.

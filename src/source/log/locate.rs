@@ -1,0 +1,161 @@
+//! Finds the bookmark for a moment, by reading the file that holds it.
+
+use std::thread;
+
+use super::Reader;
+use super::catalog::Catalog;
+use super::errors::{changed, no_binlog};
+use super::stream::Log;
+use super::wire::SLICE;
+use crate::binlog::events::Transaction;
+use crate::model::bookmark::Bookmark;
+use crate::model::gtid::{GtidSet, Origin};
+use crate::model::position::{Position, Time};
+use crate::source::{ErrorClass, SourceError};
+
+const SECOND: i64 = 1_000_000;
+/// A start that was reckoned from Postgres's clock may be this far ahead of MySQL's.
+const CLOCK_SKEW: i64 = 5 * SECOND;
+const COMMIT_WAIT_SLICES: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// After the last transaction that ends at or before it.
+    Position(Position),
+    /// After the last transaction committed at or before it.
+    Time(Time),
+    /// After the last of them.
+    After(GtidSet),
+    /// Just before the last of them.
+    Before(GtidSet),
+}
+
+impl Reader {
+    /// With the last time logged at or before the bookmark: that of a commit in its file, or else the file's creation.
+    /// For [`Start::Latest`] the file is not read, so that time may be long before the last commit.
+    pub fn locate(&self, start: &Start) -> Result<(Bookmark, Time), SourceError> {
+        let mut catalog = Catalog::open(self)?;
+        if *start == Start::Latest {
+            return latest(&mut catalog);
+        }
+        let (executed, end, files) = (catalog.executed()?, catalog.end()?, catalog.files()?);
+        let first = files.first().ok_or_else(no_binlog)?;
+        let (earliest, since) = here(&catalog.top_of(first)?);
+        let outside = |message: &str| {
+            let since = chrono::DateTime::from_timestamp_micros(since.0).unwrap_or_default();
+            let mut detail = format!("The binlog runs from {} ({since}) to {end}.", earliest.position);
+            if let (Some(before), Some(all)) = (&earliest.gtids, &executed) {
+                detail += &format!(" It holds the GTIDs after '{before}', up to '{all}'.");
+            }
+            let hint = "Choose a start that the binlog holds, or 'earliest' or 'latest'.";
+            SourceError::new(ErrorClass::Setup, message, detail, hint)
+        };
+        let purged = || outside("the start lies before MySQL's oldest binlog: it was purged, or never logged");
+        let absent = || outside("MySQL's binlog does not hold the start");
+        match start {
+            Start::Earliest | Start::Latest => Ok((earliest.clone(), since)),
+            Start::Position(position) => match files.iter().find(|file| file.file == position.file) {
+                Some(file) if *position <= end => scan(&mut catalog.top_of(file)?, position, |_| false),
+                None if position < first && position.series() == first.series() => Err(purged()),
+                _ => Err(absent()),
+            },
+            Start::Time(time) if *time < since => Err(purged()),
+            Start::Time(time) if time.0 > catalog.now()?.0.saturating_add(CLOCK_SKEW) => Err(absent()),
+            Start::Time(time) => {
+                // A file's time is rounded down, so the file before it may have commits up to a second later.
+                let log = catalog.last_file(&files, |top| created(top).0 + SECOND <= time.0)?;
+                let mut log = log.map_or_else(|| catalog.top_of(first), Ok)?;
+                scan(&mut log, &end, |transaction| transaction.time > *time)
+            }
+            Start::After(wanted) if earliest.gtids.as_ref() == Some(wanted) => Ok((earliest.clone(), since)),
+            Start::After(wanted) | Start::Before(wanted) => {
+                if !executed.as_ref().is_some_and(|executed| executed.contains_all(wanted)) {
+                    return Err(absent());
+                }
+                let holds = |bookmark: &Bookmark| bookmark.gtids.as_ref().is_some_and(|all| all.contains_all(wanted));
+                let mut log = catalog.last_file(&files, |top| !holds(top))?.ok_or_else(purged)?;
+                let mut last = None;
+                let before = scan(&mut log, &end, |transaction| {
+                    last = transaction.gtid.clone().filter(|_| holds(transaction.bookmark)).zip(Some(transaction.time));
+                    last.is_some()
+                })?;
+                // A MariaDB set also holds numbers that were skipped, and those of another server.
+                let (gtid, time) = last.ok_or_else(absent)?;
+                let named =
+                    wanted.ranges().any(|(origin, numbers)| *origin == gtid.origin && *numbers.end() == gtid.number);
+                match start {
+                    _ if !named && matches!(gtid.origin, Origin::MariaDb { .. }) => Err(absent()),
+                    Start::Before(_) => Ok(before),
+                    _ => Ok((log.bookmark().clone(), time)),
+                }
+            }
+        }
+    }
+}
+
+/// No query gives a position with exactly its GTIDs. But a set that is read between two positions holds all before
+/// the first and nothing after the second, so only the few transactions between them need be read.
+fn latest(catalog: &mut Catalog) -> Result<(Bookmark, Time), SourceError> {
+    let from = catalog.end()?;
+    let settled = catalog.server.is_mariadb() || await_commits(catalog)?;
+    let (gtids, end) = (catalog.executed()?, catalog.end()?);
+    if end < from {
+        return Err(changed());
+    }
+    let mut log = match gtids {
+        None => catalog.scan_from(end.clone(), None)?,
+        Some(_) if settled => catalog.scan_from(from, gtids)?,
+        Some(_) => catalog.top_of(&end)?,
+    };
+    scan(&mut log, &end, |_| false)
+}
+
+/// MySQL counts a GTID as owned, and not yet as executed, from when it is logged until it is committed. False if
+/// those owned now stay so for long, as a replica's may.
+fn await_commits(catalog: &mut Catalog) -> Result<bool, SourceError> {
+    // Reads `uuid:7#41:8#42`: each number with its connection.
+    let mut owned = || -> Result<Vec<String>, SourceError> {
+        let [text] = catalog.connection.values("SELECT @@global.gtid_owned")?;
+        Ok(text.split([':', ',']).filter(|part| part.contains('#')).map(str::to_owned).collect())
+    };
+    let awaited = owned()?;
+    for _ in 0..COMMIT_WAIT_SLICES {
+        if awaited.is_empty() || !owned()?.iter().any(|gtid| awaited.contains(gtid)) {
+            return Ok(true);
+        }
+        thread::sleep(SLICE);
+    }
+    Ok(false)
+}
+
+/// The last bookmark that is not beyond `limit`, nor after a transaction that is `too_late`.
+fn scan(
+    log: &mut Log,
+    limit: &Position,
+    mut too_late: impl FnMut(&Transaction) -> bool,
+) -> Result<(Bookmark, Time), SourceError> {
+    let (mut bookmark, mut time) = here(log);
+    while bookmark.position < *limit {
+        let committed = match log.next_event()? {
+            Some(transaction) if too_late(&transaction) => break,
+            transaction => transaction.map(|transaction| transaction.time),
+        };
+        if log.bookmark().position > *limit {
+            break;
+        }
+        if log.bookmark().position != bookmark.position {
+            (bookmark, time) = (log.bookmark().clone(), committed.unwrap_or(time));
+        }
+    }
+    Ok((bookmark, time))
+}
+
+fn here(log: &Log) -> (Bookmark, Time) {
+    (log.bookmark().clone(), created(log.bookmark()))
+}
+
+fn created(bookmark: &Bookmark) -> Time {
+    Time(i64::from(bookmark.seal.file_created.unwrap_or(0)) * SECOND)
+}

@@ -1,0 +1,118 @@
+//! TLS for the log's connection, checking as much of the server's certificate as `sslmode` asks.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+use crate::source::{Endpoint, ErrorClass, SourceError, SslMode};
+
+pub fn failure(detail: impl Display) -> SourceError {
+    let hint = "Check sslmode, sslrootcert, sslcert and sslkey, and that MySQL offers TLS 1.2 or later.";
+    SourceError::new(ErrorClass::Login, "cannot agree on TLS with MySQL", detail.to_string(), hint)
+}
+
+pub fn session(endpoint: &Endpoint) -> Result<ClientConnection, SourceError> {
+    let provider = Arc::new(ring::default_provider());
+    let checks_name = endpoint.ssl_mode == SslMode::VerifyIdentity;
+    let roots = (checks_name || endpoint.ssl_mode == SslMode::VerifyCa).then(|| roots(endpoint)).transpose()?;
+    let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(failure)?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let config = match &endpoint.ssl_cert {
+        Some(certificate) => {
+            let path = endpoint.ssl_key.as_ref().unwrap_or(certificate);
+            let key = PrivateKeyDer::from_pem_file(path).map_err(|_| unreadable(path, "private key"))?;
+            builder.with_client_auth_cert(certificates(certificate)?, key).map_err(failure)?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    let name = match ServerName::try_from(endpoint.host.clone()) {
+        Err(_) if !checks_name => ServerName::try_from("localhost"),
+        name => name,
+    };
+    ClientConnection::new(Arc::new(config), name.map_err(failure)?).map_err(failure)
+}
+
+fn roots(endpoint: &Endpoint) -> Result<RootCertStore, SourceError> {
+    let Some(path) = &endpoint.ssl_root_cert else {
+        return Ok(webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect());
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(path)?);
+    Ok(roots)
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, SourceError> {
+    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| unreadable(path, "certificate"))
+}
+
+/// The parser's own message would quote the file.
+fn unreadable(path: &Path, what: &str) -> SourceError {
+    failure(format_args!("No {what} in PEM form can be read from {}.", path.display()))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// `None` takes any certificate, even one too old in form to be parsed, such as MySQL 5.7 makes for itself.
+    roots: Option<RootCertStore>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            if self.checks_name {
+                verify_server_name(&certificate, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        match self.roots {
+            Some(_) => verify_tls12_signature(message, certificate, signature, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        match self.roots {
+            Some(_) => verify_tls13_signature(message, certificate, signature, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
