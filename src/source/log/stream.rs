@@ -43,7 +43,6 @@ impl Log {
 
     /// Without `wait`, is idle as soon as the socket is dry. With it, is idle after a short while of that, or at
     /// once if the bookmark has moved.
-    #[expect(clippy::should_implement_trait, reason = "a transaction borrows from the log")]
     pub fn next(&mut self, mut wait: bool) -> Result<Next<'_>, SourceError> {
         loop {
             let offset = self.bookmark().position.offset;

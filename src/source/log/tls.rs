@@ -20,6 +20,7 @@ pub fn failure(detail: impl Display) -> SourceError {
 }
 
 pub fn session(endpoint: &Endpoint) -> Result<ClientConnection, SourceError> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but mysql_async is built on it too")]
     let provider = Arc::new(ring::default_provider());
     let checks_name = endpoint.ssl_mode == SslMode::VerifyIdentity;
     let roots = (checks_name || endpoint.ssl_mode == SslMode::VerifyCa).then(|| roots(endpoint)).transpose()?;
