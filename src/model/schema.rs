@@ -180,7 +180,7 @@ pub struct Encoding {
 pub enum IndexKind {
     Primary,
     Unique,
-    /// Unique by a hidden hash of long values, on MariaDB. It cannot be read in order.
+    /// Unique by a hidden hash of long values, on MariaDB. It cannot be read in order, so it is never the key.
     UniqueHash,
     Plain,
     /// Made by the server for a foreign key, and dropped by it once another index serves.
@@ -280,7 +280,7 @@ impl Definition {
     /// The index that `key` comes from. It says which parts are prefixes or descend.
     pub fn key_index(&self) -> Option<&Index> {
         self.indexes.iter().find(|index| {
-            matches!(index.kind, IndexKind::Primary | IndexKind::Unique | IndexKind::UniqueHash)
+            matches!(index.kind, IndexKind::Primary | IndexKind::Unique)
                 && index.parts.iter().map(|part| part.column).eq(self.key.iter().copied().map(Some))
         })
     }

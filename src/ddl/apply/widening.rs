@@ -1,0 +1,104 @@
+//! Decides whether every value of a column is sure to come through a change of its definition.
+
+use super::types::capacity;
+use crate::ddl::syntax::{Dialect, mode};
+use crate::model::charset::Charset;
+use crate::model::schema::{Column, Type};
+
+/// The error says why values may differ. `redefined` is whether the statement spells the column anew, and `strict`
+/// whether it would have failed on a value that it could not keep.
+pub fn check(old: &Column, new: &Column, redefined: bool, dialect: Dialect, strict: bool) -> Result<(), &'static str> {
+    if new.auto_increment && (!old.auto_increment || (old.nullable && !new.nullable)) {
+        return Err("a column became AUTO_INCREMENT");
+    }
+    // A NULL in a `TIMESTAMP` becomes the present time, even in strict mode.
+    if old.nullable && !new.nullable && (!strict || matches!(new.kind, Type::Timestamp { .. })) {
+        return Err("a column became NOT NULL");
+    }
+    let same = old.kind == new.kind && old.declared == new.declared && old.collation == new.collation;
+    // Two labels that are not known may be two different ones.
+    let unknown = matches!(&old.kind, Type::Enum { labels, .. } | Type::Set { labels, .. } if labels.contains(&None));
+    if (same && !(redefined && unknown)) || widens(old, new, dialect, strict) {
+        return Ok(());
+    }
+    Err("a column's type was narrowed or converted")
+}
+
+/// Whether the same text is other bytes afterwards.
+pub fn recodes(old: &Type, new: &Type) -> bool {
+    let has_escapes = !matches!(old, Type::Enum { .. } | Type::Set { .. });
+    has_escapes && old.charset().zip(new.charset()).is_some_and(|(from, to)| !keeps_bytes(from, to))
+}
+
+fn keeps_bytes(from: &Charset, to: &Charset) -> bool {
+    from == to || (from.name(), to.name()) == ("utf8mb3", "utf8mb4")
+}
+
+fn keeps_characters(from: &Charset, to: &Charset) -> bool {
+    from == to
+        || (from.name() != "binary" && to.name() == "utf8mb4")
+        || (from.name(), to.name()) == ("latin1", "utf8mb3")
+}
+
+fn widens(old: &Column, new: &Column, dialect: Dialect, strict: bool) -> bool {
+    let keeps_sign = old.declared.contains(" unsigned") || !new.declared.contains(" unsigned");
+    if old.kind.charset().zip(new.kind.charset()).is_some_and(|(from, to)| !keeps_characters(from, to)) {
+        return false;
+    }
+    match (&old.kind, &new.kind) {
+        (Type::Integer { bytes: from, unsigned: was }, Type::Integer { bytes: to, unsigned }) => {
+            if was == unsigned {
+                from <= to
+            } else {
+                *was && from < to
+            }
+        }
+        (Type::Integer { bytes, .. }, Type::Decimal { precision, scale }) => {
+            let digits = (u64::MAX >> (64 - 8 * u32::from(*bytes).clamp(1, 8))).ilog10() + 1;
+            keeps_sign && digits + u32::from(*scale) <= u32::from(*precision)
+        }
+        (Type::Decimal { precision: from, scale: was }, Type::Decimal { precision: to, scale }) => {
+            keeps_sign && was <= scale && from.saturating_sub(*was) <= to.saturating_sub(*scale)
+        }
+        (Type::Bit { bits: from }, Type::Bit { bits: to })
+        | (Type::Time { digits: from }, Type::Time { digits: to })
+        | (Type::Blob { length_bytes: from }, Type::Blob { length_bytes: to }) => from <= to,
+        // Outside strict mode a date that the session would not accept becomes zero.
+        (Type::DateTime { digits: from }, Type::DateTime { digits: to })
+        | (Type::Timestamp { digits: from }, Type::Timestamp { digits: to }) => strict && from <= to,
+        (Type::VarBinary { length: from }, Type::VarBinary { length: to }) => from <= to,
+        (Type::VarBinary { length }, Type::Blob { length_bytes }) => u64::from(*length) <= capacity(*length_bytes),
+        (Type::Char { length: from, .. }, Type::Char { length: to, .. }) => from <= to,
+        (Type::Char { .. }, _) if dialect.has(mode::PAD_CHAR_TO_FULL_LENGTH) => false,
+        (Type::Char { length: from, .. } | Type::VarChar { length: from, .. }, Type::VarChar { length: to, .. }) => {
+            from <= to
+        }
+        (Type::Char { length, .. } | Type::VarChar { length, .. }, Type::Text { length_bytes, charset }) => {
+            fits(u64::from(*length), charset, *length_bytes)
+        }
+        (Type::Text { length_bytes: from, charset: was }, Type::Text { length_bytes: to, charset }) => {
+            if keeps_bytes(was, charset) { from <= to } else { fits(capacity(*from), charset, *to) }
+        }
+        // Strict mode refuses labels that are equal under the collation, of which only the first would be kept.
+        (Type::Enum { labels: from, .. }, Type::Enum { labels: to, .. })
+        | (Type::Set { labels: from, .. }, Type::Set { labels: to, .. }) => {
+            (strict || distinct(to)) && to.starts_with(from) && !from.contains(&None)
+        }
+        _ => false,
+    }
+}
+
+/// No value is longer than the 1 GiB of a packet, so a `LONGTEXT` holds them all.
+fn fits(characters: u64, charset: &Charset, length_bytes: u8) -> bool {
+    length_bytes == 4
+        || charset.max_bytes().is_some_and(|width| characters * u64::from(width) <= capacity(length_bytes))
+}
+
+/// Whether the labels are plain ASCII that differs by more than letter case.
+fn distinct(labels: &[Option<String>]) -> bool {
+    let plain = |label: &&String| label.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+    let mut folded = Vec::from_iter(labels.iter().flatten().filter(plain).map(|label| label.to_ascii_lowercase()));
+    folded.sort_unstable();
+    folded.dedup();
+    folded.len() == labels.len()
+}
