@@ -1,1 +1,258 @@
-//! Queries to a server.
+//! Everything that is asked of MySQL in SQL: its settings, its catalogue, and the rows of a copy.
+
+mod catalog;
+mod chunk;
+mod connection;
+mod errors;
+mod grants;
+mod key;
+mod preflight;
+mod whole;
+
+use std::time::Duration;
+
+pub use catalog::Discovered;
+pub use chunk::{Barrier, ChunkEnd, Cursor};
+use connection::{Connection, Record};
+pub use preflight::{Check, preflight};
+
+use super::{Cancel, Endpoint, ErrorClass, SourceError};
+use crate::model::jsonb::{Cells, TooLarge};
+use crate::model::pattern::Filter;
+use crate::model::position::{Position, Time};
+use crate::model::schema::{Column, Definition, TableName};
+use crate::model::server::Server;
+use crate::model::value::{selection, write_selected};
+
+type Result<T> = std::result::Result<T, SourceError>;
+
+/// Takes each row of a copy. It may block for long.
+type RowSink<'a> = &'a mut dyn FnMut(&Cells) -> std::result::Result<(), TooLarge>;
+
+/// One session. After an error of any class but `Query` and `Setup`, make a new one.
+pub struct Client {
+    connection: Connection,
+    endpoint: Endpoint,
+    cancel: Cancel,
+    server: Server,
+    identity: String,
+    lower_case_names: bool,
+    /// All that was logged up to here is known to be visible to a plain read.
+    visible: Option<Position>,
+    /// The last barrier that did not become visible in time, and is not waited for again.
+    awaited: Option<Position>,
+}
+
+/// Where the server's log stood at a time on its clock, or a little later.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Probe {
+    pub time: Time,
+    pub position: Position,
+    /// `server_uuid`, or MariaDB's `server_id`.
+    pub server: String,
+}
+
+/// What to copy.
+#[derive(Clone, Debug)]
+pub struct CopyPlan {
+    pub name: TableName,
+    pub definition: Definition,
+    /// Indexes into `definition.columns`.
+    pub columns: Vec<usize>,
+}
+
+impl Client {
+    pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
+        let mut connection = Connection::open(endpoint, cancel)?;
+        let facts = connection.record("SELECT VERSION(), @@lower_case_table_names")?;
+        let server = Server::parse(&facts.text(0)).ok_or_else(|| errors::unexpected("VERSION()"))?;
+        connection.run(&session_settings(server))?;
+        connection.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;
+        let identity = connection.record(&format!("SELECT {}", identity_variable(server)))?.text(0);
+        Ok(Self {
+            connection,
+            endpoint: endpoint.clone(),
+            cancel: cancel.clone(),
+            server,
+            identity,
+            lower_case_names: facts.number(1) != Some(0),
+            visible: None,
+            awaited: None,
+        })
+    }
+
+    pub fn server(&self) -> Server {
+        self.server
+    }
+
+    pub fn lower_case_names(&self) -> bool {
+        self.lower_case_names
+    }
+
+    /// The clock is read first, so whatever was committed by `time` lies before `position`.
+    pub fn probe(&mut self) -> Result<Probe> {
+        let clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))";
+        let now = self.connection.record(&format!("SELECT {clock}, {}", identity_variable(self.server)))?;
+        let time = Time(now.text(0).parse().map_err(|_| errors::unexpected("UTC_TIMESTAMP()"))?);
+        Ok(Probe { time, position: self.position()?, server: now.text(1) })
+    }
+
+    /// The end of the binlog. The last transactions before it may not be visible to a read yet.
+    pub fn position(&mut self) -> Result<Position> {
+        let status = self.log_status()?.ok_or_else(|| {
+            SourceError::new(ErrorClass::Setup, "MySQL writes no binlog", "log_bin is OFF.", preflight::LOG_BIN_HINT)
+        })?;
+        Ok(Position::new(&status.text(0), status.number(1).ok_or_else(|| errors::unexpected("the binlog's status"))?))
+    }
+
+    /// File, offset, `binlog_do_db` and `binlog_ignore_db`.
+    fn log_status(&mut self) -> Result<Option<Record>> {
+        let sql = if self.is_mysql_since(80200) { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+        Ok(self.connection.records(sql)?.pop())
+    }
+
+    /// How long MySQL keeps a binlog file. `None` is for ever.
+    pub fn retention(&mut self) -> Result<Option<Duration>> {
+        let sql = "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'";
+        if let Some(hours) = self.connection.attempt(sql)?.unwrap_or_default().first() {
+            // NULL there means that Amazon RDS purges as soon as it can.
+            return Ok(Some(Duration::from_secs(hours.number(0).unwrap_or(0).saturating_mul(3600))));
+        }
+        let names = ["binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge"];
+        let [seconds, days, purges] = self.connection.show("GLOBAL VARIABLES", names)?;
+        let span = |text: &str, unit: f64| {
+            Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok().filter(|span| !span.is_zero())
+        };
+        Ok(span(&seconds, 1.0).or(span(&days, 86_400.0)).filter(|_| purges != "OFF"))
+    }
+
+    /// A reader that takes another's id evicts it. MariaDB lists its replicas to administrators only, so the id is
+    /// also drawn from far above those that people choose.
+    pub fn free_server_id(&mut self) -> Result<u32> {
+        let mut taken = self.connection.attempt(self.show_replicas())?.unwrap_or_default();
+        taken.push(self.connection.record("SELECT @@server_id")?);
+        let mut id = fastrand::u32(1 << 30..1 << 31);
+        while taken.iter().any(|replica| replica.number(0) == Some(id.into())) {
+            id += 1;
+        }
+        Ok(id)
+    }
+
+    fn show_replicas(&self) -> &'static str {
+        if self.is_mysql_since(80022) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" }
+    }
+
+    fn is_mysql_since(&self, version: u32) -> bool {
+        !self.server.is_mariadb() && self.server.version >= version
+    }
+
+    /// The filter as this server compares names.
+    fn adapt(&self, filter: &Filter) -> Filter {
+        let mut filter = filter.clone();
+        if self.lower_case_names {
+            filter.fold_case();
+        }
+        filter
+    }
+
+    /// Another session on the same server, which an address behind a balancer does not promise.
+    fn twin(&self) -> Result<Self> {
+        let twin = Self::connect(&self.endpoint, &self.cancel)?;
+        if twin.identity != self.identity {
+            let detail = format!("One connection reached server {}, the next {}.", self.identity, twin.identity);
+            let hint = "Point the source at one server, not at a load balancer.";
+            return Err(SourceError::new(ErrorClass::Unreachable, "another MySQL server answered", detail, hint));
+        }
+        Ok(twin)
+    }
+
+    /// Reads rows for as long as `each` returns true, and says whether that was to the end. A result can only be left
+    /// unread by hanging up, which also ends the session's transaction and locks.
+    fn scan(&mut self, sql: &str, patience: Duration, each: &mut dyn FnMut(Record) -> Result<bool>) -> Result<bool> {
+        let mut failure = None;
+        let mut go_on = |record| each(record).map_err(|error| failure = Some(error)).unwrap_or(false);
+        let finished = self.connection.stream(sql, patience, &mut go_on)?;
+        if !finished {
+            self.connection = self.twin()?.connection;
+        }
+        failure.map_or(Ok(finished), Err)
+    }
+}
+
+fn identity_variable(server: Server) -> &'static str {
+    if server.is_mariadb() { "@@server_id" } else { "@@server_uuid" }
+}
+
+/// Overrides every server default that could change, cut short or cache a result.
+fn session_settings(server: Server) -> String {
+    let mut settings = vec![
+        "NAMES utf8mb4",
+        "character_set_results = binary",
+        "time_zone = '+00:00'",
+        // A key such as 2026-02-31 must be usable in a comparison.
+        "sql_mode = 'ALLOW_INVALID_DATES'",
+        "autocommit = 1",
+        "completion_type = 'NO_CHAIN'",
+        "sql_select_limit = 18446744073709551615",
+        "sql_big_selects = 1",
+        "sql_quote_show_create = 1",
+        // A sort must look at the whole of the longest key.
+        "max_sort_length = 65536",
+        "sort_buffer_size = 8388608",
+        "lock_wait_timeout = 5",
+        "innodb_lock_wait_timeout = 1",
+        "net_write_timeout = 86400",
+        "wait_timeout = 86400",
+    ];
+    let (mariadb, since) = (server.is_mariadb(), |version| !server.is_mariadb() && server.version >= version);
+    let optional = [
+        (mariadb, "max_statement_time = 0"),
+        (since(50708), "max_execution_time = 0"),
+        (!since(80000), "query_cache_type = OFF"),
+        (since(80003), "information_schema_stats_expiry = 0"),
+        (since(80030), "show_gipk_in_create_table_and_information_schema = ON"),
+    ];
+    settings.extend(optional.into_iter().filter_map(|(applies, setting)| applies.then_some(setting)));
+    format!("SET {}", settings.join(", "))
+}
+
+/// A string literal for this session, whose `sql_mode` has backslash escapes.
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
+impl CopyPlan {
+    fn selected(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter_map(|index| self.definition.columns.get(*index))
+    }
+
+    fn selections(&self) -> Vec<String> {
+        self.selected().map(selection).collect()
+    }
+
+    /// Appends the values of a record that starts with [`Self::selections`].
+    fn decode(&self, record: &Record, cells: &mut Cells) -> Result<()> {
+        for (index, column) in self.selected().enumerate() {
+            match record.bytes(index) {
+                None => cells.push(crate::model::jsonb::Value::NULL),
+                Some(bytes) => cells.push_with(|out| write_selected(&column.kind, bytes, out)).map_err(|_| {
+                    self.error(format!("A value of column {} cannot be read as {}.", column.name, column.declared))
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn error(&self, detail: impl ToString) -> SourceError {
+        let hint = "Unless the table was being altered, leave it or the column out with exclude or exclude_columns.";
+        SourceError::new(ErrorClass::Query, format!("cannot copy {}", self.name), detail.to_string(), hint)
+    }
+
+    /// Names the table in an error that is about it alone.
+    fn blame(&self, error: SourceError) -> SourceError {
+        match error.class {
+            ErrorClass::Query => SourceError { message: format!("cannot copy {}", self.name), ..error },
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The databases and tables that a server has now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use super::connection::Record;
+use super::errors::{self, DATABASE_DENIED, NO_SUCH_DATABASE, NO_SUCH_TABLE};
+use super::{Client, Result, literal};
+use crate::ddl::parse_definition;
+use crate::model::charset::Charset;
+use crate::model::listing::{Listed, Listing};
+use crate::model::pattern::{Filter, is_system_database};
+use crate::model::schema::{Definition, Encoding, TableName, Type, quote};
+
+/// The estimates of a database's tables may mean opening each.
+const STATISTICS_PATIENCE: Duration = Duration::from_secs(300);
+/// How long one listing may search rows for labels, and how long for any one.
+const LABELS_TIME: Duration = Duration::from_secs(10);
+const LABEL_SECONDS: u32 = 1;
+
+/// A table that could be captured, with MySQL's estimates.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Discovered {
+    pub name: TableName,
+    pub has_key: bool,
+    pub rows: i64,
+    pub bytes: i64,
+}
+
+impl Client {
+    /// A name as the binlog has it.
+    pub(super) fn fold(&self, name: String) -> String {
+        if self.lower_case_names { name.to_lowercase() } else { name }
+    }
+
+    pub(super) fn databases(&mut self) -> Result<Vec<String>> {
+        Ok(self.encodings()?.into_keys().collect())
+    }
+
+    fn encodings(&mut self) -> Result<BTreeMap<String, Encoding>> {
+        let sql = "SELECT schema_name, default_character_set_name, default_collation_name \
+                   FROM information_schema.schemata";
+        let mut databases = BTreeMap::new();
+        for record in self.connection.records(sql)? {
+            let name = self.fold(record.text(0));
+            if !is_system_database(&name) {
+                let charset = Charset::named(&record.text(1));
+                databases.insert(name, Encoding { charset, collation: Some(record.text(2)) });
+            }
+        }
+        Ok(databases)
+    }
+
+    /// All but views. None if the database is gone, or hidden from the account.
+    pub(super) fn tables_in(&mut self, database: &str) -> Result<Vec<TableName>> {
+        let records = match self.connection.records(&format!("SHOW FULL TABLES FROM {}", quote(database))) {
+            Err(error) if errors::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED]) => Vec::new(),
+            outcome => outcome?,
+        };
+        let tables = records.iter().filter(|record| !record.text(1).ends_with("VIEW"));
+        Ok(tables.map(|record| TableName::new(database, self.fold(record.text(0)))).collect())
+    }
+
+    pub fn discover(&mut self, filter: &Filter) -> Result<Vec<Discovered>> {
+        let filter = self.adapt(filter);
+        let mut found = Vec::new();
+        for database in self.databases()?.iter().filter(|database| filter.may_capture_in(database)) {
+            let schema = literal(database);
+            let keys = format!(
+                "SELECT MIN(table_name) FROM information_schema.statistics WHERE table_schema = {schema} \
+                 AND non_unique = 0 GROUP BY CAST(table_name AS BINARY), index_name \
+                 HAVING SUM(nullable = 'YES' OR column_name IS NULL) = 0"
+            );
+            let sizes = format!(
+                "SELECT table_name, table_rows, data_length FROM information_schema.tables \
+                 WHERE table_schema = {schema} AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
+            );
+            let keys = self.connection.records_within(&keys, STATISTICS_PATIENCE)?;
+            let keyed: BTreeSet<String> = keys.iter().map(|record| record.text(0)).collect();
+            for record in self.connection.records_within(&sizes, STATISTICS_PATIENCE)? {
+                let name = TableName::new(database, self.fold(record.text(0)));
+                let size = |index| record.text(index).parse().unwrap_or(0);
+                if filter.captures(&name) {
+                    let has_key = keyed.contains(&record.text(0));
+                    found.push(Discovered { name, has_key, rows: size(1), bytes: size(2) });
+                }
+            }
+        }
+        found.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(found)
+    }
+
+    /// MySQL's guess, which can be off by half. 0 for a table that is gone.
+    pub fn estimate_rows(&mut self, name: &TableName) -> Result<u64> {
+        let (database, table) = (literal(&name.database), literal(&name.table));
+        let sql = format!(
+            "SELECT table_rows FROM information_schema.tables WHERE table_schema = {database} AND table_name = {table}"
+        );
+        Ok(self.connection.records(&sql)?.first().and_then(|record| record.number(0)).unwrap_or(0))
+    }
+
+    /// Every table of the databases in which one may be captured, those of `also`, and all their ancestors by foreign
+    /// key. Tables that are excluded count, since one may be renamed into place.
+    pub fn catalog(&mut self, filter: &Filter, also: &[TableName]) -> Result<Listing> {
+        let filter = self.adapt(filter);
+        let from = self.position()?;
+        let databases = self.encodings()?;
+        let mut waiting = also.to_vec();
+        for database in databases.keys().filter(|database| filter.may_capture_in(database)) {
+            waiting.extend(self.tables_in(database)?);
+        }
+        let (mut seen, mut tables) = (BTreeSet::new(), Vec::new());
+        while let Some(TableName { database, table }) = waiting.pop() {
+            let name = TableName::new(self.fold(database), self.fold(table));
+            if seen.insert(name.clone())
+                && let Some(listed) = self.show_create(&name)?
+            {
+                if let Listed::Table(definition) = &listed {
+                    waiting.extend(definition.foreign_keys.iter().map(|key| key.parent.clone()));
+                }
+                tables.push((name, listed));
+            }
+        }
+        tables.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let deadline = Instant::now() + LABELS_TIME;
+        for (name, listed) in &mut tables {
+            if let Listed::Table(definition) = listed
+                && (filter.captures(name) || also.contains(name))
+            {
+                self.learn_labels(name, definition, deadline)?;
+            }
+        }
+        Ok(Listing { from, to: self.position()?, lower_case_names: self.lower_case_names, databases, tables })
+    }
+
+    /// `None` if there is no such table.
+    pub fn definition(&mut self, name: &TableName) -> Result<Option<Listed>> {
+        let mut listed = self.show_create(name)?;
+        if let Some(Listed::Table(definition)) = &mut listed {
+            self.learn_labels(name, definition, Instant::now() + LABELS_TIME)?;
+        }
+        Ok(listed)
+    }
+
+    fn show_create(&mut self, name: &TableName) -> Result<Option<Listed>> {
+        let record = match self.connection.record(&format!("SHOW CREATE TABLE {}", name.quoted())) {
+            Err(error) if errors::has_code(&error, &[NO_SUCH_DATABASE, NO_SUCH_TABLE]) => return Ok(None),
+            Err(error) if errors::is_refusal(&error) => return Ok(Some(Listed::Unreadable(error.detail))),
+            outcome => outcome?,
+        };
+        if record.index_of(|column| column == "View").is_some() {
+            return Ok(None);
+        }
+        if record.text(1).contains(" SEQUENCE=1")
+            && self.connection.attempt(&format!("SHOW CREATE SEQUENCE {}", name.quoted()))?.is_some()
+        {
+            return Ok(Some(Listed::Sequence));
+        }
+        let definition =
+            parse_definition(record.bytes(1).unwrap_or_default(), name, self.server, self.lower_case_names);
+        let unreadable = || Listed::Unreadable("Its SHOW CREATE TABLE is not understood.".into());
+        Ok(Some(definition.map_or_else(unreadable, Listed::Table)))
+    }
+
+    /// The catalogue shows a 4-byte character as `?`, but a row that holds the label returns it whole.
+    fn learn_labels(&mut self, name: &TableName, definition: &mut Definition, deadline: Instant) -> Result<()> {
+        for column in &mut definition.columns {
+            let is_set = matches!(column.kind, Type::Set { .. });
+            let (Type::Enum { labels, charset } | Type::Set { labels, charset }) = &mut column.kind else { continue };
+            let column = quote(&column.name);
+            let number = format!("CAST({column} AS UNSIGNED)");
+            for (index, label) in labels.iter_mut().enumerate().filter(|(_, label)| label.is_none()) {
+                if Instant::now() >= deadline {
+                    return Ok(());
+                }
+                let test = if is_set { format!("{number} >> {index} & 1") } else { format!("{number} = {index} + 1") };
+                let rest =
+                    format!("{column}, BIT_COUNT({number} & (1 << {index}) - 1) FROM {} WHERE {test}", name.quoted());
+                *label = self.search(&rest)?.and_then(|record| {
+                    let text = charset.decode(record.bytes(0)?)?;
+                    let earlier_members = usize::try_from(record.number(1).unwrap_or(0)).ok()?;
+                    Some(if is_set { text.split(',').nth(earlier_members)? } else { &text }.to_owned())
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The first row of `SELECT <rest>`, if it is found quickly.
+    fn search(&mut self, rest: &str) -> Result<Option<Record>> {
+        let sql = match self.server.is_mariadb() {
+            true => format!("SET STATEMENT max_statement_time = {LABEL_SECONDS} FOR SELECT {rest} LIMIT 1"),
+            false => format!("SELECT /*+ MAX_EXECUTION_TIME({LABEL_SECONDS}000) */ {rest} LIMIT 1"),
+        };
+        Ok(self.connection.attempt(&sql)?.unwrap_or_default().pop())
+    }
+}

@@ -1,0 +1,91 @@
+//! What the account may do. It is found out by trying, since roles, wildcards and partial revokes are hard to read.
+
+use std::collections::BTreeSet;
+
+use super::errors::{self, COLUMN_DENIED, DATABASE_DENIED, TABLE_DENIED};
+use super::preflight::{Check, some_of};
+use super::{Client, Result, literal};
+use crate::model::pattern::Filter;
+use crate::model::schema::{TableName, quote};
+
+/// MySQL checks the grant before it looks for the table, so a name that none has tests a database's grant.
+const NO_SUCH_NAME: &str = "mysql_cdc grant probe";
+
+impl Client {
+    /// As `GRANT` wants it.
+    pub(super) fn account(&mut self) -> Result<String> {
+        let account = self.connection.record("SELECT CURRENT_USER()")?.text(0);
+        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+        Ok(format!("{}@{}", literal(user), literal(host)))
+    }
+
+    pub(super) fn check_grants(&mut self, filter: &Filter, databases: &BTreeSet<String>) -> Result<[Check; 3]> {
+        let account = self.account()?;
+        let global = |grant, ok| {
+            let hint = format!("In MySQL, run GRANT {grant} ON *.* TO {account}.");
+            Check::required(grant, ok, if ok { "granted" } else { "not granted" }, "granted", &hint)
+        };
+        let sees_status = match self.log_status() {
+            Err(error) if errors::is_refusal(&error) => false,
+            outcome => outcome.map(|_| true)?,
+        };
+        Ok([
+            global("REPLICATION SLAVE", self.may_read_log()?),
+            global("REPLICATION CLIENT", sees_status),
+            self.check_select(filter, databases, &account)?,
+        ])
+    }
+
+    fn may_read_log(&mut self) -> Result<bool> {
+        if !self.server.is_mariadb() {
+            return Ok(self.connection.attempt(self.show_replicas())?.is_some());
+        }
+        // No statement of MariaDB's needs just this grant, but its list includes the active roles.
+        Ok(self.connection.records("SHOW GRANTS")?.iter().any(|line| {
+            let line = line.text(0);
+            let grants = line.strip_prefix("GRANT ").and_then(|rest| rest.split_once(" ON *.* TO "));
+            let serves = |grant| matches!(grant, "REPLICATION SLAVE" | "ALL PRIVILEGES");
+            grants.is_some_and(|(grants, _)| grants.split(", ").any(serves))
+        }))
+    }
+
+    fn may_select(&mut self, name: &TableName) -> Result<bool> {
+        match self.connection.run(&format!("SELECT * FROM {} LIMIT 0", name.quoted())) {
+            Err(error) if errors::is_refusal(&error) => {
+                Ok(!errors::has_code(&error, &[DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED]))
+            }
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// A table that cannot be read is that table's fault. It blocks if a named database, or the whole source, has none
+    /// that can.
+    fn check_select(&mut self, filter: &Filter, databases: &BTreeSet<String>, account: &str) -> Result<Check> {
+        let named = filter.named_databases();
+        let everywhere = self.may_select(&TableName::new(NO_SUCH_NAME, NO_SUCH_NAME))?;
+        let (mut denied, mut reads_any, mut blocks) = (Vec::new(), everywhere, false);
+        for database in databases.iter().filter(|database| !everywhere || named.contains(database.as_str())) {
+            if self.may_select(&TableName::new(database, NO_SUCH_NAME))? {
+                reads_any = true;
+                continue;
+            }
+            let (mut readable, mut unreadable) = (false, Vec::new());
+            for table in self.tables_in(database)?.iter().filter(|table| filter.captures(table)) {
+                match self.may_select(table)? {
+                    true => readable = true,
+                    false => unreadable.push(table.quoted()),
+                }
+            }
+            denied.extend(if readable { unreadable } else { vec![format!("{}.*", quote(database))] });
+            reads_any |= readable;
+            blocks |= !readable && named.contains(database.as_str());
+        }
+        if !reads_any && denied.is_empty() {
+            denied.push("*.*".to_owned());
+        }
+        let found = if denied.is_empty() { "granted".into() } else { format!("not granted on {}", some_of(&denied)) };
+        let hint = format!("In MySQL, run GRANT SELECT ON {} TO {account}.", denied.first().map_or("", String::as_str));
+        let check = Check::required("SELECT", denied.is_empty(), &found, "granted on the included tables", &hint);
+        Ok(Check { blocks: blocks || !reads_any, ..check })
+    }
+}

@@ -1,0 +1,163 @@
+//! A table's key in SQL: its order, and the rows on either side of a key that MySQL returned.
+//!
+//! Keys go back to MySQL as the bytes that came from it, and are never compared here.
+
+use super::connection::Record;
+use crate::model::schema::{Column, Definition, IndexKind, Type, quote};
+
+/// MySQL reads an `ENUM` or `SET` as a range only if the values are listed. This is the longest such list.
+const MOST_LISTED: u64 = 65_535;
+
+/// The values of a key's columns, each in hex.
+pub type Key = Vec<String>;
+
+struct Part<'a> {
+    column: &'a Column,
+    descending: bool,
+}
+
+pub struct KeyOrder<'a> {
+    parts: Vec<Part<'a>>,
+    /// The B-tree on the key, if there is one.
+    pub index: Option<&'a str>,
+    /// Whether that index yields rows in the key's order. One on a prefix only comes close.
+    pub is_sorted: bool,
+}
+
+impl<'a> KeyOrder<'a> {
+    /// `None` for a table without a key.
+    pub fn of(definition: &'a Definition) -> Option<Self> {
+        let index = definition.key_index().filter(|index| index.kind != IndexKind::UniqueHash);
+        let part = |(ordinal, id): (usize, _)| {
+            let descending = index.and_then(|index| index.parts.get(ordinal)).is_some_and(|part| part.descending);
+            Some(Part { column: definition.column(id)?, descending })
+        };
+        let parts: Vec<Part> = definition.key.iter().copied().enumerate().map(part).collect::<Option<_>>()?;
+        (!parts.is_empty()).then(|| Self {
+            parts,
+            index: index.map(|index| if index.kind == IndexKind::Primary { "PRIMARY" } else { &index.name }),
+            is_sorted: index.is_some_and(|index| index.parts.iter().all(|part| part.prefix.is_none())),
+        })
+    }
+
+    /// Changes whenever keys might sort otherwise, and not when a column is renamed or widened.
+    pub fn signature(&self) -> String {
+        let part = |part: &Part| {
+            let order = match &part.column.kind {
+                Type::Enum { .. } | Type::Set { .. } => "labels",
+                Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } => "bytes",
+                kind => {
+                    kind.charset().map_or("value", |charset| part.column.collation.as_deref().unwrap_or(charset.name()))
+                }
+            };
+            format!("{}{order}", if part.descending { '-' } else { '+' })
+        };
+        self.parts.iter().map(part).collect()
+    }
+
+    pub fn order_by(&self) -> String {
+        let part = |part: &Part| format!("{}{}", quote(&part.column.name), if part.descending { " DESC" } else { "" });
+        self.parts.iter().map(part).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Adds to a select list what it lacks of the key, and returns where the key's columns are in it.
+    pub fn select_in(&self, list: &mut Vec<String>) -> Vec<usize> {
+        let place = |part: &Part| {
+            let selection = part.selection();
+            list.iter().position(|item| *item == selection).unwrap_or_else(|| {
+                list.push(selection);
+                list.len() - 1
+            })
+        };
+        self.parts.iter().map(place).collect()
+    }
+
+    /// `None` if the key is not one of this table's.
+    pub fn after(&self, key: &Key) -> Option<String> {
+        self.beyond(key, false)
+    }
+
+    pub fn up_to(&self, key: &Key) -> Option<String> {
+        self.beyond(key, true)
+    }
+
+    /// Spelled out part by part, since MySQL does not read `(a, b) > (1, 2)` as a range.
+    fn beyond(&self, key: &Key, backwards: bool) -> Option<String> {
+        if key.len() != self.parts.len() {
+            return None;
+        }
+        let (mut cases, mut equal) = (Vec::new(), Vec::new());
+        for (part, value) in self.parts.iter().zip(key) {
+            let value = part.literal(&hex::decode(value).ok()?)?;
+            let strictly = part.compare(if part.descending == backwards { ">" } else { "<" }, &value)?;
+            cases.push([&equal[..], &[strictly]].concat().join(" AND "));
+            equal.push(part.compare("=", &value)?);
+        }
+        if backwards {
+            cases.push(equal.join(" AND "));
+        }
+        Some(format!("({})", cases.join(" OR ")))
+    }
+}
+
+pub fn key_of(record: &Record, places: &[usize]) -> Option<Key> {
+    places.iter().map(|place| record.bytes(*place).map(hex::encode)).collect()
+}
+
+impl Part<'_> {
+    fn selection(&self) -> String {
+        let name = quote(&self.column.name);
+        match self.column.kind {
+            Type::Enum { .. } | Type::Set { .. } | Type::Bit { .. } => format!("CAST({name} AS UNSIGNED)"),
+            // A FLOAT, or a DOUBLE with a declared scale, is printed rounded.
+            Type::Float | Type::Double => format!("{name} + 0e0"),
+            _ => name,
+        }
+    }
+
+    fn literal(&self, bytes: &[u8]) -> Option<String> {
+        let plain = |marks: &'static str| {
+            let is_plain = |text: &&str| text.chars().all(|c| c.is_ascii_hexdigit() || marks.contains(c));
+            str::from_utf8(bytes).ok().filter(is_plain)
+        };
+        let number = || plain("+-.").filter(|text| text.parse::<f64>().is_ok());
+        Some(match &self.column.kind {
+            // With the column's character set, a literal takes the column's collation.
+            Type::Char { charset, .. } | Type::VarChar { charset, .. } | Type::Text { charset, .. } => {
+                let name = Some(charset.name()).filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric()))?;
+                format!("_{name} X'{}'", hex::encode(bytes))
+            }
+            Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } | Type::Geometry | Type::Vector => {
+                format!("_binary X'{}'", hex::encode(bytes))
+            }
+            Type::Float | Type::Double => format!("{:e}", number()?.parse::<f64>().ok()?),
+            Type::Integer { .. } | Type::Year | Type::Bit { .. } | Type::Enum { .. } | Type::Set { .. } => {
+                number()?.parse::<i128>().ok()?.to_string()
+            }
+            Type::Decimal { .. } => number()?.to_owned(),
+            Type::Time { .. } => format!("TIME'{}'", plain("-:.")?),
+            Type::Date | Type::DateTime { .. } | Type::Timestamp { .. } | Type::Uuid | Type::Inet4 | Type::Inet6 => {
+                format!("'{}'", plain("-:. ")?)
+            }
+            Type::Json => return None,
+        })
+    }
+
+    fn compare(&self, operator: &str, value: &str) -> Option<String> {
+        let name = quote(&self.column.name);
+        let greatest = match &self.column.kind {
+            Type::Enum { labels, .. } => labels.len() as u64,
+            Type::Set { labels, .. } if labels.len() <= MOST_LISTED.count_ones() as usize => (1 << labels.len()) - 1,
+            Type::Set { .. } => return Some(format!("{} {operator} {value}", self.selection())),
+            _ => return Some(format!("{name} {operator} {value}")),
+        };
+        let value = value.parse::<u64>().ok().filter(|value| *value <= greatest)?;
+        let numbers = match operator {
+            ">" => value + 1..greatest + 1,
+            "<" => 0..value,
+            _ => value..value + 1,
+        };
+        let list = numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(",");
+        Some(if list.is_empty() { "FALSE".into() } else { format!("{name} IN ({list})") })
+    }
+}

@@ -1,0 +1,168 @@
+//! Whether a server's settings let it be captured, and what to change where they do not.
+
+use std::collections::BTreeSet;
+
+use super::{Client, Result};
+use crate::model::pattern::Filter;
+use crate::source::{Cancel, Endpoint, SourceError};
+
+pub(super) const LOG_BIN_HINT: &str = "Put log_bin and a server_id in MySQL's configuration, and restart it.";
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub item: String,
+    pub ok: bool,
+    pub found: String,
+    pub wanted: String,
+    /// Empty if it is `ok`.
+    pub hint: String,
+    /// It failed, and that rules capture out.
+    pub blocks: bool,
+    /// Why the server could not be asked.
+    pub error: Option<SourceError>,
+}
+
+impl Check {
+    pub(super) fn required(item: &str, ok: bool, found: &str, wanted: &str, hint: &str) -> Self {
+        let hint = if ok { "" } else { hint }.to_owned();
+        Self { item: item.into(), ok, found: found.into(), wanted: wanted.into(), hint, blocks: !ok, error: None }
+    }
+
+    fn advised(self) -> Self {
+        Self { blocks: false, ..self }
+    }
+}
+
+/// The login, and if that works, everything else.
+pub fn preflight(endpoint: &Endpoint, filter: &Filter, cancel: &Cancel) -> Vec<Check> {
+    let run = || {
+        let mut client = Client::connect(endpoint, cancel)?;
+        let mut checks = vec![Check::required("login", true, &client.account()?, "accepted", "")];
+        checks.extend(client.checks(filter)?);
+        checks.extend(client.check_names(filter)?);
+        Ok(checks)
+    };
+    run().unwrap_or_else(|error: SourceError| {
+        let check = Check::required("login", false, &error.to_string(), "accepted", &error.hint);
+        vec![Check { error: Some(error), ..check }]
+    })
+}
+
+impl Client {
+    /// What can drift while capture runs.
+    pub fn checks(&mut self, filter: &Filter) -> Result<Vec<Check>> {
+        let filter = self.adapt(filter);
+        let mut databases: BTreeSet<String> = filter.named_databases().into_iter().map(str::to_owned).collect();
+        databases.extend(self.databases()?);
+        databases.retain(|database| filter.may_capture_in(database));
+
+        let mut checks = self.check_variables()?;
+        checks.extend(self.check_grants(&filter, &databases)?);
+        checks.extend(self.check_log_filters(&databases)?);
+        checks.extend([self.check_replica()?, self.check_tls()?, self.check_retention()?]);
+        Ok(checks)
+    }
+
+    fn check_variables(&mut self) -> Result<Vec<Check>> {
+        let names = ["version", "log_bin", "binlog_format", "binlog_row_image", "server_id"];
+        let [version, log_bin, format, image, id] = self.connection.show("GLOBAL VARIABLES", names)?;
+        let recent = self.server.version >= if self.server.is_mariadb() { 100_300 } else { 50_700 };
+        let setting = |name, found: &str, wanted| {
+            let hint = format!(
+                "Run SET GLOBAL {name} = '{wanted}', put it in MySQL's configuration too, and let the clients reconnect."
+            );
+            // MariaDB's FULL_NODUP leaves out of the after-image what has not changed.
+            Check::required(name, found == wanted, found, wanted, &hint)
+        };
+        Ok(vec![
+            Check::required("version", recent, &version, "MySQL 5.7 or MariaDB 10.3, or later", "Upgrade the server."),
+            Check::required("log_bin", log_bin == "ON", &log_bin, "ON", LOG_BIN_HINT),
+            setting("binlog_format", &format, "ROW"),
+            setting("binlog_row_image", &image, "FULL"),
+            Check::required("server_id", id != "0", &id, "not 0", "With 0, MySQL sends its binlog to nobody. Set one."),
+        ])
+    }
+
+    /// `None` if the log's status cannot be read, which another check reports.
+    fn check_log_filters(&mut self, databases: &BTreeSet<String>) -> Result<Option<Check>> {
+        let status = match self.log_status() {
+            Err(error) if super::errors::is_refusal(&error) => None,
+            outcome => outcome?,
+        };
+        Ok(status.map(|status| {
+            let (only, ignored) = (self.fold(status.text(2)), self.fold(status.text(3)));
+            let lists = |list: &str, database: &str| format!(",{list},").contains(&format!(",{database},"));
+            let hides = |name: &&String| if only.is_empty() { lists(&ignored, name) } else { !lists(&only, name) };
+            let hidden: Vec<&String> = databases.iter().filter(hides).collect();
+            let item = if only.is_empty() { "binlog_ignore_db" } else { "binlog_do_db" };
+            let found = if hidden.is_empty() { "hides none".into() } else { format!("hides {}", some_of(&hidden)) };
+            let hint = format!("Take {item} out of MySQL's configuration and restart it, or exclude those databases.");
+            Check::required(item, hidden.is_empty(), &found, "hides no included database", &hint)
+        }))
+    }
+
+    fn check_replica(&mut self) -> Result<Check> {
+        let [logs] = self.connection.show("GLOBAL VARIABLES", ["log_slave_updates"])?;
+        let [logs_now] = self.connection.show("GLOBAL VARIABLES", ["log_replica_updates"])?;
+        let item = if logs_now.is_empty() { "log_slave_updates" } else { "log_replica_updates" };
+        let (ok, found) = match logs == "ON" || logs_now == "ON" {
+            true => (true, "ON"),
+            false if self.is_replicating()? => (false, "OFF, on a replica"),
+            false => (true, "OFF, but nothing is replicated"),
+        };
+        let hint = format!("What it replicates is not in its binlog. Turn {item} on, or capture the primary.");
+        Ok(Check::required(item, ok, found, "ON on a replica", &hint))
+    }
+
+    fn is_replicating(&mut self) -> Result<bool> {
+        if self.server.is_mariadb() {
+            // Its replica status needs a further grant.
+            let [running] = self.connection.show("GLOBAL STATUS", ["Slaves_running"])?;
+            return Ok(running.parse().is_ok_and(|running: u32| running > 0));
+        }
+        let sql = if self.is_mysql_since(80022) { "SHOW REPLICA STATUS" } else { "SHOW SLAVE STATUS" };
+        Ok(self.connection.attempt(sql)?.unwrap_or_default().iter().any(|channel| {
+            channel.index_of(|name| name.ends_with("_SQL_Running")).is_some_and(|index| channel.text(index) == "Yes")
+        }))
+    }
+
+    /// It only reports: `sslmode` was enforced at the login.
+    fn check_tls(&mut self) -> Result<Check> {
+        let [version] = self.connection.show("SESSION STATUS", ["Ssl_version"])?;
+        let found = if version.is_empty() { "not encrypted" } else { &version };
+        Ok(Check::required("tls", true, found, "as sslmode says", ""))
+    }
+
+    fn check_retention(&mut self) -> Result<Check> {
+        let hours = self.retention()?.map(|kept| kept.as_secs() / 3600);
+        let found = match hours {
+            None => "for ever".to_owned(),
+            Some(0) => "under an hour".to_owned(),
+            Some(1) => "1 hour".to_owned(),
+            Some(hours @ ..48) => format!("{hours} hours"),
+            Some(hours) => format!("{} days", hours / 24),
+        };
+        let hint = "An outage longer than this leaves a gap. Raise binlog_expire_logs_seconds; on Amazon RDS, \
+                    CALL mysql.rds_set_configuration('binlog retention hours', 72).";
+        let ok = hours.is_none_or(|hours| hours >= 24);
+        Ok(Check::required("binlog retention", ok, &found, "24 hours or more", hint).advised())
+    }
+
+    /// A database that does not exist may be made later, but is more often misspelt.
+    fn check_names(&mut self, filter: &Filter) -> Result<Option<Check>> {
+        let (filter, existing) = (self.adapt(filter), self.databases()?);
+        let mut missing = filter.named_databases();
+        missing.retain(|name| !existing.iter().any(|database| database == name));
+        let found = format!("no database {}", some_of(&Vec::from_iter(&missing)));
+        let hint = "Check the spelling and the letter case. A database that is created later is captured from then on.";
+        Ok((!missing.is_empty())
+            .then(|| Check::required("include", false, &found, "databases that exist", hint).advised()))
+    }
+}
+
+/// The first few, for a message.
+pub(super) fn some_of(names: &[impl ToString]) -> String {
+    const SHOWN: usize = 5;
+    let shown = names.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}
