@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use super::connection::Record;
 use super::errors::{self, DATABASE_DENIED, NO_SUCH_DATABASE, NO_SUCH_TABLE};
 use super::{Client, Result, literal};
-use crate::ddl::parse_definition;
-use crate::model::charset::Charset;
+use crate::ddl::{parse_database, parse_definition};
 use crate::model::listing::{Listed, Listing};
 use crate::model::pattern::{Filter, is_system_database};
 use crate::model::schema::{Definition, Encoding, TableName, Type, quote};
@@ -43,9 +42,10 @@ impl Client {
         let mut databases = BTreeMap::new();
         for record in self.connection.records(sql)? {
             let name = self.fold(record.text(0));
+            // SHOW CREATE DATABASE would take a query for each, and may leave the collation out.
+            let create = format!("CREATE DATABASE d CHARACTER SET {} COLLATE {}", record.text(1), record.text(2));
             if !is_system_database(&name) {
-                let charset = Charset::named(&record.text(1));
-                databases.insert(name, Encoding { charset, collation: Some(record.text(2)) });
+                databases.extend(parse_database(create.as_bytes(), self.server).map(|encoding| (name, encoding)));
             }
         }
         Ok(databases)
