@@ -1,0 +1,92 @@
+"""Fixtures. Servers are shared between tests, unless a test asks for its own."""
+
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from support.mysql import Servers
+from support.postgres import PRELOAD, Postgres
+from support.rig import Rig
+from support.settings import MISSING, REQUIRE_ALL_SERVERS, USUAL
+
+
+def pytest_terminal_summary(terminalreporter):
+    if MISSING:
+        terminalreporter.write_line(f"NOT TESTED: {', '.join(MISSING)}. Install micromamba to cover them.", yellow=True)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    if MISSING and REQUIRE_ALL_SERVERS:
+        pytest.exit(f"{', '.join(MISSING)} are required, and micromamba is not there to install them", 1)
+    pool = Servers()
+    yield pool
+    pool.remove()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    cluster = Postgres(PRELOAD)
+    try:
+        with cluster.connect() as pg:
+            pg.run("CREATE EXTENSION mysql_cdc")
+        yield cluster
+    finally:
+        cluster.remove()
+
+
+@pytest.fixture
+def cleanup(own_mysql):
+    """Its callbacks run while the test's own servers are still up."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def flavor():
+    """The server of a test that names none."""
+    return USUAL
+
+
+@pytest.fixture
+def own_mysql(servers):
+    """Starts a server that the test may stop, purge or reconfigure."""
+    started = []
+
+    def start(flavor, *options, port=None):
+        started.append(servers.start(flavor, *options, port=port))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.remove()
+
+
+@pytest.fixture
+def rig_on(postgres, cleanup):
+    """Makes an empty database on a server, not yet captured."""
+    faults = len(postgres.faults())
+
+    def make(mysql):
+        rig = Rig(f"db{uuid.uuid4().hex[:8]}", mysql, postgres)
+        cleanup.callback(rig.close)
+        return rig
+
+    yield make
+    assert postgres.faults()[faults:] == []
+
+
+@pytest.fixture
+def rig(rig_on, servers, flavor):
+    return rig_on(servers.shared(flavor))
+
+
+@pytest.fixture
+def case_rig(rig_on, servers, case, flavor):
+    return rig_on(servers.shared(flavor, *case.options))
+
+
+@pytest.fixture
+def own_rig(rig_on, own_mysql, flavor):
+    return rig_on(own_mysql(flavor))

@@ -1,0 +1,1 @@
+"""Throwaway servers, and MySQL as the oracle for what the extension answers."""

@@ -1,0 +1,73 @@
+"""Throwaway Postgres clusters on the loopback address."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import psycopg2
+import psycopg2.extras
+
+from .client import Client
+from .machine import free_port, run, scratch, until
+from .oracle import loads
+from .settings import PG_CONFIG
+
+PRELOAD = "shared_preload_libraries = 'mysql_cdc'"
+# Postgres refuses to run as root.
+OWNER = "nobody" if os.geteuid() == 0 else None
+
+
+class Postgres:
+    """Tests kill processes and never the machine, so it needs no fsync."""
+
+    def __init__(self, *settings):
+        self.bin = Path(run(PG_CONFIG, "--bindir").strip())
+        self.folder, self.port = scratch(), free_port()
+        self.data = self.folder / "data"
+        if OWNER:
+            shutil.chown(self.folder, OWNER)
+        self.tool("initdb", "-D", self.data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N")
+        address = [f"port = {self.port}", "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''"]
+        with open(self.data / "postgresql.conf", "a") as conf:
+            print(*address, "timezone = 'Asia/Kolkata'", "fsync = off", *settings, sep="\n", file=conf)
+        self.start()
+
+    def tool(self, name, *arguments):
+        return run(self.bin / name, *arguments, user=OWNER, cwd=self.folder)
+
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def faults(self):
+        """Deaths of its processes, other than those that `crash` causes."""
+        return re.findall(r"^.*(?:terminated by signal (?!9\b)|PANIC:|panicked at).*$", self.log(), re.M)
+
+    def start(self):
+        self.tool("pg_ctl", "-D", self.data, "-l", self.folder / "log", "-w", "start")
+
+    def stop(self, mode="fast"):
+        self.tool("pg_ctl", "-D", self.data, "-m", mode, "-t", "15", "stop")
+
+    def restart(self, mode="fast"):
+        self.stop(mode)
+        self.start()
+
+    def crash(self, pid):
+        """Kills one of its processes outright, and waits for the recovery that follows."""
+        recoveries = self.log().count("ready to accept connections")
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: self.log().count("ready to accept connections") > recoveries, "crash recovery")
+
+    def remove(self):
+        if (self.data / "postmaster.pid").exists():
+            self.stop("immediate")
+        shutil.rmtree(self.folder)
+
+    def connect(self, database="postgres", user="postgres"):
+        address = {"host": "127.0.0.1", "port": self.port, "user": user, "dbname": database}
+        connection = psycopg2.connect(**address, options="-c statement_timeout=150s")
+        connection.autocommit = True
+        psycopg2.extras.register_default_jsonb(connection, loads=loads)
+        return Client(connection)

@@ -1,0 +1,18 @@
+"""Each file of tests/cases, played three ways."""
+
+from support import cases
+
+
+@cases.each(cases.CASES, turn=0)
+def test_live(case_rig, case):
+    cases.live(case_rig, case)
+
+
+@cases.each(cases.CASES, turn=1)
+def test_behind(case_rig, case):
+    cases.behind(case_rig, case)
+
+
+@cases.each(cases.CASES, turn=2)
+def test_rewind(case_rig, case):
+    cases.rewind(case_rig, case)

@@ -1,0 +1,12 @@
+"""The Rust tests of tests/servers, run from here so that each server is started once."""
+
+import os
+
+from support.machine import run
+from support.settings import AVAILABLE, ROOT
+
+
+def test_the_library_against_real_servers(servers):
+    named = ",".join(f"{flavor}={servers.shared(flavor).port}" for flavor in AVAILABLE)
+    command = ["cargo", "test", "--locked", "--features", "server-tests", "--test", "servers"]
+    run(*command, cwd=ROOT, env=os.environ | {"MYSQL_CDC_SERVERS": named})

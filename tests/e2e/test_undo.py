@@ -1,0 +1,96 @@
+"""Undo and replay scripts, run on MySQL."""
+
+import random
+
+import pymysql
+import pytest
+
+from support import cases
+from support.bank import open_accounts
+from support.client import REFUSED, raises
+from support.random_values import random_values
+from support.random_workload import random_case
+from support.settings import on_any, on_each, seeds
+
+AWKWARD_MODE = "'NO_BACKSLASH_ESCAPES,ANSI_QUOTES,STRICT_ALL_TABLES,NO_ZERO_DATE'"
+
+
+def undo_then_replay(rig, case, sql_mode="DEFAULT"):
+    first, *_, last = cases.follow(rig, case)
+    for function, wanted in (("undo_sql", first), ("replay_sql", last)):
+        rig.run_script(rig.script(function, first.position, last.position), sql_mode)
+        rig.check_mysql(wanted, function)
+        rig.check_latest()
+
+
+@cases.each(cases.VALUE_CASES, turn=4)
+def test_each_type_is_restored(case_rig, case):
+    undo_then_replay(case_rig, case)
+
+
+@on_each()
+@pytest.mark.parametrize("seed", seeds(1))
+def test_random_values_are_restored_under_any_sql_mode(rig, flavor, seed):
+    undo_then_replay(rig, cases.Case("values", random_values(flavor, random.Random(seed), rows=15)), AWKWARD_MODE)
+
+
+@on_each()
+@pytest.mark.parametrize("seed", seeds(1))
+def test_a_random_workload_with_cascades_and_duplicates_is_restored(rig, flavor, seed):
+    undo_then_replay(rig, random_case(f"{flavor} {seed}", ddl=False, steps=3))
+
+
+@on_any()
+@pytest.mark.parametrize("sql_mode", ["DEFAULT", AWKWARD_MODE], ids=["default", "awkward"])
+def test_names_and_values_stay_data_and_generated_columns_are_left_out(rig, sql_mode):
+    table = "`t``;\n-- '`"
+    create = f'CREATE TABLE {table} (id INT AUTO_INCREMENT PRIMARY KEY, `a``"b` TEXT, n INT, g INT AS (n + 1) STORED)'
+    fill = f"INSERT INTO {table} VALUES (0, 'x''); DROP TABLE t; -- \\\\', 1, DEFAULT), (5, NULL, 2, DEFAULT)"
+    steps = [
+        ["SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'", create, fill],
+        [f"UPDATE {table} SET n = 9", f"DELETE FROM {table}"],
+    ]
+    undo_then_replay(rig, cases.Case("names", steps), sql_mode)
+
+
+def test_one_transaction_is_undone_with_no_copy_of_the_table(rig):
+    open_accounts(rig, 5)
+    good = rig.mark()
+    rig.my.run("DELETE FROM account WHERE id > 1")
+    rig.capture(start_at=good.position, snapshot=False)
+    script = rig.script("undo_transaction", rig.pg.one("SELECT txn FROM mysql_cdc.transactions WHERE deletes = 3"))
+    assert script[0].startswith(("--", "/*"))
+    assert "trigger" in script[0].lower()
+    rig.run_script(script)
+    rig.check_mysql(good, "undo_transaction")
+
+
+@pytest.mark.parametrize("on_conflict, balance", [("skip", 55), ("overwrite", 100)])
+def test_a_later_change_is_overwritten_only_on_request(rig, on_conflict, balance):
+    open_accounts(rig, 3)
+    start = rig.capture()
+    rig.my.run("UPDATE account SET balance = 0")
+    end = rig.sync()
+    stale = rig.script("undo_transaction", end)
+    later = rig.play("UPDATE account SET balance = 55 WHERE id = 1", "UPDATE account SET moves = 8 WHERE id = 2")
+    rig.sync()
+    with pytest.raises(pymysql.Error):
+        rig.run_script(stale)
+    rig.check_mysql(later, "a stale script")
+    with raises(REFUSED, "account"):
+        rig.script("undo_sql", start, end)
+    rig.run_script(rig.script("undo_sql", start, end, on_conflict=on_conflict))
+    assert rig.my.rows("SELECT balance, moves FROM account ORDER BY id") == [(100, 0), (balance, 0), (100, 8)]
+
+
+@pytest.mark.parametrize(
+    "obstacle", [["TRUNCATE account"], ["SET binlog_format = STATEMENT", "DELETE FROM account"]], ids=["ddl", "gap"]
+)
+def test_a_range_with_changes_that_are_not_known_is_refused(rig, obstacle):
+    open_accounts(rig, 3)
+    start = rig.capture()
+    rig.my.run("UPDATE account SET balance = 0", *obstacle)
+    end = rig.sync()
+    for function in ("undo_sql", "replay_sql"):
+        with raises(REFUSED, "account"):
+            rig.script(function, start, end)
