@@ -66,22 +66,16 @@ impl Client {
         let mut found = Vec::new();
         for database in self.databases()?.iter().filter(|database| filter.may_capture_in(database)) {
             let schema = literal(database);
-            let keys = format!(
-                "SELECT MIN(table_name) FROM information_schema.statistics WHERE table_schema = {schema} \
-                 AND non_unique = 0 GROUP BY CAST(table_name AS BINARY), index_name \
-                 HAVING SUM(nullable = 'YES' OR column_name IS NULL) = 0"
-            );
             let sizes = format!(
                 "SELECT table_name, table_rows, data_length FROM information_schema.tables \
                  WHERE table_schema = {schema} AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
             );
-            let keys = self.connection.records_within(&keys, STATISTICS_PATIENCE)?;
-            let keyed: BTreeSet<String> = keys.iter().map(|record| record.text(0)).collect();
             for record in self.connection.records_within(&sizes, STATISTICS_PATIENCE)? {
                 let name = TableName::new(database, self.fold(record.text(0)));
                 let size = |index| record.text(index).parse().unwrap_or(0);
                 if filter.captures(&name) {
-                    let has_key = keyed.contains(&record.text(0));
+                    let has_key =
+                        matches!(self.show_create(&name)?, Some(Listed::Table(table)) if !table.key.is_empty());
                     found.push(Discovered { name, has_key, rows: size(1), bytes: size(2) });
                 }
             }

@@ -17,6 +17,7 @@ use crate::model::gtid::GtidSet;
 use crate::model::jsonb::Cells;
 use crate::model::position::Position;
 use crate::model::schema::quote;
+use crate::source::SourceError;
 
 /// A chunk ends with the statement that reaches any of these.
 const CHUNK_ROWS: usize = 8192;
@@ -140,7 +141,7 @@ impl Client {
     fn await_barrier(&mut self, barrier: &Barrier) -> Result<bool> {
         let waited = self.awaited.replace(barrier.position.clone()).is_some_and(|last| last == barrier.position);
         let started = Instant::now();
-        while self.visible.as_ref().is_none_or(|visible| *visible < barrier.position) {
+        while self.visible.as_ref() != Some(&barrier.position) {
             match self.is_visible(barrier)? {
                 Some(true) => self.visible = Some(barrier.position.clone()),
                 Some(false) if !waited && started.elapsed() < BARRIER_WAIT => std::thread::sleep(BARRIER_WAIT / 20),
@@ -263,7 +264,7 @@ impl Walk<'_> {
         Ok(format!("SELECT {list} FROM {}{index} WHERE {range}", self.plan.name.quoted()))
     }
 
-    fn bad_key(&self) -> crate::source::SourceError {
+    fn bad_key(&self) -> SourceError {
         self.plan.error("A key does not fit the table's definition.")
     }
 
@@ -272,14 +273,17 @@ impl Walk<'_> {
         let mut dirty = Vec::new();
         if guard == Guard::DirtyRead {
             let mut bytes = 0;
-            self.client.connection.run("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")?;
+            self.client.connection.run("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")?;
             let finished = self.client.scan(sql, patience, &mut |record| {
                 dirty.push(Some(digest(&record)));
                 bytes += size(&record);
                 Ok(bytes <= room)
-            })?;
+            });
+            // Even a level set for one transaction would outlast a statement that fails before it starts one.
+            let restored = self.client.connection.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
             // The end of the rows must be seen by both reads too.
-            dirty.extend(finished.then_some(None));
+            dirty.extend(finished?.then_some(None));
+            restored?;
         }
         let agrees = |index: usize, record: Option<&Record>| {
             guard != Guard::DirtyRead || dirty.get(index) == Some(&record.map(digest))

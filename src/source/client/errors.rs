@@ -42,7 +42,7 @@ fn from_server(error: &ServerError, class: ErrorClass, message: String, hint: &s
     SourceError { code: Some(error.code), ..SourceError::new(class, message, detail, hint) }
 }
 
-/// The driver's own words, but for those that quote a packet or a row.
+/// Without the layers of prefixes that the driver adds.
 fn cause(error: &Error) -> String {
     match error {
         Error::Io(IoError::Io(error)) => error.to_string(),

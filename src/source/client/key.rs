@@ -18,7 +18,7 @@ struct Part<'a> {
 
 pub struct KeyOrder<'a> {
     parts: Vec<Part<'a>>,
-    /// The B-tree on the key, if there is one.
+    /// The index on the key, if its name is known.
     pub index: Option<&'a str>,
     /// Whether that index yields rows in the key's order. One on a prefix only comes close.
     pub is_sorted: bool,
@@ -27,7 +27,7 @@ pub struct KeyOrder<'a> {
 impl<'a> KeyOrder<'a> {
     /// `None` for a table without a key.
     pub fn of(definition: &'a Definition) -> Option<Self> {
-        let index = definition.key_index().filter(|index| index.kind != IndexKind::UniqueHash);
+        let index = definition.key_index();
         let part = |(ordinal, id): (usize, _)| {
             let descending = index.and_then(|index| index.parts.get(ordinal)).is_some_and(|part| part.descending);
             Some(Part { column: definition.column(id)?, descending })
@@ -50,7 +50,7 @@ impl<'a> KeyOrder<'a> {
                     kind.charset().map_or("value", |charset| part.column.collation.as_deref().unwrap_or(charset.name()))
                 }
             };
-            format!("{}{order}", if part.descending { '-' } else { '+' })
+            format!("{}{} {order}", if part.descending { '-' } else { '+' }, part.column.id.0)
         };
         self.parts.iter().map(part).collect()
     }

@@ -17,7 +17,7 @@ use connection::{Connection, Record};
 pub use preflight::{Check, preflight};
 
 use super::{Cancel, Endpoint, ErrorClass, SourceError};
-use crate::model::jsonb::{Cells, TooLarge};
+use crate::model::jsonb::{Cells, TooLarge, Value};
 use crate::model::pattern::Filter;
 use crate::model::position::{Position, Time};
 use crate::model::schema::{Column, Definition, TableName};
@@ -37,9 +37,9 @@ pub struct Client {
     server: Server,
     identity: String,
     lower_case_names: bool,
-    /// All that was logged up to here is known to be visible to a plain read.
+    /// The last barrier that was proved visible to a plain read.
     visible: Option<Position>,
-    /// The last barrier that did not become visible in time, and is not waited for again.
+    /// The last barrier that was looked at. It is not waited for again.
     awaited: Option<Position>,
 }
 
@@ -113,13 +113,15 @@ impl Client {
 
     /// How long MySQL keeps a binlog file. `None` is for ever.
     pub fn retention(&mut self) -> Result<Option<Duration>> {
+        let names = ["binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge", "basedir"];
+        let [seconds, days, purges, home] = self.connection.show("GLOBAL VARIABLES", names)?;
         let sql = "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'";
-        if let Some(hours) = self.connection.attempt(sql)?.unwrap_or_default().first() {
+        if home.starts_with("/rdsdbbin")
+            && let Some(hours) = self.connection.attempt(sql)?.unwrap_or_default().first()
+        {
             // NULL there means that Amazon RDS purges as soon as it can.
             return Ok(Some(Duration::from_secs(hours.number(0).unwrap_or(0).saturating_mul(3600))));
         }
-        let names = ["binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge"];
-        let [seconds, days, purges] = self.connection.show("GLOBAL VARIABLES", names)?;
         let span = |text: &str, unit: f64| {
             Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok().filter(|span| !span.is_zero())
         };
@@ -234,7 +236,7 @@ impl CopyPlan {
     fn decode(&self, record: &Record, cells: &mut Cells) -> Result<()> {
         for (index, column) in self.selected().enumerate() {
             match record.bytes(index) {
-                None => cells.push(crate::model::jsonb::Value::NULL),
+                None => cells.push(Value::NULL),
                 Some(bytes) => cells.push_with(|out| write_selected(&column.kind, bytes, out)).map_err(|_| {
                     self.error(format!("A value of column {} cannot be read as {}.", column.name, column.declared))
                 })?,

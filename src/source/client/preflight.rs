@@ -71,7 +71,6 @@ impl Client {
             let hint = format!(
                 "Run SET GLOBAL {name} = '{wanted}', put it in MySQL's configuration too, and let the clients reconnect."
             );
-            // MariaDB's FULL_NODUP leaves out of the after-image what has not changed.
             Check::required(name, found == wanted, found, wanted, &hint)
         };
         Ok(vec![

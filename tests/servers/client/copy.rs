@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use mysql_cdc::model::gtid::GtidSet;
 use mysql_cdc::model::jsonb::{Cells, TooLarge};
 use mysql_cdc::model::listing::Listed;
 use mysql_cdc::model::position::Position;
@@ -97,14 +98,15 @@ const KEYS: &[(&str, &str, &str)] = &[
     ("VARCHAR(9) COLLATE latin1_german2_ci", "k", "CONCAT(ELT(n % 4 + 1, 'ä', 'af', 'ß', 'Z'), n)"),
     ("VARCHAR(9) CHARSET utf16", "k", "CONCAT(ELT(n % 2 + 1, 'x', '😀'), n)"),
     ("VARCHAR(9) CHARSET sjis", "k", "CONCAT(ELT(n % 2 + 1, 'ソ', '表'), n)"),
-    ("BINARY(5)", "k", "UNHEX(HEX(n * 255))"),
+    ("BINARY(5)", "k", "UNHEX(LPAD(HEX(n * 255), 6, '0'))"),
     ("VARBINARY(5)", "k, n", "ELT(n % 4 + 1, X'', X'00', X'20', X'FF')"),
-    ("TEXT", "k(8)", "CONCAT(LEFT(MD5(n), 8), REPEAT('x', n))"),
-    ("BLOB", "k(2), n", "CONCAT('ab', MD5(n))"),
+    ("TEXT", "k(8)", "CONCAT(LEFT(SHA2(n, 256), 8), REPEAT('x', n))"),
+    ("VARCHAR(64)", "k(8) DESC", "SHA2(n, 256)"),
+    ("BLOB", "k(2), n", "CONCAT('ab', LEFT(SHA2(n, 256), 32))"),
 ];
 
 const MARIADB_KEYS: &[(&str, &str, &str)] = &[
-    ("UUID", "k", "CONCAT(LEFT(MD5(n), 12), '1abc8', RIGHT(MD5(n), 15))"),
+    ("UUID", "k", "CONCAT(LEFT(SHA2(n, 256), 12), '1abc8', RIGHT(SHA2(n, 256), 15))"),
     ("INET6", "k", "CONCAT(HEX(n * 40), '::1')"),
     ("INET4", "k", "INET_NTOA(n * 2000000)"),
 ];
@@ -150,18 +152,21 @@ fn chunks_cover_tables_of_every_build() {
         "(n INT PRIMARY KEY, k CHAR(32)) ENGINE MEMORY",
         "(n INT PRIMARY KEY, k TEXT) PARTITION BY HASH (n) PARTITIONS 5",
     ];
+    let members = Vec::from_iter((0..64).map(|bit| format!("'m{bit}'"))).join(",");
+    let wide_set = format!("(n INT, k TEXT, s SET({members}) DEFAULT 'm0,m63', PRIMARY KEY (s, n))");
+    tables.push(&wide_set);
     let mut sessions = sessions("client_builds");
     sessions.sort_by_key(|session| session.flavor == "mariadb");
     for mut session in sessions {
         if session.flavor == "mariadb" {
-            tables.extend(["(n INT, k TEXT NOT NULL UNIQUE)", "(n INT PRIMARY KEY, k TEXT) WITH SYSTEM VERSIONING"]);
+            tables.push("(n INT PRIMARY KEY, k TEXT) WITH SYSTEM VERSIONING");
         }
         make_numbers(&mut session);
         let mut client = connect(&session.endpoint);
         for table in &tables {
             session.run("DROP TABLE IF EXISTS t");
             session.run(&format!("CREATE TABLE t {table}"));
-            session.run("INSERT INTO t SELECT n, MD5(n) FROM numbers WHERE n < 1500");
+            session.run("INSERT INTO t (n, k) SELECT n, LEFT(SHA2(n, 256), 32) FROM numbers WHERE n < 1500");
             session.run("DELETE FROM t WHERE n >= 1300");
             let plan = plan(&mut client, &session, "t");
             for barrier in barriers(&mut client) {
@@ -231,6 +236,28 @@ fn a_chunk_stops_at_a_row_that_a_transaction_holds() {
                 });
             }
         });
+    }
+}
+
+#[test]
+fn a_barrier_that_is_proved_visible_needs_no_lock_and_shows_nothing_uncommitted() {
+    for mut session in sessions("client_plain") {
+        session.run("CREATE TABLE t (n INT PRIMARY KEY)");
+        let mut client = connect(&session.endpoint);
+        let (plan, [unproved, mut barrier]) = (plan(&mut client, &session, "t"), barriers(&mut client));
+        if session.flavor == "mariadb" {
+            barrier.position = client.position().unwrap();
+        } else if session.flavor == "mysql96" {
+            let executed = session.rows("SELECT @@gtid_executed").remove(0).remove(0).unwrap();
+            barrier = Barrier { gtids: GtidSet::parse(str::from_utf8(&executed).unwrap()), ..unproved.clone() };
+        }
+        session.run("BEGIN");
+        session.run("INSERT INTO t VALUES (1)");
+        let gone = CopyPlan { name: TableName::new("client_plain", "gone"), ..plan.clone() };
+        assert!(client.read_chunk(&gone, None, &unproved, &mut |_| Ok(())).is_err());
+        let end = client.read_chunk(&plan, None, &barrier, &mut |_| panic!("a dirty read")).unwrap();
+        assert!(end.cursor.is_none() && !end.blocked, "{}", session.flavor);
+        session.run("ROLLBACK");
     }
 }
 
