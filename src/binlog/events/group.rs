@@ -152,9 +152,11 @@ impl Group {
 
     fn statement(&mut self, kind: u8, mut body: &[u8], more_follows: bool) -> Result<(), Cause> {
         if self.stage == Stage::Opened && more_follows {
-            // `CREATE … SELECT`. Its text alone would not tell: a comment or a routine can end in the same words.
-            body = body.strip_suffix(b" START TRANSACTION").unwrap_or(body);
             self.stage = Stage::Begun;
+        }
+        // MySQL 8.0 adds these words to a `CREATE … SELECT`. Outside a transaction they end a comment or a routine.
+        if self.stage == Stage::Begun {
+            body = body.strip_suffix(b" START TRANSACTION").unwrap_or(body);
         }
         if !self.opening.void {
             self.keep(kind, body)?;
@@ -200,7 +202,8 @@ impl Savepoint {
         let (mut name, mut length) = ([0; 256], 0);
         while let (Some(&byte), Some(slot)) = (rest.split_off_first(), name.get_mut(length)) {
             (*slot, length) = (byte.to_ascii_lowercase(), length + 1);
-            if Some(byte) == quote {
+            // 5.7 doubles a quote in `SAVEPOINT`, but not in `ROLLBACK TO`.
+            if Some(byte) == quote && rest.first() == Some(&byte) {
                 rest.split_off_first();
             }
         }

@@ -14,8 +14,8 @@ use crate::source::SourceError;
 /// `SHOW MASTER STATUS` has another name from this version on.
 const BINARY_LOG_STATUS_SINCE: u32 = 80_200;
 
-pub struct Catalog<'a> {
-    pub reader: &'a Reader,
+pub struct Catalog {
+    pub reader: Reader,
     pub connection: Connection,
     pub server: Server,
     pub identity: String,
@@ -23,8 +23,8 @@ pub struct Catalog<'a> {
     logs_gtids: bool,
 }
 
-impl<'a> Catalog<'a> {
-    pub fn open(reader: &'a Reader) -> Result<Self, SourceError> {
+impl Catalog {
+    pub fn open(reader: &Reader) -> Result<Self, SourceError> {
         let mut connection = Connection::open(reader)?;
         let [version, server_id] = connection.values("SELECT @@version, @@server_id")?;
         let server = Server::parse(&version).ok_or_else(garbled)?;
@@ -34,7 +34,7 @@ impl<'a> Catalog<'a> {
             let [uuid, mode] = connection.values("SELECT @@server_uuid, @@gtid_mode")?;
             (uuid, mode == "ON")
         };
-        Ok(Self { reader, connection, server, identity, logs_gtids })
+        Ok(Self { reader: reader.clone(), connection, server, identity, logs_gtids })
     }
 
     /// Each file with its size, oldest first. Never empty.
@@ -79,8 +79,7 @@ impl<'a> Catalog<'a> {
 
     /// Goes on from a bookmark that was made a moment ago.
     pub fn resume(&self, bookmark: &Bookmark) -> Result<Log, SourceError> {
-        let log = Log::start(Connection::open(self.reader)?, self.reader, self.server, bookmark)?;
-        log.ok_or_else(changed)
+        Log::start(Self::open(&self.reader)?, bookmark)?.ok_or_else(changed)
     }
 
     /// A scan from the top of the last file that is `early_enough`, as all files before such a one must be.

@@ -12,6 +12,7 @@ mod login;
 mod resume;
 mod stream;
 mod tls;
+mod watch;
 mod wire;
 
 use std::path::PathBuf;

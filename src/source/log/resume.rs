@@ -33,7 +33,7 @@ impl Reader {
         let reset = || Opened::Lost(format!("The binlog was reset or cut short: it no longer holds {position}."));
         match (files.iter().find(|file| file.file == position.file), files.first()) {
             (Some(file), _) if file.offset >= position.offset => {
-                Ok(Log::start(catalog.connection, self, catalog.server, bookmark)?.map_or_else(reset, Opened::Same))
+                Ok(Log::start(catalog, bookmark)?.map_or_else(reset, Opened::Same))
             }
             (None, Some(first)) if position < first => {
                 let top = catalog.top_of(first)?.bookmark().clone();

@@ -2,14 +2,14 @@
 
 use std::io::Read;
 
-use super::Reader;
+use super::catalog::Catalog;
 use super::connection::Connection;
 use super::errors::{self, garbled, unreachable};
+use super::watch::Watch;
 use super::wire::Wire;
 use crate::binlog::events::header::{FIRST_OFFSET, Header, kind};
 use crate::binlog::events::{Assembler, Transaction};
 use crate::model::bookmark::Bookmark;
-use crate::model::server::Server;
 use crate::source::{Cancel, ErrorClass, SourceError};
 
 /// Is of no use after an error.
@@ -17,6 +17,7 @@ pub struct Log {
     connection: Connection,
     assembler: Assembler,
     cancel: Cancel,
+    watch: Watch,
 }
 
 pub enum Next<'a> {
@@ -26,18 +27,19 @@ pub enum Next<'a> {
 
 impl Log {
     /// `None` if the log there does not fit the bookmark's seal.
-    pub(super) fn start(
-        mut connection: Connection,
-        reader: &Reader,
-        server: Server,
-        bookmark: &Bookmark,
-    ) -> Result<Option<Self>, SourceError> {
+    pub(super) fn start(mut catalog: Catalog, bookmark: &Bookmark) -> Result<Option<Self>, SourceError> {
+        // A proxy may give each connection another server.
+        if catalog.identity != bookmark.server {
+            return Ok(None);
+        }
+        let end = catalog.end()?;
+        let Catalog { reader, mut connection, server, .. } = catalog;
         let wanted = bookmark.seal.last_event.map_or(bookmark.position.offset, |event| event.offset);
         // The request has 32 bits for the offset. One beyond them is reached from the top of the file.
         let offset = u32::try_from(wanted).unwrap_or(FIRST_OFFSET as u32);
-        connection.request_log(reader, &bookmark.position.file, offset, server.is_mariadb())?;
+        connection.request_log(&reader, &bookmark.position.file, offset, server.is_mariadb())?;
         let assembler = Assembler::new(bookmark.clone(), reader.spool_folder.clone());
-        let mut log = Self { connection, assembler, cancel: reader.cancel.clone() };
+        let mut log = Self { connection, assembler, cancel: reader.cancel.clone(), watch: Watch::new(reader, end) };
         Ok(log.reach(bookmark, offset.into())?.then_some(log))
     }
 
@@ -89,14 +91,15 @@ impl Log {
     fn step(&mut self, wait: bool) -> Result<Option<bool>, SourceError> {
         self.cancel.check()?;
         let wire = &mut self.connection.0;
-        let ended = match peek_kind(wire, wait)? {
-            None => return Ok(None),
-            Some(kind::PAYLOAD) => {
+        let Some(event_kind) = peek_kind(wire, wait)? else { return Ok(None) };
+        self.watch.see(event_kind, &self.assembler.bookmark().position)?;
+        let ended = match event_kind {
+            kind::PAYLOAD => {
                 let mut packet = wire.stream();
                 let pushed = packet.read_exact(&mut [0]).map(|()| self.assembler.push_payload(&mut packet));
                 packet.error.map_or(pushed.map_err(unreachable), Err)??
             }
-            Some(_) => self.assembler.push(receive_event(wire)?)?,
+            _ => self.assembler.push(receive_event(wire)?)?,
         };
         Ok(Some(ended))
     }
@@ -127,6 +130,7 @@ impl Log {
                 return Ok(false);
             };
             offset = header.end_after(offset);
+            self.watch.see(header.kind, position)?;
             checksum = self.assembler.fingerprint(event);
         }
         Ok(offset == position.offset && seal.last_event.is_none_or(|event| Some(event.checksum) == checksum))
