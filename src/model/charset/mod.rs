@@ -2,6 +2,8 @@
 
 mod codec;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -8,6 +8,8 @@ mod build;
 mod number;
 mod parse;
 mod read;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use build::{Builder, Cells, TooLarge, key_order, write_array, write_object};

@@ -9,6 +9,7 @@ use crate::model::jsonb::{Kind, Value, write_loose_json};
 use crate::model::schema::Type;
 
 /// An expression that stores the value, and equals it. `None` if it is no value of that type.
+/// A `VECTOR` column must be cast to `BINARY` to be compared with it.
 pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
     if value.is_null() {
         return Some("NULL".into());

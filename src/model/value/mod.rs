@@ -7,6 +7,8 @@ mod json;
 mod literal;
 mod scalar;
 mod selected;
+#[cfg(test)]
+mod tests;
 
 pub use json::{finish_document, write_json_double};
 pub use literal::literal;

@@ -13,8 +13,8 @@ pub fn selection(column: &Column) -> String {
     match column.kind {
         // A bare FLOAT is printed with six digits, and a DOUBLE(m,d) with d decimals.
         Type::Float | Type::Double => format!("{name} + 0e0"),
-        // A YEAR(2) is printed with two digits.
-        Type::Year if column.declared == "year(2)" => format!("YEAR({name})"),
+        // A YEAR(2) is printed with two digits, and its zero counts as 1900.
+        Type::Year if column.declared == "year(2)" => format!("IF(YEAR({name}) = 1900, 0, YEAR({name}))"),
         Type::Bit { .. } => format!("CAST({name} AS UNSIGNED)"),
         _ => name,
     }

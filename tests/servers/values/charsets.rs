@@ -1,0 +1,42 @@
+//! The built-in character tables, against each server's own.
+
+use mysql_cdc::model::charset::Charset;
+
+use super::{charsets_of, sessions, texts};
+
+#[test]
+fn every_collation_number_has_its_character_set() {
+    for mut session in sessions("values_collations") {
+        let view = if session.flavor == "mariadb" { "collation_character_set_applicability" } else { "collations" };
+        let sql = format!(
+            "SELECT id, character_set_name, maxlen FROM information_schema.{view}
+             JOIN information_schema.character_sets USING (character_set_name)"
+        );
+        for row in texts(&mut session, &sql) {
+            let charset = Charset::named(&row[1]);
+            assert_eq!(charset.max_bytes(), row[2].parse().ok());
+            assert_eq!(Charset::of_collation_id(row[0].parse().unwrap()), Some(charset));
+        }
+    }
+}
+
+#[test]
+fn characters_convert_as_the_server_converts_them() {
+    let planes = ('\u{1}'..='\u{FFFC}').chain(('\u{10000}'..=char::MAX).step_by(997));
+    let everything: String = planes.filter(|character| *character != '?').collect();
+    for mut session in sessions("values_charsets") {
+        session.run(&format!("SET @all = _utf8mb4 X'{}'", hex::encode(&everything)));
+        for charset in charsets_of(&mut session) {
+            let stored = format!("REPLACE(CONVERT(@all USING {}), '?', '')", charset.name());
+            let row = session.rows(&format!("SELECT {stored}, CONVERT({stored} USING utf8mb4)")).remove(0);
+            let (stored, text) = (row[0].as_deref().unwrap(), str::from_utf8(row[1].as_ref().unwrap()).unwrap());
+            let what = format!("{} on {}", charset.name(), session.flavor);
+            assert!(charset.decode(stored).as_deref() == Some(text), "reading {what}");
+            let sql = format!(
+                "SELECT CONVERT(CONVERT(REPLACE(CONVERT(@all USING {0}), '?', '') USING utf8mb4) USING {0})",
+                charset.name()
+            );
+            assert!(charset.encode(text).as_deref() == session.rows(&sql)[0][0].as_deref(), "writing {what}");
+        }
+    }
+}
