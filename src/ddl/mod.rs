@@ -6,6 +6,8 @@
 mod apply;
 mod parse;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub use apply::{Altered, alter, create, create_like, rename};
 pub use parse::parse;

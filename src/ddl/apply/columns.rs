@@ -34,7 +34,7 @@ pub fn apply(old: &Definition, new: &mut Definition, changes: &Changes) -> Optio
                     new.next_column = ColumnId(id.0.checked_add(1)?);
                     placements.push((define(spec, id, new, changes)?, spec.place.as_ref()));
                 } else {
-                    // MariaDB skips it even if this same statement drops or renames its namesake.
+                    // It is skipped, which is in doubt if this same statement drops its namesake.
                     column_named(&kept, &spec.name)
                         .or(placements.iter().find(|item| named(item)).map(|item| &item.0))?;
                 }
@@ -90,10 +90,11 @@ fn finish(kept: &[Column], new: &mut Definition, changes: &Changes) -> Option<()
     (!names.is_empty() && names.len() == new.columns.len()).then_some(())
 }
 
-/// The clause's definition of the column that has this name afterwards.
-pub fn spec_of<'a>(changes: &'a Changes, name: &str) -> Option<&'a ColumnSpec> {
+/// The statement's definition of the column, new or old, that has this name afterwards.
+pub fn spec_of<'a>(changes: &'a Changes, name: &str, is_new: bool) -> Option<&'a ColumnSpec> {
     changes.clauses.iter().find_map(|clause| match clause {
-        Clause::AddColumn { column, .. } | Clause::ChangeColumn { column, .. } if column.name == name => Some(column),
+        Clause::AddColumn { column, .. } if is_new && column.name == name => Some(column),
+        Clause::ChangeColumn { column, .. } if !is_new && column.name == name => Some(column),
         _ => None,
     })
 }

@@ -52,10 +52,12 @@ pub fn choose_key(old: &Definition, new: &mut Definition, changes: &Changes) {
     let mut indexes = std::mem::take(&mut new.indexes);
     let columns = |index: &Index| index.parts.iter().map(|part| new.column(part.column?)).collect::<Option<Vec<_>>>();
     let nullable = |index: &Index| columns(index).is_none_or(|columns| columns.iter().any(|column| column.nullable));
-    // MariaDB keeps the order unless an index is added, or the key that it uses as primary is changed.
+    // MariaDB keeps the order unless an index is added, or the key that it uses as primary is weakened.
     let adds = changes.clauses.iter().any(|clause| matches!(clause, Clause::AddIndex(_) | Clause::AddForeignKey(_)));
-    let lost_key =
-        old.key_index().is_some_and(|key| indexes.first().is_none_or(|first| first != key || nullable(first)));
+    let weakened = |key: &Index| {
+        indexes.iter().any(|index| index.name == key.name && (index.parts.len() < key.parts.len() || nullable(index)))
+    };
+    let lost_key = old.key_index().is_some_and(weakened);
     if !changes.dialect.catalogue && (adds || lost_key || !changes.dialect.server.is_mariadb()) {
         indexes.sort_by_cached_key(|index| match index.kind {
             IndexKind::Primary => (0, false, false),
@@ -162,9 +164,9 @@ fn settle(index: &mut Index, table: &Definition, dialect: Dialect) {
     let hashes = dialect.mariadb_since(100_400) && table.engine != "memory";
     let too_long = !dialect.catalogue && bytes > if table.engine == "myisam" { 1_000 } else { 3_072 };
     let serves = |key: &ForeignKey| {
-        let first = key.columns.first().and_then(|id| table.column(*id));
+        let first = || key.columns.first().and_then(|id| table.column(*id));
         index.parts.iter().map(|part| part.column).eq(key.columns.iter().copied().map(Some))
-            && (key.name == index.name || first.is_some_and(|column| column.name == index.name))
+            && (key.name == index.name || first().is_some_and(|column| column.name == index.name))
     };
     index.kind = match index.kind {
         IndexKind::Unique if hashes && too_long => IndexKind::UniqueHash,

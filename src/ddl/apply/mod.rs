@@ -60,8 +60,9 @@ pub fn alter(
     let computes = definition.columns.iter().any(|column| column.generated);
     let (mut renamed_columns, mut recoded_columns) = (Vec::new(), Vec::new());
     for column in &mut definition.columns {
-        let spec = columns::spec_of(changes, &column.name);
-        let fill = match old.column(column.id) {
+        let before = old.column(column.id);
+        let spec = columns::spec_of(changes, &column.name, before.is_none());
+        let fill = match before {
             None => fill::of_new_column(column, spec?, dialect),
             Some(before) => {
                 if before.name != column.name {

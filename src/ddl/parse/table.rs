@@ -101,7 +101,7 @@ impl Cursor<'_> {
         while !self.at_end() {
             if self.eat("ENGINE") {
                 let engine = self.attempt(Self::setting).filter(|_| self.at_item_end() || self.is_any(OPTIONS));
-                changes.engine = changes.engine.take().or(engine.filter(|name| name != "comment"));
+                changes.engine = changes.engine.take().or(engine);
             } else if self.advance() == Token::Broken {
                 return None;
             }
