@@ -53,7 +53,7 @@ def convert(port: int, shape: list[range], source: str, target: str) -> list[tup
 
 def code(raw: bytes) -> int:
     if len(raw) < len(SHAPES):
-        return int.from_bytes(raw)
+        return int.from_bytes(raw, "big")
     index = 0
     for byte, place in zip(raw, SHAPES[-1], strict=True):
         index = index * len(place) + place.index(byte)
@@ -62,15 +62,15 @@ def code(raw: bytes) -> int:
 
 def read_tables(port: int, name: str, max_bytes: int) -> tuple[dict[int, int], dict[int, int]]:
     decoding = {
-        code(raw): int.from_bytes(character)
+        code(raw): int.from_bytes(character, "big")
         for shape in SHAPES[:max_bytes]
         for raw, character in convert(port, shape, name, "utf32")
         # tis620 has U+FFFD in its holes.
-        if len(character) == 4 and (max_bytes > 1 or int.from_bytes(character) != 0xFFFD)
+        if len(character) == 4 and (max_bytes > 1 or int.from_bytes(character, "big") != 0xFFFD)
     }
     decoding = {key: point for key, point in decoding.items() if not 0xD800 <= point < 0xE000}
     lowest = {point: key for key, point in sorted(decoding.items(), reverse=True)}
-    stored = {int.from_bytes(point): code(raw) for point, raw in convert(port, [BYTE, BYTE], "ucs2", name)}
+    stored = {int.from_bytes(point, "big"): code(raw) for point, raw in convert(port, [BYTE, BYTE], "ucs2", name)}
     return decoding, {point: key for point, key in stored.items() if key in decoding and lowest.get(point) != key}
 
 

@@ -9,7 +9,7 @@ use crate::model::jsonb::{Kind, Value, write_loose_json};
 use crate::model::schema::Type;
 
 /// An expression that stores the value, and equals it. `None` if it is no value of that type.
-/// A `VECTOR` column must be cast to `BINARY` to be compared with it.
+/// MySQL refuses `<=> NULL` for a `VECTOR`, so test for that with `IS NULL`.
 pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
     if value.is_null() {
         return Some("NULL".into());
@@ -37,11 +37,7 @@ pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
         Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } | Type::Geometry => {
             Some(binary(&unhex(value.as_str()?)?))
         }
-        Type::Vector => {
-            let floats =
-                value.as_container()?.values().map(|item| Some(number(item)?.parse::<f32>().ok()?.to_le_bytes()));
-            Some(binary(floats.collect::<Option<Vec<_>>>()?.as_flattened()))
-        }
+        Type::Vector => vector(value),
         Type::Json => match value.escaped(JSON_TAG) {
             Some(text) => {
                 let mut bytes = Vec::new();
@@ -60,6 +56,16 @@ fn number(value: Value<'_>) -> Option<String> {
 fn double(number: f64) -> Option<String> {
     let text = format!("{number:?}");
     number.is_finite().then(|| if text.contains('e') { text } else { text + "e0" })
+}
+
+/// `STRING_TO_VECTOR` refuses a subnormal number. Bytes store one, but MySQL will not compare a `VECTOR` with bytes.
+fn vector(value: Value<'_>) -> Option<String> {
+    let floats: Vec<f32> =
+        value.as_container()?.values().map(|item| number(item)?.parse().ok()).collect::<Option<_>>()?;
+    if floats.iter().any(|float| float.is_subnormal()) {
+        return Some(binary(&floats.iter().flat_map(|float| float.to_le_bytes()).collect::<Vec<_>>()));
+    }
+    Some(format!("STRING_TO_VECTOR('{floats:?}')"))
 }
 
 fn unhex(text: &str) -> Option<Vec<u8>> {

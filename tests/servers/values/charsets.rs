@@ -22,21 +22,18 @@ fn every_collation_number_has_its_character_set() {
 
 #[test]
 fn characters_convert_as_the_server_converts_them() {
-    let planes = ('\u{1}'..='\u{FFFC}').chain(('\u{10000}'..=char::MAX).step_by(997));
-    let everything: String = planes.filter(|character| *character != '?').collect();
+    let everything: String = ('\u{1}'..='\u{FFFC}').chain(('\u{10000}'..=char::MAX).step_by(997)).collect();
     for mut session in sessions("values_charsets") {
         session.run(&format!("SET @all = _utf8mb4 X'{}'", hex::encode(&everything)));
         for charset in charsets_of(&mut session) {
-            let stored = format!("REPLACE(CONVERT(@all USING {}), '?', '')", charset.name());
-            let row = session.rows(&format!("SELECT {stored}, CONVERT({stored} USING utf8mb4)")).remove(0);
-            let (stored, text) = (row[0].as_deref().unwrap(), str::from_utf8(row[1].as_ref().unwrap()).unwrap());
-            let what = format!("{} on {}", charset.name(), session.flavor);
-            assert!(charset.decode(stored).as_deref() == Some(text), "reading {what}");
-            let sql = format!(
-                "SELECT CONVERT(CONVERT(REPLACE(CONVERT(@all USING {0}), '?', '') USING utf8mb4) USING {0})",
-                charset.name()
-            );
-            assert!(charset.encode(text).as_deref() == session.rows(&sql)[0][0].as_deref(), "writing {what}");
+            let name = charset.name();
+            session.run(&format!("SET @stored = CONVERT(@all USING {name})"));
+            session.run("SET @text = CONVERT(@stored USING utf8mb4)");
+            let row = session.rows(&format!("SELECT @stored, @text, CONVERT(@text USING {name})")).remove(0);
+            let [stored, text, stored_again] = [0, 1, 2].map(|index| row[index].as_deref().unwrap());
+            let text = str::from_utf8(text).unwrap();
+            assert!(charset.decode(stored).as_deref() == Some(text), "reading {name} on {}", session.flavor);
+            assert!(charset.encode(text).as_deref() == Some(stored_again), "writing {name} on {}", session.flavor);
         }
     }
 }

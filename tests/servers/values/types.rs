@@ -60,7 +60,11 @@ fn check_printed(session: &mut Session, table: &str, definition: &Definition, ro
                 _ if value.is_null() => text == "NULL",
                 (Type::Float, _) => value.to_json().parse() == text.parse::<f64>().map(|wide| wide as f32),
                 (Type::Double, _) => value.to_json().parse::<f64>() == text.parse(),
-                (Type::Vector, _) => literal(&column.kind, value) == Some(format!("X'{}'", &text[2..])),
+                (Type::Vector, _) => {
+                    let floats: Vec<f32> =
+                        value.as_container().unwrap().values().map(|item| item.to_json().parse().unwrap()).collect();
+                    floats.iter().map(|float| hex::encode(float.to_le_bytes())).collect::<String>() == text[2..]
+                }
                 (Type::Json, _) => same_document(value.escaped(JSON_TAG).unwrap_or(&value.to_json()), text),
                 // The server may pass on the high bytes of `ascii` unconverted.
                 (kind, Some(bytes)) if kind.charset() == Some(&Charset::named("ascii")) => bytes == printed[1],
@@ -104,7 +108,11 @@ fn check_literals(session: &mut Session, table: &str, definition: &Definition, r
             let name = format!("{}.{}", if lossy { &copy } else { table }, column.name);
             format!(
                 "{} <=> {literal}",
-                if column.kind == Type::Vector { format!("CAST({name} AS BINARY)") } else { name }
+                if column.kind == Type::Vector && !literal.starts_with("STRING_TO_VECTOR") {
+                    format!("CAST({name} AS BINARY)")
+                } else {
+                    name
+                }
             )
         };
         let tests = columns().map(test).collect::<Vec<_>>().join(", ");
