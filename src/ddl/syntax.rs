@@ -13,6 +13,8 @@ pub mod mode {
     pub const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
     pub const STRICT_TRANS_TABLES: u64 = 1 << 21;
     pub const STRICT_ALL_TABLES: u64 = 1 << 22;
+    pub const NO_ZERO_IN_DATE: u64 = 1 << 23;
+    pub const ALLOW_INVALID_DATES: u64 = 1 << 25;
     pub const NO_ENGINE_SUBSTITUTION: u64 = 1 << 30;
     pub const PAD_CHAR_TO_FULL_LENGTH: u64 = 1 << 31;
     /// MariaDB only.
@@ -32,6 +34,13 @@ pub struct Dialect {
 impl Dialect {
     pub fn has(self, modes: u64) -> bool {
         self.sql_mode & modes != 0
+    }
+
+    /// Whether a copy of a table turns dates such as `2020-02-31` or `2020-00-01` into zero, in silence.
+    pub fn zeroes_odd_dates(self) -> bool {
+        let refuses_some =
+            self.has(mode::NO_ZERO_IN_DATE) || !(self.server.is_mariadb() || self.has(mode::ALLOW_INVALID_DATES));
+        refuses_some && !self.has(mode::STRICT_TRANS_TABLES | mode::STRICT_ALL_TABLES)
     }
 
     pub fn mysql_since(self, version: u32) -> bool {
@@ -253,6 +262,8 @@ pub struct Changes {
     pub convert: Option<EncodingSpec>,
     pub versioned: bool,
     pub sequence: bool,
+    /// It has an item for which even InnoDB copies every row.
+    pub copies: bool,
     pub rewrites: Option<&'static str>,
 }
 
@@ -266,6 +277,7 @@ impl Changes {
             convert: None,
             versioned: false,
             sequence: false,
+            copies: false,
             rewrites: None,
         }
     }
@@ -299,6 +311,7 @@ impl Alteration {
                 && changes.convert.is_none()
                 && changes.rewrites.is_none()
                 && !changes.versioned
+                && !(changes.copies && changes.dialect.zeroes_odd_dates())
         })
     }
 }

@@ -8,7 +8,7 @@ mod types;
 mod widening;
 
 use super::syntax::{Alteration, Changes, Clause, Object, TableSpec, mode, same_name};
-use crate::model::schema::{Column, ColumnId, Definition, Encoding, IndexKind, TableName, Versioning};
+use crate::model::schema::{Column, ColumnId, Definition, Encoding, IndexKind, TableName, Type, Versioning};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Altered {
@@ -57,6 +57,9 @@ pub fn alter(
     if old.engine != definition.engine && !(keeps_rows(&old.engine) && keeps_rows(&definition.engine)) {
         rewrites = rewrites.or(Some("its engine was changed"));
     }
+    if dialect.zeroes_odd_dates() && copies_dates(old, &definition, changes) {
+        rewrites = rewrites.or(Some("its dates were copied outside strict mode"));
+    }
     let computes = definition.columns.iter().any(|column| column.generated);
     let (mut renamed_columns, mut recoded_columns) = (Vec::new(), Vec::new());
     for column in &mut definition.columns {
@@ -84,6 +87,19 @@ pub fn alter(
         column.fill = fill.unwrap_or_default();
     }
     Some(Altered { definition, rewrites, renamed_columns, recoded_columns })
+}
+
+/// Whether the server may have copied the rows, with dates in them, rather than altered the table in place.
+fn copies_dates(old: &Definition, new: &Definition, changes: &Changes) -> bool {
+    let kept = || new.columns.iter().filter_map(|column| Some((old.column(column.id)?, column)));
+    let copies = changes.copies
+        || old.engine != "innodb"
+        || new.engine != "innodb"
+        || (new.key.is_empty() && !old.key.is_empty())
+        || kept().any(|(before, after)| {
+            (&before.kind, &before.collation) != (&after.kind, &after.collation) || (before.nullable && !after.nullable)
+        });
+    copies && kept().any(|(before, _)| matches!(before.kind, Type::Date | Type::DateTime { .. }))
 }
 
 /// Renames the foreign keys that are named after the table, as the server does.

@@ -54,6 +54,7 @@ impl Cursor<'_> {
         if or_replace {
             changes.clauses.push(Clause::Drop { object: Object::Index, name: index.name.clone()?, if_exists: true });
         }
+        changes.copies = self.asks_for_copy();
         let read = self.index_body(&mut index);
         changes.clauses.push(Clause::AddIndex(index));
         Some(altered(table, read.map(|()| changes)))
@@ -64,6 +65,7 @@ impl Cursor<'_> {
         let if_exists = self.eat("IF EXISTS");
         changes.clauses.push(Clause::Drop { object: Object::Index, name: self.name()?, if_exists });
         self.expect("ON")?;
+        changes.copies = self.asks_for_copy();
         Some(altered(self.table_name()?, Some(changes)))
     }
 
@@ -78,6 +80,7 @@ impl Cursor<'_> {
         self.eat("IF EXISTS");
         let name = self.table_name()?;
         self.skip_wait();
+        changes.copies = self.asks_for_copy();
         let (rename, other_tables) = self.named_tables()?;
         let rename = rename.filter(|new| *new != name);
         // Servers differ on which database holds the parent of a key that is added while its child moves.
@@ -100,6 +103,19 @@ impl Cursor<'_> {
             }
         }
         Some((rename, others))
+    }
+
+    fn asks_for_copy(mut self) -> bool {
+        let signs =
+            ["PARTITION BY", "REMOVE PARTITIONING", "ORDER BY", "CHECK", "REFERENCES", "DROP PRIMARY", "CONVERT TO"];
+        while !self.at_end() && !self.is_any(&signs) {
+            if !self.eat("ALGORITHM") {
+                self.advance();
+            } else if self.setting().as_deref() == Some("copy") {
+                return true;
+            }
+        }
+        !self.at_end()
     }
 
     fn new_table_name(&mut self) -> Option<TableName> {

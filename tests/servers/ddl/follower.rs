@@ -11,12 +11,14 @@ use mysql_cdc::model::value::{selection, write_selected};
 
 use crate::{Session, sessions};
 
-const MODES: [(&str, u32); 7] = [
+const MODES: [(&str, u32); 9] = [
     ("REAL_AS_FLOAT", 0),
     ("ANSI_QUOTES", 2),
     ("NO_BACKSLASH_ESCAPES", 20),
     ("STRICT_TRANS_TABLES", 21),
     ("STRICT_ALL_TABLES", 22),
+    ("NO_ZERO_IN_DATE", 23),
+    ("ALLOW_INVALID_DATES", 25),
     ("NO_ENGINE_SUBSTITUTION", 30),
     ("PAD_CHAR_TO_FULL_LENGTH", 31),
 ];
