@@ -6,11 +6,9 @@ EXCEPTION WHEN query_canceled THEN
   RAISE NOTICE 'The first copy is still under way.';
 END $$;
 
-\set ECHO all
+\set ECHO queries
 SELECT table_name, state, copied_percent, changes FROM mysql_cdc.tables ORDER BY 1 LIMIT 20;
 SELECT seq, table_name, op, key FROM mysql_cdc.changes_since(0) LIMIT 10;
-\set ECHO none
 \pset format unaligned
 \pset tuples_only
-\set ECHO all
 SELECT jsonb_pretty(mysql_cdc.capture_health());

@@ -137,7 +137,7 @@ def filters(probes, dice):
         yield from (f"k {operator} {probe}" for operator in ("=", "<", "<=", ">", ">="))
         other = dice.choice(probes)
         yield from (f"{probe} > k", f"k = {probe} AND n >= 2", f"k = {probe} AND n IN (1, 1, NULL)")
-        yield f"k BETWEEN {probe} AND {other}"
+        yield f"k BETWEEN ({probe}) AND ({other})"
         yield f"k IN ({probe}, {other.partition(' COLLATE')[0]}, NULL)"
     yield from ("k IS NULL", "n = 1")
 
