@@ -5,7 +5,7 @@ import pytest
 from support import cases
 from support.bank import open_accounts, total_balance, transfers
 from support.machine import run
-from support.settings import on_any
+from support.settings import FULL_MATRIX, on_any
 
 
 @on_any("mysql57", "mariadb")
@@ -83,3 +83,14 @@ def test_names_fold_under_lower_case_table_names(rig_on, own_mysql, flavor):
     rig.sync()
     cases.check_marks(rig, marks)
     assert {change["origin"] for change in rig.feed(start)} == {"binlog"}
+
+
+def test_a_source_with_very_many_tables(rig_on, own_mysql):
+    rig, count = rig_on(own_mysql("mariadb")), 10_000 if FULL_MATRIX else 300
+    rig.my.run(*(f"CREATE TABLE t{n} (id INT PRIMARY KEY) ENGINE MyISAM SELECT {n} AS id" for n in range(count)))
+    start = rig.capture()
+    rig.my.run(*(f"UPDATE t{n} SET id = id + 1" for n in range(count)))
+    rig.sync()
+    changed = [(change["table_name"], change["after"]["id"]) for change in rig.feed(start)]
+    assert changed == [(f"{rig.name}.t{n}", n + 1) for n in range(count)]
+    assert rig.as_of("t7", start) == [{"id": 7}]

@@ -1,6 +1,7 @@
 """Events that were received and dropped are counted, healed and remembered."""
 
 import re
+import time
 
 from support.bank import open_accounts
 from support.client import REFUSED, raises
@@ -49,6 +50,18 @@ def test_many_breaks_share_one_heal_and_moments_between_them_are_refused(rig):
     with raises(REFUSED, "account") as caught:
         rig.as_of("account", between.position)
     assert caught.value.diag.message_detail and caught.value.diag.message_hint
+
+
+def test_a_client_that_keeps_logging_statements_cannot_keep_mysql_under_a_scan(rig_on, own_mysql):
+    rig, rows, breaks = rig_on(own_mysql("mariadb")), 2000, 40
+    open_accounts(rig, rows)
+    rig.capture()
+    for _ in range(breaks):
+        log_as_statements(rig, BUMP)
+        time.sleep(0.05)
+    [(_, sent)] = rig.my.rows("SHOW GLOBAL STATUS LIKE 'Rows_sent'")
+    assert int(sent) < rows * breaks / 2
+    rig.check_latest()
 
 
 def test_a_hundred_skips_in_a_row_log_one_error_until_an_event_is_captured(rig):
