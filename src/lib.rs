@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 pub mod binlog;
+pub mod capture;
 pub mod ddl;
 pub mod model;
 pub mod source;

@@ -1,13 +1,21 @@
 //! The words that all other modules share.
 
 pub mod bookmark;
+pub mod change;
 pub mod charset;
 pub mod gtid;
 pub mod jsonb;
+pub mod key;
+pub mod layout;
+pub mod ledger;
 pub mod listing;
 pub mod moment;
 pub mod pattern;
 pub mod position;
+pub mod progress;
+pub mod projection;
 pub mod schema;
 pub mod server;
+pub mod span;
 pub mod value;
+pub mod version;

@@ -1,0 +1,249 @@
+//! The first stage: transactions to batches of steps. It knows the schema of the log's own time, and no stored row.
+
+mod changes;
+mod maps;
+mod schema;
+mod statements;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Batch, Checkpoint, Step};
+use super::survey::Survey;
+use super::tables::Tables;
+use crate::binlog::events::{Damage, Event, Fate, Transaction};
+use crate::model::bookmark::Bookmark;
+use crate::model::layout::Layout;
+use crate::model::ledger::{Skip, SkipReason};
+use crate::model::pattern::Filter;
+use crate::model::position::Time;
+use crate::model::progress::{Commit, Place};
+use crate::model::schema::{Encoding, TableName};
+use crate::model::version::{Standing, TableId};
+pub(super) use statements::parse;
+
+/// A batch is sent at the end of the transaction that fills it, and inside one at four times this.
+const BATCH_BYTES: usize = 256 << 10;
+
+/// What the decoder keeps between runs, besides the tables. Stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Catalog {
+    /// The patterns under which the tables were last listed. `None` before the first time.
+    pub patterns: Option<String>,
+    pub lower_case_names: bool,
+    databases: BTreeMap<String, Encoding>,
+    tables: u32,
+    versions: u32,
+    keyspaces: u32,
+}
+
+/// The two things that the decoder may have to wait for.
+pub trait Outside {
+    type Error: From<Damage>;
+
+    /// Lists the catalogue, with the tables `also`, and scans the log from the bookmark up to the listing.
+    fn survey(&mut self, from: &Bookmark, also: &[TableName]) -> Result<Survey, Self::Error>;
+    fn send(&mut self, batch: Batch) -> Result<(), Self::Error>;
+}
+
+pub struct Decoder<O: Outside> {
+    outside: O,
+    filter: Filter,
+    keeps_statements: bool,
+    tables: Tables,
+    catalog: Catalog,
+    catalog_changed: bool,
+    survey: Option<Survey>,
+    unknown: BTreeSet<TableId>,
+    maps: maps::Maps,
+    /// The count of schema changes when the unknown tables were last looked at.
+    settled: u64,
+    scratch: changes::Scratch,
+    place: Place,
+    time: Time,
+    /// Begins the transaction at its first step, so that one with no steps leaves no trace.
+    unbegun: Option<Commit>,
+    /// The XA transaction whose steps are to be stored, and not applied.
+    preparing: Option<String>,
+    /// Whether the batch before this one ended inside a transaction.
+    continued: bool,
+    batch: Batch,
+    sent: Option<Bookmark>,
+}
+
+impl<O: Outside> Decoder<O> {
+    pub fn new(
+        outside: O,
+        mut filter: Filter,
+        keeps_statements: bool,
+        catalog: Catalog,
+        tables: &[Arc<Layout>],
+        at: &Bookmark,
+    ) -> Self {
+        if catalog.lower_case_names {
+            filter.fold_case();
+        }
+        let unknown = tables.iter().filter(|layout| layout.version.standing == Standing::Unknown);
+        Self {
+            outside,
+            filter,
+            keeps_statements,
+            unknown: unknown.map(|layout| layout.version.table).collect(),
+            tables: Tables::new(tables),
+            catalog,
+            catalog_changed: false,
+            survey: None,
+            maps: maps::Maps::default(),
+            settled: u64::MAX,
+            scratch: changes::Scratch::default(),
+            place: Place::new(at, None),
+            time: Time(0),
+            unbegun: None,
+            preparing: None,
+            continued: false,
+            batch: Batch::default(),
+            sent: None,
+        }
+    }
+
+    /// Brings the tables into line with the patterns. After a gap nothing about them is trusted.
+    pub fn start(&mut self, at: &Bookmark, patterns: String, after_gap: bool) -> Result<(), O::Error> {
+        self.between(at, |decoder| {
+            let unreadable = |layout: &Arc<Layout>| matches!(layout.version.standing, Standing::Unreadable(_));
+            if after_gap
+                || decoder.catalog.patterns.as_ref() != Some(&patterns)
+                || decoder.tables.all().iter().any(unreadable)
+            {
+                decoder.relist(at, after_gap.then_some("changes are missing"))?;
+                decoder.catalog_mut().patterns = Some(patterns);
+            }
+            Ok(())
+        })
+    }
+
+    /// Looks again at a table that a copy found to differ from its tracked schema.
+    pub fn review(&mut self, table: TableId, at: &Bookmark) -> Result<(), O::Error> {
+        self.survey = None;
+        self.between(at, |decoder| decoder.tables.get(table).map_or(Ok(()), |layout| decoder.recheck(&layout, at)))
+    }
+
+    /// Sends what there is. To be called when nothing more can be read at once.
+    pub fn pause(&mut self, at: &Bookmark) -> Result<(), O::Error> {
+        if self.unknown.is_empty() && self.sent.as_ref() == Some(at) {
+            return Ok(());
+        }
+        self.between(at, |_| Ok(()))
+    }
+
+    /// Takes steps that belong to no transaction of the log.
+    fn between(&mut self, at: &Bookmark, act: impl FnOnce(&mut Self) -> Result<(), O::Error>) -> Result<(), O::Error> {
+        self.place.pass(at, None);
+        self.unbegun = Some(Commit::synthetic(self.place.clone()));
+        act(self)?;
+        self.end(at)?;
+        self.send(Some(at))
+    }
+
+    pub fn transaction(&mut self, mut transaction: Transaction<'_>) -> Result<(), O::Error> {
+        let (at, server) = (transaction.bookmark, transaction.server);
+        if let Fate::Prepared(xid) = &transaction.fate {
+            self.send(None)?;
+            self.preparing = Some(xid.to_string());
+        }
+        self.place.pass(at, transaction.gtid.as_ref());
+        self.time = transaction.time;
+        let (has_gtid, connection_id) = (transaction.gtid.is_some(), transaction.connection_id);
+        self.unbegun = Some(Commit { place: self.place.clone(), time: self.time, has_gtid, connection_id });
+        while let Some(logged) = transaction.next_event()? {
+            match logged.event {
+                Event::TableMap(body) => self.maps.remember(body),
+                Event::Rows { event_type, body } => self.rows(event_type, body, logged.undone, server, at)?,
+                Event::Query(query) => self.query(&query, server, at)?,
+                Event::RowsText(text) if self.keeps_statements => self.scratch.announce(text),
+                Event::RowsText(_) => {}
+                Event::Incident => {
+                    self.place = Place::new(at, self.place.last_gtid().filter(|_| has_gtid));
+                    self.skip_all(
+                        Skip::new(SkipReason::UnhandledRowEvent).with_detail("the server reports unlogged changes"),
+                    );
+                }
+                Event::Unknown(code) => {
+                    self.skip_all(
+                        Skip::new(SkipReason::UnhandledRowEvent).with_detail(format!("unknown event type {code}")),
+                    );
+                }
+            }
+            if self.size() > 4 * BATCH_BYTES {
+                self.send(None)?;
+            }
+        }
+        self.scratch.forget_statement();
+        self.maps.trim();
+        match &transaction.fate {
+            Fate::Committed => {}
+            Fate::Prepared(_) => {
+                self.send(None)?;
+                self.preparing = None;
+            }
+            Fate::XaCommitted(xid) => self.push(Step::Settle { xid: xid.to_string(), commit: true }),
+            Fate::XaRolledBack(xid) => self.batch.steps.push(Step::Settle { xid: xid.to_string(), commit: false }),
+        }
+        self.end(at)?;
+        if self.continued || self.size() > BATCH_BYTES {
+            self.send(Some(at))?;
+        }
+        Ok(())
+    }
+
+    fn size(&self) -> usize {
+        self.batch.rows.size() + self.scratch.text_size + self.batch.steps.len() * size_of::<Step>()
+    }
+
+    fn push(&mut self, step: Step) {
+        if self.preparing.is_none() {
+            self.batch.steps.extend(self.unbegun.take().map(Step::Begin));
+        }
+        self.batch.steps.push(step);
+    }
+
+    fn skip_all(&mut self, skip: Skip) {
+        let cause = skip.reason.cause();
+        self.push(Step::Skip(skip));
+        self.push(Step::MissAll(cause.into()));
+    }
+
+    fn end(&mut self, at: &Bookmark) -> Result<(), O::Error> {
+        self.settle(at)?;
+        if self.unbegun.take().is_none() {
+            self.batch.steps.push(Step::End);
+        }
+        Ok(())
+    }
+
+    /// `at` is given between transactions.
+    fn send(&mut self, at: Option<&Bookmark>) -> Result<(), O::Error> {
+        let mut batch = mem::take(&mut self.batch);
+        self.scratch.text_size = 0;
+        if let Some(xid) = self.preparing.clone() {
+            batch = Batch { steps: vec![Step::Prepare { xid, part: batch.to_part() }], ..Batch::default() };
+        }
+        if let Some(at) = at {
+            let catalog = mem::take(&mut self.catalog_changed).then(|| self.catalog.clone());
+            batch.end = Some(Checkpoint { bookmark: at.clone(), place: self.place.clone(), time: self.time, catalog });
+            self.sent = Some(at.clone());
+        }
+        self.continued = at.is_none();
+        batch.received = Instant::now();
+        self.outside.send(batch)
+    }
+
+    fn catalog_mut(&mut self) -> &mut Catalog {
+        self.catalog_changed = true;
+        &mut self.catalog
+    }
+}

@@ -1,0 +1,17 @@
+//! Transactions to history, in two stages that run on two threads. No network and no Postgres: both are behind traits.
+//!
+//! The [`Decoder`] follows schemas and turns row events into `jsonb`. The [`Recorder`] numbers the changes, keeps the
+//! spans, and does all that needs stored rows: cascades, partial images and copies.
+
+mod batch;
+mod decoder;
+mod recorder;
+mod store;
+mod survey;
+mod tables;
+
+pub use batch::{Batch, Rows};
+pub use decoder::{Catalog, Decoder, Outside};
+pub use recorder::{Alert, Ending, Findings, Order, Piece, Recorder, Settings, Stop, Stored};
+pub use store::{Save, Store, TableStatus, VersionRow};
+pub use survey::{Survey, agrees};

@@ -1,0 +1,184 @@
+//! Derives what InnoDB does to children, and does not log, when a parent's row is deleted or its key changes.
+
+use std::sync::Arc;
+
+use super::Recorder;
+use super::changes::Row;
+use super::lookup::Lookup;
+use crate::capture::store::Store;
+use crate::capture::tables::acting_keys;
+use crate::model::change::Origin;
+use crate::model::jsonb::{Container, TooLarge, Value};
+use crate::model::key::successor;
+use crate::model::layout::{Layout, object};
+use crate::model::schema::{Action, ForeignKey, Type};
+
+/// InnoDB gives up at 15 levels.
+const MAX_DEPTH: usize = 64;
+const PAGE: usize = 1000;
+const CAUSE: &str = "a foreign key cascaded into rows that could not be told";
+
+/// One foreign key, seen from the parent.
+pub(super) struct Link {
+    child: Arc<Layout>,
+    key: ForeignKey,
+    /// The referenced columns, if the parent's rows hold them all.
+    parent_slots: Option<Vec<usize>>,
+    /// `None` if the children cannot be found.
+    lookup: Option<Lookup>,
+}
+
+/// The children cannot be told for certain.
+struct Doubt;
+
+impl From<TooLarge> for Doubt {
+    fn from(_: TooLarge) -> Self {
+        Self
+    }
+}
+
+/// Whether values that InnoDB finds equal also read alike.
+fn reads_alike(parent: &Type, child: &Type) -> bool {
+    use Type::*;
+    match (parent, child) {
+        (Char { .. } | VarChar { .. }, Char { .. } | VarChar { .. }) | (VarBinary { .. }, VarBinary { .. }) => true,
+        _ => parent == child,
+    }
+}
+
+impl<S: Store> Recorder<S> {
+    pub(super) fn links(&mut self, parent: &Layout) -> Arc<[Link]> {
+        let (tables, name) = (&self.tables, &parent.version.name);
+        let link = |child: &Arc<Layout>, key: &ForeignKey| {
+            let slot = |name: &String| parent.slot(parent.version.definition.column_named(name)?.id);
+            let parent_slots: Option<Vec<_>> = key.parent_columns.iter().map(slot).collect();
+            let alike = |lookup: &Lookup| {
+                let mut pairs = parent_slots.iter().flatten().zip(&lookup.slots);
+                pairs.all(|(&from, &to)| reads_alike(&parent.column(from).kind, &child.column(to).kind))
+            };
+            let lookup =
+                Lookup::by_foreign_key(child, key).filter(|lookup| child.version.is_recorded() && alike(lookup));
+            Link { child: child.clone(), key: key.clone(), parent_slots, lookup }
+        };
+        let links = self.links.entry(parent.version.table).or_insert_with(|| {
+            let children = tables.children(name);
+            let keys = children.iter().flat_map(|child| acting_keys(child).map(move |key| (child, key)));
+            keys.filter(|(_, key)| key.parent == *name).map(|(child, key)| link(child, key)).collect()
+        });
+        links.clone()
+    }
+
+    pub(super) fn cascade(&mut self, links: &[Link], before: &[u8], after: Option<&[u8]>, depth: usize) {
+        for link in links {
+            let action = if after.is_some() { link.key.on_update } else { link.key.on_delete };
+            let values = |row| {
+                link.parent_slots
+                    .as_ref()
+                    .map(|slots| Vec::from_iter(slots.iter().map(|&slot| Container(row).value(slot))))
+            };
+            let (old, new) = (values(before), after.and_then(values));
+            if action == Action::Nothing
+                || old.as_ref().is_some_and(|old| new.as_ref() == Some(old) || old.iter().any(|value| value.is_null()))
+            {
+                continue;
+            }
+            let new = match action {
+                Action::Cascade => new,
+                _ => Some(vec![Value::NULL; link.key.columns.len()]),
+            };
+            let deletes = action == Action::Cascade && after.is_none();
+            let derived = match (&old, &link.lookup) {
+                (Some(old), Some(lookup)) if action != Action::SetDefault && depth < MAX_DEPTH => {
+                    self.apply(&link.child, lookup, old, new.as_deref(), depth)
+                }
+                _ => Err(Doubt),
+            };
+            if derived.is_err() {
+                self.break_table(&link.child, CAUSE);
+            }
+            if derived.is_err() || self.unbased.contains(&link.child.version.table) {
+                self.break_beyond(link, deletes);
+            }
+        }
+    }
+
+    /// Breaks what the changes of unknown children may have cascaded into.
+    fn break_beyond(&mut self, link: &Link, deletes: bool) {
+        let definition = &link.child.version.definition;
+        let is_set =
+            |name: &String| definition.column_named(name).is_none_or(|column| link.key.columns.contains(&column.id));
+        for next in self.links(&link.child).iter() {
+            let acts = if deletes { next.key.on_delete } else { next.key.on_update } != Action::Nothing;
+            if acts && (deletes || next.key.parent_columns.iter().any(is_set)) {
+                self.miss(next.child.version.table, CAUSE);
+            }
+        }
+    }
+
+    /// Gives the children that have the values `old` the values `new`, or deletes them.
+    fn apply(
+        &mut self,
+        child: &Arc<Layout>,
+        lookup: &Lookup,
+        old: &[Value<'_>],
+        new: Option<&[Value<'_>]>,
+        depth: usize,
+    ) -> Result<(), Doubt> {
+        let table = child.version.table;
+        let Some(bucket) = lookup.bucket(child, old) else { return Ok(()) };
+        let doubtful = lookup.doubtful_bucket();
+        let text = lookup.slots.iter().any(|&slot| child.column(slot).kind.charset().is_some());
+        if bucket == doubtful || (text && !self.store.entries(&doubtful, &doubtful, 1).is_empty()) {
+            return Err(Doubt);
+        }
+        if self.unbased.contains(&table) {
+            let now = self.now();
+            self.edit_span(table, |span| span.floor = now);
+            self.copier.cascaded(table, &bucket);
+        }
+        let links = self.links(child);
+        let mut from = bucket.clone();
+        loop {
+            let entries = self.store.entries(&bucket, &from, PAGE);
+            for entry in &entries {
+                match self.stored_row(child, &entry[bucket.len()..])? {
+                    Some(row) if lookup.bucket(child, &lookup.values(&row.image)).as_ref() == Some(&bucket) => {
+                        self.expose(table);
+                        if self.is_certain(child, &row) {
+                            let after = changed_child(child, lookup, &row, old, new)?;
+                            self.change(child, Origin::Cascade, Some(&row), after.as_deref())?;
+                            self.cascade(&links, &row.image, after.as_deref(), depth + 1);
+                        }
+                    }
+                    _ => self.store.remove_entry(entry),
+                }
+            }
+            match entries.last() {
+                Some(last) if entries.len() == PAGE => from = successor(last),
+                _ => return Ok(()),
+            }
+        }
+    }
+}
+
+fn changed_child(
+    child: &Layout,
+    lookup: &Lookup,
+    row: &Row,
+    old: &[Value<'_>],
+    new: Option<&[Value<'_>]>,
+) -> Result<Option<Vec<u8>>, Doubt> {
+    // Only the collation knows whether text that merely folds alike is equal.
+    if lookup.values(&row.image) != old {
+        return Err(Doubt);
+    }
+    let Some(new) = new else { return Ok(None) };
+    let padded = new.iter().any(|value| value.as_str().is_some_and(|text| text.ends_with(' ')));
+    if padded || child.columns().any(|column| column.generated) {
+        return Err(Doubt);
+    }
+    let pairs = Container(&row.image).pairs().enumerate().map(|(slot, (name, value))| {
+        (name, lookup.slots.iter().position(|&set| set == slot).and_then(|at| new.get(at).copied()).unwrap_or(value))
+    });
+    Ok(Some(object(pairs)?))
+}

@@ -1,0 +1,274 @@
+//! Runs one copy at a time, beside the stream: the first copy, a heal and `verify` alike.
+//!
+//! The recorder gives an [`Order`], and is handed [`Piece`]s. A piece comes from the stream's future, so it waits until
+//! the stream has reached its position. DDL or a break on the table before then voids the order. The pieces of a table
+//! without a key all belong to one exact position, and the stream waits there for them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashSet;
+
+use super::Recorder;
+use super::compare::Findings;
+use crate::capture::batch::{Rows, Step};
+use crate::capture::store::Store;
+use crate::capture::tables::acting_keys;
+use crate::model::bookmark::Bookmark;
+use crate::model::change::Seq;
+use crate::model::layout::Layout;
+use crate::model::position::Position;
+use crate::model::version::{Standing, TableId};
+
+/// How often tables that may not be copied yet are looked at again.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const MAX_CASCADES: usize = 100_000;
+
+pub struct Order {
+    pub ticket: u64,
+    pub layout: Arc<Layout>,
+    pub after: Option<serde_json::Value>,
+    /// All that was logged up to here must be visible to the read.
+    pub barrier: Bookmark,
+}
+
+pub struct Piece {
+    pub ticket: u64,
+    /// No earlier than the read; for a table without a key, exactly that of the read.
+    pub position: Position,
+    pub rows: Rows,
+    pub estimated_rows: u64,
+    pub ending: Ending,
+}
+
+pub enum Ending {
+    More(Option<serde_json::Value>),
+    Done,
+    /// The catalogue has another definition than the order.
+    Outdated,
+    Failed {
+        error: String,
+        lasting: bool,
+    },
+}
+
+pub(super) struct Job {
+    ticket: u64,
+    pub layout: Arc<Layout>,
+    /// Of a table without a key, once it is known.
+    exact_position: Option<Position>,
+    /// The lookup buckets that cascades have hit since the order. A piece may have been read before them.
+    pub cascades: FxHashSet<Vec<u8>>,
+    pub estimated_rows: u64,
+    pub began: (Instant, u64),
+}
+
+/// A comparison that writes nothing.
+pub(super) struct Check {
+    /// Keys changed after this are not compared.
+    pub since: Seq,
+    pub findings: Findings,
+}
+
+pub(super) struct Copier {
+    pub job: Option<Job>,
+    pub check: Option<Check>,
+    piece: Option<Piece>,
+    /// Whether the copy has set up its scratch entries.
+    pub begun: bool,
+    tickets: u64,
+    pub barrier: Bookmark,
+    /// Whether a span began, or a cascade was missed, after the barrier.
+    barrier_is_stale: bool,
+    next_look: Option<Instant>,
+    /// Tables to verify, and whether to repair them.
+    pub unchecked: VecDeque<(TableId, bool)>,
+    pub findings: Vec<Findings>,
+    outdated: Option<TableId>,
+}
+
+impl Copier {
+    pub fn new(barrier: Bookmark) -> Self {
+        let (unchecked, findings) = Default::default();
+        Self {
+            job: None,
+            check: None,
+            piece: None,
+            begun: false,
+            tickets: 0,
+            barrier,
+            barrier_is_stale: false,
+            next_look: None,
+            unchecked,
+            findings,
+            outdated: None,
+        }
+    }
+
+    pub fn look_again(&mut self) {
+        (self.next_look, self.barrier_is_stale) = (None, true);
+    }
+
+    pub fn interrupt(&mut self, table: TableId) {
+        if self.job.take_if(|job| job.layout.version.table == table).is_some() {
+            (self.piece, self.check, self.next_look) = (None, None, None);
+        }
+    }
+
+    pub fn cascaded(&mut self, table: TableId, bucket: &[u8]) {
+        self.barrier_is_stale = true;
+        let job = self.job.as_mut().filter(|job| job.layout.version.table == table && job.layout.has_key());
+        if job.is_some_and(|job| job.cascades.insert(bucket.to_vec()) && job.cascades.len() > MAX_CASCADES) {
+            self.interrupt(table);
+        }
+    }
+}
+
+impl<S: Store> Recorder<S> {
+    /// The order that is being carried out, or 0.
+    pub fn ticket(&self) -> u64 {
+        self.copier.job.as_ref().map_or(0, |job| job.ticket)
+    }
+
+    pub fn wants_piece(&self) -> bool {
+        self.copier.piece.is_none()
+    }
+
+    pub fn take_piece(&mut self, piece: Piece) {
+        let Some(job) = self.copier.job.as_mut().filter(|job| job.ticket == piece.ticket) else { return };
+        if !job.layout.has_key() && job.exact_position.is_none() {
+            job.exact_position = Some(piece.position.clone());
+            if self.timeline.place.position > piece.position && matches!(piece.ending, Ending::More(_) | Ending::Done) {
+                let table = job.layout.version.table;
+                return self.copier.interrupt(table);
+            }
+        }
+        self.copier.piece = Some(piece);
+    }
+
+    /// A table whose tracked schema the decoder is to check against the catalogue.
+    pub fn take_outdated(&mut self) -> Option<TableId> {
+        self.copier.outdated.take()
+    }
+
+    /// Whether no copy is left that anyone should wait for.
+    pub fn is_settled(&self) -> bool {
+        let unknown = |layout: &Arc<Layout>| layout.version.captured && layout.version.standing == Standing::Unknown;
+        self.copier.unchecked.is_empty()
+            && self.due().all(|layout| {
+                self.tracks.get(&layout.version.table).is_some_and(|track| track.pace.is_hopeless())
+                    || self.blocker(&layout).is_some_and(|parent| parent.version.standing != Standing::Unknown)
+            })
+            && (self.progress.stopped.is_some() || !self.tables.all().iter().any(unknown))
+    }
+
+    /// The tables that wait for a copy.
+    fn due(&self) -> impl Iterator<Item = Arc<Layout>> {
+        let last = self.progress.stopped.as_ref().map_or(Seq::MAX, |(_, mark)| mark.seq);
+        let wanted =
+            move |table: &&TableId| self.span(**table).is_some_and(|span| !span.copy.diverged && span.since <= last);
+        self.unbased
+            .iter()
+            .take_while(|_| self.settings.copies)
+            .filter(wanted)
+            .filter_map(|&table| self.tables.get(table))
+    }
+
+    /// A table above this one whose cascades cannot be followed.
+    pub(super) fn blocker(&self, layout: &Layout) -> Option<Arc<Layout>> {
+        self.tables.ancestors(layout).into_iter().find(|parent| parent.version.standing != Standing::Known)
+    }
+
+    /// A table without a key holds up the stream, and so is copied only when the stream has `caught_up`.
+    pub fn next_order(&mut self, caught_up: bool) -> Option<Order> {
+        let now = Instant::now();
+        if self.copier.job.is_some() || !self.at_checkpoint || self.copier.next_look.is_some_and(|next| now < next) {
+            return None;
+        }
+        let ready = |layout: &Arc<Layout>| {
+            let rested = self
+                .tracks
+                .get(&layout.version.table)
+                .is_none_or(|track| track.pace.not_before.is_none_or(|time| time <= now));
+            rested && (caught_up || layout.has_key())
+        };
+        let candidates = || self.due().filter(ready).filter(|layout| self.blocker(layout).is_none());
+        let has_whole_parents = |layout: &Arc<Layout>| {
+            let mut parents = acting_keys(layout).filter_map(|key| self.tables.named(&key.parent));
+            parents.all(|parent| Arc::ptr_eq(&parent, layout) || !self.unbased.contains(&parent.version.table))
+        };
+        let copy = candidates().find(has_whole_parents).or_else(|| candidates().next());
+        let check = self.copier.unchecked.front().and_then(|(table, _)| self.tables.get(*table)).filter(ready);
+        let layout = match (copy, check) {
+            (Some(layout), _) => layout,
+            (None, Some(layout)) if self.is_comparable(layout.version.table) => {
+                self.copier.check = Some(Check { since: self.progress.seq, findings: Findings::of(&layout) });
+                self.copier.barrier_is_stale = true;
+                layout
+            }
+            _ => {
+                self.drop_impossible_checks();
+                self.copier.next_look = Some(now + LOOK_EVERY).filter(|_| !self.unbased.is_empty());
+                return None;
+            }
+        };
+        Some(self.order(layout))
+    }
+
+    fn order(&mut self, layout: Arc<Layout>) -> Order {
+        let table = layout.version.table;
+        self.expose(table);
+        self.track(table).pace.copying();
+        if std::mem::take(&mut self.copier.barrier_is_stale) {
+            self.copier.barrier = self.progress.bookmark.clone();
+        }
+        let copy = self.span(table).map(|span| span.copy.clone()).unwrap_or_default();
+        let after = copy.cursor.filter(|_| self.copier.check.is_none());
+        self.copier.tickets += 1;
+        let ticket = self.copier.tickets;
+        let (cascades, began) = (FxHashSet::default(), (Instant::now(), copy.rows));
+        self.copier.job =
+            Some(Job { ticket, layout: layout.clone(), exact_position: None, cascades, estimated_rows: 0, began });
+        self.copier.begun = after.is_some();
+        Order { ticket, layout, after, barrier: self.copier.barrier.clone() }
+    }
+
+    fn has_reached(&self, position: &Position) -> bool {
+        let next_is_beyond =
+            matches!(self.steps.front(), Some(Step::Begin(commit)) if commit.place.position > *position);
+        self.timeline.commit.is_none() && (self.timeline.place.position >= *position || next_is_beyond)
+    }
+
+    /// Whether the stream must wait for a table without a key.
+    pub(super) fn is_held(&self) -> bool {
+        let job = self.copier.job.as_ref().filter(|job| !job.layout.has_key());
+        job.is_some_and(|job| job.exact_position.as_ref().is_none_or(|position| self.has_reached(position)))
+    }
+
+    pub(super) fn piece_is_due(&self) -> bool {
+        self.copier.piece.as_ref().is_some_and(|piece| self.has_reached(&piece.position))
+    }
+
+    pub(super) fn apply_piece(&mut self) {
+        let (Some(piece), Some(job)) = (self.copier.piece.take(), &mut self.copier.job) else { return };
+        job.estimated_rows = piece.estimated_rows;
+        let (layout, table) = (job.layout.clone(), job.layout.version.table);
+        let failure = match piece.ending {
+            Ending::More(cursor) => {
+                self.compare(&layout, &piece.rows, Some(cursor)).err().map(|error| (error.to_string(), true))
+            }
+            Ending::Done => self.compare(&layout, &piece.rows, None).err().map(|error| (error.to_string(), true)),
+            Ending::Outdated => {
+                self.copier.outdated = Some(table);
+                Some(("its definition in MySQL is not the one that the log led to".into(), true))
+            }
+            Ending::Failed { error, lasting } => Some((error, lasting)),
+        };
+        if let Some((error, lasting)) = failure {
+            self.copier.interrupt(table);
+            self.track(table).pace.failed(error, lasting);
+        }
+        self.unsaved.tables.insert(table);
+    }
+}

@@ -1,0 +1,263 @@
+//! The second stage: steps and copied rows to history.
+//!
+//! It may commit only [between batches](Recorder::can_commit) that end at a commit of the source. So the watermark may
+//! lag and never leads, and a recorder made from what is stored goes on exactly where the last commit left off.
+
+mod cascade;
+mod changes;
+mod compare;
+mod copy;
+mod lookup;
+mod pace;
+mod saving;
+mod spans;
+mod timeline;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+
+use super::batch::{Batch, Rows, Step};
+use super::store::Store;
+use super::tables::Tables;
+use crate::model::change::Seq;
+use crate::model::layout::Layout;
+use crate::model::ledger::{Ledger, Skip, SkipReason};
+use crate::model::position::{Position, Time};
+use crate::model::progress::{Commit, Place, Progress};
+use crate::model::projection::Projection;
+use crate::model::span::Span;
+use crate::model::version::{TableId, VersionId};
+pub use compare::Findings;
+pub use copy::{Ending, Order, Piece};
+pub use timeline::Stop;
+
+/// This many skips with no captured event between them raise an [`Alert`].
+const SKIPS_IN_A_ROW: u64 = 100;
+
+pub struct Settings {
+    /// Whether tables are ever copied.
+    pub copies: bool,
+    /// The option as it is written, and what it means.
+    pub stop: Option<(String, Stop)>,
+}
+
+/// What the last commit left.
+pub struct Stored {
+    pub progress: Progress,
+    /// `None` if it cannot be read.
+    pub ledger: Option<Ledger>,
+    pub tables: Vec<Arc<Layout>>,
+    /// The last of each table.
+    pub spans: Vec<Span>,
+}
+
+/// Capture drops everything that it is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Alert(pub SkipReason);
+
+/// What the recorder knows of one table, besides its schema.
+#[derive(Default)]
+struct Track {
+    /// The last one, open or not.
+    span: Option<Span>,
+    lookups: Arc<[lookup::Lookup]>,
+    /// Whether the key space is known to hold nothing but the rows of one pass of a copy.
+    pristine: bool,
+    unsaved_changes: u64,
+    last_change: Option<Time>,
+    pace: pace::Pace,
+}
+
+pub struct Recorder<S> {
+    pub store: S,
+    settings: Settings,
+    progress: Progress,
+    ledger: Ledger,
+    tables: Tables,
+    tracks: FxHashMap<TableId, Track>,
+    /// Captured tables whose last row in the feed is not a `gap`. Only these need anything written when all break.
+    exposed: BTreeSet<TableId>,
+    /// Tables with an open span and no base.
+    unbased: BTreeSet<TableId>,
+    unsaved: saving::Unsaved,
+    projections: FxHashMap<(VersionId, VersionId), Arc<Projection>>,
+    links: FxHashMap<TableId, Arc<[cascade::Link]>>,
+    cursors: lookup::Cursors,
+    copier: copy::Copier,
+    timeline: timeline::Timeline,
+    /// What is left of the batch in hand.
+    steps: VecDeque<Step>,
+    batch: Option<Batch>,
+    /// Whether no step was taken since the last checkpoint.
+    at_checkpoint: bool,
+    skips_in_a_row: u64,
+    alert: Option<Alert>,
+}
+
+impl<S: Store> Recorder<S> {
+    pub fn new(store: S, settings: Settings, stored: Stored) -> Self {
+        let Stored { mut progress, ledger, tables, spans } = stored;
+        progress.stopped.take_if(|(option, _)| settings.stop.as_ref().is_none_or(|(now, _)| now != option));
+        let mut recorder = Self {
+            store,
+            settings,
+            timeline: timeline::Timeline::new(Place::new(&progress.bookmark, None)),
+            copier: copy::Copier::new(progress.bookmark.clone()),
+            progress,
+            ledger: ledger.clone().unwrap_or_default(),
+            tables: Tables::new(&tables),
+            tracks: FxHashMap::default(),
+            exposed: BTreeSet::new(),
+            unbased: BTreeSet::new(),
+            unsaved: saving::Unsaved::default(),
+            projections: FxHashMap::default(),
+            links: FxHashMap::default(),
+            cursors: lookup::Cursors::default(),
+            steps: VecDeque::new(),
+            batch: None,
+            at_checkpoint: true,
+            skips_in_a_row: 0,
+            alert: None,
+        };
+        for span in spans {
+            if span.until.is_none() && !span.has_base() {
+                recorder.unbased.insert(span.table);
+            }
+            recorder.track(span.table).span = Some(span.clone());
+        }
+        for layout in tables.iter().filter(|layout| layout.version.captured) {
+            recorder.track(layout.version.table).lookups = lookup::Lookup::all_of(layout);
+            recorder.expose(layout.version.table);
+        }
+        if ledger.is_none() {
+            recorder.count(Skip::new(SkipReason::UnreadablePreviousLedger));
+        }
+        recorder
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// How far the steps taken so far reach.
+    pub fn position(&self) -> &Position {
+        &self.timeline.place.position
+    }
+
+    pub fn wants_batch(&self) -> bool {
+        self.batch.is_none()
+    }
+
+    pub fn take_batch(&mut self, mut batch: Batch) {
+        self.steps = std::mem::take(&mut batch.steps).into();
+        self.batch = Some(batch);
+    }
+
+    pub fn can_commit(&self) -> bool {
+        self.at_checkpoint
+    }
+
+    pub fn take_alert(&mut self) -> Option<Alert> {
+        self.alert.take()
+    }
+
+    /// Whether [`advance`](Self::advance) would do anything.
+    pub fn can_advance(&self) -> bool {
+        self.piece_is_due() || (self.batch.is_some() && !self.is_held())
+    }
+
+    /// Takes the batch and the piece in hand as far as each lets the other go.
+    pub fn advance(&mut self) {
+        let mut batch = self.batch.take();
+        loop {
+            if self.piece_is_due() {
+                self.apply_piece();
+            }
+            let Some(current) = batch.as_mut().filter(|_| !self.is_held()) else { break };
+            if let Some(step) = self.steps.pop_front() {
+                self.at_checkpoint = false;
+                self.step(step, &current.rows, current.received);
+            } else {
+                current.end.take().into_iter().for_each(|checkpoint| self.checkpoint(checkpoint, current.received));
+                batch = None;
+            }
+        }
+        self.batch = batch;
+    }
+
+    fn step(&mut self, step: Step, rows: &Rows, received: Instant) {
+        match step {
+            Step::Begin(commit) => self.begin(commit, received),
+            Step::End => self.end(),
+            Step::Rows { table, version, range, cascades } => match self.tables.get(table) {
+                Some(layout) if layout.version.id == version => {
+                    self.skips_in_a_row = 0;
+                    self.rows(&layout, rows.changes(range), cascades);
+                }
+                Some(layout) => self.unhandled(&layout, "the table was altered under a prepared XA transaction"),
+                None => {}
+            },
+            Step::Statement(text) => self.statement(text),
+            Step::Skip(skip) => self.count(skip),
+            Step::Miss(table, cause) => self.miss(table, &cause),
+            Step::MissAll(cause) => self.break_all(&cause),
+            Step::Define { layout, ddl, contents } => self.define(layout, ddl, contents),
+            Step::Drop { table, ddl } => self.drop_table(table, ddl),
+            Step::Prepare { xid, part } => self.store.add_prepared(&xid, &part),
+            Step::Settle { xid, commit: false } => while self.store.take_prepared(&xid).is_some() {},
+            Step::Settle { xid, commit: true } => self.commit_prepared(&xid, received),
+        }
+    }
+
+    fn commit_prepared(&mut self, xid: &str, received: Instant) {
+        let mut whole = None;
+        while let Some(part) = self.store.take_prepared(xid) {
+            let part = Batch::from_part(part);
+            whole = Some(part.is_some() && whole != Some(false));
+            if let Some(Batch { steps, rows, .. }) = part {
+                steps.into_iter().for_each(|step| self.step(step, &rows, received));
+            }
+        }
+        if whole != Some(true) {
+            let cause = "an XA transaction was committed whose rows were logged before capture began";
+            self.count(Skip::new(SkipReason::UnhandledRowEvent).with_detail(cause));
+            self.break_all(cause);
+        }
+    }
+
+    fn count(&mut self, mut skip: Skip) {
+        let commit = self.timeline.commit.clone().unwrap_or_else(|| Commit::synthetic(self.timeline.place.clone()));
+        skip.connection_id = skip.connection_id.or(commit.connection_id);
+        self.skips_in_a_row += 1;
+        if self.skips_in_a_row == SKIPS_IN_A_ROW {
+            self.alert = Some(Alert(skip.reason));
+        }
+        self.ledger.count(skip, &commit.place.position, self.progress.clock);
+        self.unsaved.incidents += 1;
+    }
+
+    /// Drops a change that cannot be completed.
+    fn unhandled(&mut self, layout: &Layout, detail: &str) {
+        let reason = SkipReason::UnhandledRowEvent;
+        if layout.version.captured {
+            self.count(Skip { tables: vec![layout.version.name.to_string()], ..Skip::new(reason).with_detail(detail) });
+        }
+        self.miss(layout.version.table, reason.cause());
+    }
+
+    fn track(&mut self, table: TableId) -> &mut Track {
+        self.tracks.entry(table).or_default()
+    }
+
+    /// The open one.
+    fn span(&self, table: TableId) -> Option<&Span> {
+        self.tracks.get(&table)?.span.as_ref().filter(|span| span.until.is_none())
+    }
+
+    fn since(&self, table: TableId) -> Seq {
+        self.span(table).map_or(Seq::MAX, |span| span.since)
+    }
+}

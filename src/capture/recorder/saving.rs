@@ -1,0 +1,124 @@
+//! What has changed in memory since the last commit, and is written with the watermark.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Recorder;
+use crate::capture::decoder::Catalog;
+use crate::capture::store::{Save, Store, TableStatus, VersionRow};
+use crate::model::change::Seq;
+use crate::model::layout::Layout;
+use crate::model::span::Span;
+use crate::model::version::{Standing, TableId, VersionId};
+
+const MAX_PROJECTIONS: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct Unsaved {
+    pub catalog: Option<Catalog>,
+    pub incidents: u64,
+    pub gap: Option<String>,
+    versions: BTreeMap<VersionId, (Arc<Layout>, Seq)>,
+    ended: Vec<(VersionId, Seq)>,
+    pub spans: BTreeMap<(TableId, Seq), Span>,
+    pub tables: BTreeSet<TableId>,
+}
+
+impl Unsaved {
+    pub fn add_version(&mut self, new: Arc<Layout>, old: Option<&Layout>, at: Seq) {
+        old.inspect(|old| self.end_version(old, at));
+        self.tables.insert(new.version.table);
+        self.versions.insert(new.version.id, (new, at));
+    }
+
+    pub fn end_version(&mut self, old: &Layout, at: Seq) {
+        self.ended.push((old.version.id, at));
+    }
+
+    pub fn layout(&self, version: VersionId) -> Option<Arc<Layout>> {
+        self.versions.get(&version).map(|(layout, _)| layout.clone())
+    }
+}
+
+impl<S: Store> Recorder<S> {
+    /// Whether there is more to save than a later position and time.
+    pub fn has_news(&self) -> bool {
+        self.unsaved.incidents > 0 || !self.unsaved.tables.is_empty() || self.unsaved.catalog.is_some()
+    }
+
+    /// To be called just before each commit.
+    pub fn save(&mut self) {
+        let mut unsaved = std::mem::take(&mut self.unsaved);
+        let tables = unsaved.tables.iter().map(|&table| self.status(table)).collect();
+        let versions = unsaved.versions.values().map(|(layout, since)| VersionRow {
+            since: *since,
+            name: layout.version.name.to_string(),
+            columns: layout.table_order().map(|column| column.name.as_str()).collect(),
+            key_columns: layout.key.iter().map(|&slot| layout.column(slot).name.as_str()).collect(),
+            body: &layout.version,
+        });
+        self.store.save(&Save {
+            watermark: self.progress.watermark(),
+            progress: &self.progress,
+            catalog: unsaved.catalog.take(),
+            skips: (unsaved.incidents > 0).then_some(&self.ledger),
+            incidents: unsaved.incidents,
+            gap: unsaved.gap.take(),
+            versions: versions.collect(),
+            ended: std::mem::take(&mut unsaved.ended),
+            spans: std::mem::take(&mut unsaved.spans).into_values().collect(),
+            tables,
+        });
+        for dropped in unsaved.tables.iter().filter(|&&table| self.tables.get(table).is_none()) {
+            self.tracks.remove(dropped);
+        }
+        if self.projections.len() > MAX_PROJECTIONS {
+            self.projections.clear();
+        }
+    }
+
+    /// Why the table has no base, if waiting is not going to give it one.
+    pub(super) fn obstacle(&self, layout: &Layout) -> Option<String> {
+        let pace = &self.tracks.get(&layout.version.table)?.pace;
+        let blocker = self.blocker(layout).filter(|parent| parent.version.standing != Standing::Unknown);
+        match (&layout.version.standing, blocker) {
+            (Standing::Unreadable(why), _) => Some(why.clone()),
+            _ if pace.is_hopeless() => pace.error.clone(),
+            (_, Some(parent)) => Some(format!("{} cascades into it and cannot be read", parent.version.name)),
+            _ => (!self.settings.copies).then(|| "it is not copied, as the option snapshot is off".into()),
+        }
+    }
+
+    fn status(&mut self, table: TableId) -> TableStatus {
+        let layout = self.tables.get(table);
+        let span = self.span(table).cloned();
+        let job =
+            self.copier.job.as_ref().filter(|job| job.layout.version.table == table && self.copier.check.is_none());
+        let rows = span.as_ref().map_or(0, |span| span.copy.rows);
+        let share = job.map(|job| (rows as f32 / job.estimated_rows.max(1) as f32).min(0.99));
+        let seconds_left = job.filter(|job| rows > job.began.1).map(|job| {
+            job.began.0.elapsed().as_secs_f32() * job.estimated_rows.saturating_sub(rows) as f32
+                / (rows - job.began.1) as f32
+        });
+        let unwanted = !self.settings.copies && span.is_some();
+        let obstacle = layout.as_ref().filter(|_| !unwanted).and_then(|layout| self.obstacle(layout));
+        let (state, error) = match (&layout, &span) {
+            (None, _) => ("dropped", None),
+            (Some(layout), _) if !layout.version.captured => ("excluded", None),
+            (_, Some(span)) if span.has_base() => ("ready", None),
+            (_, Some(span)) if span.copy.diverged => {
+                ("diverged", Some("verify found changes that were never logged".into()))
+            }
+            _ if obstacle.is_some() => ("error", obstacle),
+            (_, Some(_)) if unwanted => ("changes_only", None),
+            (_, Some(span)) => {
+                (if span.copy.heals { "healing" } else { "copying" }, self.track(table).pace.error.clone())
+            }
+            (_, None) => ("schema_unknown", None),
+        };
+        let copied_percent = if state == "ready" { Some(100.0) } else { span.map(|_| 100.0 * share.unwrap_or(0.0)) };
+        let track = self.track(table);
+        let (changes, last_change_at) = (std::mem::take(&mut track.unsaved_changes), track.last_change);
+        TableStatus { table_id: table, changes, last_change_at, state, copied_percent, seconds_left, error }
+    }
+}

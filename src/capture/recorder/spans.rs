@@ -1,0 +1,205 @@
+//! Opens and ends spans. Whatever is not understood comes here, and takes one path: end the span, put a `gap` row in
+//! the feed, and open a new span that waits for a copy.
+
+use std::sync::Arc;
+
+use super::Recorder;
+use crate::capture::batch::Contents;
+use crate::capture::store::Store;
+use crate::model::change::{Op, Origin};
+use crate::model::layout::Layout;
+use crate::model::projection::Projection;
+use crate::model::span::{CopyState, Span};
+use crate::model::version::{Standing, TableId};
+
+impl<S: Store> Recorder<S> {
+    pub(super) fn define(&mut self, new: Arc<Layout>, ddl: Option<Op>, contents: Contents) {
+        let table = new.version.table;
+        let old = self.tables.insert(new.clone());
+        self.links.clear();
+        self.copier.interrupt(table);
+        let captured = old.as_deref().filter(|old| old.version.captured);
+        if let Some((op, shown)) = ddl.zip(Some(&*new).filter(|new| new.version.captured).or(captured)) {
+            self.add_marker(shown, op);
+        }
+        let now = self.now();
+        self.unsaved.add_version(new.clone(), old.as_deref(), now);
+        if new.version.captured && captured.is_none() {
+            self.expose(table);
+        }
+        let cause = match (&contents, &new.version.standing) {
+            _ if !new.version.captured => Some("it was excluded"),
+            (Contents::Changed(cause), _) => Some(cause.as_str()),
+            (_, Standing::Unknown) => Some("its schema is not known"),
+            (_, Standing::Unreadable(why)) => Some(why.as_str()),
+            (Contents::Empty, _) => Some("it was truncated"),
+            (Contents::Kept, _) => None,
+        };
+        match cause {
+            Some(cause) if !new.version.captured || contents == Contents::Empty => self.close(table, cause),
+            Some(cause) if old.is_some() || contents != Contents::Kept => self.mark_gap(&new, cause),
+            Some(_) => {}
+            None => old.iter().for_each(|old| self.follow(old, &new)),
+        }
+        if !new.version.captured {
+            self.exposed.remove(&table);
+        }
+        if new.version.is_recorded() && self.span(table).is_none() {
+            if old.is_some() && captured.is_none() && self.track(table).span.is_some() {
+                self.mark_gap(&new, "it was excluded");
+            }
+            self.open(&new, contents == Contents::Empty);
+        }
+        self.update_lookups(old.as_deref(), Some(&new));
+        // While a table's own foreign keys are unknown, so are the cascades that pass through it.
+        if old.is_some_and(|old| old.version.standing != new.version.standing) {
+            self.break_below(&new, "the schema of a table that cascades into it was not known");
+        }
+    }
+
+    /// DDL that moves no rows still limits what a copy in progress can tell about the time before it.
+    fn follow(&mut self, old: &Layout, new: &Layout) {
+        let table = new.version.table;
+        if !self.unbased.contains(&table) {
+            return;
+        }
+        let now = self.now();
+        let order = |layout: &Layout| {
+            Vec::from_iter(
+                layout.key.iter().map(|&slot| layout.column(slot)).map(|c| (c.kind.clone(), c.collation.clone())),
+            )
+        };
+        if !Projection::is_reversible(old, new) {
+            self.edit_span(table, |span| span.floor = now);
+        }
+        if order(old) != order(new) {
+            self.track(table).pristine = false;
+            self.edit_span(table, |span| span.copy.cursor = None);
+        }
+    }
+
+    pub(super) fn drop_table(&mut self, table: TableId, ddl: bool) {
+        let Some(old) = self.tables.remove(table) else { return };
+        self.links.clear();
+        self.copier.interrupt(table);
+        if old.version.captured {
+            self.add_marker(&old, if ddl { Op::Drop } else { Op::Gap });
+        }
+        let now = self.now();
+        self.close(table, "it was dropped");
+        self.unsaved.end_version(&old, now);
+        self.update_lookups(Some(&old), None);
+        self.exposed.remove(&table);
+    }
+
+    /// Changes of the table were lost.
+    pub(super) fn miss(&mut self, table: TableId, cause: &str) {
+        if let Some(layout) = self.tables.get(table) {
+            self.break_table(&layout, cause);
+            self.break_below(&layout, cause);
+        }
+    }
+
+    pub(super) fn break_below(&mut self, parent: &Layout, cause: &str) {
+        self.tables.descendants(&parent.version.name).iter().for_each(|child| self.break_table(child, cause));
+    }
+
+    pub(super) fn break_all(&mut self, cause: &str) {
+        let exposed = Vec::from_iter(self.exposed.iter().filter_map(|&table| self.tables.get(table)));
+        exposed.iter().for_each(|layout| self.break_table(layout, cause));
+        self.progress.broken = self.now();
+    }
+
+    pub(super) fn break_table(&mut self, layout: &Layout, cause: &str) {
+        let table = layout.version.table;
+        if !layout.version.captured {
+            return;
+        }
+        if self.exposed.contains(&table) {
+            self.mark_gap(layout, cause);
+            if layout.version.is_recorded() {
+                self.open(layout, false);
+            }
+        } else {
+            let now = self.now();
+            self.edit_span(table, |span| (span.since, span.floor) = (now, now));
+        }
+    }
+
+    pub(super) fn close_all(&mut self, cause: &str) {
+        let captured = self.tables.all().into_iter().filter(|layout| layout.version.captured);
+        captured.for_each(|layout| self.mark_gap(&layout, cause));
+    }
+
+    fn mark_gap(&mut self, layout: &Layout, cause: &str) {
+        let table = layout.version.table;
+        if self.exposed.contains(&table) {
+            self.add_marker(layout, Op::Gap);
+            self.exposed.remove(&table);
+        }
+        self.close(table, cause);
+    }
+
+    fn add_marker(&mut self, layout: &Layout, op: Op) {
+        self.append(layout, op, Origin::Binlog, [&[]; 3]);
+        self.expose(layout.version.table);
+    }
+
+    fn close(&mut self, table: TableId, cause: &str) {
+        let now = self.now();
+        self.copier.interrupt(table);
+        self.edit_span(table, |span| (span.until, span.ended_by) = (Some(now), Some(cause.into())));
+        self.unbased.remove(&table);
+    }
+
+    fn open(&mut self, layout: &Layout, empty: bool) {
+        let (table, keyspace) = (layout.version.table, layout.version.keyspace);
+        let now = self.now();
+        let last = self.track(table).span.take();
+        let opened = last.as_ref().map_or(now, |last| now.max(last.opened.next()));
+        let copy = last.filter(|last| last.keyspace == keyspace).map_or_else(CopyState::default, |last| CopyState {
+            has_past: true,
+            heals: last.has_base() || last.copy.heals,
+            ..CopyState::default()
+        });
+        let track = self.track(table);
+        track.pristine = !copy.has_past;
+        track.pace.broke();
+        let based = empty.then_some(now);
+        track.span = Some(Span {
+            table,
+            opened,
+            keyspace,
+            since: now,
+            until: None,
+            ended_by: None,
+            floor: now,
+            copied: based,
+            verified: based,
+            copy,
+        });
+        self.edit_span(table, |_| {});
+        if !empty {
+            self.unbased.insert(table);
+            self.copier.look_again();
+        }
+    }
+
+    /// Changes the open span, if there is one.
+    pub(super) fn edit_span(&mut self, table: TableId, edit: impl FnOnce(&mut Span)) {
+        let span = self.tracks.get_mut(&table).and_then(|track| track.span.as_mut());
+        if let Some(span) = span.filter(|span| span.until.is_none()) {
+            edit(span);
+            self.unsaved.spans.insert((table, span.opened), span.clone());
+        }
+        self.unsaved.tables.insert(table);
+    }
+
+    /// To be called before anything relies on where the table's span starts.
+    pub(super) fn expose(&mut self, table: TableId) {
+        let broken = self.progress.broken;
+        if self.exposed.insert(table) && self.unbased.contains(&table) && self.since(table) < broken {
+            self.edit_span(table, |span| (span.since, span.floor) = (broken, span.floor.max(broken)));
+        }
+    }
+}

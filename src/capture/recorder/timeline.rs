@@ -1,0 +1,243 @@
+//! Gives each transaction its `Seq` and its time, and keeps track of where in which log the history is.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Recorder;
+use crate::capture::batch::Checkpoint;
+use crate::capture::store::Store;
+use crate::model::bookmark::Bookmark;
+use crate::model::change::Seq;
+use crate::model::gtid::GtidSet;
+use crate::model::position::{Position, Time};
+use crate::model::progress::{Commit, Mark, Place, Progress, Stretch};
+
+/// The last moment that readers are to see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Position(Position),
+    Time(Time),
+    After(GtidSet),
+    Before(GtidSet),
+}
+
+pub(super) struct Timeline {
+    pub place: Place,
+    /// The transaction that is open.
+    pub commit: Option<Commit>,
+    /// Its first `Seq`, once it has one.
+    first: Option<Seq>,
+    /// The place that the current segment was made for.
+    segment: Option<Place>,
+    /// The text behind the changes since that `Seq`.
+    statement: Option<(String, Seq)>,
+    /// The source's clock showed this time no earlier than that instant.
+    source_clock: Option<(Time, Instant)>,
+}
+
+impl Timeline {
+    pub fn new(place: Place) -> Self {
+        Self { place, commit: None, first: None, segment: None, statement: None, source_clock: None }
+    }
+
+    fn source_time(&self, at: Instant) -> Time {
+        self.source_clock.map_or(Time(i64::MAX), |(time, asked)| {
+            Time(time.0.saturating_add(at.saturating_duration_since(asked).as_micros() as i64))
+        })
+    }
+}
+
+impl<S: Store> Recorder<S> {
+    /// Sets the bound on commit times, which a session can falsify. `asked` is when the clock was asked.
+    pub fn set_source_clock(&mut self, time: Time, asked: Instant) {
+        self.timeline.source_clock = Some((time, asked));
+    }
+
+    /// How far the history's clock is behind the source's.
+    pub fn seconds_behind(&self) -> f64 {
+        (self.timeline.source_time(Instant::now()).0 - self.progress.clock.0).max(0) as f64 / 1e6
+    }
+
+    /// All that the source had committed at this time is in the history, up to the last checkpoint.
+    pub fn caught_up(&mut self, time: Time) {
+        self.progress.clock = self.progress.clock.max(time);
+        self.place_stretch();
+        self.stop_if_reached();
+    }
+
+    pub(super) fn begin(&mut self, mut commit: Commit, received: Instant) {
+        commit.time = commit.time.min(self.timeline.source_time(received)).max(self.progress.clock);
+        let beyond = self.stop().is_some_and(|stop| match stop {
+            Stop::Position(last) => commit.place.position > *last,
+            Stop::Time(last) => commit.time > *last,
+            Stop::Before(gtids) => commit.place.executed().is_some_and(|executed| executed.contains_all(gtids)),
+            Stop::After(gtids) => {
+                let own = commit.gtid().is_some_and(|own| gtids.contains(&own));
+                !own && commit.place.executed().is_some_and(|executed| executed.contains_all(gtids))
+            }
+        });
+        if beyond && self.progress.seq != Seq::NONE {
+            self.freeze();
+        }
+        self.progress.clock = commit.time;
+        self.timeline.place = commit.place.clone();
+        if commit.has_gtid {
+            self.place_stretch();
+        }
+        self.timeline.commit = Some(commit);
+    }
+
+    pub(super) fn end(&mut self) {
+        self.statement(None);
+        (self.timeline.commit, self.timeline.first) = (None, None);
+    }
+
+    /// Runs `act` as a transaction of its own, at the place and time that the history has reached.
+    pub(super) fn on_its_own(&mut self, act: impl FnOnce(&mut Self)) {
+        self.timeline.commit =
+            Some(Commit { time: self.progress.clock, ..Commit::synthetic(self.timeline.place.clone()) });
+        act(self);
+        self.end();
+    }
+
+    /// The next `Seq`, and the first of its transaction.
+    pub(super) fn next_seq(&mut self) -> (Seq, Seq) {
+        let seq = self.progress.seq.next();
+        self.progress.seq = seq;
+        if let Some(first) = self.timeline.first {
+            return (seq, first);
+        }
+        self.timeline.first = Some(seq);
+        if let Some(commit) = &self.timeline.commit {
+            let place = &commit.place;
+            let shared =
+                |other: &Place| Arc::ptr_eq(&other.run, &place.run) && other.position.file == place.position.file;
+            if !self.timeline.segment.as_ref().is_some_and(shared) {
+                self.progress.segments += 1;
+                self.store.add_segment(self.progress.segments, place);
+                self.timeline.segment = Some(place.clone());
+            }
+            self.store.add_transaction(seq, self.progress.segments, commit);
+        }
+        (seq, seq)
+    }
+
+    /// A `Seq` of the open transaction, at or after all its rows so far.
+    pub(super) fn now(&mut self) -> Seq {
+        if self.timeline.first.is_none() { self.next_seq().0 } else { self.progress.seq }
+    }
+
+    pub(super) fn statement(&mut self, text: Option<String>) {
+        let last = self.progress.seq;
+        let ended = std::mem::replace(&mut self.timeline.statement, text.map(|text| (text, last.next())));
+        if let Some((text, first)) = ended.filter(|(_, first)| *first <= last) {
+            self.store.add_statement(first, last, &text);
+        }
+    }
+
+    pub(super) fn checkpoint(&mut self, checkpoint: Checkpoint, received: Instant) {
+        if self.progress.seq == Seq::NONE {
+            self.on_its_own(|recorder| drop(recorder.now()));
+        }
+        self.progress.clock = self.progress.clock.max(checkpoint.time.min(self.timeline.source_time(received)));
+        self.timeline.place = checkpoint.place;
+        self.progress.bookmark = checkpoint.bookmark;
+        self.unsaved.catalog = checkpoint.catalog.or(self.unsaved.catalog.take());
+        self.at_checkpoint = true;
+        self.stop_if_reached();
+    }
+
+    /// Goes on in another log, with nothing missing.
+    pub fn moved(&mut self, bookmark: Bookmark) {
+        self.end_stretch();
+        self.progress.stretches.push(Stretch::default());
+        self.jump(bookmark);
+    }
+
+    /// Goes on at a later place, where the source's clock showed `time`. What lies between cannot be known.
+    ///
+    /// Nothing may be committed before the next checkpoint, by which the decoder has listed the tables anew.
+    pub fn lost(&mut self, cause: String, bookmark: Bookmark, time: Time) {
+        self.on_its_own(|recorder| drop(recorder.now()));
+        self.end_stretch();
+        self.on_its_own(|recorder| {
+            recorder.now();
+            recorder.close_all(&cause);
+        });
+        self.store.clear_prepared();
+        self.jump(bookmark);
+        self.progress.clock = self.progress.clock.max(time);
+        self.on_its_own(|recorder| drop(recorder.now()));
+        self.progress.stretches.push(Stretch {
+            first: Some(self.progress.mark()),
+            last: None,
+            gap: Some(cause.clone()),
+        });
+        self.unsaved.incidents += 1;
+        self.unsaved.gap = Some(cause);
+        self.at_checkpoint = false;
+    }
+
+    fn end_stretch(&mut self) {
+        let mark = self.progress.mark();
+        self.progress.stretches.pop_if(|stretch| stretch.first.is_none());
+        self.progress
+            .stretches
+            .last_mut()
+            .into_iter()
+            .for_each(|stretch| drop(stretch.last.get_or_insert(mark.clone())));
+    }
+
+    fn jump(&mut self, bookmark: Bookmark) {
+        self.timeline.place = Place::new(&bookmark, None);
+        self.copier.barrier = bookmark.clone();
+        self.progress.bookmark = bookmark;
+    }
+
+    /// Positions of a new server mean something only from the first that was not read from the old one.
+    fn place_stretch(&mut self) {
+        if self.progress.stretches.last().is_some_and(|stretch| stretch.first.is_none()) {
+            let mark = self.mark();
+            self.progress.stretches.last_mut().into_iter().for_each(|stretch| stretch.first = Some(mark.clone()));
+        }
+    }
+
+    fn mark(&self) -> Mark {
+        Mark {
+            position: self.timeline.place.position.clone(),
+            gtids: self.timeline.place.executed(),
+            ..self.progress.mark()
+        }
+    }
+
+    fn stop(&self) -> Option<&Stop> {
+        self.settings.stop.as_ref().filter(|_| self.progress.stopped.is_none()).map(|(_, stop)| stop)
+    }
+
+    fn stop_if_reached(&mut self) {
+        let Progress { bookmark, clock, seq, .. } = &self.progress;
+        let reached = self.stop().is_some_and(|stop| match stop {
+            Stop::Position(last) => bookmark.position >= *last,
+            Stop::Time(last) => clock > last,
+            Stop::After(gtids) | Stop::Before(gtids) => {
+                bookmark.gtids.as_ref().is_some_and(|all| all.contains_all(gtids))
+            }
+        });
+        if reached && *seq != Seq::NONE {
+            self.freeze();
+        }
+    }
+
+    /// Nothing that was stored lies beyond the stop, so the history as it stands holds up to the stop itself.
+    fn freeze(&mut self) {
+        let Some((option, stop)) = &self.settings.stop else { return };
+        let mut mark = self.mark();
+        match stop {
+            Stop::Position(last) => mark.position = last.clone(),
+            Stop::Time(last) => mark.clock = Time(last.0 + 1),
+            Stop::After(gtids) => mark.gtids.get_or_insert_default().insert_all(gtids),
+            Stop::Before(_) => {}
+        }
+        self.progress.stopped = Some((option.clone(), mark));
+    }
+}

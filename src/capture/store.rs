@@ -1,0 +1,80 @@
+//! What the recorder needs of the database. All of it happens in the caller's transaction, and reads see its writes.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::decoder::Catalog;
+use crate::model::change::{Change, Seq};
+use crate::model::layout::Layout;
+use crate::model::ledger::Ledger;
+use crate::model::position::Time;
+use crate::model::progress::{Commit, Mark, Place, Progress};
+use crate::model::span::Span;
+use crate::model::version::{TableId, Version, VersionId};
+
+/// A failure of the database does not return: it ends the transaction, and the recorder with it.
+pub trait Store {
+    fn add_change(&mut self, change: Change<&[u8]>);
+    fn add_transaction(&mut self, first: Seq, segment: u32, commit: &Commit);
+    /// The file and GTID run that transactions share.
+    fn add_segment(&mut self, segment: u32, place: &Place);
+    fn add_statement(&mut self, first: Seq, last: Seq, text: &str);
+
+    fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>>;
+    /// For some of the next keys after `after` that start with `prefix` and have a row, their last change.
+    fn live_rows(&mut self, prefix: &[u8], after: &[u8]) -> Vec<Change<Vec<u8>>>;
+    fn layout(&mut self, version: VersionId) -> Arc<Layout>;
+
+    /// Entries are an ordered set of byte strings.
+    fn add_entry(&mut self, entry: &[u8]);
+    fn remove_entry(&mut self, entry: &[u8]);
+    /// The first `limit` from `from` on that start with `prefix`.
+    fn entries(&mut self, prefix: &[u8], from: &[u8], limit: usize) -> Vec<Vec<u8>>;
+    fn clear_entries(&mut self, prefix: &[u8]);
+
+    fn add_prepared(&mut self, xid: &str, part: &[u8]);
+    /// Removes and returns the first part that is left.
+    fn take_prepared(&mut self, xid: &str) -> Option<Vec<u8>>;
+    fn clear_prepared(&mut self);
+
+    fn save(&mut self, save: &Save<'_>);
+}
+
+/// All that is written once for each commit.
+#[derive(Serialize)]
+pub struct Save<'a> {
+    pub watermark: Mark,
+    pub progress: &'a Progress,
+    pub catalog: Option<Catalog>,
+    pub skips: Option<&'a Ledger>,
+    /// Skips and gaps since the last commit.
+    pub incidents: u64,
+    pub gap: Option<String>,
+    pub versions: Vec<VersionRow<'a>>,
+    /// Versions, and where they end.
+    pub ended: Vec<(VersionId, Seq)>,
+    pub spans: Vec<Span>,
+    pub tables: Vec<TableStatus>,
+}
+
+#[derive(Serialize)]
+pub struct VersionRow<'a> {
+    pub since: Seq,
+    pub name: String,
+    pub columns: Vec<&'a str>,
+    pub key_columns: Vec<&'a str>,
+    pub body: &'a Version,
+}
+
+#[derive(Serialize)]
+pub struct TableStatus {
+    pub table_id: TableId,
+    /// Since the last commit.
+    pub changes: u64,
+    pub last_change_at: Option<Time>,
+    pub state: &'static str,
+    pub copied_percent: Option<f32>,
+    pub seconds_left: Option<f32>,
+    pub error: Option<String>,
+}

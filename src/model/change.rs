@@ -1,0 +1,149 @@
+//! The rows of the history.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::version::VersionId;
+
+/// Orders the changes of one source. A moment is the last `Seq` of a transaction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Seq(pub i64);
+
+impl Seq {
+    /// Before the start of capture, which is `Seq(0)`.
+    pub const NONE: Self = Self(-1);
+    pub const MAX: Self = Self(i64::MAX);
+
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+}
+
+impl fmt::Display for Seq {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Stored as its letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Op {
+    Insert = b'i',
+    Update = b'u',
+    /// An update that changed the key, under the new key.
+    Rekey = b'k',
+    /// The same update under the old key, with the same `Seq` and the old row as its image. Not in the feed.
+    Vacate = b'v',
+    /// Its image is the row that was deleted.
+    Delete = b'd',
+    Snapshot = b's',
+    Gap = b'g',
+    Create = b'C',
+    Alter = b'A',
+    Drop = b'D',
+    Rename = b'R',
+    Truncate = b'T',
+}
+
+impl Op {
+    pub fn from_letter(letter: u8) -> Option<Self> {
+        use Op::*;
+        [Insert, Update, Rekey, Vacate, Delete, Snapshot, Gap, Create, Alter, Drop, Rename, Truncate]
+            .into_iter()
+            .find(|op| *op as u8 == letter)
+    }
+
+    /// Whether the key has a row afterwards: the image.
+    pub fn leaves_row(self) -> bool {
+        matches!(self, Self::Insert | Self::Update | Self::Rekey | Self::Snapshot)
+    }
+
+    /// The word in the feed's column `op`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Update | Self::Rekey | Self::Vacate => "update",
+            Self::Delete => "delete",
+            Self::Snapshot => "snapshot",
+            Self::Gap => "gap",
+            Self::Create | Self::Alter | Self::Drop | Self::Rename | Self::Truncate => "ddl",
+        }
+    }
+
+    pub fn ddl_kind(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Create => "create",
+            Self::Alter => "alter",
+            Self::Drop => "drop",
+            Self::Rename => "rename",
+            Self::Truncate => "truncate",
+            _ => return None,
+        })
+    }
+}
+
+/// Stored as its letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Origin {
+    Binlog = b'b',
+    Snapshot = b's',
+    Cascade = b'c',
+    Repair = b'r',
+}
+
+impl Origin {
+    pub fn from_letter(letter: u8) -> Option<Self> {
+        [Self::Binlog, Self::Snapshot, Self::Cascade, Self::Repair].into_iter().find(|origin| *origin as u8 == letter)
+    }
+
+    /// Whether the row records what a copy found, and not something that happened at its `Seq`.
+    pub fn is_copy(self) -> bool {
+        matches!(self, Self::Snapshot | Self::Repair)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Binlog => "binlog",
+            Self::Snapshot => "snapshot",
+            Self::Cascade => "cascade",
+            Self::Repair => "repair",
+        }
+    }
+}
+
+/// One row of `history`. An empty field is NULL there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change<Bytes> {
+    pub seq: Seq,
+    /// The first `Seq` of its transaction.
+    pub txn: Seq,
+    pub version: VersionId,
+    pub op: Op,
+    pub origin: Origin,
+    pub key: Bytes,
+    /// A whole row, as a `jsonb` object.
+    pub image: Bytes,
+    /// Of an update: the old values of the columns that it changed.
+    pub previous: Bytes,
+}
+
+impl Change<&[u8]> {
+    pub fn to_owned(self) -> Change<Vec<u8>> {
+        let Self { seq, txn, version, op, origin, key, image, previous } = self;
+        Change { seq, txn, version, op, origin, key: key.into(), image: image.into(), previous: previous.into() }
+    }
+}
+
+impl Change<Vec<u8>> {
+    pub fn borrowed(&self) -> Change<&[u8]> {
+        let Self { seq, txn, version, op, origin, .. } = *self;
+        Change { seq, txn, version, op, origin, key: &self.key, image: &self.image, previous: &self.previous }
+    }
+}

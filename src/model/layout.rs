@@ -1,0 +1,95 @@
+//! How one version's rows look as `jsonb` objects, and what can be done with two of them.
+
+use super::jsonb::{Cells, Container, TooLarge, Value, key_order, write_object};
+use super::schema::{Column, ColumnId};
+use super::version::Version;
+
+/// A *slot* is the place of a column among an object's pairs, which are in `jsonb`'s order and not the table's.
+#[derive(Debug)]
+pub struct Layout {
+    pub version: Version,
+    /// For each slot, the column's index in the definition.
+    pub indexes: Vec<usize>,
+    /// The slots of the key's columns.
+    pub key: Vec<usize>,
+}
+
+impl Layout {
+    pub fn new(version: Version) -> Self {
+        let columns = &version.definition.columns;
+        let mut indexes =
+            Vec::from_iter((0..columns.len()).filter(|&index| !version.omitted.contains(&columns[index].id)));
+        indexes.sort_by(|&a, &b| key_order(&columns[a].name, &columns[b].name));
+        let mut layout = Self { version, indexes, key: Vec::new() };
+        layout.key = layout.slots(&layout.version.definition.key).unwrap_or_default();
+        layout
+    }
+
+    pub fn column(&self, slot: usize) -> &Column {
+        &self.version.definition.columns[self.indexes[slot]]
+    }
+
+    /// By slot.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> + Clone {
+        (0..self.indexes.len()).map(|slot| self.column(slot))
+    }
+
+    /// The stored columns, in the table's own order.
+    pub fn table_order(&self) -> impl Iterator<Item = &Column> {
+        self.version.definition.columns.iter().filter(|column| !self.version.omitted.contains(&column.id))
+    }
+
+    pub fn slot(&self, id: ColumnId) -> Option<usize> {
+        self.columns().position(|column| column.id == id)
+    }
+
+    pub fn slots(&self, ids: &[ColumnId]) -> Option<Vec<usize>> {
+        ids.iter().map(|&id| self.slot(id)).collect()
+    }
+
+    pub fn has_key(&self) -> bool {
+        !self.key.is_empty()
+    }
+
+    /// Appends the row whose values are given by slot.
+    pub fn write_row(&self, cells: &Cells, out: &mut Vec<u8>) -> Result<(), TooLarge> {
+        write_object(self.columns().map(|column| column.name.as_str()).zip(cells.iter()), out)
+    }
+
+    /// Appends the key of the row that has `value` in each slot.
+    pub fn write_key<'a>(&'a self, value: impl Fn(usize) -> Value<'a>, out: &mut Vec<u8>) {
+        self.version.keyspace.write_key(self.key.iter().map(|&slot| (&self.column(slot).kind, value(slot))), out);
+    }
+
+    pub fn key_of(&self, row: &[u8]) -> Vec<u8> {
+        let mut key = Vec::new();
+        self.write_key(|slot| Container(row).value(slot), &mut key);
+        key
+    }
+
+    /// The key as the feed shows it.
+    pub fn key_object(&self, row: &[u8]) -> Result<Option<Vec<u8>>, TooLarge> {
+        let pairs = Container(row).pairs().enumerate().filter(|(slot, _)| self.key.contains(slot));
+        self.has_key().then(|| object(pairs.map(|(_, pair)| pair))).transpose()
+    }
+}
+
+/// The pairs must be in `jsonb`'s order.
+pub fn object<'a>(pairs: impl Iterator<Item = (&'a str, Value<'a>)>) -> Result<Vec<u8>, TooLarge> {
+    let mut out = Vec::new();
+    write_object(pairs.collect::<Vec<_>>().into_iter(), &mut out)?;
+    Ok(out)
+}
+
+/// `row`, with the values that `patch` has for some of its columns.
+pub fn merge(row: &[u8], patch: &[u8]) -> Result<Vec<u8>, TooLarge> {
+    let mut patch = Container(patch).pairs().peekable();
+    object(Container(row).pairs().map(|pair| patch.next_if(|(name, _)| *name == pair.0).unwrap_or(pair)))
+}
+
+/// The values of `before` that are not those of `after`, if there are any.
+pub fn difference(before: &[u8], after: &[u8]) -> Result<Option<Vec<u8>>, TooLarge> {
+    let pairs = Container(before).pairs().zip(Container(after).values());
+    let changed = pairs.filter(|((_, old), new)| old != new).map(|(pair, _)| pair);
+    (before != after).then(|| object(changed)).transpose()
+}

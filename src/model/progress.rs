@@ -1,0 +1,148 @@
+//! How far capture has come, and through which logs. Stored with the watermark.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::bookmark::Bookmark;
+use super::change::Seq;
+use super::gtid::{Gtid, GtidSet, Origin};
+use super::position::{Position, Time};
+
+/// Transactions whose GTIDs count up under one origin. The executed set is stored once for all of them.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Run {
+    /// At the run's start. `None` if the server logs no GTIDs.
+    pub executed: Option<GtidSet>,
+    /// The GTID that the run counts up from.
+    pub first: Option<Gtid>,
+}
+
+/// A point between two transactions, by position and by GTIDs.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub position: Position,
+    pub run: Arc<Run>,
+    /// The number of the run's last GTID so far.
+    pub number: u64,
+}
+
+impl Place {
+    /// Starts a run, at the transaction `last` if there is one.
+    pub fn new(bookmark: &Bookmark, last: Option<Gtid>) -> Self {
+        let number = last.as_ref().map_or(0, |gtid| gtid.number);
+        let run = Run { executed: bookmark.gtids.clone(), first: last };
+        Self { position: bookmark.position.clone(), run: Arc::new(run), number }
+    }
+
+    /// Moves past one transaction.
+    pub fn pass(&mut self, bookmark: &Bookmark, gtid: Option<&Gtid>) {
+        match gtid {
+            Some(gtid) if Some(&gtid.origin) != self.origin() || gtid.number != self.number.wrapping_add(1) => {
+                *self = Self::new(bookmark, Some(gtid.clone()));
+            }
+            _ => {
+                self.position.clone_from(&bookmark.position);
+                self.number = gtid.map_or(self.number, |gtid| gtid.number);
+            }
+        }
+    }
+
+    fn origin(&self) -> Option<&Origin> {
+        self.run.first.as_ref().map(|first| &first.origin)
+    }
+
+    pub fn last_gtid(&self) -> Option<Gtid> {
+        self.origin().map(|origin| Gtid { origin: origin.clone(), number: self.number })
+    }
+
+    pub fn executed(&self) -> Option<GtidSet> {
+        let mut executed = self.run.executed.clone()?;
+        if let Some(first) = &self.run.first {
+            executed.insert_range(&first.origin, first.number..=self.number);
+        }
+        Some(executed)
+    }
+}
+
+/// The facts about a transaction of the history.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    /// Just after it.
+    pub place: Place,
+    pub time: Time,
+    /// Whether the place's last GTID is this transaction's own.
+    pub has_gtid: bool,
+    pub connection_id: Option<u32>,
+}
+
+impl Commit {
+    /// For rows that no transaction of MySQL's made. It takes the time of the one before it.
+    pub fn synthetic(place: Place) -> Self {
+        Self { place, time: Time(0), has_gtid: false, connection_id: None }
+    }
+
+    pub fn gtid(&self) -> Option<Gtid> {
+        self.place.last_gtid().filter(|_| self.has_gtid)
+    }
+}
+
+/// One end of a stretch of the history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub seq: Seq,
+    pub position: Position,
+    pub gtids: Option<GtidSet>,
+    /// No later transaction has an earlier time.
+    pub clock: Time,
+}
+
+/// A stretch read from one server's binlog without a break. Positions compare only within one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stretch {
+    /// After a failover it is set once the new server has caught up with what was read from the old one.
+    pub first: Option<Mark>,
+    pub last: Option<Mark>,
+    /// Why changes are missing between the previous stretch and this one.
+    pub gap: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub bookmark: Bookmark,
+    pub seq: Seq,
+    /// No later transaction gets an earlier time, so every moment before it is settled.
+    pub clock: Time,
+    pub stretches: Vec<Stretch>,
+    /// The last break of all tables. It binds also the spans that were already broken, and were not written again.
+    pub broken: Seq,
+    pub segments: u32,
+    /// Where `stop_at`, as it was then written, ended what readers see. Capture reads on until its copies are done.
+    pub stopped: Option<(String, Mark)>,
+}
+
+impl Progress {
+    pub fn starting_at(bookmark: Bookmark, clock: Time) -> Self {
+        let first = Mark { seq: Seq(0), position: bookmark.position.clone(), gtids: bookmark.gtids.clone(), clock };
+        let stretches = vec![Stretch { first: Some(first), ..Stretch::default() }];
+        Self { bookmark, seq: Seq::NONE, clock, stretches, broken: Seq::NONE, segments: 0, stopped: None }
+    }
+
+    pub fn mark(&self) -> Mark {
+        let Bookmark { position, gtids, .. } = self.bookmark.clone();
+        Mark { seq: self.seq, position, gtids, clock: self.clock }
+    }
+
+    /// The end of what readers see.
+    pub fn watermark(&self) -> Mark {
+        self.stopped.as_ref().map_or_else(|| self.mark(), |(_, mark)| mark.clone())
+    }
+
+    /// The gap that the moment lies in: its cause, and its two ends.
+    pub fn gap_at(&self, moment: Seq) -> Option<(&str, &Mark, &Mark)> {
+        self.stretches.windows(2).find_map(|pair| {
+            let (cause, last, first) = (pair[1].gap.as_deref()?, pair[0].last.as_ref()?, pair[1].first.as_ref()?);
+            (last.seq < moment && moment < first.seq).then_some((cause, last, first))
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! A stretch of one table's history within which every change is known.
+//!
+//! With a base, each key reads at a moment of the span as:
+//!
+//! 1. what its last row in the span, at or before the moment, left; else
+//! 2. what its first later row found, if that came before the copy's end; else
+//! 3. what its last row before the span left, since the copy saw no difference.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::change::{Change, Op, Seq};
+use super::jsonb::TooLarge;
+use super::layout::merge;
+use super::version::{KeySpace, TableId};
+
+/// One row of the table `span`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    #[serde(rename = "table_id")]
+    pub table: TableId,
+    /// Names the span within its table.
+    pub opened: Seq,
+    pub keyspace: KeySpace,
+    /// Every change after this one is known. Breaks in a row move it on, while the span is empty.
+    pub since: Seq,
+    /// The first moment outside the span.
+    pub until: Option<Seq>,
+    pub ended_by: Option<String>,
+    /// The first moment that can be answered, once there is a base.
+    pub floor: Seq,
+    /// Where the copy ended. Set if the span has a base.
+    pub copied: Option<Seq>,
+    /// Where a copy or `verify` last found it to agree with MySQL.
+    pub verified: Option<Seq>,
+    pub copy: CopyState,
+}
+
+/// What lets a copy go on after a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CopyState {
+    /// The key after which to go on, in the form that `source` gave it.
+    pub cursor: Option<serde_json::Value>,
+    /// The key space may have rows from before the span, which the copy must confirm or delete.
+    pub has_past: bool,
+    /// The table was whole once, so what the copy adds is a repair and not a snapshot.
+    pub heals: bool,
+    /// `verify` found differences, and no repair was asked for yet.
+    pub diverged: bool,
+    pub rows: u64,
+}
+
+impl Span {
+    pub fn has_base(&self) -> bool {
+        self.copied.is_some()
+    }
+
+    pub fn holds(&self, moment: Seq) -> bool {
+        self.since <= moment && self.until.is_none_or(|until| moment < until)
+    }
+
+    pub fn answers(&self, moment: Seq) -> bool {
+        self.has_base() && self.floor <= moment && self.holds(moment)
+    }
+}
+
+impl<'a> Change<&'a [u8]> {
+    /// The row that its key has from here on.
+    pub fn after(self) -> Option<&'a [u8]> {
+        self.op.leaves_row().then_some(self.image)
+    }
+
+    /// The row as the feed shows it before the change.
+    pub fn before(self) -> Result<Option<Cow<'a, [u8]>>, TooLarge> {
+        Ok(match self.op {
+            Op::Update | Op::Rekey => Some(merge(self.image, self.previous)?.into()),
+            Op::Delete | Op::Vacate => Some(self.image.into()),
+            _ => None,
+        })
+    }
+
+    /// The row that its key had from the span's start, if this is the key's first row in the span.
+    pub fn found(self) -> Result<Option<Cow<'a, [u8]>>, TooLarge> {
+        match self.op {
+            _ if self.origin.is_copy() => Ok(self.after().map(Cow::from)),
+            Op::Rekey => Ok(None),
+            _ => self.before(),
+        }
+    }
+}
