@@ -8,4 +8,6 @@ pub mod binlog;
 pub mod capture;
 pub mod ddl;
 pub mod model;
+#[cfg(feature = "pg")]
+mod pg;
 pub mod source;

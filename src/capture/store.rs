@@ -11,7 +11,7 @@ use crate::model::ledger::Ledger;
 use crate::model::position::Time;
 use crate::model::progress::{Commit, Mark, Place, Progress};
 use crate::model::span::Span;
-use crate::model::version::{TableId, Version, VersionId};
+use crate::model::version::{TableId, VersionId};
 
 /// A failure of the database does not return: it ends the transaction, and the recorder with it.
 pub trait Store {
@@ -64,7 +64,12 @@ pub struct VersionRow<'a> {
     pub name: String,
     pub columns: Vec<&'a str>,
     pub key_columns: Vec<&'a str>,
-    pub body: &'a Version,
+    pub id: VersionId,
+    pub table_id: TableId,
+    pub bare_name: &'a str,
+    pub captured: bool,
+    /// The whole version as JSON text, which unlike `jsonb` can hold the NUL of a label.
+    pub body: String,
 }
 
 #[derive(Serialize)]

@@ -74,11 +74,11 @@ impl Survey {
 
     fn note(&mut self, statement: Statement, at: &Position) {
         match statement {
-            Statement::CreateTable { name, if_not_exists, .. } => drop(self.touch(name, !if_not_exists, at)),
-            Statement::CreateSequence(name) => drop(self.touch(name, true, at)),
+            Statement::CreateTable { name, if_not_exists, .. } => _ = self.touch(name, !if_not_exists, at),
+            Statement::CreateSequence(name) => _ = self.touch(name, true, at),
             Statement::AlterTable { rename: None, alteration, .. } if alteration.keeps_definition() => {}
             Statement::AlterTable { name, rename, alteration } => {
-                alteration.other_tables().iter().for_each(|other| drop(self.touch(other.clone(), false, at)));
+                alteration.other_tables().iter().for_each(|other| _ = self.touch(other.clone(), false, at));
                 self.note(Statement::RenameTables(rename.map(|to| (name.clone(), to)).into_iter().collect()), at);
                 self.touch(name, false, at);
             }
@@ -88,7 +88,7 @@ impl Survey {
                     self.touch(to, true, at).renamed = Some(at.clone());
                 }
             }
-            Statement::DropTables(names) => names.into_iter().for_each(|name| drop(self.touch(name, false, at))),
+            Statement::DropTables(names) => names.into_iter().for_each(|name| _ = self.touch(name, false, at)),
             Statement::DropDatabase(name) | Statement::CreateDatabase { name, or_replace: true, .. } => {
                 self.dropped_databases.insert(name.clone(), at.clone());
                 self.database_touches.insert(name, at.clone());

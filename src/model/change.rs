@@ -134,16 +134,18 @@ pub struct Change<Bytes> {
     pub previous: Bytes,
 }
 
-impl Change<&[u8]> {
-    pub fn to_owned(self) -> Change<Vec<u8>> {
-        let Self { seq, txn, version, op, origin, key, image, previous } = self;
-        Change { seq, txn, version, op, origin, key: key.into(), image: image.into(), previous: previous.into() }
-    }
-}
-
-impl Change<Vec<u8>> {
+impl<Bytes: AsRef<[u8]>> Change<Bytes> {
     pub fn borrowed(&self) -> Change<&[u8]> {
+        self.map(AsRef::as_ref)
+    }
+
+    pub fn owned(&self) -> Change<Vec<u8>> {
+        self.map(|bytes| bytes.as_ref().to_vec())
+    }
+
+    fn map<'a, New>(&'a self, convert: impl Fn(&'a Bytes) -> New) -> Change<New> {
         let Self { seq, txn, version, op, origin, .. } = *self;
-        Change { seq, txn, version, op, origin, key: &self.key, image: &self.image, previous: &self.previous }
+        let [key, image, previous] = [&self.key, &self.image, &self.previous].map(convert);
+        Change { seq, txn, version, op, origin, key, image, previous }
     }
 }

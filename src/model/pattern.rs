@@ -151,6 +151,10 @@ impl Filter {
             && !self.exclude.iter().any(|[d, t]| d.matches(&database) && t.matches_all())
     }
 
+    pub fn excludes_columns(&self) -> bool {
+        !self.exclude_columns.is_empty()
+    }
+
     pub fn excludes_column(&self, name: &TableName, column: &str) -> bool {
         let (database, table, column) = (self.name(&name.database), self.name(&name.table), fold(column));
         self.exclude_columns.iter().any(|[d, t, c]| d.matches(&database) && t.matches(&table) && c.matches(&column))

@@ -3,6 +3,7 @@
 //! A [`Definition`] is stored as JSON with every version of a table, so the names of its fields and variants are part
 //! of the stored format. A new field needs a default.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -293,6 +294,24 @@ impl Definition {
     pub fn column_named(&self, name: &str) -> Option<&Column> {
         let name = name.to_lowercase();
         self.columns.iter().find(|column| column.name.to_lowercase() == name)
+    }
+
+    /// Gives each column the id and fill that the column of that name has in `old`, or else an id that `old` never used.
+    pub fn with_ids_of(mut self, old: &Self) -> Self {
+        self.next_column = old.next_column;
+        let mut ids = HashMap::new();
+        for column in &mut self.columns {
+            let namesake = old.column_named(&column.name);
+            let id = namesake.map_or(self.next_column, |old| old.id);
+            self.next_column.0 += u32::from(namesake.is_none());
+            ids.insert(column.id, id);
+            (column.id, column.fill) = (id, namesake.and_then(|old| old.fill.clone()));
+        }
+        let in_keys = self.foreign_keys.iter_mut().flat_map(|key| &mut key.columns).chain(&mut self.key);
+        let in_indexes = self.indexes.iter_mut().flat_map(|index| &mut index.parts).flat_map(|part| &mut part.column);
+        let period = if let Some(Versioning::Declared { end }) = &mut self.versioning { Some(end) } else { None };
+        in_keys.chain(in_indexes).chain(period).for_each(|id| *id = ids.get(id).copied().unwrap_or(*id));
+        self
     }
 
     /// Whether a rollback undoes its changes, and a read can see a past state.

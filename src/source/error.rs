@@ -13,6 +13,8 @@ pub enum ErrorClass {
     Setup,
     /// The binlog's bytes are wrong.
     Damaged,
+    /// Changes are missing, and the option `on_gap` says to stop.
+    Gap,
     /// MySQL refused one query; the connection is sound.
     Query,
     Cancelled,

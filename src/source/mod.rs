@@ -5,6 +5,7 @@ mod endpoint;
 mod error;
 pub mod log;
 pub mod options;
+pub mod pipeline;
 mod url;
 
 pub use endpoint::{Endpoint, SslMode};

@@ -79,6 +79,8 @@ pub enum OnGap {
 pub struct Options {
     pub endpoint: Endpoint,
     pub filter: Filter,
+    /// The options behind the filter, as one text that changes when they do.
+    pub patterns: String,
     /// A moment. Only Postgres can tell whether one by the clock is well formed.
     pub start_at: Option<String>,
     pub stop_at: Option<String>,
@@ -127,6 +129,7 @@ impl Options {
         Ok(Self {
             endpoint: pairs.endpoint()?,
             filter,
+            patterns: ["include", "exclude", "exclude_columns"].map(|name| list(name).join(",")).join("\n"),
             start_at: pairs.moment("start_at")?,
             stop_at: pairs.moment("stop_at")?,
             snapshot: pairs.word("snapshot", BOOLEANS)?.unwrap_or(true),

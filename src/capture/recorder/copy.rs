@@ -144,6 +144,9 @@ impl<S: Store> Recorder<S> {
                 return self.copier.interrupt(table);
             }
         }
+        if !matches!(piece.ending, Ending::More(_) | Ending::Done) {
+            job.exact_position = Some(piece.position.clone());
+        }
         self.copier.piece = Some(piece);
     }
 

@@ -55,7 +55,11 @@ impl<S: Store> Recorder<S> {
             name: layout.version.name.to_string(),
             columns: layout.table_order().map(|column| column.name.as_str()).collect(),
             key_columns: layout.key.iter().map(|&slot| layout.column(slot).name.as_str()).collect(),
-            body: &layout.version,
+            id: layout.version.id,
+            table_id: layout.version.table,
+            bare_name: &layout.version.name.table,
+            captured: layout.version.captured,
+            body: serde_json::to_string(&layout.version).unwrap_or_default(),
         });
         self.store.save(&Save {
             watermark: self.progress.watermark(),

@@ -156,7 +156,6 @@ impl<S: Store> Recorder<S> {
         let (table, keyspace) = (layout.version.table, layout.version.keyspace);
         let now = self.now();
         let last = self.track(table).span.take();
-        let opened = last.as_ref().map_or(now, |last| now.max(last.opened.next()));
         let copy = last.filter(|last| last.keyspace == keyspace).map_or_else(CopyState::default, |last| CopyState {
             has_past: true,
             heals: last.has_base() || last.copy.heals,
@@ -168,7 +167,7 @@ impl<S: Store> Recorder<S> {
         let based = empty.then_some(now);
         track.span = Some(Span {
             table,
-            opened,
+            opened: now,
             keyspace,
             since: now,
             until: None,

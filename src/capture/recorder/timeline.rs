@@ -137,7 +137,7 @@ impl<S: Store> Recorder<S> {
 
     pub(super) fn checkpoint(&mut self, checkpoint: Checkpoint, received: Instant) {
         if self.progress.seq == Seq::NONE {
-            self.on_its_own(|recorder| drop(recorder.now()));
+            self.on_its_own(|recorder| _ = recorder.now());
         }
         self.progress.clock = self.progress.clock.max(checkpoint.time.min(self.timeline.source_time(received)));
         self.timeline.place = checkpoint.place;
@@ -158,7 +158,7 @@ impl<S: Store> Recorder<S> {
     ///
     /// Nothing may be committed before the next checkpoint, by which the decoder has listed the tables anew.
     pub fn lost(&mut self, cause: String, bookmark: Bookmark, time: Time) {
-        self.on_its_own(|recorder| drop(recorder.now()));
+        self.on_its_own(|recorder| _ = recorder.now());
         self.end_stretch();
         self.on_its_own(|recorder| {
             recorder.now();
@@ -167,7 +167,7 @@ impl<S: Store> Recorder<S> {
         self.store.clear_prepared();
         self.jump(bookmark);
         self.progress.clock = self.progress.clock.max(time);
-        self.on_its_own(|recorder| drop(recorder.now()));
+        self.on_its_own(|recorder| _ = recorder.now());
         self.progress.stretches.push(Stretch {
             first: Some(self.progress.mark()),
             last: None,
@@ -181,11 +181,9 @@ impl<S: Store> Recorder<S> {
     fn end_stretch(&mut self) {
         let mark = self.progress.mark();
         self.progress.stretches.pop_if(|stretch| stretch.first.is_none());
-        self.progress
-            .stretches
-            .last_mut()
-            .into_iter()
-            .for_each(|stretch| drop(stretch.last.get_or_insert(mark.clone())));
+        if let Some(stretch) = self.progress.stretches.last_mut() {
+            stretch.last.get_or_insert(mark);
+        }
     }
 
     fn jump(&mut self, bookmark: Bookmark) {

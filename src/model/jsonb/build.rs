@@ -156,6 +156,10 @@ impl Cells {
         Ok(())
     }
 
+    pub fn pop(&mut self) {
+        self.cells.pop();
+    }
+
     /// NULL past the end.
     pub fn get(&self, index: usize) -> Value<'_> {
         self.cells.get(index).map_or(Value::NULL, |&(kind, from, to)| Value { kind, bytes: &self.bytes[from..to] })

@@ -1,0 +1,149 @@
+\echo Use "CREATE EXTENSION mysql_cdc" to load this file. \quit
+
+-- The stored format. docs/storage.md explains it. The library reads these tables by column number.
+
+CREATE TABLE source (
+    id           integer PRIMARY KEY,
+    name         text COLLATE "C" NOT NULL UNIQUE,
+    paused       boolean NOT NULL DEFAULT false,
+    failure      jsonb,
+    horizon      bigint NOT NULL DEFAULT 0,
+    acknowledged bigint NOT NULL DEFAULT 0,
+    server       oid,
+    seed         json
+);
+CREATE SEQUENCE source_id AS integer;
+COMMENT ON TABLE source IS 'Internal: one row for each source. Programs use the view sources.';
+COMMENT ON SEQUENCE source_id IS 'Internal: numbers the sources.';
+
+-- Left out of dumps, so that a restored source stays paused until it is resumed.
+CREATE TABLE live (source_id integer PRIMARY KEY);
+COMMENT ON TABLE live IS 'Internal: the sources that were started in this very database.';
+
+CREATE TABLE watermark (
+    source       text NOT NULL,
+    binlog_file  text NOT NULL,
+    binlog_pos   bigint NOT NULL,
+    gtid_set     text,
+    seq          bigint,
+    committed_at timestamptz NOT NULL,
+    source_id    integer PRIMARY KEY,
+    skips        jsonb NOT NULL DEFAULT '{}',
+    incidents    bigint NOT NULL DEFAULT 0,
+    gap_incident bigint NOT NULL DEFAULT 0,
+    gap          text,
+    progress     json NOT NULL,
+    catalog      json NOT NULL DEFAULT '{}'
+) WITH (fillfactor = 50);
+COMMENT ON TABLE watermark IS 'How far each source is captured. It may lag, and never leads the history.';
+
+-- These three get a partition for each source. Their indexes are made on each partition, as a dump restores no other.
+CREATE TABLE history (
+    seq       bigint NOT NULL,
+    txn       bigint NOT NULL,
+    source_id integer NOT NULL,
+    version   integer NOT NULL,
+    op        "char" NOT NULL,
+    origin    "char" NOT NULL,
+    key       bytea,
+    image     jsonb,
+    previous  jsonb
+) PARTITION BY LIST (source_id);
+COMMENT ON TABLE history IS 'One row for each change. Its layout may change; programs use the view changes.';
+
+CREATE TABLE transaction (
+    seq           bigint NOT NULL,
+    committed_at  timestamptz NOT NULL,
+    binlog_pos    bigint NOT NULL,
+    gtid_number   bigint,
+    connection_id bigint,
+    source_id     integer NOT NULL,
+    segment       integer NOT NULL,
+    has_gtid      boolean NOT NULL
+) PARTITION BY LIST (source_id);
+COMMENT ON TABLE transaction IS 'Internal: the facts about each transaction, under its first seq.';
+
+CREATE TABLE lookup (
+    source_id integer NOT NULL,
+    entry     bytea NOT NULL
+) PARTITION BY LIST (source_id);
+COMMENT ON TABLE lookup IS 'Internal: finds present rows by foreign key, or by content in a table without a key.';
+
+CREATE TABLE segment (
+    source_id   integer,
+    id          integer,
+    binlog_file text NOT NULL,
+    gtid_prefix text,
+    gtid_number bigint,
+    gtid_set    text,
+    PRIMARY KEY (source_id, id)
+);
+COMMENT ON TABLE segment IS 'Internal: the binlog file and run of GTIDs that neighbouring transactions share.';
+
+CREATE TABLE statement (
+    source_id integer,
+    last_seq  bigint,
+    first_seq bigint NOT NULL,
+    text      text NOT NULL,
+    PRIMARY KEY (source_id, last_seq)
+);
+COMMENT ON TABLE statement IS 'Internal: the statement behind a range of changes.';
+
+CREATE TABLE version (
+    source_id   integer,
+    id          integer,
+    table_id    integer NOT NULL,
+    since       bigint NOT NULL,
+    until       bigint,
+    captured    boolean NOT NULL,
+    name        text NOT NULL,
+    bare_name   text COLLATE "C" NOT NULL,
+    columns     text[] NOT NULL,
+    key_columns text[] NOT NULL,
+    body        json NOT NULL,
+    PRIMARY KEY (source_id, id)
+);
+CREATE INDEX version_by_name ON version (source_id, bare_name, id);
+CREATE INDEX version_by_table ON version (source_id, table_id, id);
+COMMENT ON TABLE version IS 'Internal: the name and schema of each table between two DDL statements.';
+
+CREATE TABLE span (
+    source_id integer,
+    table_id  integer,
+    opened    bigint,
+    keyspace  integer NOT NULL,
+    since     bigint NOT NULL,
+    until     bigint,
+    ended_by  text,
+    floor     bigint NOT NULL,
+    copied    bigint,
+    verified  bigint,
+    copy      jsonb NOT NULL,
+    PRIMARY KEY (source_id, table_id, opened)
+);
+COMMENT ON TABLE span IS 'Internal: the stretches of each table within which every change is known. See the view coverage.';
+
+CREATE TABLE table_status (
+    source_id      integer,
+    table_id       integer,
+    state          text NOT NULL,
+    copied_percent real,
+    time_left      interval,
+    changes        bigint NOT NULL,
+    last_change_at timestamptz,
+    error          text,
+    PRIMARY KEY (source_id, table_id)
+) WITH (fillfactor = 50);
+COMMENT ON TABLE table_status IS 'Internal: see the view tables.';
+
+CREATE TABLE prepared (
+    source_id integer,
+    xid       text COLLATE "C",
+    part      integer,
+    steps     bytea NOT NULL,
+    PRIMARY KEY (source_id, xid, part)
+);
+COMMENT ON TABLE prepared IS 'Internal: the rows of XA transactions between PREPARE and their fate.';
+
+SELECT pg_catalog.pg_extension_config_dump(name::regclass, '')
+FROM unnest('{source, source_id, watermark, segment, statement, version, span, table_status, prepared}'::text[]) name;

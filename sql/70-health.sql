@@ -1,0 +1,135 @@
+-- The state of capture.
+
+CREATE VIEW _state AS
+    SELECT o.id, o.name, k.pid, k.quiet_for, k.report, o.failure, s.oid IS NULL AS dropped, l.source_id IS NULL AS restored,
+           CASE WHEN o.failure IS NOT NULL THEN 'failed'
+                WHEN o.paused OR l.source_id IS NULL OR s.oid IS NULL THEN CASE WHEN k.pid IS NULL THEN 'paused' ELSE 'pausing' END
+                WHEN (w.progress ->> 'finished')::boolean AND k.pid IS NULL THEN 'finished'
+                WHEN k.pid IS NULL AND k.report ->> 'error' IS NOT NULL THEN 'retrying'
+                WHEN k.pid IS NULL THEN 'starting'
+                ELSE coalesce(k.report ->> 'state', 'starting') END AS state
+    FROM source o
+    JOIN watermark w ON w.source_id = o.id
+    LEFT JOIN live l ON l.source_id = o.id
+    LEFT JOIN _servers s USING (name)
+    LEFT JOIN _workers() k ON k.source_id = o.id;
+
+CREATE VIEW sources AS
+    SELECT t.name::text COLLATE "default" AS name, t.state, t.pid,
+           CASE WHEN t.state = 'finished' THEN NULL
+                WHEN t.state = 'running' AND t.quiet_for < 5 THEN (t.report ->> 'lag_seconds')::numeric
+                ELSE greatest(round(extract(epoch FROM clock_timestamp() - w.committed_at), 3), 0) END::double precision AS lag_seconds,
+           CASE WHEN t.state = 'running' THEN (t.report ->> 'rows_per_second')::double precision ELSE 0 END AS rows_per_second,
+           coalesce(t.report ->> 'received', p.committed) AS received,
+           coalesce(t.report ->> 'writing', p.committed) AS writing,
+           p.committed,
+           coalesce((t.failure ->> 'message') || ': ' || (t.failure ->> 'detail'), t.report ->> 'error') AS error,
+           _time(nullif(coalesce(t.failure -> 'since', t.report -> 'error_since'), 'null')) AS error_since,
+           coalesce(t.failure -> 'retries', t.report -> 'retries', '0')::integer AS retries
+    FROM _state t JOIN watermark w ON w.source_id = t.id, LATERAL (SELECT w.binlog_file || ':' || w.binlog_pos) p (committed);
+COMMENT ON VIEW sources IS 'Each source''s state, lag, and how far its binlog is received, being written and committed.';
+
+CREATE VIEW tables AS
+    SELECT o.name::text COLLATE "default" AS source, v.name AS table_name, t.state, t.copied_percent, t.time_left, t.changes,
+           t.last_change_at, t.error
+    FROM source o
+    JOIN version v ON v.source_id = o.id AND v.until IS NULL AND v.captured
+    JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id);
+COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, and its error.';
+
+CREATE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz LANGUAGE sql STABLE STRICT RETURN (
+    SELECT t.committed_at FROM transaction t WHERE t.source_id = _time_of.source_id AND t.seq <= moment ORDER BY t.seq DESC LIMIT 1);
+
+CREATE VIEW coverage AS
+    SELECT w.source,
+           (SELECT v.name FROM version v WHERE (v.source_id, v.table_id) = (s.source_id, s.table_id) AND v.since <= b.last
+            ORDER BY v.captured DESC, v.id DESC LIMIT 1) AS table_name,
+           _time_of(o.id, b.first) AS since,
+           CASE WHEN s.until <= w.seq THEN _time_of(o.id, s.until) END AS until,
+           CASE WHEN s.until <= w.seq THEN s.ended_by END AS ended_by,
+           b.first AS first_seq, b.last AS last_seq
+    FROM span s JOIN source o ON o.id = s.source_id JOIN watermark w ON w.source_id = s.source_id,
+    LATERAL (SELECT greatest(s.floor, o.horizon), least(w.seq, (
+                 SELECT t.seq - 1 FROM transaction t WHERE t.source_id = s.source_id AND t.seq <= s.until ORDER BY t.seq DESC LIMIT 1))
+            ) b (first, last)
+    WHERE s.copied IS NOT NULL AND b.first <= b.last;
+COMMENT ON VIEW coverage IS 'The stretches of each table that can be answered. One that is still open has no until.';
+
+CREATE FUNCTION _is_preloaded() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'is_preloaded';
+
+-- Each with the status that it imposes.
+CREATE VIEW _problems AS
+    SELECT t.id, p.*
+    FROM _state t JOIN source o USING (id) JOIN watermark w ON w.source_id = t.id, LATERAL (
+        SELECT 'failed', (t.failure ->> 'message') || ': ' || (t.failure ->> 'detail'),
+               (t.failure ->> 'hint') || ' Then call mysql_cdc.resume().'
+        WHERE t.state = 'failed'
+        UNION ALL
+        SELECT 'degraded', t.report ->> 'error', t.report ->> 'hint' WHERE t.state = 'retrying'
+        UNION ALL
+        SELECT 'degraded', format('The worker has not been heard from for %s seconds.', round(t.quiet_for)),
+               'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
+        WHERE t.pid IS NOT NULL AND t.quiet_for > 15
+        UNION ALL
+        SELECT 'unknown', 'This is a standby, where no worker runs.', 'Ask the primary. Capture goes on here after a promotion.'
+        WHERE t.state = 'starting' AND pg_is_in_recovery()
+        UNION ALL
+        SELECT 'degraded', 'No worker is running for the source.', 'Call mysql_cdc.resume() to start one.'
+        WHERE t.state = 'starting' AND t.quiet_for IS NULL AND NOT pg_is_in_recovery()
+        UNION ALL
+        SELECT 'paused', 'The source''s foreign server was dropped, which ended capture.',
+               'Create it again and call mysql_cdc.start(), or delete the history with mysql_cdc.drop_source().'
+        WHERE t.dropped
+        UNION ALL
+        SELECT 'paused', 'The source was restored from a dump.', 'Call mysql_cdc.resume() if this copy is to capture.' WHERE t.restored
+        UNION ALL
+        SELECT 'degraded', 'Changes were never received. ' || w.gap,
+               'The view mysql_cdc.coverage shows what can be answered. Call mysql_cdc.acknowledge() to accept the gap.'
+        WHERE w.gap_incident > o.acknowledged
+        UNION ALL
+        SELECT 'degraded', 'Events were received and dropped.',
+               'See skips for the reasons. The tables heal by themselves; call mysql_cdc.acknowledge() once the cause is mended.'
+        WHERE w.incidents > o.acknowledged AND w.skips <> '{}'
+        UNION ALL
+        SELECT 'degraded', 'The stored count of skips cannot be read.', 'The worker records this as a skip when it next starts.'
+        WHERE jsonb_typeof(w.skips) <> 'object'
+        UNION ALL
+        (SELECT 'degraded', format('%s cannot be answered: %s', b.table_name, b.error),
+                CASE b.state WHEN 'diverged' THEN 'Call mysql_cdc.verify(repair => true).'
+                             ELSE 'Mend the cause, or exclude the table. After a new grant, pause and resume the source.' END
+         FROM tables b WHERE b.source = w.source AND b.error IS NOT NULL ORDER BY b.table_name LIMIT 20)
+        UNION ALL
+        SELECT 'degraded', warning ->> 0, warning ->> 1 FROM jsonb_array_elements(t.report -> 'warnings') warning WHERE t.state = 'running'
+        UNION ALL
+        SELECT 'ok', 'Capture will not come back by itself after a restart of Postgres.',
+               'Add mysql_cdc to shared_preload_libraries. Until then, call mysql_cdc.resume() after each restart.'
+        WHERE NOT _is_preloaded() AND t.state <> 'finished'
+    ) p (status, message, hint);
+
+CREATE FUNCTION capture_health(source text DEFAULT NULL) RETURNS jsonb
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    worst_first constant text[] := '{failed, degraded, unknown, paused, ok}';
+    chosen constant integer := CASE WHEN source IS NOT NULL THEN mysql_cdc._source_id(source) END;
+BEGIN
+    RETURN (
+        WITH problems AS MATERIALIZED (SELECT * FROM mysql_cdc._problems WHERE id = coalesce(chosen, id)),
+        verdicts AS (
+            SELECT s.name, s.state, s.lag_seconds,
+                   least(array_position(worst_first, CASE s.state WHEN 'failed' THEN 'failed' WHEN 'retrying' THEN 'degraded'
+                                                                  WHEN 'starting' THEN 'unknown' WHEN 'paused' THEN 'paused'
+                                                                  WHEN 'pausing' THEN 'paused' ELSE 'ok' END),
+                         (SELECT min(array_position(worst_first, p.status)) FROM problems p WHERE p.id = o.id)) AS rank,
+                   CASE WHEN w.gap_incident > o.acknowledged OR (o.failure -> 'gap')::boolean THEN 'gap'
+                        WHEN s.state IN ('starting', 'retrying', 'failed') OR w.seq IS NULL THEN 'unknown' ELSE 'ok' END AS continuity,
+                   CASE jsonb_typeof(w.skips) WHEN 'object' THEN w.skips ELSE '{"unreadable_previous_ledger": {"count": 1}}' END AS skips,
+                   (SELECT coalesce(jsonb_agg(jsonb_build_object('message', p.message, 'hint', p.hint)), '[]')
+                    FROM problems p WHERE p.id = o.id) AS problems
+            FROM mysql_cdc.source o JOIN mysql_cdc.watermark w ON w.source_id = o.id JOIN mysql_cdc.sources s ON s.name = w.source
+            WHERE o.id = coalesce(chosen, o.id))
+        SELECT jsonb_build_object(
+            'status', coalesce(worst_first[min(rank)], 'unknown'),
+            'sources', coalesce(jsonb_object_agg(name, to_jsonb(v) - 'name' - 'rank' || jsonb_build_object('status', worst_first[rank])), '{}'))
+        FROM verdicts v);
+END $$;
+COMMENT ON FUNCTION capture_health IS 'Whether capture is running and complete, with each problem and what to do about it.';

@@ -1,0 +1,40 @@
+-- Two roles, and nothing for PUBLIC. Roles belong to the cluster, so another database may have made them already.
+
+DO $$
+BEGIN
+    IF to_regrole('mysql_cdc_reader') IS NULL THEN
+        CREATE ROLE mysql_cdc_reader;
+        COMMENT ON ROLE mysql_cdc_reader IS 'Reads all history and health of mysql_cdc.';
+    END IF;
+    IF to_regrole('mysql_cdc_admin') IS NULL THEN
+        CREATE ROLE mysql_cdc_admin IN ROLE mysql_cdc_reader;
+        COMMENT ON ROLE mysql_cdc_admin IS 'Manages the sources of mysql_cdc.';
+    END IF;
+END $$;
+
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA mysql_cdc FROM PUBLIC;
+-- These touch no data. Whoever may read a foreign table needs them to name a moment.
+GRANT EXECUTE ON FUNCTION _moment(timestamptz), _moment(timestamp), _moment(date), _moment(interval), _moment_in TO PUBLIC;
+
+GRANT USAGE ON SCHEMA mysql_cdc TO mysql_cdc_reader;
+GRANT SELECT ON history, transaction, changes, watermark, sources, tables, coverage TO mysql_cdc_reader;
+GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, text), _as_of, row_as_of, _row_as_of, wait_for,
+    capture_health, _workers, _time, _time_of TO mysql_cdc_reader;
+
+GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc TO mysql_cdc_admin;
+GRANT SELECT ON _servers TO mysql_cdc_admin;
+GRANT EXECUTE ON FUNCTION preflight, discover, add_source, start, sync, verify, pause, resume, acknowledge, drop_source,
+    _create_server, _register TO mysql_cdc_admin;
+
+DO $$
+DECLARE
+    object text;
+BEGIN
+    FOR object IN
+        SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'mysql_cdc'::regnamespace AND proname LIKE '\_%'
+        UNION ALL
+        SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relname LIKE '\_%'
+    LOOP
+        EXECUTE format('COMMENT ON %s IS %L', object, 'Internal: may change in any release.');
+    END LOOP;
+END $$;

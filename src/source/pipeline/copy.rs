@@ -1,0 +1,119 @@
+//! Carries out the recorder's orders: reads a table, and hands it over in pieces of `jsonb` rows.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::{Shared, same_server};
+use crate::capture::{Ending, Order, Piece, Rows, agrees};
+use crate::model::jsonb::TooLarge;
+use crate::model::listing::Listed;
+use crate::model::position::Position;
+use crate::source::client::{Barrier, Client, CopyPlan};
+use crate::source::{ErrorClass, SourceError};
+
+const PIECE_BYTES: usize = 2 << 20;
+/// The connection is closed after this long without an order.
+const LINGER: Duration = Duration::from_secs(2);
+/// Lock wait timeout, deadlock, and a lock that `NOWAIT` did not get.
+const LOCK_ERRORS: [u16; 3] = [1205, 1213, 3572];
+
+struct Copy<'a> {
+    shared: &'a Shared,
+    out: &'a Sender<Piece>,
+    order: &'a Order,
+    estimated_rows: u64,
+}
+
+pub(super) fn run(shared: &Shared, orders: &Receiver<Order>, out: &Sender<Piece>) -> Result<(), SourceError> {
+    let mut connected = None;
+    loop {
+        let order = match orders.recv_timeout(LINGER) {
+            Ok(order) => order,
+            Err(RecvTimeoutError::Timeout) => {
+                connected = None;
+                continue;
+            }
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        };
+        let mut copy = Copy { shared, out, order: &order, estimated_rows: 0 };
+        if !copy.is_wanted() {
+            continue;
+        }
+        let client = match &mut connected {
+            Some(client) => client,
+            None => {
+                let client = connected.insert(Client::connect(&shared.options.endpoint, &shared.cancel)?);
+                same_server(&order.barrier.server, &client.probe()?.server)?;
+                client
+            }
+        };
+        match copy.read(client) {
+            Err(error) if matches!(error.class, ErrorClass::Query | ErrorClass::Setup) => {
+                let lasting = error.code.is_none_or(|code| !LOCK_ERRORS.contains(&code));
+                let error = format!("{} {}", error.detail, error.hint);
+                copy.send(client.position()?, Rows::default(), Ending::Failed { error, lasting })?;
+            }
+            result => result?,
+        }
+    }
+}
+
+impl Copy<'_> {
+    fn is_wanted(&self) -> bool {
+        self.shared.ticket.load(Ordering::Relaxed) == self.order.ticket
+    }
+
+    fn send(&self, position: Position, rows: Rows, ending: Ending) -> Result<(), SourceError> {
+        let piece = Piece { ticket: self.order.ticket, position, rows, estimated_rows: self.estimated_rows, ending };
+        self.shared.send(self.out, piece)
+    }
+
+    fn read(&mut self, client: &mut Client) -> Result<(), SourceError> {
+        let layout = &self.order.layout;
+        let name = layout.version.name.clone();
+        let definition = match client.definition(&name)? {
+            Some(Listed::Table(listed)) if agrees(&layout.version.definition, &listed) => listed,
+            _ => return self.send(client.position()?, Rows::default(), Ending::Outdated),
+        };
+        self.estimated_rows = client.estimate_rows(&name)?;
+        let plan = CopyPlan { name, definition, columns: layout.indexes.clone() };
+        if layout.has_key() { self.read_chunks(client, &plan) } else { self.read_whole(client, &plan) }
+    }
+
+    fn read_chunks(&self, client: &mut Client, plan: &CopyPlan) -> Result<(), SourceError> {
+        let Order { layout, after, barrier, .. } = self.order;
+        let barrier = Barrier { position: barrier.position.clone(), gtids: barrier.gtids.clone() };
+        let mut cursor = after.clone().and_then(|cursor| serde_json::from_value(cursor).ok());
+        while self.is_wanted() {
+            let mut rows = Rows::default();
+            let end = client.read_chunk(plan, cursor.as_ref(), &barrier, &mut |cells| {
+                rows.push_with(|out| layout.write_row(cells, out))
+            })?;
+            cursor = end.cursor;
+            let Some(cursor) = &cursor else { return self.send(end.position, rows, Ending::Done) };
+            self.send(end.position, rows, Ending::More(serde_json::to_value(cursor).ok()))?;
+        }
+        Ok(())
+    }
+
+    fn read_whole(&self, client: &mut Client, plan: &CopyPlan) -> Result<(), SourceError> {
+        let (position, mut rows) = (RefCell::new(None), Rows::default());
+        let send =
+            |rows, ending| position.borrow().clone().map_or(Ok(()), |position| self.send(position, rows, ending));
+        let mut at = |exact| {
+            *position.borrow_mut() = Some(exact);
+            _ = send(Rows::default(), Ending::More(None));
+        };
+        let read = client.read_whole(plan, &mut at, &mut |cells| {
+            rows.push_with(|out| self.order.layout.write_row(cells, out))?;
+            let given_up = rows.size() > PIECE_BYTES
+                && (send(std::mem::take(&mut rows), Ending::More(None)).is_err() || !self.is_wanted());
+            // Only an error ends the read, and nobody is left to hear of it.
+            if given_up { Err(TooLarge) } else { Ok(()) }
+        });
+        read.and_then(|()| send(rows, Ending::Done))
+    }
+}
