@@ -10,4 +10,5 @@ pub mod ddl;
 pub mod model;
 #[cfg(feature = "pg")]
 mod pg;
+pub mod render;
 pub mod source;

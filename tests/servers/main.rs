@@ -4,6 +4,7 @@
 mod client;
 mod ddl;
 mod log;
+mod render;
 mod values;
 
 use mysql_async::prelude::Queryable;

@@ -6,7 +6,7 @@
 use super::{BYTES_TAG, JSON_TAG, write_float};
 use crate::model::charset::Charset;
 use crate::model::jsonb::{Kind, Value, write_loose_json};
-use crate::model::schema::Type;
+use crate::model::schema::{Column, Type};
 
 /// An expression that stores the value, and equals it. `None` if it is no value of that type.
 /// MySQL refuses `<=> NULL` for a `VECTOR`, so test for that with `IS NULL`.
@@ -23,9 +23,7 @@ pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
         Type::DateTime { .. } | Type::Timestamp { .. } => {
             quoted(&value.as_str()?.trim_end_matches('Z').replace('T', " "))
         }
-        Type::Enum { labels, .. } if value.as_str() == Some("") && !labels.contains(&Some(String::new())) => {
-            Some("0".into())
-        }
+        Type::Enum { .. } if is_error_value(kind, value) => Some("0".into()),
         Type::Char { charset, .. }
         | Type::VarChar { charset, .. }
         | Type::Text { charset, .. }
@@ -46,6 +44,36 @@ pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
             None => json(value),
         },
     }
+}
+
+/// Whether strict mode may refuse to store the value, even where it allows zero and invalid dates.
+pub fn is_refused_when_strict(column: &Column, value: Value<'_>) -> bool {
+    match &column.kind {
+        Type::Float | Type::Double => is_at_limit(&column.declared, value).unwrap_or(false),
+        kind => is_error_value(kind, value) || (kind.charset().is_some() && value.escaped(BYTES_TAG).is_some()),
+    }
+}
+
+/// A utf8mb4 string.
+pub fn text_literal(text: &str) -> String {
+    quoted(text).unwrap_or_else(|| format!("_utf8mb4 {}", binary(text.as_bytes())))
+}
+
+/// A string of just these bytes, to compare with a binary one. It is readable where it can be.
+pub fn bytes_literal(bytes: &[u8]) -> String {
+    str::from_utf8(bytes).ok().and_then(quoted).unwrap_or_else(|| binary(bytes))
+}
+
+/// The greatest value of a `FLOAT(m,d)` may be rounded up when it is stored, and is then out of the column's range.
+fn is_at_limit(declared: &str, value: Value<'_>) -> Option<bool> {
+    let (digits, decimals) = declared.split(['(', ')']).nth(1)?.split_once(',')?;
+    let (digits, decimals): (u8, u8) = (digits.parse().ok()?, decimals.parse().ok()?);
+    let limit = (10_f64.powi(digits.into()) - 1.0) / 10_f64.powi(decimals.into());
+    Some(number(value)?.parse::<f64>().ok()?.abs() >= limit * (1.0 - f64::from(f32::EPSILON)))
+}
+
+fn is_error_value(kind: &Type, value: Value<'_>) -> bool {
+    matches!(kind, Type::Enum { labels, .. } if value.as_str() == Some("") && !labels.contains(&Some(String::new())))
 }
 
 fn number(value: Value<'_>) -> Option<String> {
@@ -99,16 +127,17 @@ fn text(charset: &Charset, text: &str) -> Option<String> {
 /// MySQL's JSON parser reads every fraction as a double, and a long one inexactly. A document with such a number is
 /// put together from SQL values instead.
 fn json(value: Value<'_>) -> Option<String> {
-    let utf8 = Charset::named("utf8mb4");
     if parses_exactly(value) {
-        return Some(format!("CAST({} AS JSON)", text(&utf8, &value.to_json())?));
+        return Some(format!("CAST({} AS JSON)", text_literal(&value.to_json())));
     }
     let Some(container) = value.as_container() else {
         let exact = as_double(value).map_or_else(|| number(value), double)?;
-        return Some(format!("CAST({exact} AS JSON)"));
+        // `10.0` is most likely a double, but 5.7 prints only a decimal that way.
+        let widening = if exact.ends_with(".0") && exact.len() <= 17 { " /*!80004 + 0e0 */" } else { "" };
+        return Some(format!("CAST({exact}{widening} AS JSON)"));
     };
     let (function, arguments): (_, Option<Vec<_>>) = if container.is_object() {
-        let pair = |(key, value)| Some(format!("{}, {}", text(&utf8, key)?, json(value)?));
+        let pair = |(key, value)| Some(format!("{}, {}", text_literal(key), json(value)?));
         ("JSON_OBJECT", container.pairs().map(pair).collect())
     } else {
         ("JSON_ARRAY", container.values().map(json).collect())

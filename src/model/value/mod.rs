@@ -11,7 +11,7 @@ mod selected;
 mod tests;
 
 pub use json::{finish_document, write_json_double};
-pub use literal::literal;
+pub use literal::{bytes_literal, is_refused_when_strict, literal, text_literal};
 pub use scalar::{trim_padding, write_bytes, write_float, write_string, write_vector};
 pub use selected::{selection, write_selected};
 

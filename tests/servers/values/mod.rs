@@ -3,7 +3,7 @@
 mod charsets;
 mod events;
 mod log;
-mod random;
+pub mod random;
 mod types;
 
 use mysql_cdc::model::charset::Charset;
