@@ -5,7 +5,7 @@
 use crate::model::charset::Charset;
 use crate::model::jsonb::Value;
 use crate::model::schema::{Column, Type, quote};
-use crate::model::value::{BYTES_TAG, JSON_TAG, bytes_literal, literal, text_literal};
+use crate::model::value::{BYTES_TAG, JSON_TAG, bytes_literal, is_refused_when_strict, literal, text_literal};
 
 pub struct Match {
     pub condition: String,
@@ -32,8 +32,16 @@ pub fn matching(column: &Column, value: Value<'_>) -> Option<Match> {
         (Type::Json, _) => json(&name, value),
         (Type::Vector, _) => vector(&name, value),
         (Type::Geometry, _) => Some(format!("CAST({name} AS BINARY) = {}", literal(&column.kind, value)?).into()),
-        (kind, _) => Some(format!("{name} = {}", literal(kind, value)?).into()),
+        _ => equality(column, value).map(Match::from),
     }
+}
+
+/// As an index on the column compares.
+pub fn equality(column: &Column, value: Value<'_>) -> Option<String> {
+    // MySQL 8 takes a comparison with a number outside the declared range for false, unread.
+    let out_of_range = matches!(column.kind, Type::Float | Type::Double) && is_refused_when_strict(column, value);
+    let widening = if out_of_range { " + 0e0" } else { "" };
+    Some(format!("{}{widening} = {}", quote(&column.name), literal(&column.kind, value)?))
 }
 
 fn text(name: &str, charset: &Charset, value: Value<'_>) -> Option<Match> {

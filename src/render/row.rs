@@ -1,6 +1,6 @@
 //! The statements that insert, update and delete one row.
 
-use super::compare::{Match, matching};
+use super::compare::{Match, equality, matching};
 use super::session::{Expect, GUARD};
 use super::{Result, Unrenderable};
 use crate::model::jsonb::{Container, Kind, Value};
@@ -115,7 +115,8 @@ impl<'a> Row<'a> {
         if keyless {
             self.require_whole()?;
         }
-        let by_key = |&slot: &usize| Ok(format!("{} = {}", self.name(slot), self.literal(slot)?));
+        let by_key =
+            |&slot: &usize| equality(self.layout.column(slot), self.value(slot)?).ok_or_else(|| self.no_literal(slot));
         let mut conditions = self.layout.key.iter().map(by_key).collect::<Result<Vec<_>>>()?;
         let (mut preferences, mut any_lax) = (Vec::new(), false);
         for &slot in if keyless { &self.settable } else { verified } {

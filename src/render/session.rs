@@ -42,7 +42,7 @@ pub fn opening(summary: &str) -> Vec<String> {
     let mut out = vec![format!("/* {}. {warning} */ SET {saved};", summary.trim_end_matches(['.', ' ']))];
     // START TRANSACTION would commit the first half of a script that was stopped in this session.
     out.extend(run_if("@mysql_cdc IS NOT NULL", "ROLLBACK AND NO CHAIN NO RELEASE"));
-    out.extend([format!("SET {settings}, {GUARD};"), "START TRANSACTION;".into()]);
+    out.extend([format!("SET {settings}, @mysql_cdc = _utf8mb4 'ok';"), "START TRANSACTION;".into()]);
     out
 }
 
@@ -61,20 +61,22 @@ pub fn closing() -> Vec<String> {
 pub fn run(sql: String, lax: bool, expect: &Expect, table: &TableName, out: &mut Vec<String>) {
     // ROW_COUNT() is -1 after an error.
     let (condition, complaint) = match expect {
-        Expect::OneRow => (format!("ROW_COUNT() = ({GUARD})"), "a row has moved or cannot be written"),
+        Expect::OneRow => ("ROW_COUNT() = 1".into(), "a row has moved or cannot be written"),
         Expect::Success => ("ROW_COUNT() >= 0".into(), "a row cannot be written"),
         Expect::Found(query) => {
             (format!("ROW_COUNT() >= 0 AND EXISTS ({query})"), "a row is gone or cannot be written")
         }
     };
     let message = text_literal(&format!("{table}: {complaint}"));
+    // The first failure is kept: the statements after it match no row because of it.
+    let failure = format!("@mysql_cdc := IF({GUARD}, {message}, @mysql_cdc)");
     out.extend(lax.then(|| format!("SET sql_mode = {LAX_MODE};")));
-    out.extend([sql + ";", raise_unless(&condition, &format!("@mysql_cdc := {message}"))]);
+    out.extend([sql + ";", raise_unless(&condition, &failure)]);
     out.extend(lax.then(|| format!("SET sql_mode = {STRICT_MODE};")));
 }
 
 /// `SIGNAL` takes no condition outside a stored program. A bad value for a setting is an error under every `sql_mode`,
-/// and the error quotes the value.
+/// and the error quotes the value, which MySQL evaluates again for that.
 fn raise_unless(condition: &str, message: &str) -> String {
     format!("SET foreign_key_checks = IF({condition}, 'OFF', {message});")
 }

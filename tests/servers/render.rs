@@ -187,6 +187,22 @@ fn text_is_restored_in_every_character_set() {
 }
 
 #[test]
+fn a_row_is_found_by_a_key_of_any_type() {
+    let types = "BIGINT UNSIGNED; DECIMAL(65,30); FLOAT; FLOAT(12,4); DOUBLE; BIT(64); YEAR; DATE; TIME(2); DATETIME(6); \
+                 TIMESTAMP(3); BINARY(4); CHAR(3) CHARSET latin2; VARCHAR(3) CHARSET utf8mb3; VARCHAR(3) CHARSET utf16; \
+                 ENUM('2','1'); SET('a','3')";
+    for mut session in sessions("render_keys") {
+        let mut rng = Rng::with_seed(std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap()));
+        for (number, kind) in types.split("; ").enumerate() {
+            let layout = create(&mut session, &format!("t{number}"), &format!("(k {kind} PRIMARY KEY)"));
+            let keys = Vec::from_iter((0..8).map(|_| random_value(&mut rng, &layout.column(0).kind)));
+            session.run(&format!("INSERT IGNORE INTO t{number} VALUES ({})", keys.join("), (")));
+            round_trip(&mut session, &layout);
+        }
+    }
+}
+
+#[test]
 fn names_stay_names_and_computed_columns_are_left_alone() {
     for mut session in sessions("render_names") {
         let name = "t`;\ndelimiter x\n*/ -- 'é\\";
