@@ -73,8 +73,8 @@ impl Group {
                 }
             }
             kind::XID => self.end(Fate::Committed),
-            kind::QUERY | kind::EXECUTE_LOAD_QUERY => self.query(header.kind, body, more_follows)?,
-            kind::COMPRESSED_QUERY => self.query(kind::QUERY, &query::unpack(body)?, more_follows)?,
+            kind::QUERY | kind::EXECUTE_LOAD_QUERY => self.query(header.kind, header.flags, body, more_follows)?,
+            kind::COMPRESSED_QUERY => self.query(kind::QUERY, header.flags, &query::unpack(body)?, more_follows)?,
             kind::XA_PREPARE => {
                 let mut bytes = Bytes(body);
                 let one_phase = bytes.u8()? != 0;
@@ -121,11 +121,11 @@ impl Group {
     }
 
     fn keep(&mut self, kind: u8, body: &[u8]) -> Result<(), Cause> {
-        self.spool.push(kind, body).map_err(Cause::Spool)
+        self.spool.push(kind, 0, body).map_err(Cause::Spool)
     }
 
     /// The server words the statements that steer a transaction itself, whatever the client typed.
-    fn query(&mut self, kind: u8, body: &[u8], more_follows: bool) -> Result<(), Cause> {
+    fn query(&mut self, kind: u8, flags: u16, body: &[u8], more_follows: bool) -> Result<(), Cause> {
         let Query { text, connection_id, .. } = Query::split(kind, body)?.0;
         self.ensure_open();
         self.connection_id.get_or_insert(connection_id);
@@ -145,12 +145,12 @@ impl Group {
         } else if let Some(xid) = text.strip_prefix(b"XA ROLLBACK ") {
             self.end(Fate::XaRolledBack(Xid::parse(xid)?));
         } else if !text.starts_with(b"XA END ") {
-            self.statement(kind, body, more_follows)?;
+            self.statement(kind, flags, body, more_follows)?;
         }
         Ok(())
     }
 
-    fn statement(&mut self, kind: u8, mut body: &[u8], more_follows: bool) -> Result<(), Cause> {
+    fn statement(&mut self, kind: u8, flags: u16, mut body: &[u8], more_follows: bool) -> Result<(), Cause> {
         if self.stage == Stage::Opened && more_follows {
             self.stage = Stage::Begun;
         }
@@ -159,7 +159,7 @@ impl Group {
             body = body.strip_suffix(b" START TRANSACTION").unwrap_or(body);
         }
         if !self.opening.void {
-            self.keep(kind, body)?;
+            self.spool.push(kind, flags, body).map_err(Cause::Spool)?;
         }
         if self.stage == Stage::Opened {
             self.end(Fate::Committed);

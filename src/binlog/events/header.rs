@@ -51,6 +51,7 @@ pub mod kind {
     }
 }
 
+pub const THREAD_SPECIFIC: u16 = 0x04;
 const ARTIFICIAL: u16 = 0x20;
 const IGNORABLE: u16 = 0x80;
 
@@ -63,7 +64,7 @@ pub struct Header {
     pub length: u32,
     /// The low 32 bits of the offset after the event, or 0 where the server left them out.
     end: u32,
-    flags: u16,
+    pub flags: u16,
 }
 
 impl Header {

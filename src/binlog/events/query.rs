@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::Cause;
 use super::bytes::Bytes;
-use super::header::{MAX_EVENT_LENGTH, kind};
+use super::header::{MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
 use crate::model::server::Server;
 
 /// From this version on, MariaDB logs `explicit_defaults_for_timestamp` among the session's flags.
@@ -23,11 +23,14 @@ pub struct Query<'a> {
     pub client_collation: Option<u16>,
     pub server_collation: Option<u16>,
     pub explicit_defaults_for_timestamp: Option<bool>,
+    /// Set where it used a temporary table, though never on `RENAME TABLE`, and by most servers on any `DROP TABLE`.
+    pub thread_specific: bool,
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn parse(event_kind: u8, body: &'a [u8], server: Server) -> Result<Self, Cause> {
+    pub(super) fn parse(event_kind: u8, flags: u16, body: &'a [u8], server: Server) -> Result<Self, Cause> {
         let (mut query, settings) = Self::split(event_kind, body)?;
+        query.thread_specific = flags & THREAD_SPECIFIC != 0;
         query.read_settings(Bytes(settings), server)?;
         Ok(query)
     }

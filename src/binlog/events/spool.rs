@@ -6,8 +6,15 @@ use std::path::PathBuf;
 
 const MEMORY_LIMIT: usize = 8 << 20;
 const READ_AHEAD: usize = 1 << 20;
-/// An event is stored as its type, the length of its body, and its body.
-const PREFIX: usize = 5;
+/// An event is stored as its type, its flags, the length of its body, and its body.
+const PREFIX: usize = 7;
+
+pub struct Held<'a> {
+    pub place: u64,
+    pub kind: u8,
+    pub flags: u16,
+    pub body: &'a [u8],
+}
 
 pub struct Spool {
     folder: PathBuf,
@@ -36,9 +43,10 @@ impl Spool {
         self.length
     }
 
-    pub fn push(&mut self, kind: u8, body: &[u8]) -> io::Result<()> {
+    pub fn push(&mut self, kind: u8, flags: u16, body: &[u8]) -> io::Result<()> {
         self.length += (PREFIX + body.len()) as u64;
         self.memory.push(kind);
+        self.memory.extend_from_slice(&flags.to_le_bytes());
         self.memory.extend_from_slice(&u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes());
         if self.memory.len() + body.len() <= MEMORY_LIMIT {
             self.memory.extend_from_slice(body);
@@ -61,14 +69,16 @@ impl Spool {
         file.rewind()
     }
 
-    /// The next event's place, type and body.
-    pub fn next(&mut self) -> io::Result<Option<(u64, u8, &[u8])>> {
+    pub fn read(&mut self) -> io::Result<Option<Held<'_>>> {
         let place = self.read;
         if place == self.length {
             return Ok(None);
         }
-        let &[kind, a, b, c, d] = self.take(PREFIX)? else { return Err(io::ErrorKind::UnexpectedEof.into()) };
-        Ok(Some((place, kind, self.take(u32::from_le_bytes([a, b, c, d]) as usize)?)))
+        let &[kind, low, high, a, b, c, d] = self.take(PREFIX)? else {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        };
+        let body = self.take(u32::from_le_bytes([a, b, c, d]) as usize)?;
+        Ok(Some(Held { place, kind, flags: u16::from_le_bytes([low, high]), body }))
     }
 
     fn take(&mut self, length: usize) -> io::Result<&[u8]> {

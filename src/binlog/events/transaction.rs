@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::header::kind;
-use super::spool::Spool;
+use super::spool::{Held, Spool};
 use super::{Cause, Damage, Query, Xid};
 use crate::model::bookmark::Bookmark;
 use crate::model::gtid::Gtid;
@@ -62,14 +62,16 @@ pub enum Event<'a> {
 impl Transaction<'_> {
     pub fn next_event(&mut self) -> Result<Option<Logged<'_>>, Damage> {
         let damage = |cause| Damage { position: self.bookmark.position.clone(), cause };
-        let Some((place, event_type, body)) = self.spool.next().map_err(|error| damage(Cause::Spool(error)))? else {
+        let Some(Held { place, kind: event_type, flags, body }) =
+            self.spool.read().map_err(|error| damage(Cause::Spool(error)))?
+        else {
             return Ok(None);
         };
         let event = match event_type {
             kind::TABLE_MAP => Event::TableMap(body),
             _ if kind::is_rows(event_type) => Event::Rows { event_type, body },
             kind::QUERY | kind::EXECUTE_LOAD_QUERY => {
-                Event::Query(Query::parse(event_type, body, self.server).map_err(damage)?)
+                Event::Query(Query::parse(event_type, flags, body, self.server).map_err(damage)?)
             }
             kind::ANNOTATE_ROWS => Event::RowsText(body),
             // Its first byte is a length that overflows, and that nobody reads.

@@ -18,6 +18,7 @@ use crate::model::server::Server;
 use crate::model::version::Standing;
 
 const NOT_FOLLOWED: &str = "DDL was not understood";
+const MAYBE_TEMPORARY: &str = "DDL may have meant a temporary table of the same name";
 
 fn client_charset(query: &Query<'_>) -> Option<Charset> {
     query.client_collation.map_or(Some(Charset::named("utf8mb4")), Charset::of_collation_id)
@@ -62,12 +63,37 @@ impl<O: Outside> Decoder<O> {
                 self.unlogged_rows(skip(SkipReason::StatementFormatDml, "CREATE"), std::slice::from_ref(name));
                 self.ddl(statement, at)
             }
-            _ => {
+            Statement::AlterTable { name, rename, alteration } if query.thread_specific => {
+                let names = [name].into_iter().chain(rename).chain(alteration.other_tables().iter().cloned());
+                self.doubt(names, MAYBE_TEMPORARY, at)
+            }
+            Statement::Truncate(name) if query.thread_specific => self.doubt([name], MAYBE_TEMPORARY, at),
+            mut statement => {
+                if let Statement::CreateTable { body: body @ TableBody::Like(_), .. } = &mut statement
+                    && query.thread_specific
+                {
+                    *body = TableBody::Unknown;
+                }
                 let text = client_charset(query).and_then(|charset| charset.decode(query.text));
                 self.scratch.announce(text.as_ref().map_or(query.text, |text| text.as_bytes()));
                 self.ddl(statement, at)
             }
         }
+    }
+
+    /// Stops trusting those of the tables that are followed.
+    pub(super) fn doubt(
+        &mut self,
+        names: impl IntoIterator<Item = TableName>,
+        cause: &str,
+        at: &Bookmark,
+    ) -> Result<(), O::Error> {
+        for name in names {
+            if self.tables.named(&name).is_some() {
+                self.refresh(name, Some(cause), at)?;
+            }
+        }
+        Ok(())
     }
 
     /// Triggers cannot be seen without a grant, so a statement on any table but the server's own may have changed any.
