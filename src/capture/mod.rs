@@ -11,7 +11,7 @@ mod survey;
 mod tables;
 
 pub use batch::{Batch, Rows};
-pub use decoder::{Catalog, Decoder, Outside};
+pub use decoder::{Catalog, Decoder, Outside, context};
 pub use recorder::{Alert, Ending, Findings, Order, Piece, Recorder, Settings, Stop, Stored};
 pub use store::{Save, Store, TableStatus, VersionRow};
 pub use survey::{Survey, agrees};

@@ -10,7 +10,7 @@ mod syntax;
 mod tests;
 
 pub use apply::{Altered, alter, create, create_like, rename};
-pub use parse::parse;
+pub use parse::{Outline, Subject, outline, parse};
 pub use syntax::{Alteration, TableSpec};
 
 use crate::model::charset::Charset;

@@ -3,6 +3,7 @@
 pub mod client;
 mod endpoint;
 mod error;
+pub mod files;
 pub mod log;
 pub mod options;
 pub mod pipeline;

@@ -1,6 +1,6 @@
 //! Follows a log event by event: checks each, knows where it lies, and moves the bookmark between transactions.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 use std::mem;
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use super::group::{Group, Stage};
 use super::gtids::{self, Opening};
 use super::header::{self, CHECKSUM_LENGTH, FIRST_OFFSET, Header, kind, split_checksum};
 use super::payload::{self, Summed, Unpacker};
-use super::{Cause, Damage, Fate, Transaction};
+use super::{Cause, Damage, Fate, Format, Transaction};
 use crate::model::bookmark::{Bookmark, Fingerprint};
 use crate::model::gtid::GtidSet;
 use crate::model::position::{Position, Time};
@@ -69,6 +69,11 @@ impl Assembler {
     /// Lets damage through to the parsers, which is what a fuzzer is after.
     pub fn ignore_checksums(&mut self) {
         self.verifies = false;
+    }
+
+    /// Is next pushed this file's format event. A server says the same with an artificial rotate event.
+    pub fn turn_to(&mut self, file: &str) {
+        (self.cursor, self.checksums) = (Position::new(file, FIRST_OFFSET), None);
     }
 
     /// The checksum that a seal holds for this event of the current file.
@@ -157,9 +162,14 @@ impl Assembler {
         let length = (header.length as usize).checked_sub(header::LENGTH + trailer).ok_or(WRONG_LENGTH)?;
         let mut body = Summed { input: event.take(length as u64), sum: self.empty_sum.clone() };
         body.sum.update(&head);
-        self.unpacker.unpack(&mut body, |header, body| self.group.push(header, body, true))?;
-        if body.input.limit() > 0 || self.group.stage != Stage::Ended {
-            return Err(payload::BROKEN);
+        let unpacked = match self.unpack(&mut body) {
+            Err(full @ Cause::Spool(_)) => return Err(full),
+            Ok(()) if body.input.limit() > 0 || self.group.stage != Stage::Ended => Err(payload::BROKEN),
+            unpacked => unpacked,
+        };
+        // A wrong checksum is the plainer cause, so it is looked at first.
+        if unpacked.is_err() {
+            io::copy(&mut body, &mut io::sink()).map_err(|_| WRONG_LENGTH)?;
         }
         let checksum = body.sum.finalize();
         let mut stored = checksum.to_le_bytes();
@@ -167,10 +177,19 @@ impl Assembler {
         if self.verifies && stored != checksum.to_le_bytes() {
             return Err(WRONG_CHECKSUM);
         }
+        unpacked?;
         if !event.fill_buf().is_ok_and(<[u8]>::is_empty) {
             return Err(WRONG_LENGTH);
         }
         self.pass(&header, end, checksum)
+    }
+
+    fn unpack(&mut self, body: &mut impl BufRead) -> Result<(), Cause> {
+        self.unpacker.begin(body)?;
+        while let Some(header) = self.unpacker.advance(body)? {
+            self.group.push(&header, self.unpacker.inner(), true)?;
+        }
+        Ok(())
     }
 
     fn has_checksums(&self) -> Result<bool, Cause> {
@@ -260,30 +279,16 @@ impl Assembler {
         let (_header, offset) = (bytes.take(header::LENGTH as u64)?, bytes.u64()?);
         let next = str::from_utf8(bytes.0).ok().map(|file| Position::new(file, offset));
         let next = next.filter(|next| next.offset == FIRST_OFFSET && next.file_number().is_some());
-        self.cursor = next.ok_or(Cause::Bytes("a rotate event does not name the start of a file"))?;
-        self.checksums = None;
+        self.turn_to(&next.ok_or(Cause::Bytes("a rotate event does not name the start of a file"))?.file);
         Ok(())
     }
 
     fn read_format(&mut self, header: &Header, event: &[u8]) -> Result<(), Cause> {
-        const FLAGS_AT: usize = 17;
-        const IN_USE: u8 = 1;
-        // It has room for a checksum even if the file has none.
-        let (event, stored) = split_checksum(event)?;
-        let mut bytes = Bytes(&event[header::LENGTH..]);
-        let (format, version, _started, header_length) = (bytes.u16()?, bytes.take(50)?, bytes.u32()?, bytes.u8()?);
-        let (4, header::LENGTH, Some(&algorithm @ 0..=1)) = (format, header_length.into(), bytes.0.last()) else {
-            return Err(Cause::Bytes("the log has an unknown format"));
-        };
-        // The server clears this flag when it closes the file, and sums the event as it will be then.
-        let mut closed = event.to_vec();
-        closed[FLAGS_AT] &= !IN_USE;
-        if algorithm == 1 && self.verifies && crc32fast::hash(&closed) != stored {
+        let format = Format::parse(event)?;
+        if self.verifies && !format.intact {
             return Err(WRONG_CHECKSUM);
         }
-        let server = Server::parse(&String::from_utf8_lossy(version));
-        self.server = server.ok_or(Cause::Bytes("the format event names no server version"))?;
-        self.checksums = Some(algorithm == 1);
+        (self.server, self.checksums) = (format.server, Some(format.checksums));
         // A transaction that is still open was cut off by a crash, and rolled back.
         self.group.close();
         self.bookmark.seal.file_created = Some(header.seconds);

@@ -5,6 +5,7 @@ use super::bytes::Bytes;
 
 pub const LENGTH: usize = 19;
 pub const CHECKSUM_LENGTH: usize = 4;
+pub const MAGIC: [u8; 4] = *b"\xfebin";
 /// A file's first event follows four magic bytes.
 pub const FIRST_OFFSET: u64 = 4;
 /// No server sends more than its largest `max_allowed_packet`, plus room for headers.
@@ -49,11 +50,51 @@ pub mod kind {
     pub fn is_rows(kind: u8) -> bool {
         matches!(kind, 20..=25 | 30..=32 | 39 | 166..=171)
     }
+
+    pub fn is_gtid(kind: u8) -> bool {
+        matches!(kind, GTID | ANONYMOUS_GTID | TAGGED_GTID | MARIADB_GTID)
+    }
+
+    /// One name for all the versions and compressed forms of a type.
+    pub fn name(kind: u8) -> &'static str {
+        match kind {
+            QUERY | COMPRESSED_QUERY => "query",
+            STOP => "stop",
+            ROTATE => "rotate",
+            INTVAR => "intvar",
+            APPEND_BLOCK => "append_block",
+            DELETE_FILE => "delete_file",
+            RAND => "rand",
+            USER_VAR => "user_var",
+            FORMAT => "format_description",
+            XID => "xid",
+            BEGIN_LOAD_QUERY => "begin_load_query",
+            EXECUTE_LOAD_QUERY => "execute_load_query",
+            TABLE_MAP => "table_map",
+            20 | 23 | 30 | 166 | 169 => "write_rows",
+            21 | 24 | 31 | 39 | 167 | 170 => "update_rows",
+            22 | 25 | 32 | 168 | 171 => "delete_rows",
+            INCIDENT => "incident",
+            IGNORABLE => "ignorable",
+            ROWS_QUERY | ANNOTATE_ROWS => "rows_query",
+            GTID | TAGGED_GTID | MARIADB_GTID => "gtid",
+            ANONYMOUS_GTID => "anonymous_gtid",
+            PREVIOUS_GTIDS | GTID_LIST => "previous_gtids",
+            TRANSACTION_CONTEXT => "transaction_context",
+            VIEW_CHANGE => "view_change",
+            XA_PREPARE => "xa_prepare",
+            PAYLOAD => "transaction_payload",
+            CHECKPOINT => "binlog_checkpoint",
+            _ => "unknown",
+        }
+    }
 }
 
 pub const THREAD_SPECIFIC: u16 = 0x04;
+/// The statement does not need its default database.
+pub const SUPPRESS_USE: u16 = 0x08;
 const ARTIFICIAL: u16 = 0x20;
-const IGNORABLE: u16 = 0x80;
+pub(super) const IGNORABLE: u16 = 0x80;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Header {
@@ -80,6 +121,16 @@ impl Header {
         };
         let possible = (LENGTH..=MAX_EVENT_LENGTH).contains(&(header.length as usize));
         possible.then_some(header).ok_or(Cause::Bytes("an event has an impossible length"))
+    }
+
+    /// For an event of that length that ends at that offset.
+    pub fn to_bytes(&self, length: u32, end: u64) -> [u8; LENGTH] {
+        let mut bytes = [0; LENGTH];
+        bytes[..4].copy_from_slice(&self.seconds.to_le_bytes());
+        bytes[4] = self.kind;
+        bytes[5..17].copy_from_slice([self.server_id, length, end as u32].map(u32::to_le_bytes).as_flattened());
+        bytes[17..].copy_from_slice(&self.flags.to_le_bytes());
+        bytes
     }
 
     /// Made up by the sender, and in no file.

@@ -5,6 +5,7 @@
 mod assembler;
 mod bytes;
 mod damage;
+mod format;
 mod group;
 mod gtids;
 pub mod header;
@@ -14,10 +15,14 @@ mod spool;
 #[cfg(test)]
 mod tests;
 mod transaction;
+pub mod writer;
 mod xid;
 
 pub use assembler::Assembler;
 pub use damage::{Cause, Damage};
+pub use format::Format;
+pub use payload::Unpacker;
 pub use query::Query;
+pub use spool::Spool;
 pub use transaction::{Event, Fate, Logged, Transaction};
 pub use xid::Xid;

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use zstd::zstd_safe::{DCtx, ResetDirective};
+use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, ResetDirective};
 
 use super::Cause;
 use super::bytes::Bytes;
@@ -11,19 +11,19 @@ use super::header::{self, Header};
 pub const BROKEN: Cause = Cause::Bytes("a compressed transaction does not unpack");
 const KEPT_CAPACITY: usize = 1 << 20;
 
+/// Every call takes the same `body`: that of the payload event, read no further than the last call left it.
 #[derive(Default)]
 pub struct Unpacker {
     context: Option<DCtx<'static>>,
+    compressed: bool,
+    in_frame: bool,
+    /// How many unpacked bytes are still to come, if the payload says.
+    left: Option<u64>,
     event: Vec<u8>,
 }
 
 impl Unpacker {
-    /// Hands each inner event's header and body to `each`. Inner events have no checksum.
-    pub fn unpack(
-        &mut self,
-        body: &mut impl BufRead,
-        each: impl FnMut(&Header, &[u8]) -> Result<(), Cause>,
-    ) -> Result<(), Cause> {
+    pub fn begin(&mut self, body: &mut impl BufRead) -> Result<(), Cause> {
         const COMPRESSION: u64 = 2;
         const UNPACKED_LENGTH: u64 = 3;
         const ZSTD: u64 = 0;
@@ -40,41 +40,69 @@ impl Unpacker {
             }
             io::copy(&mut value, &mut io::sink()).map_err(|_| BROKEN)?;
         }
-        match compression {
-            Some(NONE) => split(body, length, &mut self.event, each),
-            Some(ZSTD) => {
-                let context = self.context.get_or_insert_default();
-                context.reset(ResetDirective::SessionOnly).map_err(|_| BROKEN)?;
-                split(zstd::Decoder::with_context(body, context), length, &mut self.event, each)
-            }
-            _ => Err(Cause::Bytes("a transaction is compressed in an unknown way")),
+        if !matches!(compression, Some(ZSTD | NONE)) {
+            return Err(Cause::Bytes("a transaction is compressed in an unknown way"));
         }
+        (self.compressed, self.in_frame, self.left) = (compression == Some(ZSTD), false, length);
+        self.context.get_or_insert_default().reset(ResetDirective::SessionOnly).map(drop).map_err(|_| BROKEN)
+    }
+
+    /// Moves to the next inner event. Those have no checksum.
+    pub fn advance(&mut self, body: &mut impl BufRead) -> Result<Option<Header>, Cause> {
+        if self.fill(body, header::LENGTH)? == 0 {
+            self.event.shrink_to(KEPT_CAPACITY);
+            return if self.left.is_some_and(|left| left > 0) { Err(BROKEN) } else { Ok(None) };
+        }
+        let header = Header::parse(&self.event)?;
+        self.left = self.left.map(|left| left.checked_sub(header.length.into()).ok_or(BROKEN)).transpose()?;
+        let length = header.length as usize - header::LENGTH;
+        if self.fill(body, length)? < length { Err(BROKEN) } else { Ok(Some(header)) }
+    }
+
+    /// The body of the current inner event.
+    pub fn inner(&self) -> &[u8] {
+        &self.event
+    }
+
+    /// The buffer grows with the bytes that really come, whatever a length field claims.
+    fn fill(&mut self, body: &mut impl BufRead, count: usize) -> Result<usize, Cause> {
+        self.event.clear();
+        let read = match self.context.as_mut().filter(|_| self.compressed) {
+            Some(context) => {
+                Inflow { body, context, in_frame: &mut self.in_frame }.take(count as u64).read_to_end(&mut self.event)
+            }
+            None => body.take(count as u64).read_to_end(&mut self.event),
+        };
+        read.map_err(|_| BROKEN)
     }
 }
 
-fn split(
-    mut events: impl Read,
-    length: Option<u64>,
-    event: &mut Vec<u8>,
-    mut each: impl FnMut(&Header, &[u8]) -> Result<(), Cause>,
-) -> Result<(), Cause> {
-    // The buffer grows with the bytes that really come, whatever a length field claims.
-    let mut read = |event: &mut Vec<u8>, count: usize| {
-        event.clear();
-        events.by_ref().take(count as u64).read_to_end(event).map_err(|_| BROKEN)
-    };
-    let mut total = 0;
-    while read(event, header::LENGTH)? > 0 {
-        let header = Header::parse(event)?;
-        let body_length = header.length as usize - header::LENGTH;
-        total += u64::from(header.length);
-        if length.is_some_and(|length| total > length) || read(event, body_length)? < body_length {
-            return Err(BROKEN);
+/// Unlike the crate's own reader, it can be made anew in the middle of a frame.
+struct Inflow<'a, R> {
+    body: &'a mut R,
+    context: &'a mut DCtx<'static>,
+    in_frame: &'a mut bool,
+}
+
+impl<R: BufRead> Read for Inflow<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let packed = self.body.fill_buf()?;
+            if buffer.is_empty() || (packed.is_empty() && !*self.in_frame) {
+                return Ok(0);
+            }
+            let (mut input, mut output) = (InBuffer::around(packed), OutBuffer::around(&mut *buffer));
+            let wanted = self.context.decompress_stream(&mut output, &mut input);
+            *self.in_frame = wanted.map_err(|_| io::ErrorKind::InvalidData)? > 0;
+            let taken = input.pos();
+            self.body.consume(taken);
+            match output.pos() {
+                0 if taken == 0 && *self.in_frame => return Err(io::ErrorKind::UnexpectedEof.into()),
+                0 => {}
+                given => return Ok(given),
+            }
         }
-        each(&header, event)?;
     }
-    event.shrink_to(KEPT_CAPACITY);
-    if length.is_some_and(|length| total != length) { Err(BROKEN) } else { Ok(()) }
 }
 
 fn read_packed(input: &mut impl Read) -> Result<u64, Cause> {

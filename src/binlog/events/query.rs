@@ -4,7 +4,8 @@ use std::io::Read;
 
 use super::Cause;
 use super::bytes::Bytes;
-use super::header::{MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
+use super::header::{Header, MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
+use crate::model::charset::Charset;
 use crate::model::server::Server;
 
 /// From this version on, MariaDB logs `explicit_defaults_for_timestamp` among the session's flags.
@@ -25,9 +26,31 @@ pub struct Query<'a> {
     pub explicit_defaults_for_timestamp: Option<bool>,
     /// Set where it used a temporary table, though never on `RENAME TABLE`, and by most servers on any `DROP TABLE`.
     pub thread_specific: bool,
+    /// MySQL 8.0 logged it as an atomic change of its dictionary, so it was no `IF NOT EXISTS` that did nothing.
+    pub atomic: bool,
 }
 
 impl<'a> Query<'a> {
+    /// Any kind of query event. `plain` is room for a compressed one.
+    pub fn read(header: &Header, body: &'a [u8], server: Server, plain: &'a mut Vec<u8>) -> Result<Self, Cause> {
+        if header.kind != kind::COMPRESSED_QUERY {
+            return Self::parse(header.kind, header.flags, body, server);
+        }
+        *plain = unpack(body)?;
+        Self::parse(kind::QUERY, header.flags, plain, server)
+    }
+
+    /// Whether it only steers a transaction. The server words these itself, whatever the client typed.
+    pub fn steers(&self) -> bool {
+        matches!(self.text, b"BEGIN" | b"COMMIT" | b"ROLLBACK")
+            || [&b"XA "[..], b"SAVEPOINT ", b"ROLLBACK TO "].iter().any(|start| self.text.starts_with(start))
+    }
+
+    /// `None` if it is not a known one.
+    pub fn charset(&self) -> Option<Charset> {
+        self.client_collation.map_or(Some(Charset::named("utf8mb4")), Charset::of_collation_id)
+    }
+
     pub(super) fn parse(event_kind: u8, flags: u16, body: &'a [u8], server: Server) -> Result<Self, Cause> {
         let (mut query, settings) = Self::split(event_kind, body)?;
         query.thread_specific = flags & THREAD_SPECIFIC != 0;
@@ -66,6 +89,7 @@ impl<'a> Query<'a> {
                     (self.client_collation, self.server_collation) = (Some(client), Some(server));
                 }
                 16 => self.explicit_defaults_for_timestamp = Some(bytes.u8()? != 0),
+                17 => self.atomic = bytes.u64().map(|_xid| true)?,
                 // Time zone, catalogue.
                 5 | 6 => _ = bytes.counted()?,
                 // Locale, the database's collation.

@@ -7,6 +7,8 @@ use super::{Unreadable, compressed};
 
 pub(super) const DAMAGED: Unreadable = Unreadable::Damaged("a rows event");
 const PARTIAL_UPDATE: u8 = 39;
+const FLAGS_AT: usize = 6;
+const STATEMENT_END: u8 = 0x01;
 const NO_FOREIGN_KEY_CHECKS: usize = 0x02;
 /// From MySQL 9.6, on every rows event while the SQL layer enforces foreign keys, and so logs what they cascade.
 const SQL_FOREIGN_KEYS: usize = 0x10;
@@ -34,7 +36,16 @@ pub fn is_rows_event(event_type: u8) -> bool {
     kind_of(event_type).is_some()
 }
 
-fn kind_of(event_type: u8) -> Option<RowsKind> {
+/// A server that applies rows keeps their tables open, and `mysqlbinlog` holds them back, until it meets this mark.
+pub fn ends_statement(body: &[u8]) -> bool {
+    body.get(FLAGS_AT).is_some_and(|flags| flags & STATEMENT_END != 0)
+}
+
+pub fn mark_statement_end(body: &mut [u8]) {
+    body.get_mut(FLAGS_AT).into_iter().for_each(|flags| *flags |= STATEMENT_END);
+}
+
+pub fn kind_of(event_type: u8) -> Option<RowsKind> {
     match event_type {
         23 | 30 | 166 | 169 => Some(RowsKind::Insert),
         24 | 31 | 167 | 170 | PARTIAL_UPDATE => Some(RowsKind::Update),
@@ -54,7 +65,7 @@ impl<'a> RowsEvent<'a> {
     }
 
     fn read(event_type: u8, kind: RowsKind, body: &'a [u8]) -> Option<Self> {
-        let mut cursor = Cursor(body.get(6..)?);
+        let mut cursor = Cursor(body.get(FLAGS_AT..)?);
         let flags = cursor.number(2)?;
         let is_version_1 = matches!(event_type, 23..=25 | 166..=168);
         if !is_version_1 {

@@ -6,6 +6,7 @@
 
 mod agreement;
 mod compressed;
+mod count;
 mod cursor;
 mod decimal;
 mod definition;
@@ -20,7 +21,8 @@ mod temporal;
 #[cfg(test)]
 mod tests;
 
-pub use event::{RowsEvent, RowsKind, is_rows_event};
+pub use count::RowCounter;
+pub use event::{RowsEvent, RowsKind, ends_statement, is_rows_event, kind_of, mark_statement_end};
 pub use reader::{Field, Image, RowReader, Rows};
 pub use table_map::TableMap;
 

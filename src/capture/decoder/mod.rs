@@ -24,6 +24,7 @@ use crate::model::position::Time;
 use crate::model::progress::{Commit, Place};
 use crate::model::schema::{Encoding, TableName};
 use crate::model::version::{Standing, TableId};
+pub use statements::context;
 pub(super) use statements::parse;
 
 /// A batch is sent at the end of the transaction that fills it, and inside one at four times this.

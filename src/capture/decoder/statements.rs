@@ -20,22 +20,22 @@ use crate::model::version::Standing;
 const NOT_FOLLOWED: &str = "DDL was not understood";
 const MAYBE_TEMPORARY: &str = "DDL may have meant a temporary table of the same name";
 
-fn client_charset(query: &Query<'_>) -> Option<Charset> {
-    query.client_collation.map_or(Some(Charset::named("utf8mb4")), Charset::of_collation_id)
-}
-
-pub(in crate::capture) fn parse(query: &Query<'_>, server: Server, lower_case_names: bool) -> Statement {
-    let Some(charset) = client_charset(query) else { return Statement::Unknown { verb: String::new() } };
-    let context = Context {
+/// `None` if the statement's character set is not known.
+pub fn context<'a>(query: &Query<'a>, server: Server, lower_case_names: bool) -> Option<Context<'a>> {
+    Some(Context {
         server,
         database: query.database,
         sql_mode: query.sql_mode,
-        charset,
+        charset: query.charset()?,
         server_charset: query.server_collation.and_then(Charset::of_collation_id),
         explicit_defaults_for_timestamp: query.explicit_defaults_for_timestamp,
         lower_case_names,
-    };
-    ddl::parse(query.text, &context)
+    })
+}
+
+pub(in crate::capture) fn parse(query: &Query<'_>, server: Server, lower_case_names: bool) -> Statement {
+    let context = context(query, server, lower_case_names);
+    context.map_or(Statement::Unknown { verb: String::new() }, |context| ddl::parse(query.text, &context))
 }
 
 impl<O: Outside> Decoder<O> {
@@ -74,7 +74,7 @@ impl<O: Outside> Decoder<O> {
                 {
                     *body = TableBody::Unknown;
                 }
-                let text = client_charset(query).and_then(|charset| charset.decode(query.text));
+                let text = query.charset().and_then(|charset| charset.decode(query.text));
                 self.scratch.announce(text.as_ref().map_or(query.text, |text| text.as_bytes()));
                 self.ddl(statement, at)
             }

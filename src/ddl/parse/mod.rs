@@ -6,9 +6,11 @@ mod cursor;
 mod datatype;
 mod dml;
 mod lexer;
+mod outline;
 mod table;
 
 use self::cursor::Cursor;
+pub use self::outline::{Outline, Subject, outline};
 use super::syntax::EncodingSpec;
 use super::{Context, Encoding, Statement};
 
