@@ -145,5 +145,12 @@ CREATE TABLE prepared (
 );
 COMMENT ON TABLE prepared IS 'Internal: the rows of XA transactions between PREPARE and their fate.';
 
-SELECT pg_catalog.pg_extension_config_dump(name::regclass, '')
-FROM unnest('{source, source_id, watermark, segment, statement, version, span, table_status, prepared}'::text[]) name;
+SELECT pg_extension_config_dump('source', '');
+SELECT pg_extension_config_dump('source_id', '');
+SELECT pg_extension_config_dump('watermark', '');
+SELECT pg_extension_config_dump('segment', '');
+SELECT pg_extension_config_dump('statement', '');
+SELECT pg_extension_config_dump('version', '');
+SELECT pg_extension_config_dump('span', '');
+SELECT pg_extension_config_dump('table_status', '');
+SELECT pg_extension_config_dump('prepared', '');

@@ -1,7 +1,7 @@
 -- A moment is kept as the text that names it, and is resolved against a source when it is used.
 
 CREATE TYPE moment;
-CREATE FUNCTION _moment_in(cstring) RETURNS moment LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'moment_in';
+CREATE FUNCTION _moment_in(cstring) RETURNS moment LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_moment_in';
 CREATE FUNCTION _moment_out(moment) RETURNS cstring LANGUAGE internal IMMUTABLE STRICT AS 'textout';
 CREATE FUNCTION _moment_receive(internal) RETURNS moment LANGUAGE internal STABLE STRICT AS 'textrecv';
 CREATE FUNCTION _moment_send(moment) RETURNS bytea LANGUAGE internal STABLE STRICT AS 'textsend';

@@ -1,47 +1,47 @@
 -- Adding, pausing and dropping sources.
 
-CREATE FUNCTION _validator(text[], oid) RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'validator';
+CREATE FUNCTION _validator(text[], oid) RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_validator';
 CREATE FOREIGN DATA WRAPPER mysql_cdc VALIDATOR _validator;
 COMMENT ON FOREIGN DATA WRAPPER mysql_cdc IS 'A MySQL or MariaDB server whose binlog is captured.';
 
-CREATE FUNCTION _source_id(source text) RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'source_id';
+CREATE FUNCTION _source_id(source text) RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_source_id';
 -- Has the source's worker look at its settings, and starts it if need be, once the caller commits.
-CREATE FUNCTION _wake(source_id integer) RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'wake';
-CREATE FUNCTION _workers(OUT source_id integer, OUT pid integer, OUT quiet_for double precision, OUT report jsonb)
-    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'workers';
+CREATE FUNCTION _wake(source_id integer) RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_wake';
+CREATE FUNCTION _workers(OUT source_id integer, OUT pid integer, OUT quiet_for bigint, OUT report jsonb)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'mysql_cdc_workers';
 
 -- A worker shares this lock while it commits, so whoever holds it knows that no commit is under way.
 CREATE FUNCTION _lock(source_id integer) RETURNS void LANGUAGE sql
     RETURN pg_advisory_xact_lock('source'::regclass::oid::integer, source_id);
 
 CREATE FUNCTION preflight(url text, options jsonb DEFAULT '{}')
-    RETURNS TABLE (item text, ok boolean, found text, wanted text, hint text) LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'preflight';
+    RETURNS TABLE (item text, ok boolean, found text, wanted text, hint text) LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'mysql_cdc_preflight';
 COMMENT ON FUNCTION preflight IS 'Checks whether a MySQL server''s login, settings and grants allow capture.';
 
 CREATE FUNCTION discover(url text, options jsonb DEFAULT '{}')
-    RETURNS TABLE (table_name text, has_key boolean, rows bigint, bytes bigint) LANGUAGE c AS 'MODULE_PATHNAME', 'discover';
+    RETURNS TABLE (table_name text, has_key boolean, rows bigint, bytes bigint) LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_discover';
 COMMENT ON FUNCTION discover IS 'Lists the tables that there are to capture, with MySQL''s estimates.';
 
 CREATE FUNCTION add_source(name text, url text, include text[] DEFAULT NULL, exclude text[] DEFAULT NULL,
                            start_at moment DEFAULT 'latest', stop_at moment DEFAULT NULL, snapshot boolean DEFAULT true,
                            options jsonb DEFAULT '{}')
-    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'add_source';
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_add_source';
 COMMENT ON FUNCTION add_source IS 'Checks a MySQL server, creates its foreign server and user mapping, and starts capture on commit.';
 
-CREATE FUNCTION start(source text DEFAULT NULL) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'start';
+CREATE FUNCTION start(source text DEFAULT NULL) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_start';
 COMMENT ON FUNCTION start IS 'Starts capture of a server made by CREATE SERVER and CREATE USER MAPPING.';
 
 CREATE FUNCTION sync(source text DEFAULT NULL, timeout interval DEFAULT '1 min')
-    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'sync_source';
+    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_sync';
 COMMENT ON FUNCTION sync IS 'Waits until all that MySQL has committed is in the history and no copy is behind. Returns the last seq.';
 
 CREATE FUNCTION wait_for(at moment, source text DEFAULT NULL, sink text DEFAULT NULL, timeout interval DEFAULT '1 min')
-    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'wait_for';
+    RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_wait_for';
 COMMENT ON FUNCTION wait_for IS 'Waits until the history has reached a moment, and returns its seq.';
 
 CREATE FUNCTION verify(source text DEFAULT NULL, tables text[] DEFAULT NULL, repair boolean DEFAULT false)
     RETURNS TABLE (table_name text, checked bigint, missing bigint, extra bigint, different bigint)
-    LANGUAGE c AS 'MODULE_PATHNAME', 'verify';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_verify';
 COMMENT ON FUNCTION verify IS 'Compares the history with MySQL while writes go on, and repairs it if asked to.';
 
 -- Runs with the caller's rights, who so becomes the server's owner.
@@ -49,6 +49,11 @@ CREATE FUNCTION _create_server(name text, options jsonb) RETURNS void LANGUAGE p
 BEGIN
     EXECUTE format('CREATE SERVER %I FOREIGN DATA WRAPPER mysql_cdc OPTIONS (%s)', name,
                    (SELECT string_agg(format('%I %L', key, value), ', ') FROM jsonb_each_text(options)));
+END $$;
+
+CREATE FUNCTION _fix_stop(name text, stop_at text) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('ALTER SERVER %I OPTIONS (SET stop_at %L)', name, stop_at);
 END $$;
 
 CREATE FUNCTION _register(name text, progress jsonb, seed text) RETURNS void

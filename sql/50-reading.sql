@@ -28,18 +28,18 @@ COMMENT ON VIEW changes IS 'Every change, with whole rows before and after. For 
 -- In FROM, a function written in C runs to its end before the first row is used. Called from the select list of an
 -- inlined function it streams. So these wrappers set no search_path, which would prevent the inlining.
 CREATE FUNCTION _changes_since(moment, moment, text[], text) RETURNS SETOF changes
-    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'changes_since';
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_changes_since';
 CREATE FUNCTION changes_since(since moment, until moment DEFAULT 'latest', tables text[] DEFAULT NULL, source text DEFAULT NULL)
     RETURNS SETOF changes LANGUAGE sql STABLE
     AS 'SELECT (c).* FROM (SELECT mysql_cdc._changes_since($1, $2, $3, $4) AS c OFFSET 0) s';
 COMMENT ON FUNCTION changes_since IS 'The changes after one moment, up to another, in order.';
 
-CREATE FUNCTION _as_of(text, moment, text) RETURNS SETOF jsonb LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'as_of';
+CREATE FUNCTION _as_of(text, moment, text) RETURNS SETOF jsonb LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_as_of';
 CREATE FUNCTION as_of(table_name text, at moment DEFAULT 'latest', source text DEFAULT NULL)
     RETURNS SETOF jsonb LANGUAGE sql STABLE AS 'SELECT mysql_cdc._as_of($1, $2, $3)';
 COMMENT ON FUNCTION as_of(text, moment, text) IS 'A table''s rows as they stood at a moment, or a refusal.';
 
-CREATE FUNCTION _row_as_of(text, jsonb, moment, text) RETURNS jsonb LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'row_as_of';
+CREATE FUNCTION _row_as_of(text, jsonb, moment, text) RETURNS jsonb LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_row_as_of';
 CREATE FUNCTION row_as_of(table_name text, key anycompatible, at moment DEFAULT 'latest', source text DEFAULT NULL)
     RETURNS jsonb LANGUAGE sql STABLE AS 'SELECT mysql_cdc._row_as_of($1, pg_catalog.to_jsonb($2), $3, $4)';
 COMMENT ON FUNCTION row_as_of IS 'One row as it stood at a moment, or NULL if there was none.';

@@ -37,6 +37,14 @@ CREATE VIEW tables AS
     JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id);
 COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, and its error.';
 
+CREATE FUNCTION _progress(source text) RETURNS text LANGUAGE sql RETURN (
+    SELECT format('Source "%s" is %s, %s s behind', s.name, s.state, round(s.lag_seconds)) || coalesce(' (' || s.error || ')', '')
+           || (SELECT CASE WHEN count(*) > 0 THEN format(', with %s table(s) to copy', count(*)) ELSE '' END
+                      || coalesce(': ' || max(format('%s is at %s%%, %s left', t.table_name, round(t.copied_percent), t.time_left))
+                                          FILTER (WHERE t.time_left IS NOT NULL), '')
+               FROM tables t WHERE t.source = s.name AND t.state IN ('copying', 'healing')) || '.'
+    FROM sources s WHERE s.name = _progress.source);
+
 CREATE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz LANGUAGE sql STABLE STRICT RETURN (
     SELECT t.committed_at FROM transaction t WHERE t.source_id = _time_of.source_id AND t.seq <= moment ORDER BY t.seq DESC LIMIT 1);
 
@@ -55,7 +63,7 @@ CREATE VIEW coverage AS
     WHERE s.copied IS NOT NULL AND b.first <= b.last;
 COMMENT ON VIEW coverage IS 'The stretches of each table that can be answered. One that is still open has no until.';
 
-CREATE FUNCTION _is_preloaded() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'is_preloaded';
+CREATE FUNCTION _is_preloaded() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_is_preloaded';
 
 -- Each with the status that it imposes.
 CREATE VIEW _problems AS
@@ -67,7 +75,7 @@ CREATE VIEW _problems AS
         UNION ALL
         SELECT 'degraded', t.report ->> 'error', t.report ->> 'hint' WHERE t.state = 'retrying'
         UNION ALL
-        SELECT 'degraded', format('The worker has not been heard from for %s seconds.', round(t.quiet_for)),
+        SELECT 'degraded', format('The worker has not been heard from for %s seconds.', t.quiet_for),
                'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
         WHERE t.pid IS NOT NULL AND t.quiet_for > 15
         UNION ALL

@@ -119,13 +119,24 @@ pub struct Progress {
     pub segments: u32,
     /// Where `stop_at`, as it was then written, ended what readers see. Capture reads on until its copies are done.
     pub stopped: Option<(String, Mark)>,
+    /// Those copies are done.
+    pub finished: bool,
 }
 
 impl Progress {
     pub fn starting_at(bookmark: Bookmark, clock: Time) -> Self {
         let first = Mark { seq: Seq(0), position: bookmark.position.clone(), gtids: bookmark.gtids.clone(), clock };
         let stretches = vec![Stretch { first: Some(first), ..Stretch::default() }];
-        Self { bookmark, seq: Seq::NONE, clock, stretches, broken: Seq::NONE, segments: 0, stopped: None }
+        Self {
+            bookmark,
+            seq: Seq::NONE,
+            clock,
+            stretches,
+            broken: Seq::NONE,
+            segments: 0,
+            stopped: None,
+            finished: false,
+        }
     }
 
     pub fn mark(&self) -> Mark {

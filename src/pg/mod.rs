@@ -1,1 +1,19 @@
-//! The only user of pgrx.
+//! The only user of pgrx. `api` is what SQL calls, `worker` captures, `read` answers, `store` knows the tables, and
+//! `ffi` holds all that is `unsafe`.
+
+mod api;
+mod fault;
+#[allow(unsafe_code)]
+mod ffi;
+mod read;
+mod store;
+mod worker;
+
+/// Runs when the library is loaded: in the postmaster if it is preloaded, else in each process that uses it.
+fn init() {
+    ffi::settings::define();
+    if ffi::process::is_preloading() {
+        ffi::shared::reserve();
+        worker::launcher::register();
+    }
+}

@@ -1,5 +1,6 @@
 //! Everything that talks to MySQL. All calls block, and give up soon after their [`Cancel`] is raised.
 
+pub mod admit;
 pub mod client;
 mod endpoint;
 mod error;

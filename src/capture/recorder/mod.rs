@@ -101,6 +101,7 @@ impl<S: Store> Recorder<S> {
     pub fn new(store: S, settings: Settings, stored: Stored) -> Self {
         let Stored { mut progress, ledger, tables, spans } = stored;
         progress.stopped.take_if(|(option, _)| settings.stop.as_ref().is_none_or(|(now, _)| now != option));
+        progress.finished &= progress.stopped.is_some();
         let mut recorder = Self {
             store,
             settings,

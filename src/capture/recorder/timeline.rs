@@ -212,6 +212,12 @@ impl<S: Store> Recorder<S> {
         self.settings.stop.as_ref().filter(|_| self.progress.stopped.is_none()).map(|(_, stop)| stop)
     }
 
+    /// Whether the stop is reached and nothing is left to copy for the time before it.
+    pub fn finish_if_done(&mut self) -> bool {
+        self.progress.finished = self.progress.stopped.is_some() && self.is_settled();
+        self.progress.finished
+    }
+
     fn stop_if_reached(&mut self) {
         let Progress { bookmark, clock, seq, .. } = &self.progress;
         let reached = self.stop().is_some_and(|stop| match stop {

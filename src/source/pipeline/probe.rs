@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::{News, Shared};
-use crate::source::SourceError;
 use crate::source::client::Client;
+use crate::source::{ErrorClass, SourceError};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 const CHECK_EVERY: Duration = Duration::from_secs(10);
@@ -17,7 +17,14 @@ pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<News>
     loop {
         request = requests.try_iter().fold(request, u64::max);
         let asked = Instant::now();
-        shared.send(news, News::Probe { probe: client.probe()?, asked, request })?;
+        let received = shared.received.lock().clone();
+        let probe = client.probe()?;
+        // After a reset the stream may sit on the deleted file, and seem to be ahead.
+        if received.is_some_and(|received| probe.position < received) {
+            let detail = "It now ends before what was read from it.";
+            return Err(SourceError::new(ErrorClass::Unreachable, "the binlog was reset or replaced", detail, ""));
+        }
+        shared.send(news, News::Probe { probe, asked, request })?;
         if checked.elapsed() >= CHECK_EVERY {
             let failed = client.checks(&shared.options.filter)?.into_iter().filter(|check| check.blocks).collect();
             shared.send(news, News::Settings { failed, retention: client.retention()? })?;

@@ -1,0 +1,84 @@
+//! The feed, and tables and rows as they stood.
+
+use super::{source, target};
+use crate::model::change::Seq;
+use crate::model::moment::Moment;
+use crate::pg::fault::Result;
+use crate::pg::ffi::call::{Call, Reply, export, required};
+use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::scan::Direction;
+use crate::pg::ffi::settings;
+use crate::pg::read::feed::Feed;
+use crate::pg::read::key::stored_key;
+use crate::pg::read::moment::{Found, Target};
+use crate::pg::read::names::{self, Selection};
+use crate::pg::read::rows::{Rows, exactly};
+use crate::pg::read::table::TableAt;
+use crate::pg::store::meta::Source;
+
+export!(moment_in, changes_since, as_of, row_as_of);
+
+fn moment_in(call: &Call) -> Result<Reply> {
+    let text = required(call.c_string(0), "a moment")?;
+    Target::parse(&text).map(|_| Reply::Value(Cell::text(text)))
+}
+
+/// Unlike elsewhere, a `seq` is not rounded, and a moment before the start of capture is the start.
+fn bound(target: &Target, source: &Source) -> Result<Seq> {
+    match (target.await_in(source, settings::wait())?, &target.moment) {
+        (Found::At(_), &Moment::Seq(seq)) if seq > 0 && Seq(seq) >= source.horizon => Ok(Seq(seq)),
+        (Found::At(_), &Moment::Seq(seq)) if seq > 0 => Err(target.before_start(source)),
+        (Found::At(seq), _) => Ok(seq),
+        (Found::BeforeStart, _) if source.horizon == Seq(0) => Ok(Seq(0)),
+        (found, _) => target.settle(source, found),
+    }
+}
+
+fn changes_since(call: &Call) -> Result<Reply> {
+    let (since, until) = (target(call, 0, "since")?, Target::parse(&call.text(1).unwrap_or_else(|| "latest".into()))?);
+    let is_common = |target: &Target| matches!(target.moment, Moment::Clock(_) | Moment::Earliest | Moment::Latest);
+    let mut sources = Source::all();
+    if sources.is_empty() || call.text(3).is_some() || !is_common(&since) || !is_common(&until) {
+        sources = vec![source(call, 3)?];
+    }
+    let ranges = sources
+        .iter()
+        .map(|source| Ok((bound(&since, source)?, bound(&until, source)?)))
+        .collect::<Result<Vec<_>>>()?;
+    let tables = Selection::new(&sources, call.texts(2).as_deref())?;
+    let feed =
+        |(source, range): (Source, _)| (Feed::new(source.id, range, Direction::Forward, tables.clone()), source.name);
+    let mut feeds: Vec<_> = sources.into_iter().zip(ranges).map(feed).collect();
+    let mut next = move || {
+        let mut earliest = None;
+        for (index, (feed, _)) in feeds.iter_mut().enumerate() {
+            let time = feed.peek()?.map(|entry| (entry.commit.as_ref().map(|commit| commit.time), index));
+            earliest = earliest.into_iter().chain(time).min();
+        }
+        let Some((feed, name)) = earliest.map(|(_, index)| &mut feeds[index]) else { return Ok(None) };
+        feed.next().transpose()?.map(|entry| entry.into_row(name)).transpose()
+    };
+    Ok(Reply::Rows(Box::new(std::iter::from_fn(move || next().transpose()))))
+}
+
+/// From the arguments `table_name`, `at` and `source`.
+pub(super) fn table_at(call: &Call, [name, at, from]: [usize; 3]) -> Result<TableAt> {
+    TableAt::find(
+        &source(call, from)?,
+        &names::parse(&required(call.text(name), "table_name")?)?,
+        &target(call, at, "at")?,
+    )
+}
+
+fn as_of(call: &Call) -> Result<Reply> {
+    let mut rows = Rows::all(table_at(call, [0, 1, 2])?);
+    let rows = std::iter::from_fn(move || rows.next_row().transpose());
+    Ok(Reply::Rows(Box::new(rows.map(|row| Ok(vec![Cell::bytes(row?)])))))
+}
+
+fn row_as_of(call: &Call) -> Result<Reply> {
+    let table = table_at(call, [0, 2, 3])?;
+    let Some(key) = call.bytes(1) else { return Ok(Reply::Value(Cell::Null)) };
+    let key = stored_key(&table.layout, &key)?;
+    Ok(Reply::Value(Cell::optional(Rows::within(table, vec![exactly(key)]).next_row()?, Cell::bytes)))
+}

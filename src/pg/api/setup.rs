@@ -1,0 +1,266 @@
+//! Checking a MySQL server, and making a source of it.
+
+use chrono::DateTime;
+use pgrx::pg_sys;
+
+use super::aside;
+use crate::model::jsonb::{Container, Kind};
+use crate::model::moment::Moment;
+use crate::model::progress::Progress;
+use crate::pg::fault::{Code, Result, stored};
+use crate::pg::ffi::call::{Call, Reply, export, required};
+use crate::pg::ffi::catalog::{self, Pairs};
+use crate::pg::ffi::datum::{Cell, parse_ago};
+use crate::pg::ffi::{process, spi};
+use crate::pg::read::moment::Target;
+use crate::pg::store::meta::Source;
+use crate::source::client::Client;
+use crate::source::log::Start;
+use crate::source::options::{FILE_OPTIONS, Options, Scope, parse_url};
+use crate::source::{admit, client};
+
+export!(validator, preflight, discover, add_source, start);
+
+/// Postgres cuts a longer name short.
+const LONGEST_NAME: usize = 63;
+
+fn validator(call: &Call) -> Result<Reply> {
+    let options = call.texts(0).unwrap_or_default();
+    let pairs: Pairs = options
+        .iter()
+        .filter_map(|option| option.split_once('='))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
+    if pairs.iter().any(|(name, _)| name.starts_with("pass")) {
+        process::hide_statement();
+    }
+    match call.oid(1) {
+        Some(pg_sys::ForeignServerRelationId) => Options::check(&pairs, Scope::Server)?,
+        Some(pg_sys::UserMappingRelationId) => Options::check(&pairs, Scope::UserMapping)?,
+        _ => {
+            if let Some((name, _)) = pairs.first() {
+                return Err(Code::BadArgument.fault(
+                    format!("unknown option \"{name}\""),
+                    "This object takes none.",
+                    "Leave it out.",
+                ));
+            }
+        }
+    }
+    check_in_postgres(&pairs).map(|()| Reply::VOID)
+}
+
+/// What `source` cannot check.
+fn check_in_postgres(pairs: &Pairs) -> Result<()> {
+    for (name, value) in pairs {
+        if FILE_OPTIONS.contains(&name.as_str()) && !catalog::has_role(c"pg_read_server_files") {
+            let hint = "Ask for membership in pg_read_server_files.";
+            return Err(Code::Forbidden.fault(
+                format!("permission denied for option \"{name}\""),
+                "It names a file on the Postgres server.",
+                hint,
+            ));
+        }
+        let invalid = |detail: String, hint: String| {
+            Code::BadArgument.fault(format!("invalid value for option \"{name}\""), detail, hint)
+        };
+        match name.as_str() {
+            "start_at" | "stop_at" => _ = Target::parse(value).map_err(|fault| invalid(fault.detail, fault.hint))?,
+            "retention" if parse_ago(value).is_none() || value.trim().parse::<f64>().is_ok() => {
+                return Err(invalid("It must be an interval with its unit.".into(), "Write it as '30 days'.".into()));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The options of a URL, then those of an argument `options`. Of two with one name, the later counts.
+fn given_options(call: &Call, url: usize, options: usize) -> Result<Pairs> {
+    process::hide_statement();
+    let mut pairs = parse_url(&required(call.text(url), "url")?)?;
+    let json = call.bytes(options).unwrap_or_default();
+    let object = Container(&json);
+    if !json.is_empty() && !object.is_object() {
+        return Err(Code::BadArgument.fault(
+            "options must be a JSON object",
+            "It is another kind of value.",
+            r#"Write it as '{"sslmode": "required"}'."#,
+        ));
+    }
+    for (name, value) in object.pairs().filter(|(_, value)| value.kind != Kind::Null) {
+        let text =
+            |value: crate::model::jsonb::Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
+        let list = value.as_container().map(|list| Vec::from_iter(list.values().map(text)).join(","));
+        pairs.push((name.trim().to_lowercase(), list.unwrap_or_else(|| text(value))));
+    }
+    Ok(pairs)
+}
+
+fn parse(pairs: &Pairs) -> Result<Options> {
+    let options = Options::parse(pairs)?;
+    check_in_postgres(pairs).map(|()| options)
+}
+
+fn preflight(call: &Call) -> Result<Reply> {
+    let options = parse(&given_options(call, 0, 1)?)?;
+    let checks = aside(move |cancel| Ok(client::preflight(&options.endpoint, &options.filter, cancel)))?;
+    Ok(Reply::rows(checks.into_iter().map(|check| {
+        let hint = Cell::optional(Some(check.hint).filter(|hint| !hint.is_empty()), Cell::text);
+        vec![Cell::text(check.item), Cell::Bool(check.ok), Cell::text(check.found), Cell::text(check.wanted), hint]
+    })))
+}
+
+fn discover(call: &Call) -> Result<Reply> {
+    let options = parse(&given_options(call, 0, 1)?)?;
+    let tables = aside(move |cancel| Client::connect(&options.endpoint, cancel)?.discover(&options.filter))?;
+    Ok(Reply::rows(tables.into_iter().map(|table| {
+        vec![
+            Cell::text(table.name.to_string()),
+            Cell::Bool(table.has_key),
+            Cell::BigInt(table.rows),
+            Cell::BigInt(table.bytes),
+        ]
+    })))
+}
+
+fn add_source(call: &Call) -> Result<Reply> {
+    let mut pairs = given_options(call, 1, 7)?;
+    let name = required(call.text(0), "name")?;
+    if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains("://") {
+        let detail = format!("A name has 1 to {LONGEST_NAME} bytes, and is no URL.");
+        return Err(Code::BadArgument.fault("invalid name for a source", detail, "Give the name first, then the URL."));
+    }
+    if catalog::server_exists(&name) || Source::all().iter().any(|source| source.name == name) {
+        let hint = "Choose another name, or remove it and its history with mysql_cdc.drop_source().";
+        return Err(Code::Duplicate.fault(
+            format!("source \"{name}\" already exists"),
+            "A source or foreign server has that name.",
+            hint,
+        ));
+    }
+    let list = |index| call.texts(index).map(|patterns| patterns.join(",")).filter(|list| !list.is_empty());
+    let start_at = call.text(4).filter(|moment| Moment::parse(moment) != Ok(Moment::Latest));
+    let snapshot = (call.bool(6) == Some(false)).then(|| "false".to_owned());
+    let arguments = [
+        ("include", list(2)),
+        ("exclude", list(3)),
+        ("start_at", start_at),
+        ("stop_at", call.text(5)),
+        ("snapshot", snapshot),
+    ];
+    pairs.extend(arguments.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+
+    let admitted = Admitted::new(&pairs)?;
+    pairs.extend(admitted.stop_at.clone().map(|stop_at| ("stop_at".to_owned(), stop_at)));
+    let unique: std::collections::BTreeMap<_, _> = pairs.into_iter().collect();
+    let (mapping, server): (Pairs, Pairs) =
+        unique.into_iter().partition(|(name, _)| Scope::of(name) == Some(Scope::UserMapping));
+    let server = serde_json::Value::from_iter(server).to_string();
+    spi::query("SELECT mysql_cdc._create_server($1, $2::jsonb)", &[Cell::text(&name), Cell::text(server)]);
+    catalog::create_user_mapping(&name, &mapping);
+    admitted.register(&name);
+    Ok(Reply::VOID)
+}
+
+fn start(call: &Call) -> Result<Reply> {
+    let servers: Vec<String> = stored(
+        &spi::query("SELECT coalesce(json_agg(name ORDER BY name), '[]') FROM mysql_cdc._servers", &[])
+            .unwrap_or_default(),
+    );
+    let name = match (call.text(0), servers.as_slice()) {
+        (Some(name), _) if servers.contains(&name) => name,
+        (None, [only]) => only.clone(),
+        (None, [_, ..]) => {
+            return Err(Code::BadArgument.fault(
+                "there are several servers",
+                format!("They are {}.", servers.join(", ")),
+                "Name one.",
+            ));
+        }
+        (name, _) => {
+            let message = name.map_or_else(
+                || "there is no server to start".into(),
+                |name| format!("server \"{name}\" does not exist"),
+            );
+            return Err(Code::NoObject.fault(
+                message,
+                "It must belong to the wrapper mysql_cdc.",
+                "Use CREATE SERVER, or mysql_cdc.add_source().",
+            ));
+        }
+    };
+    let forbidden = || {
+        Code::Forbidden.fault(
+            format!("must be owner of server \"{name}\""),
+            "Capture logs in with the owner's user mapping.",
+            "",
+        )
+    };
+    let pairs = catalog::server_options(&name).ok_or_else(forbidden)?;
+    if Source::all().iter().any(|source| source.name == name) {
+        spi::query("SELECT mysql_cdc.resume($1)", &[Cell::text(name)]);
+        return Ok(Reply::VOID);
+    }
+    let admitted = Admitted::new(&pairs)?;
+    if let Some(stop_at) = &admitted.stop_at {
+        spi::query("SELECT mysql_cdc._fix_stop($1, $2)", &[Cell::text(&name), Cell::text(stop_at)]);
+    }
+    admitted.register(&name);
+    Ok(Reply::VOID)
+}
+
+/// A server that has passed the preflight.
+struct Admitted {
+    admission: admit::Admission,
+    /// Written so that it means the same in any session, at any time.
+    stop_at: Option<String>,
+}
+
+fn place_in_log(target: &Target) -> Start {
+    match (&target.moment, target.time) {
+        (_, Some(time)) => Start::Time(time),
+        (Moment::Earliest, _) => Start::Earliest,
+        (Moment::Position(position), _) => Start::Position(position.clone()),
+        (Moment::Gtids(gtids), _) => Start::After(gtids.clone()),
+        (Moment::BeforeGtids(gtids), _) => Start::Before(gtids.clone()),
+        _ => Start::Latest,
+    }
+}
+
+impl Admitted {
+    fn new(pairs: &Pairs) -> Result<Self> {
+        if !catalog::is_utf8() {
+            let hint = "Use a database made with CREATE DATABASE … ENCODING 'UTF8' TEMPLATE template0.";
+            return Err(Code::BadArgument.fault(
+                "the Postgres database is not UTF-8",
+                "No other encoding holds all of MySQL's text.",
+                hint,
+            ));
+        }
+        let options = parse(pairs)?;
+        let [start, stop] =
+            [&options.start_at, &options.stop_at].map(|option| option.as_deref().map(Target::parse).transpose());
+        let (start, stop) = (start?.as_ref().map_or(Start::Latest, place_in_log), stop?);
+        let (folder, end) = (crate::pg::worker::mailbox::temporary_folder(), stop.as_ref().map(place_in_log));
+        let admission = aside(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
+        let stop_at = stop.map(|stop| {
+            match (&admission.stop, stop.time.and_then(|time| DateTime::from_timestamp_micros(time.0))) {
+                (Some(position), _) => position.to_string(),
+                (_, Some(time)) => time.to_rfc3339(),
+                _ => stop.text,
+            }
+        });
+        Ok(Self { admission, stop_at })
+    }
+
+    fn register(self, name: &str) {
+        let admit::Admission { bookmark, time, seed, .. } = self.admission;
+        let progress = serde_json::to_string(&Progress::starting_at(bookmark, time)).unwrap_or_default();
+        let seed = serde_json::to_string(&seed).unwrap_or_default();
+        spi::query(
+            "SELECT mysql_cdc._register($1, $2::jsonb, $3)",
+            &[Cell::text(name), Cell::text(progress), Cell::text(seed)],
+        );
+    }
+}

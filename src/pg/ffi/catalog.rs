@@ -1,0 +1,115 @@
+//! Postgres's own catalogues.
+
+use std::ffi::CStr;
+use std::ptr;
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::{c_string, items, pg_string, rust_string};
+
+pub type Pairs = Vec<(String, String)>;
+
+pub fn is_utf8() -> bool {
+    // SAFETY: has no precondition.
+    unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
+}
+
+pub fn has_extension() -> bool {
+    // SAFETY: within a transaction.
+    unsafe { pg_sys::get_extension_oid(c"mysql_cdc".as_ptr(), true) != Oid::INVALID }
+}
+
+pub fn has_role(role: &CStr) -> bool {
+    // SAFETY: within a transaction.
+    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::get_role_oid(role.as_ptr(), false)) }
+}
+
+/// Those that take connections and are no templates.
+pub fn databases() -> Vec<u32> {
+    let mut found = Vec::new();
+    // SAFETY: the rows of `pg_database` start with this struct.
+    unsafe {
+        let table = pg_sys::table_open(pg_sys::DatabaseRelationId, pg_sys::AccessShareLock as i32);
+        let scan = pg_sys::table_beginscan_catalog(table, 0, ptr::null_mut());
+        while let Some(tuple) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
+            let database = &*pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_database>();
+            // A limit of -2 marks one whose DROP was interrupted.
+            if database.datallowconn && !database.datistemplate && database.datconnlimit != -2 {
+                found.push(database.oid.into());
+            }
+        }
+        pg_sys::heap_endscan(scan);
+        pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
+    }
+    found
+}
+
+/// Whether a `DROP DATABASE`, or a rename or copy of this one, is waiting for its sessions to leave.
+pub fn is_database_wanted() -> bool {
+    // SAFETY: within a transaction, at whose end the lock is released.
+    unsafe {
+        let tag = pg_sys::LOCKTAG {
+            locktag_field1: 0,
+            locktag_field2: pg_sys::DatabaseRelationId.into(),
+            locktag_field3: pg_sys::MyDatabaseId.into(),
+            locktag_field4: 0,
+            locktag_type: pg_sys::LockTagType::LOCKTAG_OBJECT as u8,
+            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        };
+        let mode = pg_sys::RowExclusiveLock as i32;
+        let held = pg_sys::LockAcquire(&tag, mode, false, true) != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
+        !(held && pg_sys::LockRelease(&tag, mode, false))
+    }
+}
+
+/// # Safety
+/// `options` is a list of `DefElem`.
+pub(super) unsafe fn pairs(options: *mut pg_sys::List) -> Pairs {
+    unsafe {
+        let pair =
+            |option: *mut pg_sys::DefElem| (rust_string((*option).defname), rust_string(pg_sys::defGetString(option)));
+        items(options).into_iter().map(pair).collect()
+    }
+}
+
+pub fn server_exists(name: &str) -> bool {
+    // SAFETY: within a transaction.
+    unsafe { pg_sys::get_foreign_server_oid(c_string(name).as_ptr(), true) != Oid::INVALID }
+}
+
+/// The options of a server and of its owner's mapping. `None` unless the caller has the owner's rights.
+pub fn server_options(name: &str) -> Option<Pairs> {
+    // SAFETY: each call raises an error where it would return null.
+    unsafe {
+        let server = &*pg_sys::GetForeignServerByName(c_string(name).as_ptr(), false);
+        pg_sys::has_privs_of_role(pg_sys::GetUserId(), server.owner).then(|| {
+            [pairs(server.options), pairs((*pg_sys::GetUserMapping(server.owner, server.serverid)).options)].concat()
+        })
+    }
+}
+
+/// For the caller. It is not made through SQL text, which an error would show, password and all.
+pub fn create_user_mapping(server: &str, options: &Pairs) {
+    // SAFETY: the nodes are complete, and outlive the call.
+    unsafe {
+        let option = |(name, value): &(String, String)| {
+            pg_sys::makeDefElem(pg_string(name), pg_sys::makeString(pg_string(value)).cast(), -1)
+        };
+        let mut user = pg_sys::RoleSpec {
+            type_: pg_sys::NodeTag::T_RoleSpec,
+            roletype: pg_sys::RoleSpecType::ROLESPEC_CURRENT_USER,
+            ..Default::default()
+        };
+        pg_sys::CommandCounterIncrement();
+        pg_sys::CreateUserMapping(&mut pg_sys::CreateUserMappingStmt {
+            type_: pg_sys::NodeTag::T_CreateUserMappingStmt,
+            user: &mut user,
+            servername: pg_string(server),
+            if_not_exists: false,
+            options: options
+                .iter()
+                .map(option)
+                .fold(ptr::null_mut(), |list, option| pg_sys::lappend(list, option.cast())),
+        });
+    }
+}

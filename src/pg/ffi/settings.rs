@@ -1,0 +1,62 @@
+//! The settings under `mysql_cdc.`.
+
+use std::ffi::CString;
+use std::time::Duration;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
+
+use super::c_string;
+
+static EXACT: GucSetting<bool> = GucSetting::<bool>::new(true);
+static WAIT: GucSetting<i32> = GucSetting::<i32>::new(5000);
+static AS_OF: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"latest"));
+
+pub fn define() {
+    let plain = GucFlags::default;
+    let exact = c"When off, a read that would be refused gives the best rows known, and a warning.";
+    GucRegistry::define_bool_guc(
+        c"mysql_cdc.exact",
+        c"Refuses what cannot be answered exactly.",
+        exact,
+        &EXACT,
+        GucContext::Userset,
+        plain(),
+    );
+    let wait = c"How long a read waits for capture to reach its moment.";
+    GucRegistry::define_int_guc(
+        c"mysql_cdc.wait",
+        wait,
+        c"After that it is refused.",
+        &WAIT,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_MS,
+    );
+    let forms = c"A time, an interval ago, a seq, a binlog position, a GTID, earliest or latest.";
+    GucRegistry::define_string_guc(
+        c"mysql_cdc.as_of",
+        c"The moment at which foreign tables are read.",
+        forms,
+        &AS_OF,
+        GucContext::Userset,
+        plain(),
+    );
+    // SAFETY: a valid C string.
+    unsafe { pg_sys::MarkGUCPrefixReserved(c"mysql_cdc".as_ptr()) };
+}
+
+pub fn exact() -> bool {
+    EXACT.get()
+}
+
+pub fn wait() -> Duration {
+    Duration::from_millis(WAIT.get().max(0) as u64)
+}
+
+/// Fixes one of Postgres's settings for this process, whatever the database or role says.
+pub fn force(name: &str, value: &str) {
+    let (context, source) = (pg_sys::GucContext::PGC_SUSET, pg_sys::GucSource::PGC_S_OVERRIDE);
+    // SAFETY: valid C strings.
+    unsafe { pg_sys::SetConfigOption(c_string(name).as_ptr(), c_string(value).as_ptr(), context, source) };
+}

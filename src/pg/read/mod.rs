@@ -1,0 +1,38 @@
+//! Answers from the history: exact, or a refusal that says why not.
+//!
+//! Readers fetch a page at a time and hold nothing of Postgres's in between, so a result can be abandoned anywhere.
+
+pub mod feed;
+pub mod key;
+pub mod moment;
+pub mod names;
+pub mod rows;
+pub mod table;
+
+use super::fault::{Code, Fault, Result};
+use super::ffi::settings;
+
+/// With `mysql_cdc.exact = off`, a refusal is only a warning.
+fn refuse(fault: Fault) -> Result<()> {
+    if settings::exact() || fault.code != Code::Refused {
+        return Err(fault);
+    }
+    Fault { message: format!("the answer may not be exact: {}", fault.message), ..fault }.warn();
+    Ok(())
+}
+
+/// The size of the next page: small at first, so that `LIMIT` is quick.
+struct PageSize(usize);
+
+impl PageSize {
+    const BYTES: usize = 1 << 20;
+
+    fn new() -> Self {
+        Self(4)
+    }
+
+    fn grow(&mut self) -> usize {
+        self.0 = (4 * self.0).min(2048);
+        self.0
+    }
+}

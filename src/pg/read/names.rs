@@ -1,0 +1,102 @@
+//! From the way a user names tables to their versions.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::model::change::Seq;
+use crate::model::layout::Layout;
+use crate::model::pattern::{Filter, TableRef};
+use crate::model::schema::TableName;
+use crate::pg::fault::{Code, Fault, Result};
+use crate::pg::store::meta::{Held, Source};
+
+fn bad_name(why: String) -> Fault {
+    Code::BadArgument.fault(
+        "invalid table name",
+        format!("The trouble is that {why}."),
+        "Write db.table, with backticks round a part that needs them.",
+    )
+}
+
+pub fn parse(name: &str) -> Result<TableRef> {
+    TableRef::parse(name).map_err(bad_name)
+}
+
+/// Newest first. Where the server ignores the case of names, so does this.
+pub fn versions(source: &Source, name: &TableRef) -> Result<impl Iterator<Item = Held> + use<>> {
+    let mut name = name.clone();
+    let folded =
+        TableRef { database: name.database.as_ref().map(|part| part.to_lowercase()), table: name.table.to_lowercase() };
+    if folded != name && source.id.catalog()?.lower_case_names {
+        name = folded;
+    }
+    let whole = name.database.map(|database| TableName::new(database, &name.table).to_string());
+    Ok(source.id.versions_named(&name.table).filter(move |held| whole.as_ref().is_none_or(|whole| *whole == held.name)))
+}
+
+fn ambiguous(name: &TableRef, found: impl IntoIterator<Item = String>) -> Fault {
+    let detail = format!("It could be {}.", Vec::from_iter(found).join(" or "));
+    Code::BadArgument.fault(format!("the table name \"{}\" is ambiguous", name.table), detail, "Write it as db.table.")
+}
+
+/// The table that had the name at the moment. A bare name means a captured table if there is one.
+pub fn at(source: &Source, name: &TableRef, moment: Seq) -> Result<Option<Arc<Layout>>> {
+    let holding = versions(source, name)?.filter(|held| held.holds(moment));
+    let mut found: Vec<_> = holding.take(if name.database.is_some() { 1 } else { usize::MAX }).collect();
+    if found.iter().any(|held| held.captured) {
+        found.retain(|held| held.captured);
+    }
+    if found.len() > 1 && found[0].captured {
+        return Err(ambiguous(name, found.into_iter().map(|held| held.name)));
+    }
+    Ok(found.first().map(|held| source.id.layout(held.id)))
+}
+
+pub fn show(name: &TableRef) -> String {
+    name.database
+        .as_ref()
+        .map_or_else(|| name.table.clone(), |database| TableName::new(database, &name.table).to_string())
+}
+
+pub fn missing(source: &Source, name: &TableRef, when: &str) -> Fault {
+    let message = format!("source \"{}\" has no table {}{when}", source.name, show(name));
+    Code::NoTable.fault(
+        message,
+        "It did not exist, had another name, or is not captured.",
+        "The view mysql_cdc.tables lists today's tables.",
+    )
+}
+
+/// An argument `tables`: names, or patterns with `*`.
+#[derive(Clone, Default)]
+pub struct Selection(Option<(BTreeSet<String>, Vec<Filter>)>);
+
+impl Selection {
+    /// A name must be that of a table captured at some time, in one of the sources.
+    pub fn new(sources: &[Source], tables: Option<&[String]>) -> Result<Self> {
+        let Some(tables) = tables else { return Ok(Self(None)) };
+        let (mut names, mut patterns) = (BTreeSet::new(), Vec::new());
+        for text in tables {
+            if text.contains('*') && !text.contains('`') {
+                patterns.push(Filter::new(std::slice::from_ref(text), &[], &[]).map_err(bad_name)?);
+                continue;
+            }
+            let (name, mut found) = (parse(text)?, BTreeSet::new());
+            for source in sources {
+                found.extend(versions(source, &name)?.filter(|held| held.captured).map(|held| held.name));
+            }
+            match (found.len(), sources.first()) {
+                (0, Some(source)) => return Err(missing(source, &name, "")),
+                (0 | 1, _) => names.append(&mut found),
+                _ => return Err(ambiguous(&name, found)),
+            }
+        }
+        Ok(Self(Some((names, patterns))))
+    }
+
+    pub fn has(&self, name: &TableName) -> bool {
+        self.0.as_ref().is_none_or(|(names, patterns)| {
+            names.contains(&name.to_string()) || patterns.iter().any(|pattern| pattern.captures(name))
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! A table's rows at a moment, in key order.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::PageSize;
+use super::moment::Target;
+use super::table::TableAt;
+use crate::model::change::Seq;
+use crate::model::key::successor;
+use crate::model::projection::Projection;
+use crate::model::version::VersionId;
+use crate::pg::fault::Result;
+use crate::pg::ffi::scan::Sight;
+use crate::pg::store::SourceId;
+use crate::pg::store::keys::{KeyRange, Keys, just_after};
+
+/// A row as it is stored, and how to read it with the columns of the moment.
+pub struct StoredRow<'a> {
+    pub image: &'a [u8],
+    pub projection: &'a Projection,
+}
+
+pub struct Rows {
+    pub table: TableAt,
+    ranges: VecDeque<KeyRange>,
+    size: PageSize,
+    page: VecDeque<(VersionId, Range<usize>)>,
+    images: Vec<u8>,
+    projections: FxHashMap<VersionId, Rc<Projection>>,
+}
+
+pub fn exactly(key: Vec<u8>) -> KeyRange {
+    let end = just_after(&key);
+    (key, end)
+}
+
+/// `prune` moves the horizon before it frees anything, so what was read before this check was whole.
+pub fn still_kept(source: SourceId, moment: Seq) -> Result<()> {
+    let source = source.source()?;
+    if moment < source.horizon { Err(Target::seq(moment).before_start(&source)) } else { Ok(()) }
+}
+
+impl Rows {
+    pub fn all(table: TableAt) -> Self {
+        let prefix = table.layout.version.keyspace.prefix();
+        let end = successor(&prefix);
+        Self::within(table, vec![(prefix, end)])
+    }
+
+    /// The ranges must be in order, and not overlap.
+    pub fn within(table: TableAt, ranges: Vec<KeyRange>) -> Self {
+        let (page, images, projections) = Default::default();
+        Self { table, ranges: ranges.into(), size: PageSize::new(), page, images, projections }
+    }
+
+    pub fn next_stored(&mut self) -> Result<Option<StoredRow<'_>>> {
+        while self.page.is_empty() && !self.ranges.is_empty() {
+            self.read_page()?;
+        }
+        let Some((version, range)) = self.page.pop_front() else { return Ok(None) };
+        let TableAt { source, layout, .. } = &self.table;
+        let projection = self
+            .projections
+            .entry(version)
+            .or_insert_with(|| Rc::new(Projection::new(&source.id.layout(version), layout)));
+        Ok(Some(StoredRow { image: &self.images[range], projection }))
+    }
+
+    /// With the columns of the moment.
+    pub fn next_row(&mut self) -> Result<Option<Vec<u8>>> {
+        let layout = self.table.layout.clone();
+        let row = self.next_stored()?.map(|row| row.projection.row(row.image.into(), &layout).map(Cow::into_owned));
+        Ok(row.transpose()?)
+    }
+
+    fn read_page(&mut self) -> Result<()> {
+        let (rule, rows) = (self.table.rule, self.size.grow());
+        let mut keys = Keys::open(self.table.source.id, Sight::Fresh);
+        let (page, images, mut failure) = (&mut self.page, &mut self.images, None);
+        images.clear();
+        while let Some(range) = self.ranges.pop_front() {
+            let rest = keys.walk(&range, rule, |change| {
+                match if change.seq <= rule.moment { Ok(change.after().map(Cow::from)) } else { change.found() } {
+                    Ok(Some(image)) => {
+                        page.push_back((change.version, images.len()..images.len() + image.len()));
+                        images.extend_from_slice(&image);
+                    }
+                    Ok(None) => {}
+                    Err(error) => failure = Some(error),
+                }
+                if page.len() < rows && images.len() < PageSize::BYTES {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
+            });
+            rest.into_iter().for_each(|from| self.ranges.push_front((from, range.1.clone())));
+            if page.len() >= rows || images.len() >= PageSize::BYTES {
+                break;
+            }
+        }
+        failure.map_or_else(|| still_kept(self.table.source.id, rule.moment), |error| Err(error.into()))
+    }
+}

@@ -1,0 +1,133 @@
+//! Decides whether a table can be answered at a moment.
+
+use std::sync::Arc;
+
+use super::moment::{Target, describe};
+use super::{names, refuse};
+use crate::model::change::Seq;
+use crate::model::layout::Layout;
+use crate::model::moment::Moment;
+use crate::model::pattern::TableRef;
+use crate::model::span::Span;
+use crate::pg::fault::{Code, Fault, Result};
+use crate::pg::ffi::datum::show_time;
+use crate::pg::ffi::scan::Compare::{Above, AtMost};
+use crate::pg::store::chronicle::Chronicle;
+use crate::pg::store::keys::Rule;
+use crate::pg::store::meta::Source;
+
+/// A table at a moment that can be answered.
+#[derive(Clone)]
+pub struct TableAt {
+    pub source: Source,
+    pub layout: Arc<Layout>,
+    pub rule: Rule,
+}
+
+impl TableAt {
+    pub fn find(source: &Source, name: &TableRef, target: &Target) -> Result<Self> {
+        let moment = target.resolve(source)?;
+        let moment = if target.moment == Moment::Earliest { earliest(source, name)?.unwrap_or(moment) } else { moment };
+        Self::at(source, name, moment, &target.text)
+    }
+
+    /// `when` is the moment as the user named it.
+    pub fn at(source: &Source, name: &TableRef, moment: Seq, when: &str) -> Result<Self> {
+        let was_captured = |layout: &Arc<Layout>| {
+            layout.version.captured || source.id.versions_of(layout.version.table).any(|held| held.captured)
+        };
+        if let Some(layout) = names::at(source, name, moment)?.filter(was_captured) {
+            return Self::of(source, layout, moment, when);
+        }
+        Err(match source.id.progress()?.gap_at(moment) {
+            Some((cause, last, first)) => {
+                let hint = format!(
+                    "The gap lies between {} and {}.",
+                    describe(source.id, last.seq),
+                    describe(source.id, first.seq)
+                );
+                Code::Refused.fault(format!("cannot tell whether {} existed at {when}", names::show(name)), cause, hint)
+            }
+            None => names::missing(source, name, &format!(" at {when}")),
+        })
+    }
+
+    pub fn of(source: &Source, layout: Arc<Layout>, moment: Seq, when: &str) -> Result<Self> {
+        let span = source.id.spans(layout.version.table, AtMost, moment).next();
+        let rule = match span.as_ref().filter(|span| span.answers(moment)) {
+            Some(span) => Rule::of(span, moment),
+            None => {
+                refuse(refusal(source, &layout, span.as_ref(), moment, when)?).map(|()| Rule::best_effort(moment))?
+            }
+        };
+        Ok(Self { source: source.clone(), layout, rule })
+    }
+}
+
+/// The first moment at which a table with this name can be answered.
+fn earliest(source: &Source, name: &TableRef) -> Result<Option<Seq>> {
+    let mut versions: Vec<_> = names::versions(source, name)?.filter(|held| held.captured).collect();
+    versions.reverse();
+    let first = versions.iter().find_map(|held| {
+        let (table, from) = (source.id.layout(held.id).version.table, held.since.max(source.horizon));
+        let mut spans = source.id.spans(table, AtMost, from).take(1).chain(source.id.spans(table, Above, from));
+        spans.find_map(|span| first_moment(source, &span, from)).filter(|moment| held.holds(*moment))
+    });
+    Ok(first.or(versions.first().map(|held| end_of_transaction(source, held.since.max(source.horizon)))))
+}
+
+fn end_of_transaction(source: &Source, seq: Seq) -> Seq {
+    let last = source.id.watermark().map_or(seq, |watermark| watermark.seq);
+    Chronicle::open(source.id).following(seq).map_or(last, |next| next.previous().min(last))
+}
+
+fn first_moment(source: &Source, span: &Span, from: Seq) -> Option<Seq> {
+    Some(end_of_transaction(source, span.floor.max(from))).filter(|moment| span.answers(*moment))
+}
+
+fn last_moment(source: &Source, span: &Span) -> Option<Seq> {
+    let (first, _) = Chronicle::open(source.id).holding(span.until?)?;
+    Some(first.previous()).filter(|moment| span.answers(*moment) && *moment >= source.horizon)
+}
+
+/// `span` is the last one that was opened at or before the moment.
+fn refusal(source: &Source, layout: &Layout, span: Option<&Span>, moment: Seq, when: &str) -> Result<Fault> {
+    let (id, table) = (source.id, layout.version.table);
+    let before =
+        id.spans(table, AtMost, moment).find_map(|span| last_moment(source, &span).filter(|last| *last < moment));
+    let after = span
+        .cloned()
+        .into_iter()
+        .chain(id.spans(table, Above, moment))
+        .find_map(|span| first_moment(source, &span, moment));
+    let ended = |span: &Span| format!("because {}", span.ended_by.as_deref().unwrap_or_default().trim_end_matches('.'));
+    let detail = match (id.progress()?.gap_at(moment), span) {
+        (Some((cause, last, first)), _) => {
+            format!("{cause} So {} to {} is missing.", show_time(last.clock), show_time(first.clock))
+        }
+        (_, None) if layout.version.captured => "Its schema at that time is not known.".to_owned(),
+        (_, None) => "It was not captured at that time.".to_owned(),
+        (_, Some(span)) if span.until.is_some_and(|until| until <= moment) => {
+            format!("Its history ends before that, {}.", ended(span))
+        }
+        (_, Some(span)) if span.has_base() || moment < span.since => {
+            "It was copied later, and a break, a cascade or DDL came between that moment and the copy.".to_owned()
+        }
+        (_, Some(span)) if span.until.is_some() => format!("Before it was copied, its history ended {}.", ended(span)),
+        (_, Some(_)) => match id.table_state(table) {
+            Some((_, Some(error))) => format!("It cannot be copied: {error}"),
+            Some((state, _)) if state == "changes_only" => {
+                "It is never copied, as the source's option snapshot is off.".to_owned()
+            }
+            _ => "Its copy has not finished; mysql_cdc.sync() waits for it.".to_owned(),
+        },
+    };
+    let hint = match Vec::from_iter([before, after].into_iter().flatten().map(|moment| describe(id, moment))).as_slice()
+    {
+        [] => "No moment of it can be answered yet. With SET mysql_cdc.exact = off you get the rows that are known."
+            .to_owned(),
+        [only] => format!("The nearest moment that can be answered is {only}."),
+        both => format!("The nearest moments that can be answered are {}.", both.join(" and ")),
+    };
+    Ok(Code::Refused.fault(format!("cannot reconstruct {} at {when}", layout.version.name), detail, hint))
+}

@@ -1,0 +1,215 @@
+//! Sources, watermarks, versions and spans, for readers.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use pgrx::pg_sys::Oid;
+use rustc_hash::FxHashMap;
+
+use super::{SourceId, damaged};
+use crate::capture::Catalog;
+use crate::model::change::Seq;
+use crate::model::jsonb::Container;
+use crate::model::layout::Layout;
+use crate::model::position::Time;
+use crate::model::progress::Progress;
+use crate::model::span::{CopyState, Span};
+use crate::model::version::{KeySpace, TableId, VersionId};
+use crate::pg::fault::{Code, Fault, Result, stored};
+use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::scan::Compare::{self, AtLeast, Equal};
+use crate::pg::ffi::scan::{Direction, Scan, Sight, Tuple, relation};
+
+const CACHED_LAYOUTS: usize = 20_000;
+
+thread_local! {
+    /// By the source's partition, whose OID tells it from a source of an extension that was dropped and made again.
+    static LAYOUTS: RefCell<FxHashMap<(Oid, VersionId), Arc<Layout>>> = RefCell::default();
+}
+
+#[derive(Clone)]
+pub struct Source {
+    pub id: SourceId,
+    pub name: String,
+    pub paused: bool,
+    pub failure: Option<Fault>,
+    /// The first moment that is kept.
+    pub horizon: Seq,
+}
+
+impl Source {
+    fn of(row: &Tuple<'_>) -> Self {
+        let failure = Some(row.bytes(3))
+            .filter(|json| !json.is_empty())
+            .map(|json| stored(Container(&json).document().to_json().as_bytes()));
+        let horizon = Seq(row.bigint(4).unwrap_or_default());
+        Self {
+            id: SourceId(row.int(0)),
+            name: row.text(1).unwrap_or_default(),
+            paused: row.int(2) != 0,
+            failure,
+            horizon,
+        }
+    }
+
+    pub fn all() -> Vec<Self> {
+        let mut scan = Scan::open("source_name_key", Sight::Fresh);
+        scan.seek(&[(0, AtLeast, Cell::text(""))]);
+        std::iter::from_fn(|| scan.next(Direction::Forward).map(|row| Self::of(&row))).collect()
+    }
+
+    /// With no name, the only one.
+    pub fn named(name: Option<&str>) -> Result<Self> {
+        let mut all = Self::all();
+        let names = || Vec::from_iter(all.iter().map(|source| source.name.as_str())).join(", ");
+        let found = all.iter().position(|source| name.map_or(all.len() == 1, |name| name == source.name));
+        let detail = if all.is_empty() { "There are no sources.".to_owned() } else { String::new() };
+        match (found, name) {
+            (Some(index), _) => Ok(all.swap_remove(index)),
+            (None, None) if all.len() > 1 => Err(Code::BadArgument.fault(
+                "there are several sources",
+                format!("They are {}.", names()),
+                "Name one with source => '…'.",
+            )),
+            (None, None) => {
+                Err(Code::NoObject.fault("there is no source", detail, "Add one with mysql_cdc.add_source()."))
+            }
+            (None, Some(name)) => {
+                let detail = if all.is_empty() { detail } else { format!("The sources are {}.", names()) };
+                let hint = "Add it with mysql_cdc.add_source(), or start its server with mysql_cdc.start().";
+                Err(Code::NoObject.fault(format!("source \"{name}\" does not exist"), detail, hint))
+            }
+        }
+    }
+}
+
+/// The end of what readers see.
+#[derive(Clone, Copy)]
+pub struct Watermark {
+    /// `Seq::NONE` until the worker's first commit.
+    pub seq: Seq,
+    /// Every earlier time is settled.
+    pub clock: Time,
+}
+
+/// A version, and the moments at which it holds.
+pub struct Held {
+    pub id: VersionId,
+    pub since: Seq,
+    pub until: Seq,
+    pub captured: bool,
+    /// As `db.table`.
+    pub name: String,
+}
+
+impl Held {
+    pub fn holds(&self, moment: Seq) -> bool {
+        self.since <= moment && moment < self.until
+    }
+}
+
+impl SourceId {
+    fn key(self) -> (usize, Compare, Cell<'static>) {
+        (0, Equal, Cell::Int(self.0))
+    }
+
+    fn row<T>(self, index: &str, read: impl FnOnce(&Tuple<'_>) -> T) -> Result<T> {
+        let found = Scan::open(index, Sight::Fresh).seek(&[self.key()]).next(Direction::Forward).map(|row| read(&row));
+        found.ok_or_else(|| {
+            Code::NoObject.fault("the source was dropped", "It is gone since the call began.", "See mysql_cdc.sources.")
+        })
+    }
+
+    pub fn source(self) -> Result<Source> {
+        self.row("source_pkey", Source::of)
+    }
+
+    pub fn is_live(self) -> bool {
+        self.row("live_pkey", |_| ()).is_ok()
+    }
+
+    pub fn watermark(self) -> Result<Watermark> {
+        self.row("watermark_pkey", |row| Watermark { seq: row.bigint(4).map_or(Seq::NONE, Seq), clock: row.time(5) })
+    }
+
+    pub fn progress(self) -> Result<Progress> {
+        self.row("watermark_pkey", |row| stored(&row.bytes(11)))
+    }
+
+    pub fn catalog(self) -> Result<Catalog> {
+        self.row("watermark_pkey", |row| stored(&row.bytes(12)))
+    }
+
+    pub fn layout(self, version: VersionId) -> Arc<Layout> {
+        let key = (relation(&self.partition("history")), version);
+        LAYOUTS.with_borrow(|layouts| layouts.get(&key).cloned()).unwrap_or_else(|| {
+            let mut scan = Scan::open("version_pkey", Sight::Fresh);
+            let row = scan.seek(&[self.key(), (1, Equal, Cell::Int(version.0 as i32))]).next(Direction::Forward);
+            let layout =
+                Arc::new(Layout::new(stored(&row.unwrap_or_else(|| damaged("A change has no version.")).bytes(10))));
+            LAYOUTS.with_borrow_mut(|layouts| {
+                if layouts.len() >= CACHED_LAYOUTS {
+                    layouts.clear();
+                }
+                layouts.insert(key, layout.clone());
+            });
+            layout
+        })
+    }
+
+    /// Of tables with this name in any database, newest first.
+    pub fn versions_named(self, bare_name: &str) -> impl Iterator<Item = Held> + use<> {
+        self.versions("version_by_name", Some(Cell::text(bare_name)))
+    }
+
+    /// Newest first.
+    pub fn versions_of(self, table: TableId) -> impl Iterator<Item = Held> + use<> {
+        self.versions("version_by_table", Some(Cell::Int(table.0 as i32)))
+    }
+
+    pub fn all_versions(self) -> impl Iterator<Item = Held> {
+        self.versions("version_pkey", None)
+    }
+
+    fn versions(self, index: &str, value: Option<Cell<'_>>) -> impl Iterator<Item = Held> + use<> {
+        let mut scan = Scan::open(index, Sight::Fresh);
+        scan.seek(&Vec::from_iter([self.key()].into_iter().chain(value.map(|value| (1, Equal, value)))));
+        std::iter::from_fn(move || {
+            let row = scan.next(Direction::Backward)?;
+            let (since, until) = (Seq(row.bigint(3)?), row.bigint(4).map_or(Seq::MAX, Seq));
+            Some(Held { id: VersionId(row.int(1) as u32), since, until, captured: row.int(5) != 0, name: row.text(6)? })
+        })
+    }
+
+    /// The table's spans that were opened on one side of a moment, nearest first, without the state of their copies.
+    pub fn spans(self, table: TableId, compare: Compare, moment: Seq) -> impl Iterator<Item = Span> {
+        let direction =
+            if matches!(compare, Compare::Below | Compare::AtMost) { Direction::Backward } else { Direction::Forward };
+        let mut scan = Scan::open("span_pkey", Sight::Fresh);
+        scan.seek(&[self.key(), (1, Equal, Cell::Int(table.0 as i32)), (2, compare, Cell::BigInt(moment.0))]);
+        std::iter::from_fn(move || {
+            let row = scan.next(direction)?;
+            let seq = |column| row.bigint(column).map(Seq);
+            let (keyspace, ended_by, copy) = (KeySpace(row.int(3) as u32), row.text(6), CopyState::default());
+            Some(Span {
+                table,
+                opened: seq(2)?,
+                keyspace,
+                since: seq(4)?,
+                until: seq(5),
+                ended_by,
+                floor: seq(7)?,
+                copied: seq(8),
+                verified: seq(9),
+                copy,
+            })
+        })
+    }
+
+    /// Its state and error, as the view `tables` has them.
+    pub fn table_state(self, table: TableId) -> Option<(String, Option<String>)> {
+        let mut scan = Scan::open("table_status_pkey", Sight::Fresh);
+        let row = scan.seek(&[self.key(), (1, Equal, Cell::Int(table.0 as i32))]).next(Direction::Forward)?;
+        Some((row.text(2)?, row.text(7)))
+    }
+}

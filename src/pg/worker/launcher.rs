@@ -1,0 +1,67 @@
+//! Makes the running workers match the slots of the board. There is one for the cluster.
+//!
+//! It is connected to no database. At its start it sends a scout to each, which takes a slot for every source there.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::board::{self, SCOUT, Seat};
+use crate::pg::ffi::process::{self, Child, Role};
+use crate::pg::ffi::{catalog, shared};
+
+const LONGEST_WAIT: u32 = 30;
+
+pub fn register() {
+    process::register(Role::Launcher);
+}
+
+pub fn run() {
+    if !shared::with(|header, _| header.launcher == 0 && std::mem::replace(&mut header.launcher, process::pid()) == 0) {
+        return;
+    }
+    process::at_exit(|| shared::with(|header, _| header.launcher *= i32::from(header.launcher != process::pid())));
+    process::connect(0);
+    let mut unscouted = databases();
+    let mut children: FxHashMap<Seat, (Child, Instant)> = FxHashMap::default();
+    loop {
+        if board::occupancy().iter().all(|slot| slot.seat.source != SCOUT) {
+            unscouted.pop_if(|&mut database| Seat { database, source: SCOUT }.request().is_some());
+        }
+        let slots = board::occupancy();
+        children.retain(|seat, (child, _)| !child.has_ended() || slots.iter().any(|slot| slot.seat == *seat));
+        for slot in slots.iter().filter(|slot| slot.pid.is_none()) {
+            let (seat, Seat { database, source }) = (slot.seat, slot.seat);
+            // A slot with a heartbeat has lost its worker.
+            let rest = Duration::from_secs(
+                slot.heartbeat.map_or(0, |_| (1 << slot.report.retries.min(5)).min(LONGEST_WAIT)).into(),
+            );
+            if children.get(&seat).is_some_and(|(child, started)| !child.has_ended() || started.elapsed() < rest) {
+                continue;
+            }
+            if !databases().contains(&database) {
+                seat.leave(u64::MAX);
+            } else if let Some(child) = Child::spawn(Role::Worker { database, source: source.0 }) {
+                children.insert(seat, (child, Instant::now()));
+            } else {
+                seat.report_no_process();
+            }
+        }
+        if !process::is_preloaded() && unscouted.is_empty() && retire() {
+            return;
+        }
+        process::sleep(Duration::from_millis(500), None);
+    }
+}
+
+fn databases() -> Vec<u32> {
+    process::begin();
+    let databases = catalog::databases();
+    process::commit();
+    databases
+}
+
+/// A launcher that was started on demand ends with the last worker.
+fn retire() -> bool {
+    shared::with(|header, slots| slots.iter().all(|slot| slot.database == 0).then(|| header.launcher = 0).is_some())
+}

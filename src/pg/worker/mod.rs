@@ -1,0 +1,139 @@
+//! The background processes. A worker captures one source, in sessions: each starts from what is committed, and ends
+//! at the first error or change of settings.
+//!
+//! ```text
+//! starting ──▶ running ──▶ retrying ──▶ running …     for ever, if trying again can help
+//!                              └──────▶ failed        after three tries, if it cannot; until resume
+//! ```
+
+pub mod board;
+pub mod launcher;
+pub mod mailbox;
+mod monitor;
+mod session;
+mod settings;
+
+use std::time::{Duration, Instant};
+
+use board::{SCOUT, Seat};
+use serde_json::json;
+use session::End;
+
+use super::fault::{Fault, stored};
+use super::ffi::datum::{Cell, now};
+use super::ffi::{self, catalog, process, spi};
+use super::store::SourceId;
+use crate::source::{ErrorClass, SourceError};
+
+const TRIES: u32 = 3;
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// An error after a session this long is not the same one again.
+const SOUND_SESSION: Duration = Duration::from_secs(30);
+
+const FORCED: [(&str, &str); 7] = [
+    ("search_path", "pg_catalog"),
+    ("default_transaction_isolation", "read committed"),
+    ("default_transaction_read_only", "off"),
+    ("statement_timeout", "0"),
+    ("lock_timeout", "0"),
+    ("jit", "off"),
+    // What the worker passes to SQL is for no log.
+    ("log_parameter_max_length_on_error", "0"),
+];
+
+pub fn run(database: u32, source: i32) {
+    let seat = Seat { database, source: SourceId(source) };
+    if !seat.claim() {
+        return;
+    }
+    process::connect(database);
+    FORCED.iter().for_each(|(name, value)| ffi::settings::force(name, value));
+    if seat.source == SCOUT {
+        seat.leave(u64::MAX);
+        return scout();
+    }
+    let hint = "The worker is started again, and nothing is lost. The Postgres log has the details.";
+    process::observing_errors(|| supervise(seat), |error| seat.edit_report(|report| report.fail(error, hint)));
+}
+
+fn scout() {
+    process::begin();
+    let sql = "SELECT coalesce(json_agg(id), '[]') FROM mysql_cdc._runnable";
+    let sources = catalog::has_extension().then(|| spi::query(sql, &[])).flatten();
+    sources
+        .into_iter()
+        .flat_map(|json| stored::<Vec<i32>>(&json))
+        .for_each(|id| _ = Seat::here(SourceId(id)).request());
+    process::commit();
+}
+
+fn supervise(seat: Seat) {
+    let (mut errors, mut lasting) = (0, 0);
+    loop {
+        let (request, started) = (seat.requested(), Instant::now());
+        process::begin();
+        let Some(settings) = settings::Settings::read(seat.source) else {
+            process::commit();
+            if seat.leave(request) { return } else { continue }
+        };
+        process::show_activity(&format!("capturing source {}", settings.name));
+        let outcome = session::run(seat, &settings);
+        process::abort();
+        let error = match outcome {
+            Ok(End::Finished) if seat.leave(request) => return,
+            Ok(End::DatabaseWanted) => return,
+            Ok(End::Finished | End::SettingsChanged) => continue,
+            Err(error) => error,
+        };
+        if started.elapsed() > SOUND_SESSION {
+            (errors, lasting) = (0, 0);
+        }
+        errors += 1;
+        lasting = if error.class == ErrorClass::Unreachable { 0 } else { lasting + 1 };
+        if errors == 1 || lasting == TRIES {
+            pgrx::log!(
+                "mysql_cdc: source {:?} {}: {error}",
+                settings.name,
+                if lasting == TRIES { "has failed" } else { "is retrying" }
+            );
+        }
+        seat.edit_report(|report| report.fail(&error.to_string(), &error.hint));
+        if lasting == TRIES {
+            fail(seat.source, &settings, error);
+            (errors, lasting) = (0, 0);
+        } else if !back_off(seat, errors) {
+            return;
+        }
+    }
+}
+
+/// Unless the settings were changed meanwhile, which may be the cure.
+fn fail(source: SourceId, settings: &settings::Settings, error: SourceError) {
+    process::begin();
+    if settings.are_current() {
+        let more = json!({"gap": error.class == ErrorClass::Gap, "since": now(), "retries": TRIES});
+        let fault = serde_json::to_string(&Fault::from(error)).unwrap_or_default();
+        let sql = "UPDATE mysql_cdc.source SET failure = $2::jsonb || $3::jsonb WHERE id = $1";
+        spi::query(sql, &[Cell::Int(source.0), Cell::text(fault), Cell::text(more.to_string())]);
+    }
+    process::commit();
+}
+
+/// A request cuts the wait short. Returns false if the worker is to leave the database.
+fn back_off(seat: Seat, errors: u32) -> bool {
+    let wait =
+        FIRST_WAIT.saturating_mul(1 << (errors - 1).min(10)).min(LONGEST_WAIT).mul_f64(0.75 + fastrand::f64() / 2.0);
+    let (request, started) = (seat.requested(), Instant::now());
+    while started.elapsed() < wait && seat.requested() == request {
+        process::sleep(FIRST_WAIT, None);
+        seat.beat();
+        process::begin();
+        let wanted = catalog::is_database_wanted();
+        process::commit();
+        if wanted {
+            return false;
+        }
+    }
+    true
+}

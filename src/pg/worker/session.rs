@@ -1,0 +1,321 @@
+//! One run of capture: feeds the recorder from the pipeline, and commits.
+//!
+//! Commits are grouped by what is waiting. Idle, one transaction is visible at once; behind, many share a commit.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+
+use super::board::Seat;
+use super::mailbox::{Answer, Mailbox, Question, temporary_folder};
+use super::monitor::Monitor;
+use super::settings::{self, Settings};
+use crate::capture::{self, Alert, Catalog, Recorder, Store, Stored};
+use crate::model::layout::Layout;
+use crate::model::progress::Progress;
+use crate::model::span::Span;
+use crate::model::version::Version;
+use crate::pg::fault::stored;
+use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::{catalog, process, spi};
+use crate::pg::store::writer::Writer;
+use crate::source::client::Probe;
+use crate::source::pipeline::{News, Pipeline, Resume, Seed, Streamed, same_server};
+use crate::source::{ErrorClass, SourceError};
+
+/// The longest that rows wait for a commit while more keep coming.
+const GROUP: Duration = Duration::from_millis(500);
+/// How often the watermark is written when only its position and time have moved.
+const LAZY_SAVE: Duration = Duration::from_millis(1500);
+const NAP: Duration = Duration::from_millis(100);
+/// The stream counts as caught up while it reaches each probe this soon.
+const PROMPT: Duration = Duration::from_secs(2);
+
+pub enum End {
+    SettingsChanged,
+    DatabaseWanted,
+    /// `stop_at` is reached.
+    Finished,
+}
+
+#[derive(Deserialize)]
+struct Loaded {
+    progress: Progress,
+    catalog: Catalog,
+    skips: serde_json::Value,
+    seed: Option<Seed>,
+    versions: Vec<Version>,
+    spans: Vec<Span>,
+}
+
+/// How far the requests of backends have come.
+#[derive(Default)]
+struct Requests {
+    asked: u64,
+    reached: u64,
+    saved: u64,
+    served: u64,
+}
+
+struct Session<'a> {
+    seat: Seat,
+    settings: &'a Settings,
+    pipeline: Pipeline,
+    recorder: Recorder<Writer>,
+    monitor: Monitor,
+    /// Those that the stream has not reached.
+    probes: VecDeque<(Probe, Instant, u64)>,
+    last_probe: Option<Instant>,
+    /// Whether the stream has proved which log it is reading.
+    open: bool,
+    requests: Requests,
+    question: Option<Question>,
+    saved: Instant,
+    failure: Option<SourceError>,
+}
+
+fn local(error: std::io::Error) -> SourceError {
+    SourceError::new(
+        ErrorClass::Unreachable,
+        "the worker lacks a resource",
+        error.to_string(),
+        "Check the disk and the limit on open files.",
+    )
+}
+
+/// Starts in the transaction that read the settings.
+pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
+    let options = settings.options()?;
+    let stop = options
+        .stop_at
+        .as_deref()
+        .map(|option| settings::stop(option).map(|stop| (option.to_owned(), stop)))
+        .transpose()?;
+    let loaded = spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(seat.source.0)]).unwrap_or_default();
+    let Loaded { progress, catalog, skips, seed, versions, spans } = stored(&loaded);
+    process::commit();
+
+    let tables: Vec<_> = versions.into_iter().map(|version| Arc::new(Layout::new(version))).collect();
+    let new_patterns = catalog.patterns.as_ref().is_some_and(|patterns| *patterns != options.patterns);
+    let resume = Resume { bookmark: progress.bookmark.clone(), catalog, tables: tables.clone(), seed };
+    let state = Stored { progress, ledger: serde_json::from_value(skips).ok(), tables, spans };
+    let writer = Writer::new(seat.source, move || seat.beat());
+    let mut recorder = Recorder::new(writer, capture::Settings { copies: options.snapshot, stop }, state);
+    if recorder.progress().finished {
+        return Ok(End::Finished);
+    }
+    if new_patterns {
+        // They lack the rows of the tables that are now included.
+        process::begin();
+        recorder.store.clear_prepared();
+    }
+
+    let (bell, ear) = UnixStream::pair().map_err(local)?;
+    bell.set_nonblocking(true).and_then(|()| ear.set_nonblocking(true)).map_err(local)?;
+    let folder = temporary_folder();
+    let pipeline =
+        process::without_signals(|| Pipeline::start(options, resume, folder, move || _ = (&bell).write(&[0])));
+    let (probes, requests, monitor) = (VecDeque::new(), Requests::default(), Monitor::new(seat));
+    let saved = Instant::now();
+    let mut session = Session {
+        seat,
+        settings,
+        pipeline,
+        recorder,
+        monitor,
+        probes,
+        last_probe: None,
+        open: false,
+        requests,
+        question: None,
+        saved,
+        failure: None,
+    };
+    loop {
+        let busy = session.work();
+        if let Some(end) = session.attend(busy)? {
+            return Ok(end);
+        }
+        if busy {
+            process::check_interrupts();
+        } else {
+            process::sleep(NAP, Some(ear.as_raw_fd()));
+            _ = (&ear).read(&mut [0; 1024]);
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Takes what the pipeline has. Returns whether there was anything.
+    fn work(&mut self) -> bool {
+        for news in self.pipeline.news.try_iter() {
+            match news {
+                News::Probe { probe, asked, request } => {
+                    self.recorder.set_source_clock(probe.time, asked);
+                    self.probes.push_back((probe, asked, request));
+                    self.last_probe = Some(asked);
+                }
+                News::Settings { failed, retention } => {
+                    (self.monitor.drift, self.monitor.retention) = (failed, retention)
+                }
+                News::Failed(error) => _ = self.failure.get_or_insert(error),
+            }
+        }
+        let streamed = (self.last_probe.is_some() && self.recorder.wants_batch())
+            .then(|| self.pipeline.stream.try_recv().ok())
+            .flatten();
+        let piece = self.recorder.wants_piece().then(|| self.pipeline.pieces.try_recv().ok()).flatten();
+        if streamed.is_none() && piece.is_none() && !self.recorder.can_advance() {
+            return false;
+        }
+        process::begin();
+        piece.into_iter().for_each(|piece| self.recorder.take_piece(piece));
+        match streamed {
+            Some(Streamed::Moved(bookmark)) => self.recorder.moved(bookmark),
+            Some(Streamed::Lost { cause, bookmark, time }) => {
+                pgrx::warning!("mysql_cdc: source {:?} has a gap, and goes on after it: {cause}", self.settings.name);
+                self.recorder.lost(cause, bookmark, time);
+            }
+            Some(Streamed::Batch(batch)) => {
+                self.recorder.take_batch(batch);
+                self.open = true;
+            }
+            None => {}
+        }
+        self.recorder.advance();
+        self.pipeline.set_ticket(self.recorder.ticket());
+        self.recorder.take_outdated().into_iter().for_each(|table| self.pipeline.review(table));
+        if let Some(Alert(reason)) = self.recorder.take_alert() {
+            let name = &self.settings.name;
+            process::log_error(&format!(
+                "mysql_cdc: source {name:?} has skipped 100 events in a row, as {}. {}",
+                reason.cause(),
+                reason.remedy()
+            ));
+        }
+        true
+    }
+
+    /// Sees to requests, probes, copies and commits.
+    fn attend(&mut self, busy: bool) -> Result<Option<End>, SourceError> {
+        let requested = self.seat.requested();
+        if requested > self.requests.asked {
+            process::begin();
+            if !self.settings.are_current() {
+                return Ok(Some(End::SettingsChanged));
+            }
+            self.requests.asked = requested;
+            self.pipeline.probe(requested);
+            self.take_question();
+        }
+        if self.open && self.recorder.can_commit() {
+            self.pass_probes()?;
+            let caught_up = self.lag() < PROMPT.as_secs_f64();
+            self.recorder.next_order(caught_up).into_iter().for_each(|order| self.pipeline.copy(order));
+            let finished = self.recorder.finish_if_done();
+            let more = busy && (!self.pipeline.stream.is_empty() || !self.pipeline.pieces.is_empty());
+            let (waited, awaited) = (self.saved.elapsed(), self.requests.reached > self.requests.saved);
+            let ended = if finished || awaited || waited > LAZY_SAVE || (self.has_news() && (!more || waited > GROUP)) {
+                self.commit()
+            } else {
+                None
+            };
+            if ended.is_some() || finished {
+                return Ok(ended.or(Some(End::Finished)));
+            }
+            self.serve()?;
+        }
+        if !self.recorder.store.dirty {
+            self.recorder.store.close();
+            process::commit();
+        }
+        if self.monitor.is_due() {
+            self.report();
+        }
+        self.failure.take_if(|_| !busy).map_or(Ok(None), Err)
+    }
+
+    fn has_news(&self) -> bool {
+        self.recorder.store.dirty || self.recorder.has_news()
+    }
+
+    fn pass_probes(&mut self) -> Result<(), SourceError> {
+        while let Some((probe, _, request)) = self.probes.front() {
+            let bookmark = &self.recorder.progress().bookmark;
+            same_server(&bookmark.server, &probe.server)?;
+            if probe.position > bookmark.position {
+                break;
+            }
+            self.recorder.caught_up(probe.time);
+            self.requests.reached = *request;
+            self.probes.pop_front();
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Option<End> {
+        process::begin();
+        if !self.settings.are_current() {
+            return Some(End::SettingsChanged);
+        }
+        self.monitor.count(self.recorder.store.added);
+        self.recorder.save();
+        self.recorder.store.close();
+        let wanted = catalog::is_database_wanted();
+        process::commit();
+        (self.saved, self.requests.saved) = (Instant::now(), self.requests.reached);
+        wanted.then_some(End::DatabaseWanted)
+    }
+
+    fn take_question(&mut self) {
+        let question = Mailbox(self.seat).question();
+        if question != self.question {
+            let chosen = |layout: &Layout| {
+                question.as_ref().is_some_and(|question| {
+                    question.tables.as_ref().is_none_or(|names| names.contains(&layout.version.name.to_string()))
+                })
+            };
+            self.recorder.verify(chosen, question.as_ref().is_some_and(|question| question.repair));
+            self.question = question;
+        }
+    }
+
+    fn serve(&mut self) -> Result<(), SourceError> {
+        if self.requests.saved > self.requests.served && !self.has_news() && self.recorder.is_settled() {
+            if let Some(Question { id, .. }) = self.question.take() {
+                Mailbox(self.seat).reply(&Answer { id, findings: self.recorder.take_findings() }).map_err(local)?;
+            }
+            self.report();
+            self.requests.served = self.requests.saved;
+            self.seat.serve(self.requests.served);
+        }
+        Ok(())
+    }
+
+    /// While probes are reached promptly, the wait for the oldest open one; else how old the history's end is.
+    fn lag(&self) -> f64 {
+        let waiting = self.probes.front().map_or(Duration::ZERO, |(_, asked, _)| asked.elapsed());
+        let heard = self.last_probe.is_some_and(|asked| asked.elapsed() < PROMPT);
+        let behind = self.recorder.seconds_behind();
+        if heard && behind < 2.0 * PROMPT.as_secs_f64() { waiting.as_secs_f64().min(behind) } else { behind }
+    }
+
+    fn report(&mut self) {
+        self.seat.beat();
+        if !self.open || self.failure.is_some() {
+            return;
+        }
+        let (lag, writing) = (self.lag(), self.recorder.position().to_string());
+        self.monitor.report(lag, self.pipeline.received().map(|position| position.to_string()), writing);
+        if self.monitor.should_log(lag > PROMPT.as_secs_f64() || self.recorder.ticket() != 0) {
+            process::begin();
+            let progress = spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(&self.settings.name)]);
+            pgrx::log!("mysql_cdc: {}", progress.unwrap_or_default());
+        }
+    }
+}

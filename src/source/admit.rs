@@ -1,0 +1,69 @@
+//! All that is asked of MySQL before a source exists: the preflight, the start, and the catalogue there.
+
+use std::path::PathBuf;
+
+use super::client::{Client, preflight};
+use super::log::{Reader, Start};
+use super::options::Options;
+use super::pipeline::Seed;
+use super::{Cancel, ErrorClass, SourceError};
+use crate::model::bookmark::Bookmark;
+use crate::model::position::{Position, Time};
+
+pub struct Admission {
+    pub bookmark: Bookmark,
+    /// The first time on the source's clock at which the bookmark is known to hold.
+    pub time: Time,
+    /// Where a stop of `earliest` or `latest` lies.
+    pub stop: Option<Position>,
+    pub seed: Option<Seed>,
+}
+
+pub fn admit(
+    options: &Options,
+    start: &Start,
+    stop: Option<&Start>,
+    spool_folder: PathBuf,
+    cancel: &Cancel,
+) -> Result<Admission, SourceError> {
+    if let Some(check) = preflight(&options.endpoint, &options.filter, cancel).into_iter().find(|check| check.blocks) {
+        let (message, detail) = (
+            format!("MySQL's {} rules capture out", check.item),
+            format!("It is {}, and must be {}.", check.found, check.wanted),
+        );
+        return Err(check.error.unwrap_or_else(|| SourceError::new(ErrorClass::Setup, message, detail, check.hint)));
+    }
+    let mut client = Client::connect(&options.endpoint, cancel)?;
+    let (endpoint, server_id) = (options.endpoint.clone(), client.free_server_id()?);
+    let reader = Reader { endpoint, server_id, spool_folder, cancel: cancel.clone(), annotations: false };
+    let (bookmark, logged) = reader.locate(start)?;
+    let time = match start {
+        Start::Latest => client.probe()?.time,
+        _ => logged,
+    };
+    let end = stop
+        .filter(|stop| matches!(stop, Start::Earliest | Start::Latest))
+        .map(|stop| reader.locate(stop))
+        .transpose()?;
+    let end = end.map(|(bookmark, _)| bookmark.position);
+    let too_early = match stop {
+        Some(Start::Position(stop)) => *stop < bookmark.position || stop.series() != bookmark.position.series(),
+        Some(Start::Time(stop)) => *stop < time,
+        Some(Start::After(stop) | Start::Before(stop)) => {
+            bookmark.gtids.as_ref().is_none_or(|gtids| gtids.contains_all(stop))
+        }
+        _ => end.as_ref().is_some_and(|end| *end < bookmark.position),
+    };
+    if too_early {
+        let detail =
+            format!("Capture would start at {}, and the log does not have the stop after that.", bookmark.position);
+        return Err(SourceError::new(
+            ErrorClass::Setup,
+            "stop_at does not lie after start_at",
+            detail,
+            "Give an earlier start_at.",
+        ));
+    }
+    let seed = Seed { patterns: options.patterns.clone(), listing: client.catalog(&options.filter, &[])? };
+    Ok(Admission { bookmark, time, stop: end, seed: Some(seed) })
+}
