@@ -57,6 +57,13 @@ impl Survey {
         }
     }
 
+    /// One that can never tell, of any table.
+    pub fn blind(lower_case_names: bool) -> Self {
+        let never = Position::new(&format!(".{}", u64::MAX), u64::MAX);
+        let (from, to, databases, tables) = (never.clone(), never.clone(), BTreeMap::new(), Vec::new());
+        Self { confusion: Some(never), ..Self::new(Listing { from, to, lower_case_names, databases, tables }, &[]) }
+    }
+
     /// The scan must go on until it reaches this.
     pub fn end(&self) -> &Position {
         &self.to

@@ -4,12 +4,14 @@
 //! Neither guesses: doubt about stored values is [`Altered::rewrites`], and doubt about the schema is `None`.
 
 mod apply;
+mod dump;
 mod parse;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
 pub use apply::{Altered, alter, create, create_like, rename};
+pub use dump::{Dump, read_dump};
 pub use parse::{Outline, Subject, outline, parse};
 pub use syntax::{Alteration, TableSpec};
 

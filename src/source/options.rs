@@ -8,7 +8,7 @@ use crate::model::moment::Moment;
 use crate::model::pattern::{Filter, split_list};
 
 /// The options that name a file or socket on the Postgres machine.
-pub const FILE_OPTIONS: &[&str] = &["socket", "sslrootcert", "sslcert", "sslkey"];
+pub const FILE_OPTIONS: &[&str] = &["socket", "sslrootcert", "sslcert", "sslkey", "path", "schema_file"];
 
 const SERVER_OPTIONS: &[&str] = &[
     "host",
@@ -28,6 +28,9 @@ const SERVER_OPTIONS: &[&str] = &[
     "retention",
     "on_gap",
     "statements",
+    "path",
+    "schema_file",
+    "lower_case_table_names",
 ];
 
 const SSL_MODES: &[(&str, SslMode)] = &[
@@ -75,9 +78,21 @@ pub enum OnGap {
     Fail,
 }
 
+/// Binlog files to read in place of a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Files {
+    /// A folder, or one file.
+    pub path: PathBuf,
+    /// A dump of the schema as it was at the start of the first file.
+    pub schema_file: Option<PathBuf>,
+    /// The server's setting was not 0. A log does not say.
+    pub lower_case_names: bool,
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct Options {
     pub endpoint: Endpoint,
+    pub files: Option<Files>,
     pub filter: Filter,
     /// The options behind the filter, as one text that changes when they do.
     pub patterns: String,
@@ -97,6 +112,9 @@ impl Options {
     pub fn parse(pairs: &[(String, String)]) -> Result<Self, SourceError> {
         let options = Self::read(Pairs(pairs))?;
         let Endpoint { host, socket, user, .. } = &options.endpoint;
+        if options.is_files() {
+            return Ok(options);
+        }
         if host.is_empty() && socket.is_none() {
             return Err(setup("the source has no host", "Neither host nor socket is set.", "Name one of them."));
         }
@@ -105,6 +123,10 @@ impl Options {
             return Err(setup("the source has no MySQL user", "The option user is not set.", hint));
         }
         Ok(options)
+    }
+
+    pub fn is_files(&self) -> bool {
+        self.files.is_some()
     }
 
     /// Validates the options of one object, which need not be enough to connect.
@@ -128,6 +150,7 @@ impl Options {
         })?;
         Ok(Self {
             endpoint: pairs.endpoint()?,
+            files: pairs.files()?,
             filter,
             patterns: ["include", "exclude", "exclude_columns"].map(|name| list(name).join(",")).join("\n"),
             start_at: pairs.moment("start_at")?,
@@ -193,6 +216,22 @@ impl<'a> Pairs<'a> {
         })
     }
 
+    fn files(self) -> Result<Option<Files>, SourceError> {
+        let path =
+            |name| self.value(name, "an absolute path", |text| text.starts_with('/').then(|| PathBuf::from(text)));
+        let (path, schema_file) = (path("path")?, path("schema_file")?);
+        let (others, kind): (&[&str], _) = match path {
+            Some(_) => (&["host", "socket"], "a MySQL server"),
+            None => (&["schema_file", "lower_case_table_names"], "binlog files"),
+        };
+        if let Some(name) = others.iter().find(|name| self.get(name).is_some()) {
+            let detail = format!("It is for a source that reads {kind}.");
+            return Err(setup(format!("option \"{name}\" does not apply to this source"), detail, "Leave it out."));
+        }
+        let folds = self.word("lower_case_table_names", &[BOOLEANS, &[("2", true)]].concat())?;
+        Ok(path.map(|path| Files { path, schema_file, lower_case_names: folds.unwrap_or(false) }))
+    }
+
     fn endpoint(self) -> Result<Endpoint, SourceError> {
         let path = |name| self.value(name, "a path", |text| filled(text).map(PathBuf::from));
         let host = self.value("host", "a host name or an IP address, without a port", |text| {
@@ -252,6 +291,14 @@ mod tests {
             assert!(error.to_string().contains(text.split('=').next().unwrap()), "{error}");
         }
         assert!(Options::check(&pairs("hots=h"), Scope::Server).unwrap_err().hint.contains("host, port"));
+    }
+
+    #[test]
+    fn files_need_a_path_and_no_server() {
+        assert!(Options::parse(&pairs("path=/logs schema_file=/s.sql lower_case_table_names=2")).unwrap().is_files());
+        for text in ["path=logs", "path=/logs host=h", "host=h user=u schema_file=/s.sql"] {
+            assert!(Options::parse(&pairs(text)).is_err(), "{text}");
+        }
     }
 
     #[test]

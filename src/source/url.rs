@@ -1,4 +1,4 @@
-//! A `mysql://` URL as options. No error repeats any part of the URL: with a character left unencoded, any part may be
+//! A `mysql://` or `file://` URL as options. No error repeats any part of the URL: with a character left unencoded, any part may be
 //! a piece of the password.
 
 use percent_encoding::percent_decode_str;
@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use super::{ErrorClass, SourceError};
 use crate::model::schema::quote;
 
-const FORM: &str = "Write it as mysql://user:password@host:3306/database.";
+const FORM: &str = "Write it as mysql://user:password@host:3306/database, or as file:///path/to/binlogs.";
 const ENCODE: &str =
     "If the password holds @, /, ? or #, write those as %40, %2F, %3F and %23, and % as %25. An IPv6 host goes in [ ].";
 
@@ -21,10 +21,16 @@ fn decode(text: &str) -> Result<String, SourceError> {
 
 /// Each option appears once; a query parameter overrides the rest of the URL.
 pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, SourceError> {
-    let known = |scheme: &str| ["mysql", "mariadb"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
-    let Some((_, rest)) = url.trim().split_once("://").filter(|(scheme, _)| known(scheme)) else {
-        return Err(bad("It does not start with mysql:// or mariadb://.", FORM));
+    let known = |scheme: &str| ["mysql", "mariadb", "file"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+    let Some((scheme, rest)) = url.trim().split_once("://").filter(|(scheme, _)| known(scheme)) else {
+        return Err(bad("It does not start with mysql://, mariadb:// or file://.", FORM));
     };
+    if scheme.eq_ignore_ascii_case("file") {
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let path = Some(path.strip_prefix("localhost").unwrap_or(path)).filter(|path| path.starts_with('/'));
+        let path = path.ok_or_else(|| bad("A file URL has three slashes, and then an absolute path.", FORM))?;
+        return with_parameters(vec![("path".into(), decode(path)?)], query);
+    }
     let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     if rest.contains('#') || tail.contains('@') {
         return Err(bad(
@@ -52,6 +58,10 @@ pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, SourceError> {
         let plain = database.chars().all(|c| c.is_alphanumeric() || c == '_');
         pairs.push(("include".into(), format!("{}.*", if plain { database } else { quote(&database) })));
     }
+    with_parameters(pairs, query)
+}
+
+fn with_parameters(mut pairs: Vec<(String, String)>, query: &str) -> Result<Vec<(String, String)>, SourceError> {
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         let (name, value) = parameter.split_once('=').ok_or_else(|| bad("A parameter has no value.", FORM))?;
         let name = match decode(name)?.to_ascii_lowercase().as_str() {
@@ -98,6 +108,7 @@ mod tests {
         assert_eq!(read("MariaDB://u@[::1]:3307/?ssl-mode=REQUIRED"), "host=::1;port=3307;user=u;sslmode=REQUIRED;");
         assert_eq!(read("mysql://u@/a.b%2C*?socket=/run/m.sock"), "user=u;include=`a.b,*`.*;socket=/run/m.sock;");
         assert_eq!(read("mysql://h/a?include=a.b"), "host=h;include=a.b;");
+        assert_eq!(read("file:///my%20logs/a@b?schema_file=/s.sql"), "path=/my logs/a@b;schema_file=/s.sql;");
     }
 
     #[test]
@@ -110,6 +121,7 @@ mod tests {
             "mysql://u:secret",
             "mysql://u:secret%ff@h",
             "mysql://u:secret@[::1",
+            "file://u:secret@h/logs",
             "postgres://u:secret@h",
         ] {
             let error = format!("{:?}", parse_url(url).unwrap_err());

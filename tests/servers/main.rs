@@ -3,6 +3,7 @@
 
 mod client;
 mod ddl;
+mod files;
 mod log;
 mod render;
 mod values;

@@ -10,8 +10,10 @@ use super::{Cause, Format};
 pub const FRAME_LENGTH: u64 = (header::LENGTH + CHECKSUM_LENGTH) as u64;
 
 pub struct Writer<W> {
-    pub out: W,
-    pub length: u64,
+    out: W,
+    length: u64,
+    /// Of the last event.
+    last: Header,
     /// Making a hasher probes the processor; copying one does not.
     empty_sum: crc32fast::Hasher,
 }
@@ -20,7 +22,8 @@ impl<W: Write> Writer<W> {
     /// Begins a file of this format that has no transactions before it.
     pub fn new(mut out: W, format: &Format, created: u32) -> io::Result<Self> {
         out.write_all(&MAGIC)?;
-        let mut writer = Self { out, length: header::FIRST_OFFSET, empty_sum: crc32fast::Hasher::new() };
+        let mut writer =
+            Self { out, length: header::FIRST_OFFSET, last: format.header, empty_sum: crc32fast::Hasher::new() };
         let mut header = format.header;
         (header.seconds, header.flags) = (created, 0);
         writer.write(&header, &format.body_for_copy())?;
@@ -31,9 +34,18 @@ impl<W: Write> Writer<W> {
         Ok(writer)
     }
 
+    /// Closes the file as a server does when it stops, so that it is known to be whole. Gives its length.
+    pub fn finish(mut self) -> io::Result<u64> {
+        let mut stop = self.last;
+        (stop.kind, stop.flags) = (kind::STOP, 0);
+        self.write(&stop, &[])?;
+        self.out.flush().map(|()| self.length)
+    }
+
     /// The header's own length and position are not used.
     pub fn write(&mut self, header: &Header, body: &[u8]) -> io::Result<()> {
         let length = u32::try_from(FRAME_LENGTH + body.len() as u64).map_err(io::Error::other)?;
+        self.last = *header;
         self.length += u64::from(length);
         let head = header.to_bytes(length, self.length);
         let mut sum = self.empty_sum.clone();

@@ -155,6 +155,11 @@ impl TableMap {
         }
         Ok(Self { name, server, columns, key })
     }
+
+    /// Those of its columns, where the server logs them.
+    pub fn charsets(&self) -> impl Iterator<Item = &Charset> {
+        self.columns.iter().flatten().filter_map(|column| column.charset.as_ref())
+    }
 }
 
 fn read_columns(cursor: &mut Cursor<'_>) -> Result<Vec<LoggedColumn>, Unreadable> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Decoder, Outside};
+use super::{Decoder, Outside, offline};
 use crate::binlog::rows::{RowReader, RowsEvent, RowsKind, TableMap, table_id};
 use crate::capture::batch::Step;
 use crate::model::bookmark::Bookmark;
@@ -65,6 +65,9 @@ impl<O: Outside> Decoder<O> {
             self.skip_all(unhandled(&"rows came without a readable table map"));
             return Ok(());
         };
+        if !O::HAS_CATALOGUE && !matches!(&*target, Target::Read(layout, _) if offline::is_whole(layout)) {
+            self.miss_unseen_cascades(event_type, body);
+        }
         match &*target {
             Target::Ignored => {}
             Target::Skipped(layout, skip) => self.skip(layout, skip.clone()),
@@ -115,6 +118,10 @@ impl<O: Outside> Decoder<O> {
         if self.catalog.lower_case_names {
             (name.database, name.table) = (name.database.to_lowercase(), name.table.to_lowercase());
         }
+        if !O::HAS_CATALOGUE {
+            self.doubt_namesakes(&name, at)?;
+            self.finish_creation(&name, &map);
+        }
         if !self.filter.captures(&name) && !self.tables.descendants(&name).iter().any(|child| child.version.captured) {
             return Ok(Target::Ignored);
         }
@@ -122,8 +129,10 @@ impl<O: Outside> Decoder<O> {
             Some(layout) => layout,
             None => self.meet(name, at)?,
         };
+        let layout = if O::HAS_CATALOGUE { layout } else { self.adopt_metadata(layout, &map) };
         let skip = match &layout.version.standing {
             Standing::Sequence => return Ok(Target::Ignored),
+            Standing::Unknown if !O::HAS_CATALOGUE && !self.knows_any_table() => Skip::new(SkipReason::NoResolver),
             Standing::Unknown => Skip::new(SkipReason::TableNotInSnapshot),
             Standing::Unreadable(why) => Skip::new(SkipReason::TableExcludedFromSnapshot).with_detail(why),
             Standing::Known => match RowReader::new(&map, &layout.version.definition) {

@@ -2,6 +2,7 @@
 
 mod changes;
 mod maps;
+mod offline;
 mod schema;
 mod statements;
 
@@ -46,6 +47,8 @@ pub struct Catalog {
 /// The two things that the decoder may have to wait for.
 pub trait Outside {
     type Error: From<Damage>;
+    /// Files have none. Only their first survey tells anything, and the later ones are [blind](Survey::blind).
+    const HAS_CATALOGUE: bool = true;
 
     /// Lists the catalogue, with the tables `also`, and scans the log from the bookmark up to the listing.
     fn survey(&mut self, from: &Bookmark, also: &[TableName]) -> Result<Survey, Self::Error>;
@@ -62,6 +65,7 @@ pub struct Decoder<O: Outside> {
     survey: Option<Survey>,
     unknown: BTreeSet<TableId>,
     maps: maps::Maps,
+    offline: offline::Offline,
     /// The count of schema changes when the unknown tables were last looked at.
     settled: u64,
     scratch: changes::Scratch,
@@ -100,6 +104,7 @@ impl<O: Outside> Decoder<O> {
             catalog_changed: false,
             survey: None,
             maps: maps::Maps::default(),
+            offline: offline::Offline::default(),
             settled: u64::MAX,
             scratch: changes::Scratch::default(),
             place: Place::new(at, None),
@@ -114,6 +119,7 @@ impl<O: Outside> Decoder<O> {
 
     /// Brings the tables into line with the patterns. After a gap nothing about them is trusted.
     pub fn start(&mut self, at: &Bookmark, patterns: String, after_gap: bool) -> Result<(), O::Error> {
+        self.place = Place::new(at, None);
         self.between(at, |decoder| {
             let unreadable = |layout: &Arc<Layout>| matches!(layout.version.standing, Standing::Unreadable(_));
             if after_gap
@@ -135,7 +141,7 @@ impl<O: Outside> Decoder<O> {
 
     /// Sends what there is. To be called when nothing more can be read at once.
     pub fn pause(&mut self, at: &Bookmark) -> Result<(), O::Error> {
-        if self.unknown.is_empty() && self.sent.as_ref() == Some(at) {
+        if (self.unknown.is_empty() || !O::HAS_CATALOGUE) && self.sent.as_ref() == Some(at) {
             return Ok(());
         }
         self.between(at, |_| Ok(()))
@@ -215,6 +221,11 @@ impl<O: Outside> Decoder<O> {
     fn skip_all(&mut self, skip: Skip) {
         let cause = skip.reason.cause();
         self.push(Step::Skip(skip));
+        self.miss_all(cause);
+    }
+
+    fn miss_all(&mut self, cause: &str) {
+        self.offline.unfinished.clear();
         self.push(Step::MissAll(cause.into()));
     }
 
@@ -231,7 +242,15 @@ impl<O: Outside> Decoder<O> {
         let mut batch = mem::take(&mut self.batch);
         self.scratch.text_size = 0;
         if let Some(xid) = self.preparing.clone() {
-            batch = Batch { steps: vec![Step::Prepare { xid, part: batch.to_part() }], ..Batch::default() };
+            // What its rows showed of a table's schema holds whatever their fate.
+            let is_schema = |step: &mut Step| matches!(step, Step::Define { .. } | Step::Drop { .. });
+            let mut steps = Vec::from_iter(batch.steps.extract_if(.., is_schema));
+            if !steps.is_empty() {
+                steps.insert(0, Step::Begin(Commit::synthetic(self.place.clone())));
+                steps.push(Step::End);
+            }
+            steps.push(Step::Prepare { xid, part: batch.to_part() });
+            batch = Batch { steps, ..Batch::default() };
         }
         if let Some(at) = at {
             let catalog = mem::take(&mut self.catalog_changed).then(|| self.catalog.clone());

@@ -10,6 +10,7 @@ use crate::model::bookmark::Bookmark;
 use crate::model::change::Op;
 use crate::model::layout::Layout;
 use crate::model::listing::Listed;
+use crate::model::pattern::is_system_database;
 use crate::model::schema::{Definition, TableName};
 use crate::model::version::{KeySpace, Standing, TableId, Version, VersionId};
 
@@ -42,7 +43,10 @@ impl Draft {
 
 impl<O: Outside> Decoder<O> {
     pub(super) fn follows(&self, name: &TableName) -> bool {
-        self.filter.may_capture_in(&name.database) || !self.tables.children(name).is_empty()
+        self.filter.may_capture_in(&name.database)
+            || !self.tables.children(name).is_empty()
+            // Nobody could be asked about it later, when the patterns have changed.
+            || !(O::HAS_CATALOGUE || is_system_database(&name.database))
     }
 
     pub(super) fn define(&mut self, draft: Draft, ddl: Option<Op>, mut contents: Contents) -> Arc<Layout> {
@@ -108,7 +112,7 @@ impl<O: Outside> Decoder<O> {
     /// A survey that still lies ahead of the stream, and that looked for the table.
     fn survey(&mut self, name: Option<&TableName>, at: &Bookmark) -> Result<&Survey, O::Error> {
         let looked = |survey: &Survey, name: &TableName| {
-            self.filter.may_capture_in(&name.database) || survey.also.contains(name)
+            !O::HAS_CATALOGUE || self.filter.may_capture_in(&name.database) || survey.also.contains(name)
         };
         let usable = |survey: &Survey| at.position <= *survey.end() && name.is_none_or(|name| looked(survey, name));
         let survey = match self.survey.take().filter(usable) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::schema::Draft;
-use super::{Decoder, Outside};
+use super::{Decoder, Outside, offline};
 use crate::binlog::events::Query;
 use crate::capture::batch::{Contents, Step};
 use crate::ddl::{self, Alteration, Context, Statement, TableBody};
@@ -40,7 +40,10 @@ pub(in crate::capture) fn parse(query: &Query<'_>, server: Server, lower_case_na
 
 impl<O: Outside> Decoder<O> {
     pub(super) fn query(&mut self, query: &Query<'_>, server: Server, at: &Bookmark) -> Result<(), O::Error> {
-        let statement = parse(query, server, self.catalog.lower_case_names);
+        let mut statement = parse(query, server, self.catalog.lower_case_names);
+        if !O::HAS_CATALOGUE {
+            statement = self.vet(statement, query, server, at)?;
+        }
         let skip = |reason, verb: &str| Skip {
             statement_type: Some(verb.into()),
             connection_id: Some(query.connection_id),
@@ -102,7 +105,7 @@ impl<O: Outside> Decoder<O> {
         if targets.is_empty() || !skip.tables.is_empty() {
             self.skip_all(skip);
         } else if !targets.iter().all(|name| is_system_database(&name.database)) {
-            self.push(Step::MissAll(skip.reason.cause().into()));
+            self.miss_all(skip.reason.cause());
         }
     }
 
@@ -123,7 +126,7 @@ impl<O: Outside> Decoder<O> {
             Statement::DropTables(names) => names.iter().for_each(|name| self.drop_named(name)),
             Statement::Truncate(name) => {
                 if let Some(layout) = self.tables.named(&name) {
-                    self.define(Draft::of(&layout), Some(Op::Truncate), Contents::Empty);
+                    self.define(Draft::of(&layout), Some(Op::Truncate), offline::emptied(&layout.version.definition));
                 }
             }
             Statement::Rewrite(names) => {
@@ -187,6 +190,10 @@ impl<O: Outside> Decoder<O> {
             None => self.look_up(Draft::new(name), at)?.unwrap_or_else(Draft::invisible),
         };
         let layout = self.define(draft, Some(Op::Create), contents);
+        if let (TableBody::Columns(spec), Standing::Unknown, false) = (body, &layout.version.standing, O::HAS_CATALOGUE)
+        {
+            self.offline.unfinished.insert(layout.version.table, (layout.version.id, spec.clone()));
+        }
         self.meet_parents(&layout, at)
     }
 

@@ -32,6 +32,11 @@ impl<'a> Cursor<'a> {
         std::mem::replace(&mut self.token, self.lexer.next())
     }
 
+    /// What follows the current token.
+    pub fn rest(&self) -> &'a [u8] {
+        self.lexer.rest()
+    }
+
     /// Runs `read`, and goes back if it fails.
     pub fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut ahead = *self;

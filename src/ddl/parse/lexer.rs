@@ -75,6 +75,10 @@ impl<'a> Lexer<'a> {
         })
     }
 
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     /// What a quoted token stands for.
     pub fn unquote(&self, quote: u8, mut raw: &[u8], is_text: bool) -> Vec<u8> {
         let escapes = is_text && !self.dialect.has(mode::NO_BACKSLASH_ESCAPES);

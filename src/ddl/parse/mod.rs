@@ -7,10 +7,12 @@ mod datatype;
 mod dml;
 mod lexer;
 mod outline;
+mod script;
 mod table;
 
 use self::cursor::Cursor;
 pub use self::outline::{Outline, Subject, outline};
+pub use self::script::{Command, next_command};
 use super::syntax::EncodingSpec;
 use super::{Context, Encoding, Statement};
 

@@ -5,11 +5,19 @@
 
 mod events;
 mod frames;
+mod horizon;
 mod inputs;
+mod locate;
 mod maps;
+mod schema;
+mod series;
 mod sieve;
 mod walk;
 mod write;
 
 pub use events::{EventRow, Events};
+pub(super) use horizon::Horizon;
+pub use locate::{locate, locate_unless};
+pub(super) use schema::listing_at;
+pub(super) use series::{Folder, Gap, Reached, Series};
 pub use write::{WriteRequest, Written, write_binlog};

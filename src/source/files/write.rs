@@ -175,8 +175,8 @@ impl Merge<'_> {
                 .warnings
                 .push("only some transactions have a GTID: replay with mysqlbinlog --skip-gtids".into());
         }
-        io::Write::flush(&mut self.writer.out).map_err(|error| unwritable(&self.request.output, error))?;
-        Ok(Written { bytes: self.writer.length, ..self.written })
+        let bytes = self.writer.finish().map_err(|error| unwritable(&self.request.output, error))?;
+        Ok(Written { bytes, ..self.written })
     }
 
     /// False if it is the commit of an XA transaction whose rows were not seen.

@@ -1,9 +1,10 @@
-//! The three threads that feed one source's worker: the stream, the probe and the copy.
+//! The three threads that feed one source's worker: the stream, the probe and the copy. Files need only one.
 //!
 //! None of them calls Postgres. Each hands its work over through a bounded queue and rings the worker's bell. The first
 //! error ends the whole pipeline, and a new one starts from what was committed.
 
 mod copy;
+mod files;
 mod probe;
 mod stream;
 
@@ -101,9 +102,17 @@ impl Pipeline {
         let ((streamed, stream), (copied, pieces), (tell, news)) = (bounded(QUEUED_BATCHES), bounded(1), unbounded());
         let ((requests, requested), (orders, ordered), (reviews, to_review)) = (unbounded(), unbounded(), unbounded());
         let probed = tell.clone();
-        spawn("stream", &shared, &tell, move |shared| stream::run(shared, resume, &streamed, &to_review));
-        spawn("probe", &shared, &tell, move |shared| probe::run(shared, &requested, &probed));
-        spawn("copy", &shared, &tell, move |shared| copy::run(shared, &ordered, &copied));
+        if let Some(source) = shared.options.files.clone() {
+            spawn("files", &shared, &tell, move |shared| {
+                // No queue is to look as if its thread had ended.
+                let _idle = (copied, ordered, to_review);
+                files::run(shared, &source, resume, &streamed, &requested, &probed)
+            });
+        } else {
+            spawn("stream", &shared, &tell, move |shared| stream::run(shared, resume, &streamed, &to_review));
+            spawn("probe", &shared, &tell, move |shared| probe::run(shared, &requested, &probed));
+            spawn("copy", &shared, &tell, move |shared| copy::run(shared, &ordered, &copied));
+        }
         Self { stream, pieces, news, requests, orders, reviews, shared }
     }
 
@@ -144,6 +153,13 @@ impl Shared {
         }
         (self.bell)();
         self.cancel.check()
+    }
+
+    fn send_batch(&self, queue: &Sender<Streamed>, batch: Batch) -> Result<(), SourceError> {
+        if let Some(position) = batch.position() {
+            *self.received.lock() = Some(position.clone());
+        }
+        self.send(queue, Streamed::Batch(batch))
     }
 }
 

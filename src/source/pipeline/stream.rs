@@ -124,9 +124,6 @@ impl Outside for Surroundings<'_> {
     }
 
     fn send(&mut self, batch: Batch) -> Result<(), SourceError> {
-        if let Some(position) = batch.position() {
-            *self.shared.received.lock() = Some(position.clone());
-        }
-        self.shared.send(self.out, Streamed::Batch(batch))
+        self.shared.send_batch(self.out, batch)
     }
 }

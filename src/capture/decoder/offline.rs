@@ -1,0 +1,170 @@
+//! Schemas where there is no catalogue to ask: what a table map can tell, and what must be doubted for want of one.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::schema::Draft;
+use super::{Decoder, Outside, context};
+use crate::binlog::events::Query;
+use crate::binlog::rows::{RowReader, RowsEvent, RowsKind, TableMap, kind_of};
+use crate::capture::batch::{Contents, Step};
+use crate::capture::tables::acting_keys;
+use crate::ddl::{self, Statement, Subject, TableBody, TableSpec};
+use crate::model::bookmark::Bookmark;
+use crate::model::layout::Layout;
+use crate::model::listing::{Listed, Listing};
+use crate::model::position::Position;
+use crate::model::schema::{Definition, Encoding, TableName};
+use crate::model::server::Server;
+use crate::model::version::{Standing, TableId, VersionId};
+
+#[derive(Default)]
+pub(super) struct Offline {
+    /// Tables that are still empty, and whose `CREATE TABLE` may lack only their database's character set.
+    pub unfinished: FxHashMap<TableId, (VersionId, TableSpec)>,
+    /// The children of tables whose own foreign keys are not known, as of a count of schema changes.
+    at_risk: (u64, Vec<TableId>),
+}
+
+/// A definition from a table map has no engine, which stands for all else that it lacks.
+fn is_from_map(definition: &Definition) -> bool {
+    definition.engine.is_empty()
+}
+
+/// Whether its foreign keys are known too.
+pub(super) fn is_whole(layout: &Layout) -> bool {
+    layout.version.standing == Standing::Known && !is_from_map(&layout.version.definition)
+}
+
+/// An empty table is a base only if every later change of it will be seen.
+pub(super) fn emptied(definition: &Definition) -> Contents {
+    if is_from_map(definition) { Contents::Changed("its foreign keys are not known".into()) } else { Contents::Empty }
+}
+
+impl<O: Outside> Decoder<O> {
+    /// The schema as it was followed up to here, for another decoder to start from.
+    pub fn listing(&self, at: &Position) -> Listing {
+        let (mut databases, mut tables) = (self.catalog.databases.clone(), Vec::new());
+        for layout in self.tables.all() {
+            let version = &layout.version;
+            match version.standing {
+                Standing::Known => tables.push((version.name.clone(), Listed::Table(version.definition.clone()))),
+                Standing::Sequence => tables.push((version.name.clone(), Listed::Sequence)),
+                Standing::Unknown | Standing::Unreadable(_) => _ = databases.remove(&version.name.database),
+            }
+        }
+        Listing { from: at.clone(), to: at.clone(), lower_case_names: self.catalog.lower_case_names, databases, tables }
+    }
+
+    pub(super) fn knows_any_table(&self) -> bool {
+        self.tables.all().iter().any(|layout| layout.version.standing == Standing::Known)
+    }
+
+    /// Weakens a statement to what is sure. A database is in the catalog only while all its tables are followed.
+    pub(super) fn vet(
+        &mut self,
+        mut statement: Statement,
+        query: &Query<'_>,
+        server: Server,
+        at: &Bookmark,
+    ) -> Result<Statement, O::Error> {
+        match &mut statement {
+            Statement::CreateTable { if_not_exists, .. } | Statement::CreateDatabase { if_not_exists, .. }
+                if query.atomic =>
+            {
+                *if_not_exists = false;
+            }
+            // MySQL logs one that did nothing; MariaDB does so only for a database.
+            Statement::CreateTable { name, if_not_exists: true, body }
+                if !server.is_mariadb() && !self.catalog.databases.contains_key(&name.database) =>
+            {
+                *body = TableBody::Unknown;
+            }
+            Statement::CreateDatabase { if_not_exists: true, .. } => statement = Statement::Harmless,
+            Statement::AlterDatabase { name, .. } if !self.catalog.databases.contains_key(name) => {
+                statement = Statement::Harmless;
+            }
+            Statement::CreateTable { .. } | Statement::Dml { .. } | Statement::Harmless => {}
+            _ => {
+                let outline = context(query, server, false).map(|context| ddl::outline(query.text, &context).subject);
+                if let Some(Subject::Tables { changed: names, .. } | Subject::Dropped(names)) = outline {
+                    names.iter().try_for_each(|name| self.doubt_namesakes(name, at))?;
+                }
+            }
+        }
+        Ok(statement)
+    }
+
+    /// A log does not say whether its server ignored the case of names.
+    pub(super) fn doubt_namesakes(&mut self, name: &TableName, at: &Bookmark) -> Result<(), O::Error> {
+        if self.catalog.lower_case_names || self.tables.named(name).is_some() {
+            return Ok(());
+        }
+        let same = |a: &str, b: &str| a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase));
+        let mut namesakes = self.tables.all();
+        namesakes.retain(|layout| {
+            let version = &layout.version;
+            version.standing == Standing::Known
+                && same(&version.name.table, &name.table)
+                && same(&version.name.database, &name.database)
+        });
+        let cause = "the log also spells its name in another case; see the option lower_case_table_names";
+        self.doubt(namesakes.iter().map(|layout| layout.version.name.clone()), cause, at)
+    }
+
+    /// At a table's first rows. From 8.0 on, MySQL's maps name each column's character set, and at most one of those
+    /// can be the inherited one and fit them all.
+    pub(super) fn finish_creation(&mut self, name: &TableName, map: &TableMap) {
+        let Some(layout) = self.tables.named(name) else { return };
+        let unfinished = self.offline.unfinished.remove(&layout.version.table);
+        let Some((_, spec)) = unfinished.filter(|(version, _)| *version == layout.version.id) else { return };
+        let mut tried = Vec::new();
+        for charset in map.charsets() {
+            if tried.contains(&charset) {
+                continue;
+            }
+            tried.push(charset);
+            let definition = ddl::create(&spec, name, Some(&Encoding { charset: charset.clone(), collation: None }));
+            if let Some(definition) = definition.filter(|definition| RowReader::new(map, definition).is_ok()) {
+                self.define(
+                    Draft { definition, standing: Standing::Known, ..Draft::of(&layout) },
+                    None,
+                    Contents::Empty,
+                );
+                return;
+            }
+        }
+    }
+
+    /// Takes an unknown table's definition from full row metadata.
+    pub(super) fn adopt_metadata(&mut self, layout: Arc<Layout>, map: &TableMap) -> Arc<Layout> {
+        let Some(logged) = (layout.version.standing == Standing::Unknown).then(|| map.definition()).flatten() else {
+            return layout;
+        };
+        let definition = Definition { engine: String::new(), ..logged.with_ids_of(&layout.version.definition) };
+        let draft = Draft { definition, standing: Standing::Known, ..Draft::of(&layout) };
+        self.define(draft, None, Contents::Changed("only its rows tell its schema".into()))
+    }
+
+    /// Rows of a table that is not wholly known may cascade, through another such table, into one that is.
+    pub(super) fn miss_unseen_cascades(&mut self, event_type: u8, body: &[u8]) {
+        if self.offline.at_risk.0 != self.maps.schema_changes {
+            let mut children = self.tables.all();
+            children.retain(|child| {
+                acting_keys(child).any(|key| !self.tables.named(&key.parent).is_some_and(|parent| is_whole(&parent)))
+            });
+            self.offline.at_risk =
+                (self.maps.schema_changes, children.iter().map(|child| child.version.table).collect());
+        }
+        if self.offline.at_risk.1.is_empty()
+            || kind_of(event_type) == Some(RowsKind::Insert)
+            || RowsEvent::parse(event_type, body).is_ok_and(|event| !event.cascades_unlogged())
+        {
+            return;
+        }
+        for child in self.offline.at_risk.1.clone() {
+            self.push(Step::Miss(child, "a change may have cascaded through a table whose schema is not known".into()));
+        }
+    }
+}

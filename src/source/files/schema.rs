@@ -1,0 +1,84 @@
+//! The schema at a source's start: that of the schema file, with the DDL before the start applied to it.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+
+use super::frames::unreadable;
+use super::series::{Folder, Reached, Series};
+use crate::capture::{Batch, Catalog, Decoder, Outside, Survey};
+use crate::ddl::{Dump, read_dump};
+use crate::model::bookmark::Bookmark;
+use crate::model::listing::Listing;
+use crate::model::pattern::Filter;
+use crate::model::position::Position;
+use crate::model::schema::TableName;
+use crate::model::server::Server;
+use crate::source::options::Files;
+use crate::source::{ErrorClass, SourceError};
+
+/// Room for some 200,000 tables.
+const MAX_SCHEMA_BYTES: u64 = 256 << 20;
+
+pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Listing, SourceError> {
+    let mut series = Series::at_top(folder, &folder.first()?, None)?.statements_only();
+    let top = series.bookmark().clone();
+    let listing = read_schema(files, series.format.server, &top.position)?;
+    if top.position >= *start {
+        return Ok(Listing { from: start.clone(), to: start.clone(), ..listing });
+    }
+    let outside = Rehearsal { listing: Some(listing), lower_case_names: files.lower_case_names };
+    let mut decoder = Decoder::new(outside, Filter::default(), false, Catalog::default(), &[], &top);
+    decoder.start(&top, String::new(), false)?;
+    while series.bookmark().position < *start {
+        match series.advance()? {
+            Reached::Transaction => decoder.transaction(series.transaction())?,
+            Reached::Other => {}
+            Reached::End => break,
+            Reached::Gap(gap) => {
+                series = Series::after_gap(folder, &gap, &top.server)?.0.statements_only();
+                decoder.start(series.bookmark(), String::new(), true)?;
+            }
+        }
+    }
+    Ok(decoder.listing(start))
+}
+
+/// Empty without a schema file.
+pub(super) fn read_schema(files: &Files, server: Server, at: &Position) -> Result<Listing, SourceError> {
+    let mut dump = Dump::default();
+    if let Some(path) = &files.schema_file {
+        let invalid = |detail: String| {
+            let message = format!("\"{}\" is not a dump of a schema", path.display());
+            SourceError::new(ErrorClass::Setup, message, detail, "Make it with mysqldump --no-data --databases.")
+        };
+        let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+        if !metadata.is_file() || metadata.len() > MAX_SCHEMA_BYTES {
+            return Err(invalid(format!("It must be a regular file of at most {} MB.", MAX_SCHEMA_BYTES >> 20)));
+        }
+        let mut bytes = Vec::new();
+        let read: io::Result<_> = File::open(path).and_then(|file| file.take(MAX_SCHEMA_BYTES).read_to_end(&mut bytes));
+        read.map_err(|error| unreadable(path, error))?;
+        dump = read_dump(&bytes, server, files.lower_case_names).map_err(invalid)?;
+    }
+    let (databases, tables) = (dump.databases, dump.tables.into_iter().collect());
+    Ok(Listing { from: at.clone(), to: at.clone(), lower_case_names: files.lower_case_names, databases, tables })
+}
+
+/// Lets a decoder follow the DDL, and throws its batches away.
+struct Rehearsal {
+    listing: Option<Listing>,
+    lower_case_names: bool,
+}
+
+impl Outside for Rehearsal {
+    type Error = SourceError;
+    const HAS_CATALOGUE: bool = false;
+
+    fn survey(&mut self, _: &Bookmark, also: &[TableName]) -> Result<Survey, SourceError> {
+        Ok(self.listing.take().map_or_else(|| Survey::blind(self.lower_case_names), |first| Survey::new(first, also)))
+    }
+
+    fn send(&mut self, _: Batch) -> Result<(), SourceError> {
+        Ok(())
+    }
+}

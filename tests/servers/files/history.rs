@@ -1,0 +1,189 @@
+//! A source without Postgres: the pipeline and the recorder, over a store that notes what it is given.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mysql_cdc::capture::{Catalog, Recorder, Save, Settings, Store, Stored};
+use mysql_cdc::model::bookmark::Bookmark;
+use mysql_cdc::model::change::{Change, Op, Seq};
+use mysql_cdc::model::jsonb::Container;
+use mysql_cdc::model::layout::Layout;
+use mysql_cdc::model::ledger::{Ledger, SkipReason};
+use mysql_cdc::model::position::Time;
+use mysql_cdc::model::progress::{Commit, Place, Progress};
+use mysql_cdc::model::span::Span;
+use mysql_cdc::model::version::{TableId, Version, VersionId};
+use mysql_cdc::source::SourceError;
+use mysql_cdc::source::files::locate;
+use mysql_cdc::source::log::Start;
+use mysql_cdc::source::options::{Options, parse_url};
+use mysql_cdc::source::pipeline::{News, Pipeline, Resume, Streamed};
+
+/// Keeps no rows, so it serves no cascade and no partial image.
+#[derive(Default)]
+pub struct Notes {
+    /// Each change of a row, as its kind and its image.
+    pub rows: Vec<String>,
+    pub times: Vec<Time>,
+    pub gaps: Vec<String>,
+    time: Time,
+    ledger: Ledger,
+    catalog: Catalog,
+    versions: BTreeMap<VersionId, Version>,
+    spans: BTreeMap<TableId, Span>,
+    prepared: Vec<(String, Vec<u8>)>,
+}
+
+pub struct History {
+    options: Options,
+    pipeline: Pipeline,
+    recorder: Recorder<Notes>,
+    requests: u64,
+}
+
+pub fn options(url: &str) -> Options {
+    Options::parse(&parse_url(url).unwrap()).unwrap()
+}
+
+impl History {
+    pub fn of_files(path: &Path, parameters: &str, start: &Start) -> Self {
+        let options = options(&format!("file://{}?{parameters}", path.display()));
+        let (bookmark, time) = locate(&options, start).unwrap();
+        Self::new(options, bookmark, time)
+    }
+
+    pub fn new(options: Options, bookmark: Bookmark, time: Time) -> Self {
+        Self::resume(options, Progress::starting_at(bookmark, time), Notes::default())
+    }
+
+    fn resume(options: Options, progress: Progress, notes: Notes) -> Self {
+        let tables = Vec::from_iter(notes.versions.values().map(|version| Arc::new(Layout::new(version.clone()))));
+        let (bookmark, catalog) = (progress.bookmark.clone(), notes.catalog.clone());
+        let resume = Resume { bookmark, catalog, tables: tables.clone(), seed: None };
+        let pipeline = Pipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
+        let (ledger, spans) = (Some(notes.ledger.clone()), notes.spans.values().cloned().collect());
+        let stored = Stored { progress, ledger, tables, spans };
+        let recorder = Recorder::new(notes, Settings { copies: false, stop: None }, stored);
+        Self { options, pipeline, recorder, requests: 0 }
+    }
+
+    pub fn restart(self) -> Self {
+        Self::resume(self.options, self.recorder.progress().clone(), self.recorder.store)
+    }
+
+    pub fn sync(&mut self) -> Result<&Notes, SourceError> {
+        self.requests += 1;
+        self.pipeline.probe(self.requests);
+        let (mut goal, mut probed, mut open) = (None, false, self.requests > 1);
+        while !(open
+            && self.recorder.can_commit()
+            && goal.as_ref().is_some_and(|goal| self.recorder.position() >= goal))
+        {
+            for news in self.pipeline.news.try_iter() {
+                match news {
+                    News::Probe { probe, asked, request } => {
+                        self.recorder.set_source_clock(probe.time, asked);
+                        goal = goal.or((request == self.requests).then_some(probe.position));
+                        probed = true;
+                    }
+                    News::Failed(error) => return Err(error),
+                    News::Settings { .. } => {}
+                }
+            }
+            match probed.then(|| self.pipeline.stream.recv_timeout(Duration::from_millis(5)).ok()).flatten() {
+                Some(Streamed::Batch(batch)) => {
+                    self.recorder.take_batch(batch);
+                    open = true;
+                }
+                Some(Streamed::Lost { cause, bookmark, time }) => self.recorder.lost(cause, bookmark, time),
+                Some(Streamed::Moved(_)) | None => {}
+            }
+            self.recorder.advance();
+            if open && self.recorder.can_commit() {
+                self.recorder.save();
+            }
+        }
+        Ok(self.notes())
+    }
+
+    pub fn notes(&self) -> &Notes {
+        &self.recorder.store
+    }
+}
+
+impl Notes {
+    pub fn skips(&self) -> Vec<SkipReason> {
+        self.ledger.0.keys().copied().collect()
+    }
+
+    /// The tables that can be read whole at the end.
+    pub fn based(&self) -> Vec<&str> {
+        let based = |span: &Span| span.has_base() && span.until.is_none();
+        let tables = self.versions.values().filter(|version| self.spans.get(&version.table).is_some_and(based));
+        let mut names = Vec::from_iter(tables.map(|version| version.name.table.as_str()));
+        names.sort_unstable();
+        names
+    }
+}
+
+impl Store for Notes {
+    fn add_change(&mut self, change: Change<&[u8]>) {
+        if matches!(change.op, Op::Insert | Op::Update | Op::Delete) {
+            self.rows.push(format!("{} {}", change.op.name(), Container(change.image).document().to_json()));
+            self.times.push(self.time);
+        }
+    }
+
+    fn add_transaction(&mut self, _: Seq, _: u32, commit: &Commit) {
+        self.time = commit.time;
+    }
+
+    fn add_segment(&mut self, _: u32, _: &Place) {}
+
+    fn add_statement(&mut self, _: Seq, _: Seq, _: &str) {}
+
+    fn last_change(&mut self, _: &[u8]) -> Option<Change<Vec<u8>>> {
+        None
+    }
+
+    fn live_rows(&mut self, _: &[u8], _: &[u8]) -> Vec<Change<Vec<u8>>> {
+        Vec::new()
+    }
+
+    fn layout(&mut self, version: VersionId) -> Arc<Layout> {
+        Arc::new(Layout::new(self.versions[&version].clone()))
+    }
+
+    fn add_entry(&mut self, _: &[u8]) {}
+
+    fn remove_entry(&mut self, _: &[u8]) {}
+
+    fn entries(&mut self, _: &[u8], _: &[u8], _: usize) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
+
+    fn clear_entries(&mut self, _: &[u8]) {}
+
+    fn add_prepared(&mut self, xid: &str, part: &[u8]) {
+        self.prepared.push((xid.into(), part.into()));
+    }
+
+    fn take_prepared(&mut self, xid: &str) -> Option<Vec<u8>> {
+        self.prepared.iter().position(|(own, _)| own == xid).map(|place| self.prepared.remove(place).1)
+    }
+
+    fn clear_prepared(&mut self) {
+        self.prepared.clear();
+    }
+
+    fn save(&mut self, save: &Save<'_>) {
+        self.gaps.extend(save.gap.clone());
+        self.ledger = save.skips.unwrap_or(&self.ledger).clone();
+        self.catalog = save.catalog.as_ref().unwrap_or(&self.catalog).clone();
+        self.versions.extend(save.versions.iter().map(|row| (row.id, serde_json::from_str(&row.body).unwrap())));
+        self.versions.retain(|id, _| save.ended.iter().all(|(ended, _)| ended != id));
+        self.spans.extend(save.spans.iter().map(|span| (span.table, span.clone())));
+    }
+}
