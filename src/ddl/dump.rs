@@ -19,27 +19,27 @@ pub struct Dump {
     pub tables: BTreeMap<TableName, Listed>,
 }
 
-/// The error is a sentence, and quotes nothing but a table's name.
+/// The error is a sentence, and quotes nothing of the file.
 pub fn read_dump(bytes: &[u8], server: Server, lower_case_names: bool) -> Result<Dump, String> {
     let text = without_mark(bytes).ok_or("It is not valid UTF-16, though it starts as that does.")?;
     let (mut rest, mut dump) = (&*text, Dump::default());
     let (mut database, mut charset) = (header_database(&text).unwrap_or_default(), Charset::named("utf8mb4"));
     while !rest.is_empty() {
         let context = Context { charset: charset.clone(), ..catalogue_context(server, &database, lower_case_names) };
-        let read = match next_command(&mut rest, &context) {
-            None => Err("What follows is cut short, or is not SQL".into()),
-            Some(Command::Use(name)) => Ok(database = name),
-            Some(Command::SetNames(names)) => Ok(charset = names),
-            Some(Command::Define(Statement::Unknown { .. })) if database.is_empty() => {
-                Err("No database is named; put a USE statement first".into())
-            }
-            Some(Command::Define(statement)) => dump.apply(statement),
-            Some(Command::Other) => Ok(()),
-        };
-        read.map_err(|why| {
+        let command = next_command(&mut rest, &context);
+        let refusal = |why: &str| {
             let line = 1 + text.iter().take(text.len() - rest.len()).filter(|&&byte| byte == b'\n').count();
             format!("{why} (line {line}).")
-        })?;
+        };
+        match command.ok_or_else(|| refusal("What follows is cut short, or is not SQL"))? {
+            Command::Use(name) => database = name,
+            Command::SetNames(names) => charset = names,
+            Command::Define(Statement::Unknown { .. }) if database.is_empty() => {
+                return Err(refusal("No database is named; put a USE statement first"));
+            }
+            Command::Define(statement) => dump.apply(statement).map_err(refusal)?,
+            Command::Other => {}
+        }
     }
     if dump.tables.is_empty() && dump.databases.is_empty() {
         return Err("It defines no table and no database.".into());
@@ -48,12 +48,14 @@ pub fn read_dump(bytes: &[u8], server: Server, lower_case_names: bool) -> Result
 }
 
 impl Dump {
-    fn apply(&mut self, statement: Statement) -> Result<(), String> {
+    fn apply(&mut self, statement: Statement) -> Result<(), &'static str> {
         let unread = || Listed::Unreadable("its definition in schema_file was not understood".into());
         match statement {
             Statement::CreateTable { name, body, .. } => {
-                let TableBody::Columns(spec) = body else { return Ok(drop(self.tables.insert(name, unread()))) };
-                let definition = create(&spec, &name, self.databases.get(&name.database));
+                let definition = match body {
+                    TableBody::Columns(spec) => create(&spec, &name, self.databases.get(&name.database)),
+                    _ => None,
+                };
                 self.tables.insert(name, definition.map_or_else(unread, Listed::Table));
             }
             Statement::CreateSequence(name) => _ = self.tables.insert(name, Listed::Sequence),
@@ -71,7 +73,7 @@ impl Dump {
                 self.databases.entry(name).and_modify(|encoding| *encoding = new);
             }
             Statement::Harmless | Statement::DropDatabase(_) | Statement::AlterDatabase { .. } => {}
-            _ => return Err("A statement is not one that a dump holds".into()),
+            _ => return Err("A statement is not one that a dump holds"),
         }
         Ok(())
     }
