@@ -3,6 +3,7 @@
 # make setup      installs what the build needs (Debian and Ubuntu)
 # make demo       a tour on throwaway servers; SOURCE='mysql://…' reads your own server instead
 # make test       every test; MATRIX=full plays each case on each server, SEED=n picks other random workloads
+# make bench      speed beside Debezium, mysqlbinlog and mysqldump; ONLY=name,… picks workloads, SCALE=0.1 shrinks them
 # make lint       formatting and static checks
 
 PG_CONFIG ?= pg_config
@@ -13,7 +14,7 @@ unexport SOURCE
 MAKEOVERRIDES :=
 demo: export MYSQL_CDC_DEMO_SOURCE := $(value SOURCE)
 
-.PHONY: build install setup demo test lint clean
+.PHONY: build install setup demo test bench lint clean
 .NOTPARALLEL:
 
 build:
@@ -30,6 +31,9 @@ demo:
 
 test:
 	@scripts/test.sh
+
+bench:
+	@scripts/bench.sh
 
 lint:
 	@scripts/lint.sh

@@ -12,6 +12,7 @@ cargo fmt --check
 shellcheck .ci/run {scripts,demo,tools}/**/*.sh
 "$linters/ruff" check --no-cache
 "$linters/ruff" format --no-cache --check
-programs=({scripts,demo,tools}/**/*.py)
-((${#programs[@]} == 0)) || "$linters/mypy" --strict --cache-dir "$TARGET/mypy" "${programs[@]}"
+# The benchmark borrows the tests' servers, which have no annotations.
+MYPYPATH=tests/e2e "$linters/mypy" --strict --cache-dir "$TARGET/mypy" \
+  --follow-imports=silent --untyped-calls-exclude=support {bench,scripts,demo,tools}/**/*.py
 cargo clippy --locked --all-targets --features "server-tests,$PG_FEATURE" -- -D warnings

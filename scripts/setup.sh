@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, on Debian and Ubuntu, for each purpose named: build, mariadb, test, lint.
+# Installs what is missing, on Debian and Ubuntu, for each purpose named: build, mariadb, test, bench, lint.
 source "$(dirname "$0")/common.sh"
 
 LINTERS=(ruff==0.14.10 mypy==1.19.1)
@@ -43,12 +43,23 @@ setup_mariadb() {
   { [[ -x /usr/sbin/mariadbd ]] && has mariadb-install-db && has mariadb; } || apt_install mariadb-server-core mariadb-client
 }
 
-setup_test() {
+setup_harness() {
   setup_build
-  setup_mariadb
   /usr/bin/python3 -c 'import pytest, pymysql, psycopg2' 2>/dev/null ||
     apt_install python3-pytest python3-pymysql python3-psycopg2
+}
+
+setup_test() {
+  setup_harness
+  setup_mariadb
   has pt-online-schema-change || apt_install percona-toolkit
+}
+
+setup_bench() {
+  setup_harness
+  has sysbench || apt_install sysbench
+  has javac || apt_install default-jdk-headless
+  /usr/bin/python3 -c 'import pip' 2>/dev/null || apt_install python3-pip
 }
 
 setup_lint() {
