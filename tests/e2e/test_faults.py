@@ -1,0 +1,222 @@
+"""Transfers go on while one seeded fault follows another, and capture must come back from each unaided.
+
+FAULTS=n sets their number, and SEED=n picks others.
+"""
+
+import os
+import queue
+import random
+import socket
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+
+import pymysql
+
+from support.bank import check_transfers_once_each, open_accounts, transfers
+from support.machine import until
+from support.settings import SEED, on_any
+
+FAULTS = int(os.environ.get("FAULTS") or 12)
+
+
+@dataclass
+class Mishap:
+    """Strikes `share` of the way through the next bytes that MySQL sends."""
+
+    share: float
+    stall_seconds: float
+    cuts: bool
+    over: threading.Event = field(default_factory=threading.Event)
+
+
+class Proxy:
+    """Passes loopback connections on to a port, and has each mishap happen to one of them."""
+
+    def __init__(self, target):
+        self._target, self._mishaps = target, queue.SimpleQueue()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def inflict(self, mishap):
+        self._mishaps.put(mishap)
+        assert mishap.over.wait(60), "nothing came through the proxy"
+
+    def close(self):
+        _hang_up(self._listener)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _serve(self, client):
+        with client, suppress(OSError), socket.create_connection(("127.0.0.1", self._target)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            requests = threading.Thread(target=_pump, args=[client, server, _pass_on], daemon=True)
+            requests.start()
+            _pump(server, client, self._pass_on_or_strike)
+            requests.join()
+
+    def _pass_on_or_strike(self, data, to):
+        try:
+            mishap = self._mishaps.get_nowait()
+        except queue.Empty:
+            return _pass_on(data, to)
+        split = int(len(data) * mishap.share)
+        try:
+            to.sendall(data[:split])
+            time.sleep(mishap.stall_seconds)
+            if mishap.cuts:
+                _hang_up(to)
+            to.sendall(data[split:])
+        finally:
+            mishap.over.set()
+
+
+def _pass_on(data, to):
+    to.sendall(data)
+
+
+def _pump(source, to, send):
+    with suppress(OSError):
+        while data := source.recv(1 << 16):
+            send(data, to)
+    _hang_up(source, to)
+
+
+def _hang_up(*sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+
+
+class Faults:
+    """Each fault returns once it has surely struck."""
+
+    def __init__(self, rig, proxy, cleanup):
+        self.rig, self.proxy, self.dice = rig, proxy, random.Random(SEED)
+        self.traffic = cleanup.enter_context(ExitStack())
+
+    def start_traffic(self):
+        self.traffic.enter_context(transfers(self.rig, threads=1))
+
+    def plan(self, count):
+        """Each kind once, and then by weight: a server takes seconds to come back, so it is seldom killed."""
+        weights = {
+            self.cut: 50,
+            self.stall: 50,
+            self.stall_then_cut: 20,
+            self.terminate_worker: 25,
+            self.fail_before_commit: 25,
+            self.fail_after_commit: 25,
+            self.kill_postgres: 4,
+            self.kill_mysql: 1,
+        }
+        faults = [*weights, *self.dice.choices(list(weights), list(weights.values()), k=count)][:count]
+        self.dice.shuffle(faults)
+        return faults
+
+    def cut(self):
+        self.proxy.inflict(Mishap(self.dice.random(), 0, cuts=True))
+
+    def stall(self):
+        self.proxy.inflict(Mishap(self.dice.random(), self.dice.uniform(0.01, 0.3), cuts=False))
+
+    def stall_then_cut(self):
+        self.proxy.inflict(Mishap(self.dice.random(), self.dice.uniform(0.01, 0.3), cuts=True))
+
+    def terminate_worker(self):
+        worker = self.rig.worker()
+        self.rig.pg.rows("SELECT pg_terminate_backend(%s)", worker)
+        until(lambda: worker not in self.rig.pg.column("SELECT pid FROM pg_stat_activity"), "the worker to end")
+
+    def fail_before_commit(self):
+        self._fail_at("before_commit")
+
+    def fail_after_commit(self):
+        self._fail_at("after_commit")
+
+    def _fail_at(self, point):
+        def set_to(value):
+            self.rig.pg.run(f"ALTER SYSTEM SET mysql_cdc.fail_point = '{value}'", "SELECT pg_reload_conf()")
+
+        def is_disturbed():
+            return self.rig.pg.rows("SELECT pid, state FROM mysql_cdc.sources") != [(worker, "running")]
+
+        worker = self.rig.worker()
+        set_to(point)
+        try:
+            until(is_disturbed, f"the fail point {point}")
+        finally:
+            set_to("")
+
+    def kill_postgres(self):
+        self.rig.crash()
+
+    def kill_mysql(self):
+        self.rig.mysql.process.kill()
+        self.rig.mysql.process.wait()
+        with suppress(pymysql.OperationalError, pymysql.InterfaceError):
+            self.traffic.close()
+        self.rig.mysql.start()
+        self.rig.reconnect()
+        self.start_traffic()
+
+
+def wait_for_new_changes(rig, after):
+    """Until a transfer that MySQL made after the fault is in the history."""
+    file, offset = rig.mysql.position().split(":")
+    query = """SELECT state, error, (binlog_file, binlog_pos) > (%s, %s)
+               FROM mysql_cdc.sources JOIN mysql_cdc.watermark ON source = name"""
+
+    def has_moved():
+        ((state, error, is_past),) = rig.pg.rows(query, file, int(offset))
+        assert state != "failed", f"{after}: {error}"
+        return is_past and state == "running"
+
+    until(has_moved, f"capture to go on after {after}")
+
+
+def check_no_move_is_lost_or_repeated(rig):
+    """Each account counts its moves, so its changes must count 1, 2, 3…; each transaction is a balanced pair."""
+    updates = "SELECT * FROM mysql_cdc.changes_since(0) WHERE op = 'update'"
+    counted = f"""SELECT seq, (after->'moves')::int AS moves, row_number() OVER (PARTITION BY key ORDER BY seq) AS nth
+                  FROM ({updates}) u"""
+    assert rig.pg.rows(f"SELECT * FROM ({counted}) c WHERE moves <> nth ORDER BY seq LIMIT 5") == []
+    lopsided = "count(*) <> 2 OR sum((after->'balance')::int - (before->'balance')::int) <> 0"
+    assert rig.pg.rows(f"SELECT txn FROM ({updates}) u GROUP BY txn HAVING {lopsided} LIMIT 5") == []
+
+
+@on_any()
+def test_each_change_arrives_once_whatever_fails(own_rig, cleanup):
+    rig, proxy = own_rig, Proxy(own_rig.mysql.port)
+    cleanup.callback(proxy.close)
+    open_accounts(rig)
+    # Without TLS, whose records arrive whole or not at all, the reader is left with part of an event.
+    url = rig.mysql.url(rig.name).replace(f":{rig.mysql.port}/", f":{proxy.port}/")
+    rig.pg.call("add_source", rig.name, url, options='{"sslmode": "disabled"}')
+    rig.sync()
+
+    faults, counts, seconds = Faults(rig, proxy, cleanup), Counter(), Counter()
+    faults.start_traffic()
+    for number, fault in enumerate(faults.plan(FAULTS), start=1):
+        start = time.monotonic()
+        time.sleep(faults.dice.uniform(0, 0.02))
+        fault()
+        wait_for_new_changes(rig, f"fault {number}, {fault.__name__}")
+        counts[fault.__name__] += 1
+        seconds[fault.__name__] += time.monotonic() - start
+    faults.traffic.close()
+
+    check_transfers_once_each(rig)
+    check_no_move_is_lost_or_repeated(rig)
+    assert (rig.health()["continuity"], rig.health()["skips"]) == ("ok", {})
+    print(f"\n{FAULTS} faults on {rig.mysql.flavor}, {rig.my.one('SELECT SUM(moves) FROM account')} changes, each once")
+    for name, count in counts.most_common():
+        print(f"{count:6} {name}, {seconds[name] / count:.2f} s each")

@@ -1,0 +1,416 @@
+"""What an operator does to a running source, and what happens to one: outages, failover, backups, retention, access."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.bank import check_transfers_once_each, numbers, open_accounts, total_balance, transfers
+from support.client import BAD_INPUT, FORBIDDEN, NO_SOURCE, REFUSED, UNREACHABLE, raises
+from support.machine import free_port, scratch, until
+from support.mysql import LEAST_GRANTS, PASSWORD
+from support.postgres import OWNER, PRELOAD, Postgres
+from support.rig import Rig
+from support.settings import on_any, on_each
+
+
+class Standby(Postgres):
+    def __init__(self, primary):
+        self.bin, self.folder, self.port = primary.bin, scratch(), free_port()
+        self.data = self.folder / "data"
+        if OWNER:
+            shutil.chown(self.folder, OWNER)
+        self.tool("pg_basebackup", *address(primary), "-D", self.data, "-R", "--checkpoint=fast", "--no-sync")
+        with open(self.data / "postgresql.conf", "a") as conf:
+            print(f"port = {self.port}", file=conf)
+        self.start()
+
+
+def address(cluster):
+    return "-h", "127.0.0.1", "-p", str(cluster.port), "-U", "postgres"
+
+
+def dump(cluster, *options):
+    return cluster.tool("pg_dump", *address(cluster), *options, "postgres")
+
+
+@pytest.fixture
+def own_postgres(cleanup):
+    """Removes a cluster after the test, in which nothing may have crashed."""
+
+    def remove(cluster):
+        faults = cluster.faults()
+        cluster.remove()
+        assert faults == []
+
+    def own(cluster):
+        cleanup.callback(remove, cluster)
+        return cluster
+
+    return own
+
+
+@pytest.fixture
+def rig_alone(own_postgres, servers, flavor, cleanup):
+    """Makes a rig in a cluster of its own, with these settings."""
+
+    def make(*settings):
+        rig = Rig(f"db{uuid.uuid4().hex[:8]}", servers.shared(flavor), own_postgres(Postgres(PRELOAD, *settings)))
+        cleanup.callback(rig.mysql.root.run, f"DROP DATABASE {rig.name}")
+        rig.pg.run("CREATE EXTENSION mysql_cdc")
+        return rig
+
+    return make
+
+
+def bank(rig, **named):
+    open_accounts(rig)
+    rig.capture(**named)
+    return rig
+
+
+def transfer(rig):
+    with transfers(rig):
+        time.sleep(0.2)
+
+
+def session_of_new_role(rig, cleanup, kind, options=""):
+    role = f"{rig.name}_{kind}"
+    rig.pg.run(f"CREATE ROLE {role} LOGIN {options}")
+    cleanup.callback(rig.pg.run, f"DROP ROLE {role}")
+    return cleanup.enter_context(rig.postgres.connect(user=role))
+
+
+def partition(rig):
+    return rig.pg.one(
+        "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = 'mysql_cdc.history'::regclass"
+    )
+
+
+def wait_for_status(rig, ok):
+    until(lambda: (rig.health()["status"] == "ok") == ok, f"health to be {'ok' if ok else 'other than ok'}")
+
+
+@contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_mysql_that_is_down_is_retried_until_it_is_back(rig_on, own_mysql):
+    rig = bank(rig_on(own_mysql("mariadb")))
+    transfer(rig)
+    rig.mysql.stop()
+    rig.wait_for_state("retrying")
+    assert rig.health()["status"] == "degraded"
+    rig.mysql.start()
+    rig.reconnect()
+    transfer(rig)
+    wait_for_status(rig, ok=True)
+    check_transfers_once_each(rig)
+
+
+def test_a_silent_mysql_a_stuck_worker_and_a_drifted_setting_are_not_ok(rig, rig_on, own_mysql):
+    """Each takes a while to be noticed, so they wait side by side."""
+    stuck, silent, drifted = bank(rig), bank(rig_on(own_mysql("mariadb"))), bank(rig_on(own_mysql("mariadb")))
+    everyone = (stuck, silent, drifted)
+    for each in everyone:
+        transfer(each)
+        wait_for_status(each, ok=True)
+    drifted.mysql.root.run("SET GLOBAL binlog_format = 'MIXED'")
+    with frozen(stuck.worker()), frozen(silent.mysql.process.pid):
+        for each in everyone:
+            wait_for_status(each, ok=False)
+    assert "binlog_format" in str(drifted.health()["problems"])
+    for each in everyone:
+        check_transfers_once_each(each)
+
+
+def test_a_source_with_no_worker_slot_says_so_and_starts_once_one_is_free(rig_alone):
+    rig = rig_alone("max_worker_processes = 3", "max_logical_replication_workers = 0")
+    open_accounts(rig, 3)
+    for number in range(4):
+        rig.pg.call("add_source", f"s{number}", rig.mysql.url(rig.name))
+
+    def starved():
+        sources = rig.pg.one("SELECT mysql_cdc.capture_health()")["sources"]
+        return [(name, health) for name, health in sources.items() if "max_worker_processes" in str(health["problems"])]
+
+    name, health = until(starved, "health to name max_worker_processes")[0]
+    assert health["status"] != "ok"
+    for other in rig.pg.column("SELECT name FROM mysql_cdc.sources WHERE name <> %s", name):
+        rig.pg.call("drop_source", other)
+    until(lambda: rig.pg.one("SELECT state FROM mysql_cdc.sources") == "running", "the freed slot to be taken")
+    rig.pg.call("sync")
+    assert len(rig.pg.call("as_of", "account")) == 3
+
+
+def test_a_changed_password_fails_clearly_and_resumes(rig, cleanup):
+    rig.mysql.add_user(rig.name, LEAST_GRANTS)
+    cleanup.callback(rig.mysql.root.run, f"DROP USER {rig.name}")
+    bank(rig, user=rig.name)
+    rig.mysql.root.run(f"ALTER USER {rig.name} IDENTIFIED BY 'new-Pw'")
+    rig.pg.rows("SELECT pg_terminate_backend(%s)", rig.worker())
+    rig.wait_for_state("failed")
+    assert "1045" in str(rig.health()["problems"])
+    transfer(rig)
+    rig.pg.run(f"ALTER USER MAPPING FOR CURRENT_USER SERVER {rig.name} OPTIONS (SET password 'new-Pw')")
+    rig.call("resume")
+    check_transfers_once_each(rig)
+
+
+def test_metrics_are_numbers_that_follow_capture(rig):
+    def metrics():
+        rows = rig.pg.rows("SELECT name, value::float8 FROM mysql_cdc.metrics WHERE source = %s", rig.name)
+        assert len(dict(rows)) == len(rows)
+        return dict(rows)
+
+    bank(rig)
+    before = metrics()
+    assert "lag_seconds" in before
+    assert all(re.fullmatch("[a-z][a-z0-9_]*", name) for name in before), "Prometheus takes no other names"
+    transfer(rig)
+    rig.sync()
+    assert any(value > before[name] for name, value in metrics().items() if before.get(name) and name != "lag_seconds")
+
+
+@on_each("mysql96", "mariadb")
+def test_failover_to_a_mysql_replica_leaves_no_gap(rig_on, own_mysql, flavor):
+    primary, replica = own_mysql(flavor), own_mysql(flavor, "--log-slave-updates")
+    if flavor == "mariadb":
+        source = f"master_host = '127.0.0.1', master_port = {primary.port}, master_user = 'root'"
+        follow = f"CHANGE MASTER TO {source}, master_use_gtid = slave_pos"
+    else:
+        source = f"source_host = '127.0.0.1', source_port = {primary.port}, source_user = 'root'"
+        follow = f"CHANGE REPLICATION SOURCE TO {source}, source_auto_position = 1"
+    replica.root.run("FLUSH BINARY LOGS", follow, "START REPLICA")
+    rig = bank(rig_on(primary))
+    with transfers(rig):
+        rig.sync()
+        rig.pause()
+        time.sleep(0.2)
+    until(lambda: primary.gtids() in replica.gtids(), "the replica")
+    primary.remove()
+    rig.mysql = replica
+    rig.reconnect()
+    transfer(rig)
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (SET port '{replica.port}')")
+    rig.call("resume")
+    check_transfers_once_each(rig)
+    assert rig.health()["continuity"] == "ok"
+
+
+def test_a_standby_answers_and_captures_once_promoted(rig_alone, own_postgres):
+    rig = bank(rig_alone())
+    primary, standby = rig.postgres, own_postgres(Standby(rig.postgres))
+    rig.postgres = standby
+    rig.reconnect()
+    with transfers(rig):
+        rig.call("wait_for", rig.mysql.position())
+        assert total_balance(rig, "latest") == 20_000
+        primary.stop("immediate")
+        standby.tool("pg_ctl", "-D", standby.data, "-w", "promote")
+        rig.wait_for_state("running")
+    check_transfers_once_each(rig)
+
+
+def test_a_parallel_restore_brings_back_the_history_and_waits_to_be_resumed(rig_alone, own_postgres):
+    rig = bank(rig_alone())
+    old, new = rig.postgres, own_postgres(Postgres(PRELOAD))
+    transfer(rig)
+    rig.sync()
+    mark = rig.mark()
+    with transfers(rig):
+        dump(old, "-Fc", "-f", old.folder / "dump")
+        old.stop()
+        new.tool("pg_restore", *address(new), "--exit-on-error", "-j2", "-d", "postgres", old.folder / "dump")
+    rig.postgres = new
+    rig.reconnect()
+    rig.check(mark)
+    assert rig.health()["state"] == "paused"
+    rig.call("resume")
+    check_transfers_once_each(rig)
+
+
+@pytest.mark.parametrize("drop", ["EXTENSION mysql_cdc CASCADE", "DATABASE {}", "DATABASE {} WITH (FORCE)"])
+def test_a_drop_leaves_nothing_running(rig, cleanup, drop):
+    def is_connected():
+        return rig.mysql.root.rows("SELECT 1 FROM information_schema.processlist WHERE user = %s", rig.name)
+
+    rig.mysql.add_user(rig.name, LEAST_GRANTS)
+    cleanup.callback(rig.mysql.root.run, f"DROP USER {rig.name}")
+    rig.pg.run(f"CREATE DATABASE {rig.name}")
+    cleanup.callback(rig.pg.run, f"DROP DATABASE IF EXISTS {rig.name} WITH (FORCE)")
+    open_accounts(rig)
+    with rig.postgres.connect(rig.name) as inside:
+        inside.run("CREATE EXTENSION mysql_cdc")
+        inside.call("add_source", rig.name, rig.mysql.url(rig.name, rig.name))
+        inside.call("sync")
+        worker = inside.one("SELECT pid FROM mysql_cdc.sources")
+        assert is_connected()
+        if "EXTENSION" in drop:
+            inside.run(f"DROP {drop}")
+    if "DATABASE" in drop:
+        rig.pg.run(f"DROP {drop.format(rig.name)}")
+    until(lambda: worker not in rig.pg.column("SELECT pid FROM pg_stat_activity"), "the worker to end", 20)
+    until(lambda: not is_connected(), "MySQL to be left alone", 20)
+
+
+def test_renaming_the_server_and_its_owner_loses_nothing(rig_alone):
+    rig = rig_alone()
+    rig.pg.run("CREATE ROLE keeper IN ROLE mysql_cdc_admin", "SET ROLE keeper")
+    bank(rig).pg.run("RESET ROLE")
+    with transfers(rig):
+        rig.pg.run("ALTER ROLE keeper RENAME TO warden", f"ALTER SERVER {rig.name} RENAME TO renamed")
+        rig.pg.call("sync", "renamed")
+        with raises(NO_SOURCE):
+            rig.sync()
+        rig.postgres.restart()
+        rig.pg = rig.postgres.connect()
+        rig.pg.call("sync", "renamed")
+        assert rig.pg.column("SELECT DISTINCT source FROM mysql_cdc.changes") == ["renamed"]
+        rig.pg.run(f"ALTER SERVER renamed RENAME TO {rig.name}")
+    check_transfers_once_each(rig)
+
+
+def test_a_transaction_larger_than_the_workers_memory_appears_whole(own_rig):
+    rig, rows, peaks = own_rig, 200_000, []
+    rig.my.run("CREATE TABLE big (id INT PRIMARY KEY, pad VARCHAR(1300))")
+    since = rig.capture()
+    status = Path(f"/proc/{rig.worker()}/status")
+
+    def visible_rows():
+        peaks.append(int(re.search(r"RssAnon:\s+(\d+)", status.read_text())[1]) // 1024)
+        return rig.pg.one("SELECT count(*) FROM mysql_cdc.changes_since(%s)", since)
+
+    rig.my.run(f"INSERT INTO big SELECT n, REPEAT(MD5(n), 40) FROM {numbers(rows)} ORDER BY n")
+    assert until(visible_rows, "the transaction", 120) == rows
+    assert max(peaks) < 200
+
+
+def wait_for_space(rig):
+    """Until little more is left than a row for each account."""
+    until(lambda: rig.pg.one("SELECT count(*) FROM mysql_cdc.history") < 250, "the space to be freed")
+
+
+def test_prune_keeps_every_later_moment_and_refuses_the_earlier(rig):
+    first = bank(rig).sync()
+    rig.my.run(*["UPDATE account SET moves = moves + 1"] * 3)
+    horizon, kept = rig.sync(), rig.mark()
+    rig.my.run("DELETE FROM account WHERE id < 9")
+    rig.sync()
+    rig.call("prune", horizon)
+    wait_for_space(rig)
+    rig.check(kept)
+    rig.check_latest()
+    with raises(REFUSED):
+        rig.as_of("account", first)
+    with raises(REFUSED):
+        rig.feed(first)
+
+
+def test_retention_prunes_by_itself(rig):
+    first = bank(rig).sync()
+    rig.my.run(*["UPDATE account SET moves = moves + 1"] * 3)
+    rig.sync()
+    with raises(BAD_INPUT, "retention"):
+        rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention 'a while')")
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention '1 second')")
+    wait_for_space(rig)
+    rig.check_latest()
+    with raises(REFUSED):
+        rig.as_of("account", first)
+
+
+def test_excluded_and_redacted_values_are_nowhere(rig):
+    rig.capture(options={"exclude_columns": "*.person.card"})
+    rig.my.run(
+        "CREATE TABLE person (id INT PRIMARY KEY, mail TEXT, card TEXT)",
+        "INSERT INTO person VALUES (1, 'erase-a', 'hidden-1'), (2, 'keep-me', 'hidden-2')",
+        "UPDATE person SET id = 3, mail = 'erase-b' WHERE id = 1",
+        "DELETE FROM person WHERE id = 3",
+    )
+    rig.sync()
+    rig.call("redact", "person", 3)
+    assert set(re.findall("keep-me|erase-|hidden-", dump(rig.postgres))) == {"keep-me"}
+
+
+def test_strangers_get_nothing_and_readers_only_read(rig, cleanup):
+    bank(rig)
+    stranger = session_of_new_role(rig, cleanup, "stranger")
+    reader = session_of_new_role(rig, cleanup, "reader", "IN ROLE mysql_cdc_reader")
+    for relation in ("history", "metrics", "as_of('account')", "capture_health()"):
+        assert reader.rows(f"SELECT * FROM mysql_cdc.{relation}")
+        with raises(FORBIDDEN):
+            stranger.run(f"SELECT * FROM mysql_cdc.{relation}")
+    for call in ("pause()", "prune('latest')", "redact('account', 1)", f"preflight('{rig.mysql.url(password='x')}')"):
+        with raises(FORBIDDEN):
+            reader.run(f"SELECT mysql_cdc.{call}")
+    with raises(FORBIDDEN):
+        reader.run("DELETE FROM mysql_cdc.history")
+
+
+def test_the_password_is_in_the_user_mapping_alone(rig_alone):
+    rig = bank(rig_alone())
+    with raises(UNREACHABLE) as caught:
+        rig.pg.call("add_source", "other", rig.mysql.url(user="nobody"))
+    assert dump(rig.postgres).count(PASSWORD) == 1
+    views = [rig.pg.rows(f"SELECT * FROM {view}") for view in ("pg_stat_activity", "mysql_cdc.sources")]
+    assert PASSWORD not in f"{caught.value} {rig.postgres.log()} {rig.health()} {views}"
+
+
+def test_options_that_name_a_file_need_pg_read_server_files(rig_alone):
+    rig = rig_alone()
+    file = str(rig.postgres.folder / "absent")
+    rig.pg.run("CREATE ROLE keeper IN ROLE mysql_cdc_admin", "SET ROLE keeper")
+    rig.capture()
+    for options in ({"socket": file}, {"sslrootcert": file}, {"sslcert": file, "sslkey": file}):
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.call("add_source", "other", rig.mysql.url(), options=json.dumps(options))
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.call("preflight", rig.mysql.url(), json.dumps(options))
+        added = ", ".join(f"ADD {name} '{file}'" for name in options)
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS ({added})")
+    rig.pause()
+    rig.pg.run("RESET ROLE", "GRANT pg_read_server_files TO keeper", "SET ROLE keeper")
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD sslrootcert '{file}')")
+
+
+def test_a_users_expression_index_is_maintained(rig):
+    bank(rig)
+    balance = "((image->>'balance')::int)"
+    rig.pg.run(f"CREATE INDEX by_balance ON {partition(rig)} ({balance}) WHERE {balance} > 500")
+    rig.my.run("UPDATE account SET balance = 777 WHERE id < 30")
+    rig.sync()
+    query = f"SELECT count(*) FROM mysql_cdc.history WHERE {balance} = 777"
+    rig.pg.run("SET enable_seqscan = off")
+    assert "by_balance" in str(rig.pg.rows(f"EXPLAIN {query}"))
+    assert rig.pg.one(query) == 30
+
+
+@on_any("mysql80", "mysql84", "mysql96")
+def test_tls_is_verified_as_far_as_asked(own_rig):
+    rig = own_rig
+    rig.mysql.add_user("secure", LEAST_GRANTS)
+    rig.mysql.root.run("ALTER USER secure REQUIRE X509")
+    files = {"sslrootcert": "ca.pem", "sslcert": "client-cert.pem", "sslkey": "client-key.pem"}
+    for option, name in files.items():
+        files[option] = str(shutil.copyfile(rig.mysql.folder / "data" / name, rig.postgres.folder / name))
+    # The certificate that MySQL makes for itself names no host.
+    for options in ({"sslmode": "disabled"}, {"sslmode": "required"}, {"sslmode": "verify_identity", **files}):
+        with raises(UNREACHABLE):
+            rig.add_source(user="secure", options=options)
+    bank(rig, user="secure", options={"sslmode": "verify_ca", **files})
+    transfer(rig)
+    check_transfers_once_each(rig)
