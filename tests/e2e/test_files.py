@@ -82,10 +82,12 @@ def test_files_give_the_history_that_the_stream_gives(case_rig, case):
 
 
 @on_each()
-def test_its_own_tools_replay_every_case(rig_on, own_mysql, flavor):
+def test_its_own_tools_replay_what_is_written(rig_on, own_mysql, flavor):
     source, target = own_mysql(flavor), own_mysql(flavor)
     for case in cases.CASES:
-        if flavor in case.flavors and not case.options and case.name.startswith(("txn-", "log-")):
+        # 9.6 cascades again when it replays the cascades that it logged, from its own files too.
+        replays = flavor in case.flavors and not (flavor == "mysql96" and case.name.startswith("txn-fk-"))
+        if replays and not case.options and case.name.startswith(("txn-", "log-")):
             rig = rig_on(source)
             list(case.play(rig))
     folder = new_folder(rig)

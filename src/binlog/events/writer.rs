@@ -1,5 +1,6 @@
 //! Events to the bytes of a file, each with its own position and checksum.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::bytes::Bytes;
@@ -14,6 +15,11 @@ pub struct Writer<W> {
     length: u64,
     /// Of the last event.
     last: Header,
+    transactions: u64,
+    /// The last number in each of MariaDB's domains.
+    domains: BTreeMap<u32, u64>,
+    /// How many GTIDs had to change.
+    pub renumbered: u64,
     /// Making a hasher probes the processor; copying one does not.
     empty_sum: crc32fast::Hasher,
 }
@@ -22,8 +28,15 @@ impl<W: Write> Writer<W> {
     /// Begins a file of this format that has no transactions before it.
     pub fn new(mut out: W, format: &Format, created: u32) -> io::Result<Self> {
         out.write_all(&MAGIC)?;
-        let mut writer =
-            Self { out, length: header::FIRST_OFFSET, last: format.header, empty_sum: crc32fast::Hasher::new() };
+        let mut writer = Self {
+            out,
+            length: header::FIRST_OFFSET,
+            last: format.header,
+            transactions: 0,
+            domains: BTreeMap::new(),
+            renumbered: 0,
+            empty_sum: crc32fast::Hasher::new(),
+        };
         let mut header = format.header;
         (header.seconds, header.flags) = (created, 0);
         writer.write(&header, &format.body_for_copy())?;
@@ -32,6 +45,25 @@ impl<W: Write> Writer<W> {
             if mariadb { (kind::GTID_LIST, 0) } else { (kind::PREVIOUS_GTIDS, header::IGNORABLE) };
         writer.write(&header, if mariadb { &[0; 6] } else { &[0; 8] })?;
         Ok(writer)
+    }
+
+    /// Writes a transaction's GTID event, which `rest` more bytes will follow.
+    pub fn open_transaction(&mut self, header: &Header, body: &[u8], rest: u64) -> io::Result<()> {
+        self.transactions += 1;
+        let body = match header.kind {
+            kind::MARIADB_GTID => self.renumber(Bytes(body)),
+            other => restamp(other, body, self.transactions, rest),
+        };
+        self.write(header, &body.map_err(io::Error::other)?)
+    }
+
+    /// `mariadb-binlog` refuses a file in which a domain's numbers do not rise, and shards all use domain 0.
+    fn renumber(&mut self, mut bytes: Bytes) -> Result<Vec<u8>, Cause> {
+        let (own, domain) = (bytes.u64()?, bytes.u32()?);
+        let last = self.domains.entry(domain).or_default();
+        *last = own.max(last.saturating_add(1));
+        self.renumbered += u64::from(*last != own);
+        Ok([&last.to_le_bytes()[..], &domain.to_le_bytes(), bytes.0].concat())
     }
 
     /// Closes the file as a server does when it stops, so that it is known to be whole. Gives its length.
@@ -59,12 +91,8 @@ impl<W: Write> Writer<W> {
 ///
 /// MySQL keeps the transaction's length there, and a logical clock that tells which others it may run beside. The new
 /// clock says none.
-pub fn restamp(event_kind: u8, body: &[u8], number: u64, rest: u64) -> Result<Vec<u8>, Cause> {
-    let stamp = match event_kind {
-        kind::GTID | kind::ANONYMOUS_GTID => stamp_plain,
-        kind::TAGGED_GTID => stamp_tagged,
-        _ => return Ok(body.to_vec()),
-    };
+fn restamp(event_kind: u8, body: &[u8], number: u64, rest: u64) -> Result<Vec<u8>, Cause> {
+    let stamp = if event_kind == kind::TAGGED_GTID { stamp_tagged } else { stamp_plain };
     // The event holds lengths that count their own bytes. From below, they settle in a few rounds.
     let mut size = 0;
     loop {

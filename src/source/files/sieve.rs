@@ -8,7 +8,7 @@ use super::maps::Maps;
 use super::walk::{RawEvent, RawEvents};
 use super::write::unwritable;
 use crate::binlog::events::header::{self, Header, SUPPRESS_USE, kind};
-use crate::binlog::events::writer::{FRAME_LENGTH, Writer, restamp};
+use crate::binlog::events::writer::{FRAME_LENGTH, Writer};
 use crate::binlog::events::{Query, Spool};
 use crate::binlog::rows::{RowsKind, ends_statement, kind_of, mark_statement_end};
 use crate::capture::context;
@@ -80,13 +80,11 @@ impl<'a> Sieve<'a> {
         Ok(self.has_changes || !self.has_losses)
     }
 
-    /// Writes what was sifted last, as the file's `number`th transaction.
-    pub fn write(&mut self, writer: &mut Writer<impl Write>, number: u64, cancel: &Cancel) -> Result<(), SourceError> {
+    /// Writes what was sifted last.
+    pub fn write(&mut self, writer: &mut Writer<impl Write>, cancel: &Cancel) -> Result<(), SourceError> {
         let failed = |error| unwritable(self.output, error);
         if let Some((header, body)) = &self.opening {
-            let body =
-                restamp(header.kind, body, number, self.kept.length).map_err(io::Error::other).map_err(failed)?;
-            writer.write(header, &body).map_err(failed)?;
+            writer.open_transaction(header, body, self.kept.length).map_err(failed)?;
         }
         let written = self.kept.drain(|header, body| {
             cancel.check().map_err(io::Error::other)?;

@@ -62,7 +62,7 @@ pub fn write_binlog(request: &WriteRequest, cancel: &Cancel) -> Result<Written, 
     let writer = Writer::new(BufWriter::with_capacity(BUFFER, draft.as_file()), format, created).map_err(failed)?;
     let sieve = Sieve::new(&rules, output, folder);
     let written = Written { warnings, ..Written::default() };
-    let written = Merge { request, cancel, writer, sieve, written, groups: 0, gtids: [false; 2] }.run(&logs)?;
+    let written = Merge { request, cancel, writer, sieve, written, gtids: [false; 2] }.run(&logs)?;
     draft.as_file().sync_all().map_err(failed)?;
     cancel.check()?;
     draft.persist_noclobber(output).map_err(|error| failed(error.error))?;
@@ -139,8 +139,6 @@ struct Merge<'a> {
     writer: Writer<BufWriter<&'a File>>,
     sieve: Sieve<'a>,
     written: Written,
-    /// An XA transaction is two of these.
-    groups: u64,
     /// Whether a transaction without a GTID was written, and one with.
     gtids: [bool; 2],
 }
@@ -165,6 +163,7 @@ impl Merge<'_> {
         for (count, what) in [
             (orphans, "XA commits left out, as their rows lie before the inputs"),
             (undecided, "XA transactions left out, as they were only prepared"),
+            (self.writer.renumbered, "GTIDs given a higher number, so that those of each domain rise"),
             (self.sieve.doubts.system, "changes of accounts and system tables left out, as no pattern takes them in"),
             (self.sieve.doubts.unread, "statements kept whose tables could not be told"),
         ] {
@@ -211,8 +210,7 @@ impl Merge<'_> {
         events.enter(range)?;
         let keep = self.sieve.sift(events, self.cancel)?;
         if keep {
-            self.groups += 1;
-            self.sieve.write(&mut self.writer, self.groups, self.cancel)?;
+            self.sieve.write(&mut self.writer, self.cancel)?;
         }
         Ok(keep)
     }

@@ -6,10 +6,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use history::History;
+use mysql_cdc::model::gtid::GtidSet;
 use mysql_cdc::model::ledger::SkipReason;
 use mysql_cdc::model::pattern::Filter;
 use mysql_cdc::model::position::Position;
-use mysql_cdc::source::files::{EventRow, Events, WriteRequest, write_binlog};
+use mysql_cdc::source::files::{EventRow, Events, WriteRequest, locate, write_binlog};
 use mysql_cdc::source::log::{Reader, Start};
 use mysql_cdc::source::{Cancel, ErrorClass, SourceError};
 use tempfile::{TempDir, tempdir};
@@ -257,5 +258,41 @@ fn ddl_on_a_temporary_table_is_not_taken_for_that_of_the_table_it_shadows() {
         let folder = tempdir().unwrap();
         record(&mut session, &script, numbered(&folder, 1));
         assert_eq!(History::of_files(folder.path(), "", &Start::Earliest).sync().unwrap().based(), ["u"]);
+    }
+}
+
+#[test]
+fn a_cascade_through_a_table_older_than_the_files_is_not_missed_in_silence() {
+    for mut session in sessions("files_cascade").into_iter().filter(|session| session.flavor != "mysql96") {
+        let child = |name: &str, parent: &str| {
+            format!(
+                "CREATE TABLE {name} (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES {parent} (id) ON DELETE CASCADE)"
+            )
+        };
+        session.run(&format!("{TABLE}; {}; INSERT INTO t VALUES (1); INSERT INTO old VALUES (1)", child("old", "t")));
+        let folder = tempdir().unwrap();
+        record(&mut session, &format!("{}; INSERT INTO young VALUES (1)", child("young", "old")), numbered(&folder, 1));
+        let mut history = History::of_files(folder.path(), "", &Start::Earliest);
+        assert_eq!(history.sync().unwrap().based(), ["young"]);
+        record(&mut session, "DELETE FROM t", numbered(&folder, 2));
+        assert!(history.sync().unwrap().based().is_empty());
+    }
+}
+
+#[test]
+fn a_start_is_found_by_position_time_or_gtid() {
+    for mut session in sessions("files_start") {
+        let folder = tempdir().unwrap();
+        let script = format!("{TABLE}; INSERT INTO t VALUES (1); DO SLEEP(1); INSERT INTO t VALUES (2)");
+        let all = events(&record(&mut session, &script, numbered(&folder, 1)));
+        let commits = Vec::from_iter(all.iter().filter(|event| event.event_type == "xid"));
+        let options = history::options(&format!("file://{}", folder.path().display()));
+        let found = |start| locate(&options, &start).ok().map(|(bookmark, _)| bookmark.position.offset);
+        let position = |offset| Start::Position(Position::new("binlog.000001", offset));
+        let mut starts = vec![position(commits[0].end_pos), position(commits[1].pos), Start::Time(commits[0].at)];
+        let gtids = |commit: &EventRow| GtidSet::parse(commit.gtid.as_ref()?);
+        starts.extend(gtids(commits[0]).map(Start::After).into_iter().chain(gtids(commits[1]).map(Start::Before)));
+        starts.into_iter().for_each(|start| assert_eq!(found(start), Some(commits[0].end_pos)));
+        assert_eq!((found(position(u64::MAX)), found(Start::Latest)), (None, all.last().map(|last| last.end_pos)));
     }
 }
