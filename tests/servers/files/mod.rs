@@ -41,7 +41,7 @@ fn record(session: &mut Session, script: &str, output: PathBuf) -> PathBuf {
             bytes.truncate(to.offset as usize);
         }
         if Some(number) == from.file_number() {
-            bytes = without_start(&bytes, from.offset as usize);
+            bytes = moved(&bytes, from.offset as usize, 0);
         }
         inputs.push(scratch.path().join(format!("log.{number:06}")));
         fs::write(inputs.last().unwrap(), bytes).unwrap();
@@ -50,13 +50,15 @@ fn record(session: &mut Session, script: &str, output: PathBuf) -> PathBuf {
     write(WriteRequest { output, inputs, filter, ..WriteRequest::default() }).unwrap()
 }
 
-/// The format event, and the events from `start` on, moved up to it.
-fn without_start(file: &[u8], start: usize) -> Vec<u8> {
+/// The format event, and the events from `start` on, moved up to it and dated so many seconds later.
+fn moved(file: &[u8], start: usize, later: u32) -> Vec<u8> {
     let length = |event: &[u8]| u32::from_le_bytes(event[9..13].try_into().unwrap()) as usize;
     let (mut out, mut rest) = (file[..4 + length(&file[4..])].to_vec(), &file[start..]);
     while !rest.is_empty() {
         let mut event = rest.split_off(..length(rest)).unwrap().to_vec();
         let (end, summed) = ((out.len() + event.len()) as u32, event.len() - 4);
+        let seconds = u32::from_le_bytes(event[..4].try_into().unwrap()) + later;
+        event[..4].copy_from_slice(&seconds.to_le_bytes());
         event[13..17].copy_from_slice(&end.to_le_bytes());
         out.extend(&event[..summed]);
         out.extend(crc32fast::hash(&event[..summed]).to_le_bytes());
@@ -176,8 +178,9 @@ fn a_growing_file_and_later_files_are_followed_across_restarts() {
     for mut session in sessions("files_growing") {
         let (folder, waiting) = (tempdir().unwrap(), tempdir().unwrap());
         let first = record(&mut session, &format!("{TABLE}; INSERT INTO t VALUES (1)"), numbered(&waiting, 1));
-        let script = "SET timestamp = UNIX_TIMESTAMP() + 3600; INSERT INTO t VALUES (2)";
-        let second = record(&mut session, script, numbered(&waiting, 2));
+        let second = record(&mut session, "INSERT INTO t VALUES (2)", numbered(&waiting, 2));
+        let bytes = fs::read(&second).unwrap();
+        fs::write(&second, moved(&bytes, events(&second)[1].pos as usize, 3600)).unwrap();
         let (bytes, all) = (fs::read(&first).unwrap(), events(&first));
         fs::write(numbered(&folder, 1), &bytes[..all[1].end_pos as usize]).unwrap();
         let mut history = History::of_files(folder.path(), "", &Start::Earliest);
