@@ -170,7 +170,7 @@ class Faults:
         self.start_traffic()
 
 
-def wait_for_new_changes(rig, after):
+def wait_for_new_changes(rig, after, hurry):
     """Until a transfer that MySQL made after the fault is in the history."""
     file, offset = rig.mysql.position().split(":")
     query = """SELECT state, error, (binlog_file, binlog_pos) > (%s, %s)
@@ -179,6 +179,8 @@ def wait_for_new_changes(rig, after):
     def has_moved():
         ((state, error, is_past),) = rig.pg.rows(query, file, int(offset))
         assert state != "failed", f"{after}: {error}"
+        if hurry and state == "retrying":
+            rig.sync()
         return is_past and state == "running"
 
     until(has_moved, f"capture to go on after {after}")
@@ -211,9 +213,7 @@ def test_each_change_arrives_once_whatever_fails(own_rig, cleanup):
         time.sleep(faults.dice.uniform(0, 0.02))
         fault()
         # Each kind is first outlived unaided. After that, a sync spares the test the worker's growing backoff.
-        if counts[fault.__name__]:
-            rig.sync()
-        wait_for_new_changes(rig, f"fault {number}, {fault.__name__}")
+        wait_for_new_changes(rig, f"fault {number}, {fault.__name__}", hurry=fault.__name__ in counts)
         counts[fault.__name__] += 1
         seconds[fault.__name__] += time.monotonic() - start
     faults.traffic.close()
