@@ -33,7 +33,8 @@ CREATE TABLE watermark (
     gap_incident bigint NOT NULL DEFAULT 0,
     gap          text,
     progress     json NOT NULL,
-    catalog      json NOT NULL DEFAULT '{}'
+    catalog      json NOT NULL DEFAULT '{}',
+    freed        bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE watermark IS 'How far each source is captured. It may lag, and never leads the history.';
 
@@ -101,6 +102,7 @@ CREATE TABLE version (
     columns     text[] NOT NULL,
     key_columns text[] NOT NULL,
     body        json NOT NULL,
+    key_prefix  bytea NOT NULL,
     PRIMARY KEY (source_id, id)
 );
 CREATE INDEX version_by_name ON version (source_id, bare_name, id);
@@ -132,6 +134,7 @@ CREATE TABLE table_status (
     changes        bigint NOT NULL,
     last_change_at timestamptz,
     error          text,
+    rows           bigint NOT NULL,
     PRIMARY KEY (source_id, table_id)
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE table_status IS 'Internal: see the view tables.';
@@ -145,6 +148,18 @@ CREATE TABLE prepared (
 );
 COMMENT ON TABLE prepared IS 'Internal: the rows of XA transactions between PREPARE and their fate.';
 
+CREATE TABLE redaction (
+    source_id   integer NOT NULL,
+    table_name  text NOT NULL,
+    key         jsonb NOT NULL,
+    columns     text[],
+    changes     bigint NOT NULL,
+    redacted_at timestamptz NOT NULL,
+    redacted_by text NOT NULL
+);
+COMMENT ON TABLE redaction IS 'Each call of redact: who erased which row''s values, and when.';
+
+SELECT pg_extension_config_dump('redaction', '');
 SELECT pg_extension_config_dump('source', '');
 SELECT pg_extension_config_dump('source_id', '');
 SELECT pg_extension_config_dump('watermark', '');

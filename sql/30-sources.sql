@@ -1,7 +1,8 @@
 -- Adding, pausing and dropping sources.
 
 CREATE FUNCTION _validator(text[], oid) RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_validator';
-CREATE FOREIGN DATA WRAPPER mysql_cdc VALIDATOR _validator;
+CREATE FUNCTION _handler() RETURNS fdw_handler LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_handler';
+CREATE FOREIGN DATA WRAPPER mysql_cdc HANDLER _handler VALIDATOR _validator;
 COMMENT ON FOREIGN DATA WRAPPER mysql_cdc IS 'A MySQL or MariaDB server whose binlog is captured.';
 
 CREATE FUNCTION _source_id(source text) RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_source_id';
@@ -128,7 +129,7 @@ BEGIN
         PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
         PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
         EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
-        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared}'::text[] LOOP
+        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction}'::text[] LOOP
             EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
         END LOOP;
         DELETE FROM mysql_cdc.source WHERE id = chosen;

@@ -21,6 +21,8 @@ CREATE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
         'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
         'versions', (SELECT coalesce(json_agg(v.body), '[]') FROM version v WHERE v.source_id = chosen AND v.until IS NULL),
+        'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows)), '[]') FROM table_status t
+                  WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
                       SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
                   WHERE v.source_id = chosen AND v.until IS NULL))
@@ -46,9 +48,11 @@ BEGIN
     END IF;
     IF saved -> 'versions' <> '[]' THEN
         INSERT INTO mysql_cdc.version
-        SELECT chosen, v.id, v.table_id, v.since, NULL, v.captured, v.name, v.bare_name, v.columns, v.key_columns, v.body::json
+        SELECT chosen, v.id, v.table_id, v.since, NULL, v.captured, v.name, v.bare_name, v.columns, v.key_columns, v.body::json,
+               decode(v.key_prefix, 'hex')
         FROM jsonb_to_recordset(saved -> 'versions') v (
-            id integer, table_id integer, since bigint, captured boolean, name text, bare_name text, columns text[], key_columns text[], body text);
+            id integer, table_id integer, since bigint, captured boolean, name text, bare_name text, columns text[], key_columns text[],
+            body text, key_prefix text);
     END IF;
     IF saved -> 'ended' <> '[]' THEN
         FOR ended IN SELECT jsonb_array_elements(saved -> 'ended') LOOP
@@ -65,11 +69,11 @@ BEGIN
     END IF;
     IF saved -> 'tables' <> '[]' THEN
         INSERT INTO mysql_cdc.table_status AS old
-        SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error
+        SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error, rows
         FROM jsonb_to_recordset(saved -> 'tables') t (
-            table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text)
+            table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text, rows bigint)
         ON CONFLICT (source_id, table_id) DO UPDATE
-        SET (state, copied_percent, time_left, error) = (excluded.state, excluded.copied_percent, excluded.time_left, excluded.error),
+        SET (state, copied_percent, time_left, error, rows) = (excluded.state, excluded.copied_percent, excluded.time_left, excluded.error, excluded.rows),
             changes = old.changes + excluded.changes, last_change_at = coalesce(excluded.last_change_at, old.last_change_at);
     END IF;
     IF notify THEN

@@ -141,3 +141,26 @@ BEGIN
         FROM verdicts v);
 END $$;
 COMMENT ON FUNCTION capture_health IS 'Whether capture is running and complete, with each problem and what to do about it.';
+
+CREATE VIEW metrics AS
+    SELECT w.source, m.name, m.value
+    FROM watermark w JOIN sources s ON s.name = w.source,
+    LATERAL (SELECT capture_health(w.source) -> 'sources' -> w.source OFFSET 0) h (health),
+    LATERAL (SELECT count(*) AS tables, count(*) FILTER (WHERE t.state NOT IN ('ready', 'changes_only')) AS not_ready
+             FROM tables t WHERE t.source = w.source) t,
+    LATERAL (VALUES
+        ('ok', (h.health ->> 'status' = 'ok')::integer::double precision),
+        ('running', (s.state = 'running')::integer),
+        ('gap', (h.health ->> 'continuity' = 'gap')::integer),
+        ('problems', jsonb_array_length(h.health -> 'problems')),
+        ('lag_seconds', coalesce(s.lag_seconds, 0)),
+        ('rows_per_second', s.rows_per_second),
+        ('retries', s.retries),
+        ('seq', coalesce(w.seq, 0)),
+        ('skips_total', (SELECT coalesce(sum((value -> 'count')::bigint), 0) FROM jsonb_each(h.health -> 'skips'))),
+        ('tables', t.tables),
+        ('tables_not_ready', t.not_ready),
+        ('stored_bytes', (SELECT sum(pg_total_relation_size(to_regclass('mysql_cdc.' || part || '_' || w.source_id)))
+                          FROM unnest('{history, transaction, lookup}'::text[]) part))
+    ) m (name, value);
+COMMENT ON VIEW metrics IS 'Health as numbers, one a row, for a monitoring system.';

@@ -15,15 +15,18 @@ END $$;
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA mysql_cdc FROM PUBLIC;
 -- These touch no data. Whoever may read a foreign table needs them to name a moment.
 GRANT EXECUTE ON FUNCTION _moment(timestamptz), _moment(timestamp), _moment(date), _moment(interval), _moment_in TO PUBLIC;
+-- It checks the caller's grant on the foreign table.
+GRANT EXECUTE ON FUNCTION as_of(anyelement, moment) TO PUBLIC;
 
 GRANT USAGE ON SCHEMA mysql_cdc TO mysql_cdc_reader;
-GRANT SELECT ON history, transaction, changes, watermark, sources, tables, coverage TO mysql_cdc_reader;
+GRANT SELECT ON history, transaction, changes, watermark, sources, tables, coverage, transactions, metrics, redaction TO mysql_cdc_reader;
 GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, text), _as_of, row_as_of, _row_as_of, wait_for,
+    row_history, _row_history, blame, _blame, diff, schema_as_of, undo_sql, undo_transaction, replay_sql,
     capture_health, _workers, _time, _time_of TO mysql_cdc_reader;
 
 GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc TO mysql_cdc_admin;
 GRANT SELECT ON _servers TO mysql_cdc_admin;
-GRANT EXECUTE ON FUNCTION preflight, discover, add_source, start, sync, verify, pause, resume, acknowledge, drop_source,
+GRANT EXECUTE ON FUNCTION preflight, discover, add_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, redact,
     _create_server, _fix_stop, _register, _progress, _lock TO mysql_cdc_admin;
 
 DO $$

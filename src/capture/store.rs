@@ -70,6 +70,8 @@ pub struct VersionRow<'a> {
     pub captured: bool,
     /// The whole version as JSON text, which unlike `jsonb` can hold the NUL of a label.
     pub body: String,
+    /// What its keys start with, in hexadecimal.
+    pub key_prefix: String,
 }
 
 #[derive(Serialize)]
@@ -82,4 +84,5 @@ pub struct TableStatus {
     pub copied_percent: Option<f32>,
     pub seconds_left: Option<f32>,
     pub error: Option<String>,
+    pub rows: i64,
 }

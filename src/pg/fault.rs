@@ -15,6 +15,7 @@ pub enum Code {
     /// The answer cannot be exact, or the source is in no state to give one.
     Refused,
     NoTable,
+    NoColumn,
     NoObject,
     Duplicate,
     BadArgument,
@@ -42,6 +43,7 @@ impl Code {
         match self {
             Self::Refused => ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
             Self::NoTable => ERRCODE_UNDEFINED_TABLE,
+            Self::NoColumn => ERRCODE_UNDEFINED_COLUMN,
             Self::NoObject => ERRCODE_UNDEFINED_OBJECT,
             Self::Duplicate => ERRCODE_DUPLICATE_OBJECT,
             Self::BadArgument => ERRCODE_INVALID_PARAMETER_VALUE,

@@ -3,6 +3,7 @@
 
 mod api;
 mod fault;
+mod fdw;
 #[allow(unsafe_code)]
 mod ffi;
 mod read;

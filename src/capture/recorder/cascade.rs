@@ -127,8 +127,7 @@ impl<S: Store> Recorder<S> {
         let table = child.version.table;
         let Some(bucket) = lookup.bucket(child, old) else { return Ok(()) };
         let doubtful = lookup.doubtful_bucket();
-        let text = lookup.slots.iter().any(|&slot| child.column(slot).kind.charset().is_some());
-        if bucket == doubtful || (text && !self.store.entries(&doubtful, &doubtful, 1).is_empty()) {
+        if bucket == doubtful || !self.store.entries(&doubtful, &doubtful, 1).is_empty() {
             return Err(Doubt);
         }
         if self.unbased.contains(&table) {
@@ -149,6 +148,9 @@ impl<S: Store> Recorder<S> {
                             self.change(child, Origin::Cascade, Some(&row), after.as_deref())?;
                             self.cascade(&links, &row.image, after.as_deref(), depth + 1);
                         }
+                    }
+                    Some(row) if lookup.values(&row.image).iter().any(|value| value.is_redacted()) => {
+                        return Err(Doubt);
                     }
                     _ => self.store.remove_entry(entry),
                 }

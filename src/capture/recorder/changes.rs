@@ -33,7 +33,7 @@ impl<S: Store> Recorder<S> {
         let table = layout.version.table;
         let links = cascades.then(|| self.links(layout)).filter(|links| !links.is_empty());
         let plain = layout.version.captured && self.track(table).lookups.is_empty();
-        let mut count = 0;
+        let (mut count, mut growth) = (0, 0);
         for change in changes {
             match change.op {
                 Some(op @ (Op::Insert | Op::Update | Op::Delete)) if plain && (links.is_none() || op == Op::Insert) => {
@@ -42,6 +42,7 @@ impl<S: Store> Recorder<S> {
                     }
                     self.append(layout, op, Origin::Binlog, [change.key, change.image, change.previous]);
                     count += 1;
+                    growth += i64::from(op == Op::Insert) - i64::from(op == Op::Delete);
                 }
                 _ => {
                     if let Err(Incomplete(why)) = self.complete(layout, change, links.as_deref().unwrap_or_default()) {
@@ -52,6 +53,7 @@ impl<S: Store> Recorder<S> {
             }
         }
         self.tally(layout, count);
+        self.track(table).rows += growth;
     }
 
     fn complete(
@@ -127,6 +129,7 @@ impl<S: Store> Recorder<S> {
             }
         };
         self.index(layout, before, after.map(|after| (key.as_slice(), after, seq)));
+        self.track(layout.version.table).rows += i64::from(after.is_some()) - i64::from(before.is_some());
         if origin != Origin::Snapshot {
             self.tally(layout, 1);
         }

@@ -1,5 +1,7 @@
 //! Compares what a copy read with the history. A copy stores the differences, and `verify` only counts them.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::Recorder;
@@ -9,7 +11,7 @@ use crate::capture::batch::Rows;
 use crate::capture::store::Store;
 use crate::model::change::{Op, Origin, Seq};
 use crate::model::jsonb::{Container, TooLarge};
-use crate::model::layout::Layout;
+use crate::model::layout::{Layout, merge, object};
 use crate::model::version::TableId;
 
 const PAGE: usize = 1000;
@@ -34,15 +36,9 @@ impl Findings {
 }
 
 /// A value that was erased on purpose is no difference, and is not brought back.
-fn is_same(stored: &[u8], read: &[u8]) -> bool {
-    let redacted = |value: crate::model::jsonb::Value<'_>| {
-        value.as_container().is_some_and(|object| object.len() == 1 && object.get("$redacted").is_some())
-    };
-    stored == read
-        || Container(stored)
-            .values()
-            .zip(Container(read).values())
-            .all(|(stored, read)| stored == read || redacted(stored))
+fn keeping_redactions<'a>(read: &'a [u8], stored: Option<&Row>) -> Result<Cow<'a, [u8]>, TooLarge> {
+    let Some(stored) = stored.filter(|stored| stored.image != read) else { return Ok(read.into()) };
+    Ok(merge(read, &object(Container(&stored.image).pairs().filter(|(_, value)| value.is_redacted()))?)?.into())
 }
 
 impl<S: Store> Recorder<S> {
@@ -137,6 +133,7 @@ impl<S: Store> Recorder<S> {
                 self.differ(layout, origin, None, Some(row))?;
             }
         }
+        self.track(table).rows += if direct { count as i64 } else { 0 };
         if doubted {
             // The same rows are read again, after the cascades. Those that were stored are then passed over.
             self.track(table).pristine = false;
@@ -187,7 +184,8 @@ impl<S: Store> Recorder<S> {
             return Ok(false);
         }
         let stored = last.filter(|last| last.op.leaves_row()).map(|last| self.project(last, layout)).transpose()?;
-        let same = stored.as_ref().is_some_and(|stored| is_same(&stored.image, row));
+        let row = &*keeping_redactions(row, stored.as_ref())?;
+        let same = stored.as_ref().is_some_and(|stored| stored.image == row);
         if has_past && stored.is_some() && (same || self.copier.check.is_some()) {
             self.store.add_entry(&[&Purpose::Seen.prefix(layout), &key[..]].concat());
         }

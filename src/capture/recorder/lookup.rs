@@ -81,6 +81,7 @@ impl Fold {
     fn write(self, kind: &Type, value: Value<'_>, out: &mut Vec<u8>) -> Option<()> {
         let plain = |text: &&str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" -_.@:/+#".contains(&byte));
         match self {
+            _ if value.is_redacted() => return None,
             Self::Exact => write_value(kind, value, out),
             Self::Spaces => write_value(kind, Value::string(value.as_str()?.trim_end_matches(' ')), out),
             Self::Case => {

@@ -52,6 +52,7 @@ pub struct Stored {
     pub tables: Vec<Arc<Layout>>,
     /// The last of each table.
     pub spans: Vec<Span>,
+    pub sizes: Vec<(TableId, i64)>,
 }
 
 /// Capture drops everything that it is given.
@@ -66,6 +67,8 @@ struct Track {
     lookups: Arc<[lookup::Lookup]>,
     /// Whether the key space is known to hold nothing but the rows of one pass of a copy.
     pristine: bool,
+    /// About how many it has, for the planner.
+    rows: i64,
     unsaved_changes: u64,
     last_change: Option<Time>,
     pace: pace::Pace,
@@ -99,7 +102,7 @@ pub struct Recorder<S> {
 
 impl<S: Store> Recorder<S> {
     pub fn new(store: S, settings: Settings, stored: Stored) -> Self {
-        let Stored { mut progress, ledger, tables, spans } = stored;
+        let Stored { mut progress, ledger, tables, spans, sizes } = stored;
         progress.stopped.take_if(|(option, _)| settings.stop.as_ref().is_none_or(|(now, _)| now != option));
         progress.finished &= progress.stopped.is_some();
         let mut recorder = Self {
@@ -123,6 +126,7 @@ impl<S: Store> Recorder<S> {
             skips_in_a_row: 0,
             alert: None,
         };
+        sizes.into_iter().for_each(|(table, rows)| recorder.track(table).rows = rows);
         for span in spans {
             if span.until.is_none() && !span.has_base() {
                 recorder.unbased.insert(span.table);

@@ -59,6 +59,7 @@ impl<S: Store> Recorder<S> {
             table_id: layout.version.table,
             bare_name: &layout.version.name.table,
             captured: layout.version.captured,
+            key_prefix: hex::encode(layout.version.keyspace.prefix()),
             body: serde_json::to_string(&layout.version).unwrap_or_default(),
         });
         self.store.save(&Save {
@@ -123,6 +124,15 @@ impl<S: Store> Recorder<S> {
         let copied_percent = if state == "ready" { Some(100.0) } else { span.map(|_| 100.0 * share.unwrap_or(0.0)) };
         let track = self.track(table);
         let (changes, last_change_at) = (std::mem::take(&mut track.unsaved_changes), track.last_change);
-        TableStatus { table_id: table, changes, last_change_at, state, copied_percent, seconds_left, error }
+        TableStatus {
+            table_id: table,
+            changes,
+            last_change_at,
+            state,
+            copied_percent,
+            seconds_left,
+            error,
+            rows: track.rows,
+        }
     }
 }

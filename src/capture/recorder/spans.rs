@@ -163,6 +163,7 @@ impl<S: Store> Recorder<S> {
         });
         let track = self.track(table);
         track.pristine = !copy.has_past;
+        track.rows *= i64::from(copy.has_past);
         track.pace.broke();
         let based = empty.then_some(now);
         track.span = Some(Span {

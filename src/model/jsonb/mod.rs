@@ -67,6 +67,11 @@ impl<'a> Value<'a> {
         self.as_container().filter(|object| object.len() == 1)?.get(tag)?.as_str()
     }
 
+    /// What `redact` puts in a value's place.
+    pub fn is_redacted(self) -> bool {
+        self.as_container().is_some_and(|object| object.len() == 1 && object.get("$redacted").is_some())
+    }
+
     pub fn to_json(self) -> String {
         let mut text = String::new();
         write_text(self, &mut text);

@@ -1,5 +1,7 @@
 //! The functions that `sql/` declares. Each reads its arguments, and leaves the work to the modules below.
 
+mod erasing;
+mod querying;
 mod reading;
 mod setup;
 mod waiting;

@@ -8,6 +8,7 @@ use crate::model::jsonb::{Container, Kind};
 use crate::model::moment::Moment;
 use crate::model::progress::Progress;
 use crate::pg::fault::{Code, Result, stored};
+use crate::pg::fdw::binding;
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::{self, Pairs};
 use crate::pg::ffi::datum::{Cell, parse_ago};
@@ -37,15 +38,9 @@ fn validator(call: &Call) -> Result<Reply> {
     match call.oid(1) {
         Some(pg_sys::ForeignServerRelationId) => Options::check(&pairs, Scope::Server)?,
         Some(pg_sys::UserMappingRelationId) => Options::check(&pairs, Scope::UserMapping)?,
-        _ => {
-            if let Some((name, _)) = pairs.first() {
-                return Err(Code::BadArgument.fault(
-                    format!("unknown option \"{name}\""),
-                    "This object takes none.",
-                    "Leave it out.",
-                ));
-            }
-        }
+        Some(pg_sys::ForeignTableRelationId) => binding::check_table_options(&pairs)?,
+        Some(pg_sys::AttributeRelationId) => binding::check_names(&pairs, &["column_name"])?,
+        _ => binding::check_names(&pairs, &[])?,
     }
     check_in_postgres(&pairs).map(|()| Reply::VOID)
 }

@@ -146,6 +146,11 @@ impl Call {
         self.argument(index).map(|datum| datum.value() as i32)
     }
 
+    pub fn type_of(&self, index: usize) -> Oid {
+        // SAFETY: the call has its function's information.
+        unsafe { pg_sys::get_fn_expr_argtype((*self.0).flinfo, index as i32) }
+    }
+
     pub fn oid(&self, index: usize) -> Option<Oid> {
         self.argument(index).map(|datum| Oid::from(datum.value() as u32))
     }

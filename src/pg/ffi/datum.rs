@@ -24,7 +24,12 @@ pub enum Cell<'a> {
     /// The content of a `bytea`, or the container of a `jsonb`.
     Bytes(Cow<'a, [u8]>),
     Texts(Vec<String>),
+    Made(Made),
 }
+
+/// A value of any type, good until the current memory context is reset.
+#[derive(Clone, Copy, Debug)]
+pub struct Made(pub(super) Datum);
 
 impl<'a> Cell<'a> {
     pub fn text(text: impl Into<Cow<'a, str>>) -> Self {
@@ -39,8 +44,13 @@ impl<'a> Cell<'a> {
         value.map_or(Self::Null, cell)
     }
 
+    pub fn made(&self) -> Cell<'static> {
+        Cell::optional(self.datum().map(Made), Cell::Made)
+    }
+
     pub(super) fn by_value(&self) -> Option<Datum> {
         Some(match *self {
+            Self::Made(Made(datum)) => datum,
             Self::Bool(value) => value.into(),
             Self::Char(value) => value.into(),
             Self::Int(value) => value.into(),
@@ -119,9 +129,9 @@ pub fn show_time(time: Time) -> String {
 }
 
 /// What a type's input function makes of the text. `None` if it rejects it.
-pub(super) fn input(kind: Oid, typmod: i32, text: &str) -> Option<Datum> {
+fn input(kind: Oid, typmod: i32, text: &str) -> Option<Datum> {
     let (mut function, mut parameter) = (Oid::INVALID, Oid::INVALID);
-    // SAFETY: only built-in types are read. Their input functions hold no resource, so their errors can be caught
+    // SAFETY: a base type's input function holds no resource, so its errors can be caught
     // without a subtransaction.
     unsafe {
         pg_sys::getTypeInputInfo(kind, &mut function, &mut parameter);
@@ -129,6 +139,10 @@ pub(super) fn input(kind: Oid, typmod: i32, text: &str) -> Option<Datum> {
         let attempt = PgTryBuilder::new(|| Some(pg_sys::OidInputFunctionCall(function, text, parameter, typmod)));
         attempt.catch_others(|error| if is_data_exception(&error) { None } else { error.rethrow() }).execute()
     }
+}
+
+pub fn parse(kind: Oid, typmod: i32, text: &str) -> Option<Cell<'static>> {
+    input(kind, typmod, text).map(|datum| Cell::Made(Made(datum)))
 }
 
 fn is_data_exception(error: &pg_sys::panic::CaughtError) -> bool {

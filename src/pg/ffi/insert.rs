@@ -170,6 +170,24 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
                 pg_sys::FreeExecutorState(state);
             }
             pg_sys::ExecCloseIndices(target);
+            if target.ri_TrigDesc.as_ref().is_some_and(|triggers| triggers.trig_insert_after_row) {
+                self.fire_triggers(target);
+            }
+        }
+    }
+
+    /// Only those AFTER each row: no trigger may change or drop a row of the history.
+    unsafe fn fire_triggers(&self, target: *mut pg_sys::ResultRelInfo) {
+        unsafe {
+            let state = pg_sys::CreateExecutorState();
+            pg_sys::AfterTriggerBeginQuery();
+            for &slot in &self.slots[..self.rows.len()] {
+                pg_sys::ExecARInsertTriggers(state, target, slot, ptr::null_mut(), ptr::null_mut());
+            }
+            pg_sys::AfterTriggerEndQuery(state);
+            pg_sys::ExecResetTupleTable((*state).es_tupleTable, false);
+            pg_sys::ExecCloseResultRelations(state);
+            pg_sys::FreeExecutorState(state);
         }
     }
 

@@ -8,6 +8,7 @@
 pub mod call;
 pub mod catalog;
 pub mod datum;
+pub mod fdw;
 pub mod insert;
 pub mod process;
 pub mod scan;

@@ -290,6 +290,24 @@ pub fn hide_statement() {
     }
 }
 
+/// Keeps the detail of the error that is about to be raised, which holds values of rows, out of the server's log.
+pub fn hide_from_log() {
+    let (context, source) = (pg_sys::GucContext::PGC_SUSET, pg_sys::GucSource::PGC_S_SESSION);
+    // SAFETY: valid C strings. The error's abort takes the setting back.
+    unsafe {
+        pg_sys::set_config_option(
+            c"log_error_verbosity".as_ptr(),
+            c"terse".as_ptr(),
+            context,
+            source,
+            pg_sys::GucAction::GUC_ACTION_LOCAL,
+            true,
+            0,
+            false,
+        );
+    }
+}
+
 /// What `pg_stat_activity` shows for a worker.
 pub fn show_activity(text: &str) {
     // SAFETY: Postgres copies the text.

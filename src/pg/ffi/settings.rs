@@ -10,6 +10,7 @@ use super::c_string;
 static EXACT: GucSetting<bool> = GucSetting::<bool>::new(true);
 static WAIT: GucSetting<i32> = GucSetting::<i32>::new(5000);
 static AS_OF: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"latest"));
+static FAIL_POINT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
     let plain = GucFlags::default;
@@ -42,12 +43,24 @@ pub fn define() {
         GucContext::Userset,
         plain(),
     );
+    let (purpose, points) =
+        (c"For tests: makes workers fail at a point of each commit.", c"before_commit or after_commit.");
+    GucRegistry::define_string_guc(c"mysql_cdc.fail_point", purpose, points, &FAIL_POINT, GucContext::Sighup, plain());
     // SAFETY: a valid C string.
     unsafe { pg_sys::MarkGUCPrefixReserved(c"mysql_cdc".as_ptr()) };
 }
 
 pub fn exact() -> bool {
     EXACT.get()
+}
+
+pub fn as_of() -> String {
+    let moment = AS_OF.get().map(|moment| moment.to_string_lossy().into_owned());
+    moment.filter(|moment| !moment.trim().is_empty()).unwrap_or_else(|| "latest".into())
+}
+
+pub fn fail_point() -> Option<String> {
+    FAIL_POINT.get().map(|point| point.to_string_lossy().into_owned())
 }
 
 pub fn wait() -> Duration {

@@ -20,7 +20,7 @@ fn type_of(cell: &Cell<'_>) -> Oid {
         Cell::Int(_) => pg_sys::INT4OID,
         Cell::BigInt(_) => pg_sys::INT8OID,
         Cell::Time(_) => pg_sys::TIMESTAMPTZOID,
-        Cell::Null | Cell::Text(_) => pg_sys::TEXTOID,
+        Cell::Null | Cell::Made(_) | Cell::Text(_) => pg_sys::TEXTOID,
         Cell::Bytes(_) => pg_sys::BYTEAOID,
         Cell::Texts(_) => pg_sys::TEXTARRAYOID,
     }

@@ -2,11 +2,14 @@
 //!
 //! Readers fetch a page at a time and hold nothing of Postgres's in between, so a result can be abandoned anywhere.
 
+pub mod diff;
 pub mod feed;
 pub mod key;
 pub mod moment;
 pub mod names;
 pub mod rows;
+pub mod script;
+pub mod story;
 pub mod table;
 
 use super::fault::{Code, Fault, Result};

@@ -55,6 +55,11 @@ impl Target {
         Ok(Self { text: time.map_or_else(|| text.trim().to_owned(), show_time), moment, time })
     }
 
+    pub fn time(time: Time) -> Self {
+        let text = show_time(time);
+        Self { moment: Moment::Clock(text.clone()), text, time: Some(time) }
+    }
+
     pub fn seq(seq: Seq) -> Self {
         Self { text: seq.to_string(), moment: Moment::Seq(seq.0), time: None }
     }
@@ -115,7 +120,7 @@ impl Target {
         Ok(Code::Refused.fault(format!("source \"{}\" has not reached {}", source.name, self.text), detail, hint))
     }
 
-    fn find(&self, source: &Source) -> Result<Found> {
+    pub fn find(&self, source: &Source) -> Result<Found> {
         let watermark = source.id.watermark()?;
         let last = watermark.seq;
         let chronicle = || Chronicle::open(source.id);

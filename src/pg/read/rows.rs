@@ -21,6 +21,7 @@ use crate::pg::store::keys::{KeyRange, Keys, just_after};
 
 /// A row as it is stored, and how to read it with the columns of the moment.
 pub struct StoredRow<'a> {
+    pub key: &'a [u8],
     pub image: &'a [u8],
     pub projection: &'a Projection,
 }
@@ -29,7 +30,8 @@ pub struct Rows {
     pub table: TableAt,
     ranges: VecDeque<KeyRange>,
     size: PageSize,
-    page: VecDeque<(VersionId, Range<usize>)>,
+    /// Each row's version, and where its key and image lie in `images`.
+    page: VecDeque<(VersionId, usize, Range<usize>)>,
     images: Vec<u8>,
     projections: FxHashMap<VersionId, Rc<Projection>>,
 }
@@ -58,17 +60,22 @@ impl Rows {
         Self { table, ranges: ranges.into(), size: PageSize::new(), page, images, projections }
     }
 
+    pub fn restart(&mut self, ranges: Vec<KeyRange>) {
+        self.page.clear();
+        (self.ranges, self.size) = (ranges.into(), PageSize::new());
+    }
+
     pub fn next_stored(&mut self) -> Result<Option<StoredRow<'_>>> {
         while self.page.is_empty() && !self.ranges.is_empty() {
             self.read_page()?;
         }
-        let Some((version, range)) = self.page.pop_front() else { return Ok(None) };
+        let Some((version, key, range)) = self.page.pop_front() else { return Ok(None) };
         let TableAt { source, layout, .. } = &self.table;
         let projection = self
             .projections
             .entry(version)
             .or_insert_with(|| Rc::new(Projection::new(&source.id.layout(version), layout)));
-        Ok(Some(StoredRow { image: &self.images[range], projection }))
+        Ok(Some(StoredRow { key: &self.images[key..range.start], image: &self.images[range], projection }))
     }
 
     /// With the columns of the moment.
@@ -87,7 +94,9 @@ impl Rows {
             let rest = keys.walk(&range, rule, |change| {
                 match if change.seq <= rule.moment { Ok(change.after().map(Cow::from)) } else { change.found() } {
                     Ok(Some(image)) => {
-                        page.push_back((change.version, images.len()..images.len() + image.len()));
+                        let key = images.len();
+                        images.extend_from_slice(change.key);
+                        page.push_back((change.version, key, images.len()..images.len() + image.len()));
                         images.extend_from_slice(&image);
                     }
                     Ok(None) => {}

@@ -26,9 +26,7 @@ pub struct TableAt {
 
 impl TableAt {
     pub fn find(source: &Source, name: &TableRef, target: &Target) -> Result<Self> {
-        let moment = target.resolve(source)?;
-        let moment = if target.moment == Moment::Earliest { earliest(source, name)?.unwrap_or(moment) } else { moment };
-        Self::at(source, name, moment, &target.text)
+        Self::at(source, name, moment_of(source, name, target)?, &target.text)
     }
 
     /// `when` is the moment as the user named it.
@@ -62,6 +60,32 @@ impl TableAt {
         };
         Ok(Self { source: source.clone(), layout, rule })
     }
+}
+
+/// In a call about one table, `earliest` is that table's own.
+pub fn moment_of(source: &Source, name: &TableRef, target: &Target) -> Result<Seq> {
+    let moment = target.resolve(source)?;
+    Ok(if target.moment == Moment::Earliest { earliest(source, name)?.unwrap_or(moment) } else { moment })
+}
+
+/// Refuses if there is a moment in the range at which the table had changed in ways that are not known. A break is
+/// harmless once its heal has reached right back to it.
+pub fn require_unbroken(source: &Source, layout: &Layout, from: Seq, to: Seq) -> Result<()> {
+    let (id, table) = (source.id, layout.version.table);
+    let spans: Vec<_> = id.spans(table, AtMost, from).take(1).chain(id.spans(table, Above, from)).collect();
+    for (index, span) in spans.iter().enumerate() {
+        let Some(moment) =
+            span.until.filter(|until| *until <= to).map(|until| end_of_transaction(source, until.max(from)))
+        else {
+            continue;
+        };
+        let later = spans[index + 1..].iter().rfind(|later| later.opened <= moment);
+        let exists = || id.versions_of(table).any(|held| held.holds(moment));
+        if !later.is_some_and(|later| later.answers(moment)) && exists() {
+            return refuse(refusal(source, layout, later.or(Some(span)), moment, &describe(id, moment))?);
+        }
+    }
+    Ok(())
 }
 
 /// The first moment at which a table with this name can be answered.
@@ -114,7 +138,7 @@ fn refusal(source: &Source, layout: &Layout, span: Option<&Span>, moment: Seq, w
             "It was copied later, and a break, a cascade or DDL came between that moment and the copy.".to_owned()
         }
         (_, Some(span)) if span.until.is_some() => format!("Before it was copied, its history ended {}.", ended(span)),
-        (_, Some(_)) => match id.table_state(table) {
+        (_, Some(_)) => match id.table_status(table).map(|status| (status.state, status.error)) {
             Some((_, Some(error))) => format!("It cannot be copied: {error}"),
             Some((state, _)) if state == "changes_only" => {
                 "It is never copied, as the source's option snapshot is off.".to_owned()

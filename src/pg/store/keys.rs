@@ -29,6 +29,19 @@ impl Rule {
         Self { moment, since: span.since, copied: span.copied.unwrap_or(Seq::NONE) }
     }
 
+    pub fn is_in_span(&self, seq: Seq) -> bool {
+        seq > self.since
+    }
+
+    /// Whether a key's first later row, at this `Seq`, tells what a key without a row in the span was.
+    pub fn is_decided_by(&self, later: Seq) -> bool {
+        later <= self.copied
+    }
+
+    pub fn shares_span(&self, other: &Self) -> bool {
+        self.since == other.since
+    }
+
     /// Takes no notice of gaps.
     pub fn best_effort(moment: Seq) -> Self {
         Self { moment, since: Seq::NONE, copied: Seq::MAX }
@@ -106,8 +119,8 @@ impl Keys {
         visit: &mut impl FnMut(Change<&[u8]>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let (past, later) = rows.split_at(rows.partition_point(|(seq, _)| *seq <= rule.moment));
-        let (before_span, in_span) = past.split_at(past.partition_point(|(seq, _)| *seq <= rule.since));
-        let during_copy = later.iter().take_while(|(seq, _)| *seq <= rule.copied);
+        let (before_span, in_span) = past.split_at(past.partition_point(|(seq, _)| !rule.is_in_span(*seq)));
+        let during_copy = later.iter().take_while(|(seq, _)| rule.is_decided_by(*seq));
         for (_, address) in in_span.iter().rev().chain(during_copy).chain(before_span.iter().rev()) {
             if let Some(row) = self.0.fetch(*address) {
                 return visit(change(&row).borrowed());

@@ -92,6 +92,14 @@ pub struct Watermark {
     pub clock: Time,
 }
 
+/// Of a table, as the view `tables` has it.
+pub struct Status {
+    pub state: String,
+    pub error: Option<String>,
+    /// An estimate.
+    pub rows: i64,
+}
+
 /// A version, and the moments at which it holds.
 pub struct Held {
     pub id: VersionId,
@@ -206,10 +214,9 @@ impl SourceId {
         })
     }
 
-    /// Its state and error, as the view `tables` has them.
-    pub fn table_state(self, table: TableId) -> Option<(String, Option<String>)> {
+    pub fn table_status(self, table: TableId) -> Option<Status> {
         let mut scan = Scan::open("table_status_pkey", Sight::Fresh);
         let row = scan.seek(&[self.key(), (1, Equal, Cell::Int(table.0 as i32))]).next(Direction::Forward)?;
-        Some((row.text(2)?, row.text(7)))
+        Some(Status { state: row.text(2)?, error: row.text(7), rows: row.bigint(8)? })
     }
 }

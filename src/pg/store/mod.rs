@@ -11,7 +11,8 @@ pub mod writer;
 use std::borrow::Cow;
 
 use super::fault::Code;
-use super::ffi::scan::{Scan, Sight, Tuple};
+use super::ffi::datum::Cell;
+use super::ffi::scan::{Compare, Direction, Scan, Sight, Tuple};
 use crate::model::change::{Change, Op, Origin, Seq};
 use crate::model::version::VersionId;
 
@@ -22,6 +23,13 @@ impl SourceId {
     /// Through the index `by` of this source's partition of a table.
     pub fn scan(self, table: &str, by: &str, sight: Sight) -> Scan {
         Scan::open(&format!("{}_by_{by}", self.partition(table)), sight)
+    }
+
+    /// The row with this `Seq`, or the two of a change of key.
+    pub fn changes_at(self, seq: Seq) -> Vec<Change<Vec<u8>>> {
+        let mut scan = self.scan("history", "seq", Sight::Fresh);
+        scan.seek(&[(0, Compare::Equal, Cell::BigInt(seq.0))]);
+        std::iter::from_fn(|| scan.next(Direction::Forward).map(|row| change(&row).owned())).collect()
     }
 
     fn partition(self, table: &str) -> String {

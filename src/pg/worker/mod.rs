@@ -10,6 +10,7 @@ pub mod board;
 pub mod launcher;
 pub mod mailbox;
 mod monitor;
+mod retention;
 mod session;
 mod settings;
 

@@ -14,15 +14,16 @@ use serde::Deserialize;
 use super::board::Seat;
 use super::mailbox::{Answer, Mailbox, Question, temporary_folder};
 use super::monitor::Monitor;
+use super::retention::Retention;
 use super::settings::{self, Settings};
 use crate::capture::{self, Alert, Catalog, Recorder, Store, Stored};
 use crate::model::layout::Layout;
 use crate::model::progress::Progress;
 use crate::model::span::Span;
-use crate::model::version::Version;
+use crate::model::version::{TableId, Version};
 use crate::pg::fault::stored;
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::{catalog, process, spi};
+use crate::pg::ffi::{self, catalog, process, spi};
 use crate::pg::store::writer::Writer;
 use crate::source::client::Probe;
 use crate::source::pipeline::{News, Pipeline, Resume, Seed, Streamed, same_server};
@@ -51,6 +52,7 @@ struct Loaded {
     seed: Option<Seed>,
     versions: Vec<Version>,
     spans: Vec<Span>,
+    sizes: Vec<(TableId, i64)>,
 }
 
 /// How far the requests of backends have come.
@@ -68,6 +70,7 @@ struct Session<'a> {
     pipeline: Pipeline,
     recorder: Recorder<Writer>,
     monitor: Monitor,
+    retention: Retention,
     /// Those that the stream has not reached.
     probes: VecDeque<(Probe, Instant, u64)>,
     last_probe: Option<Instant>,
@@ -88,6 +91,13 @@ fn local(error: std::io::Error) -> SourceError {
     )
 }
 
+/// For tests of recovery.
+fn fail_point(name: &str, added: u64) {
+    if added > 0 && ffi::settings::fail_point().as_deref() == Some(name) {
+        pgrx::error!("mysql_cdc: the fail point {name} is set");
+    }
+}
+
 /// Starts in the transaction that read the settings.
 pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
     let options = settings.options()?;
@@ -97,16 +107,21 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         .map(|option| settings::stop(option).map(|stop| (option.to_owned(), stop)))
         .transpose()?;
     let loaded = spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(seat.source.0)]).unwrap_or_default();
-    let Loaded { progress, catalog, skips, seed, versions, spans } = stored(&loaded);
+    let Loaded { progress, catalog, skips, seed, versions, spans, sizes } = stored(&loaded);
     process::commit();
 
     let tables: Vec<_> = versions.into_iter().map(|version| Arc::new(Layout::new(version))).collect();
     let new_patterns = catalog.patterns.as_ref().is_some_and(|patterns| *patterns != options.patterns);
     let resume = Resume { bookmark: progress.bookmark.clone(), catalog, tables: tables.clone(), seed };
-    let state = Stored { progress, ledger: serde_json::from_value(skips).ok(), tables, spans };
+    let state = Stored { progress, ledger: serde_json::from_value(skips).ok(), tables, spans, sizes };
     let writer = Writer::new(seat.source, move || seat.beat());
     let mut recorder = Recorder::new(writer, capture::Settings { copies: options.snapshot, stop }, state);
+    let mut retention = Retention::new(seat.source, options.retention.clone());
     if recorder.progress().finished {
+        while retention.is_due() {
+            retention.step();
+            seat.beat();
+        }
         return Ok(End::Finished);
     }
     if new_patterns {
@@ -128,6 +143,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         pipeline,
         recorder,
         monitor,
+        retention,
         probes,
         last_probe: None,
         open: false,
@@ -141,7 +157,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         if let Some(end) = session.attend(busy)? {
             return Ok(end);
         }
-        if busy {
+        if busy || session.may_free() {
             process::check_interrupts();
         } else {
             process::sleep(NAP, Some(ear.as_raw_fd()));
@@ -211,6 +227,7 @@ impl Session<'_> {
             }
             self.requests.asked = requested;
             self.pipeline.probe(requested);
+            self.retention.look_again();
             self.take_question();
         }
         if self.open && self.recorder.can_commit() {
@@ -233,11 +250,18 @@ impl Session<'_> {
         if !self.recorder.store.dirty {
             self.recorder.store.close();
             process::commit();
+            if self.may_free() {
+                self.retention.step();
+            }
         }
         if self.monitor.is_due() {
             self.report();
         }
         self.failure.take_if(|_| !busy).map_or(Ok(None), Err)
+    }
+
+    fn may_free(&self) -> bool {
+        self.retention.is_due() && !self.recorder.store.dirty && self.recorder.ticket() == 0
     }
 
     fn has_news(&self) -> bool {
@@ -263,11 +287,14 @@ impl Session<'_> {
         if !self.settings.are_current() {
             return Some(End::SettingsChanged);
         }
-        self.monitor.count(self.recorder.store.added);
+        let added = self.recorder.store.added;
+        self.monitor.count(added);
         self.recorder.save();
         self.recorder.store.close();
         let wanted = catalog::is_database_wanted();
+        fail_point("before_commit", added);
         process::commit();
+        fail_point("after_commit", added);
         (self.saved, self.requests.saved) = (Instant::now(), self.requests.reached);
         wanted.then_some(End::DatabaseWanted)
     }

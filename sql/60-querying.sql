@@ -1,0 +1,57 @@
+-- Typed reads, the story of a row, and undo. The wrappers in SQL are inlined, as those in 50-reading.sql are.
+
+CREATE FUNCTION as_of(foreign_table anyelement, at moment) RETURNS SETOF anyelement
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_typed_as_of';
+COMMENT ON FUNCTION as_of(anyelement, moment) IS 'A foreign table''s typed rows at a moment: as_of(NULL::shop.orders, ''1 hour ago'').';
+
+CREATE FUNCTION _row_history(text, jsonb, text) RETURNS SETOF changes LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_row_history';
+CREATE FUNCTION row_history(table_name text, key anycompatible, source text DEFAULT NULL) RETURNS SETOF changes LANGUAGE sql STABLE
+    AS 'SELECT * FROM mysql_cdc._row_history($1, pg_catalog.to_jsonb($2), $3)';
+COMMENT ON FUNCTION row_history IS 'Every change of one row, through changes of its key and of its table''s name.';
+
+CREATE FUNCTION _blame(text, jsonb, moment, text, OUT text, OUT jsonb, OUT bigint, OUT timestamptz, OUT text, OUT text, OUT bigint, OUT text)
+    RETURNS SETOF record LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'mysql_cdc_blame';
+CREATE FUNCTION blame(table_name text, key anycompatible, at moment DEFAULT 'latest', source text DEFAULT NULL)
+    RETURNS TABLE (column_name text, value jsonb, seq bigint, committed_at timestamptz, origin text, gtid text, connection_id bigint, statement text)
+    LANGUAGE sql STABLE AS 'SELECT * FROM mysql_cdc._blame($1, pg_catalog.to_jsonb($2), $3, $4)';
+COMMENT ON FUNCTION blame IS 'For each column of a row, the change that last set it.';
+
+CREATE FUNCTION diff(table_name text, since moment, until moment DEFAULT 'latest', source text DEFAULT NULL)
+    RETURNS TABLE (op text, key jsonb, before jsonb, after jsonb, changed text[]) LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_diff';
+COMMENT ON FUNCTION diff IS 'The net changes of a table between two moments.';
+
+CREATE FUNCTION schema_as_of(table_name text, at moment DEFAULT 'latest', source text DEFAULT NULL)
+    RETURNS TABLE (ordinal integer, column_name text, mysql_type text, nullable boolean, key_ordinal integer)
+    LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'mysql_cdc_schema_as_of';
+COMMENT ON FUNCTION schema_as_of IS 'A table''s columns at a moment.';
+
+CREATE FUNCTION undo_sql(since moment, until moment, tables text[] DEFAULT NULL, source text DEFAULT NULL, on_conflict text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_sql';
+COMMENT ON FUNCTION undo_sql IS 'A script for MySQL that takes back the changes between two moments, in one transaction.';
+
+CREATE FUNCTION undo_transaction(txn moment, tables text[] DEFAULT NULL, source text DEFAULT NULL, on_conflict text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_transaction';
+COMMENT ON FUNCTION undo_transaction IS 'A script for MySQL that takes back the one transaction that a seq or GTID names.';
+
+CREATE FUNCTION replay_sql(since moment, until moment, tables text[] DEFAULT NULL, source text DEFAULT NULL)
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_replay_sql';
+COMMENT ON FUNCTION replay_sql IS 'A script for MySQL that makes the changes between two moments again, in one transaction.';
+
+CREATE VIEW transactions AS
+    SELECT w.source, t.seq AS txn, t.committed_at, g.binlog_file || ':' || t.binlog_pos AS position,
+           CASE WHEN t.has_gtid THEN g.gtid_prefix || t.gtid_number END AS gtid, t.connection_id, c.tables, c.inserts, c.updates, c.deletes
+    FROM transaction t
+    JOIN watermark w ON w.source_id = t.source_id AND t.seq <= w.seq
+    JOIN source o ON o.id = t.source_id AND t.seq > o.horizon
+    JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment),
+    LATERAL (
+        SELECT array_agg(DISTINCT v.name) AS tables, sum(h.inserts)::bigint AS inserts, sum(h.updates)::bigint AS updates, sum(h.deletes)::bigint AS deletes
+        FROM (SELECT h.version, count(*) FILTER (WHERE op = 'i') AS inserts, count(*) FILTER (WHERE op IN ('u', 'k')) AS updates,
+                     count(*) FILTER (WHERE op = 'd') AS deletes
+              FROM history h
+              WHERE h.source_id = t.source_id AND h.origin IN ('b', 'c') AND h.op <> 'g' AND h.seq >= t.seq
+                AND h.seq <= coalesce((SELECT min(n.seq) - 1 FROM transaction n WHERE n.source_id = t.source_id AND n.seq > t.seq), w.seq)
+              GROUP BY h.version) h
+        JOIN version v ON (v.source_id, v.id) = (t.source_id, h.version)
+        HAVING count(*) > 0) c;
+COMMENT ON VIEW transactions IS 'Each of MySQL''s transactions, with the tables that it changed and how much. It serves to find an accident.';

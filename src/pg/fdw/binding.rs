@@ -1,0 +1,123 @@
+//! Which table a foreign table stands for, and which column each of its columns.
+
+use std::sync::Arc;
+
+use pgrx::pg_sys::Oid;
+
+use crate::model::change::Seq;
+use crate::model::layout::Layout;
+use crate::model::pattern::TableRef;
+use crate::model::schema::ColumnId;
+use crate::model::version::VersionId;
+use crate::pg::fault::{Code, Result};
+use crate::pg::ffi::catalog::Pairs;
+use crate::pg::read::moment::Target;
+use crate::pg::read::names;
+use crate::pg::read::table::TableAt;
+use crate::pg::store::meta::Source;
+
+/// A foreign table as Postgres's catalogues have it.
+pub struct ForeignTable {
+    pub server: String,
+    pub name: String,
+    pub options: Pairs,
+    /// By attribute number, from 0. `None` was dropped.
+    pub columns: Vec<Option<ForeignColumn>>,
+}
+
+pub struct ForeignColumn {
+    pub name: String,
+    /// Its name in MySQL.
+    pub remote: String,
+    /// Without any domain.
+    pub kind: Oid,
+    pub typmod: i32,
+}
+
+pub fn check_table_options(options: &Pairs) -> Result<()> {
+    check_names(options, &["database", "table", "as_of", "version"])?;
+    options.iter().filter(|(name, _)| name == "as_of").try_for_each(|(_, moment)| Target::parse(moment).map(drop))
+}
+
+pub fn check_names(options: &Pairs, known: &[&str]) -> Result<()> {
+    let Some((name, _)) = options.iter().find(|(name, _)| !known.contains(&name.as_str())) else { return Ok(()) };
+    let hint = if known.is_empty() {
+        "Leave it out.".to_owned()
+    } else {
+        format!("The options here are {}.", known.join(", "))
+    };
+    Err(Code::BadArgument.fault(format!("unknown option \"{name}\""), "It has no meaning for this object.", hint))
+}
+
+impl ForeignTable {
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn source(&self) -> Result<Source> {
+        Source::named(Some(&self.server))
+    }
+
+    pub fn remote(&self) -> TableRef {
+        TableRef {
+            database: self.option("database").map(str::to_owned),
+            table: self.option("table").unwrap_or(&self.name).to_owned(),
+        }
+    }
+
+    /// The version whose column names the foreign table uses: the one that was imported, else the newest.
+    pub fn reference(&self, source: &Source) -> Result<Option<Arc<Layout>>> {
+        let imported = self.option("version").and_then(|id| id.parse().ok()).map(VersionId);
+        let mut newest = None;
+        for held in names::versions(source, &self.remote())?.filter(|held| held.captured) {
+            let newest = *newest.get_or_insert(held.id);
+            if imported.is_none_or(|imported| held.id <= imported) {
+                return Ok(Some(source.id.layout(if Some(held.id) == imported { held.id } else { newest })));
+            }
+        }
+        Ok(newest.map(|id| source.id.layout(id)))
+    }
+
+    /// The table that had the name at the moment. If none had, the foreign table's own, under the name it had then.
+    pub fn at(&self, source: &Source, moment: Seq, when: &str) -> Result<TableAt> {
+        match TableAt::at(source, &self.remote(), moment, when) {
+            Err(fault) if fault.code == Code::NoTable => {
+                let mut versions =
+                    self.reference(source)?.into_iter().flat_map(|layout| source.id.versions_of(layout.version.table));
+                let held = versions.find(|held| held.holds(moment) && held.captured).ok_or(fault)?;
+                TableAt::of(source, source.id.layout(held.id), moment, when)
+            }
+            found => found,
+        }
+    }
+
+    /// For each attribute, its slot in `layout`. `None` if the column did not exist then.
+    pub fn slots(&self, source: &Source, layout: &Layout) -> Result<Vec<Option<usize>>> {
+        let reference = self.reference(source)?;
+        let pinned = self.option("as_of").is_some() && self.option("version").is_none();
+        let id_in = |layout: &Layout, name: &str| layout.version.definition.column_named(name).map(|column| column.id);
+        let slot = |column: &ForeignColumn| -> Result<Option<usize>> {
+            let (name, table) = (column.remote.as_str(), layout.version.table);
+            let own = || id_in(layout, name).and_then(|id| layout.slot(id));
+            let known: Option<(&Arc<Layout>, ColumnId)> =
+                reference.as_ref().and_then(|known| Some((known, id_in(known, name)?)));
+            match known {
+                _ if pinned && own().is_some() => Ok(own()),
+                // A column that was dropped and added again after the import is what the user now means.
+                Some((known, id)) if known.version.table == table => {
+                    Ok(layout.slot(id).or_else(|| own().filter(|_| layout.version.id > known.version.id)))
+                }
+                Some(_) => Ok(own()),
+                None => {
+                    let id = source.id.versions_of(table).find_map(|held| id_in(&source.id.layout(held.id), name));
+                    let message = || format!("{} has no column {name}", layout.version.name);
+                    let hint = "Give MySQL's name for it in the column option column_name.";
+                    Ok(layout.slot(
+                        id.ok_or_else(|| Code::NoColumn.fault(message(), "It never had one of that name.", hint))?,
+                    ))
+                }
+            }
+        };
+        self.columns.iter().map(|column| column.as_ref().map_or(Ok(None), slot)).collect()
+    }
+}

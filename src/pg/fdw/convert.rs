@@ -1,0 +1,190 @@
+//! A stored value as a Postgres type. What the type cannot hold is NULL, with one warning; nothing is rounded in silence.
+
+use std::borrow::Cow;
+
+use chrono::{Datelike, NaiveDate, NaiveDateTime};
+use pgrx::pg_sys::{self, Oid};
+
+use super::binding::ForeignColumn;
+use crate::model::charset::Charset;
+use crate::model::jsonb::{Kind, Number, Value, write_json};
+use crate::model::position::Time;
+use crate::model::schema::Type;
+use crate::model::value::{BYTES_TAG, JSON_TAG};
+use crate::pg::fault::Code;
+use crate::pg::ffi::datum::{Cell, parse};
+
+/// From 0001-01-01, as chrono counts, to 2000-01-01, as Postgres does.
+pub const DAYS_TO_2000: i32 = 730_120;
+
+/// The type that `IMPORT FOREIGN SCHEMA` gives a column.
+pub fn type_name(kind: &Type) -> String {
+    let integer = |bits: u8| match bits {
+        0..16 => "smallint",
+        16..32 => "integer",
+        32..64 => "bigint",
+        _ => "numeric(20)",
+    };
+    String::from(match *kind {
+        Type::Integer { bytes, unsigned } => integer(8 * bytes - u8::from(!unsigned)),
+        Type::Bit { bits } => integer(bits),
+        Type::Year => "smallint",
+        Type::Decimal { precision, scale } => return format!("numeric({precision},{scale})"),
+        Type::Float => "real",
+        Type::Double => "double precision",
+        Type::Date => "date",
+        Type::Time { .. } => "interval",
+        Type::DateTime { .. } => "timestamp",
+        Type::Timestamp { .. } => "timestamptz",
+        Type::Char { .. } | Type::VarChar { .. } | Type::Text { .. } | Type::Enum { .. } | Type::Set { .. } => "text",
+        Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } | Type::Geometry => "bytea",
+        Type::Json => "jsonb",
+        Type::Vector => "real[]",
+        Type::Uuid => "uuid",
+        Type::Inet4 | Type::Inet6 => "inet",
+    })
+}
+
+pub struct Converter {
+    column: String,
+    from: Type,
+    to: Oid,
+    typmod: i32,
+    warned: bool,
+}
+
+impl Converter {
+    pub fn new(table: &str, column: &ForeignColumn, from: Type) -> Self {
+        Self {
+            column: format!("\"{}\" of foreign table \"{table}\"", column.name),
+            from,
+            to: column.kind,
+            typmod: column.typmod,
+            warned: false,
+        }
+    }
+
+    pub fn convert<'a>(&mut self, value: Value<'a>) -> Cell<'a> {
+        if value.is_null() || (value.is_redacted() && self.to != pg_sys::JSONBOID) {
+            return Cell::Null;
+        }
+        self.exactly(value).unwrap_or_else(|| {
+            self.warn();
+            Cell::Null
+        })
+    }
+
+    fn warn(&mut self) {
+        if !std::mem::replace(&mut self.warned, true) {
+            let hint = "Declare the column as jsonb or text, or use mysql_cdc.as_of(), to get the value unaltered.";
+            let message = format!("column {} has a value that its type cannot hold", self.column);
+            Code::BadArgument.fault(message, "It reads as NULL, or in text with U+FFFD for a character.", hint).warn();
+        }
+    }
+
+    fn exactly<'a>(&mut self, value: Value<'a>) -> Option<Cell<'a>> {
+        let is_json = self.from == Type::Json;
+        let temporal =
+            value.as_str().filter(|_| matches!(self.from, Type::Date | Type::DateTime { .. } | Type::Timestamp { .. }));
+        let zero = temporal.is_some_and(|text| !text.bytes().any(|byte| (b'1'..=b'9').contains(&byte)));
+        Some(match (self.to, value.as_number(), temporal) {
+            (pg_sys::INT2OID, Some(number), _) => Cell::Int(i16::try_from(number.to_i64()?).ok()?.into()),
+            (pg_sys::INT4OID, Some(number), _) => Cell::Int(number.to_i64()?.try_into().ok()?),
+            (pg_sys::INT8OID, Some(number), _) => Cell::BigInt(number.to_i64()?),
+            (pg_sys::NUMERICOID, Some(number), _) => self.numeric(number, value)?,
+            (pg_sys::DATEOID, _, Some(_)) if zero => Cell::Int(i32::MIN),
+            (pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID, _, Some(_)) if zero => Cell::BigInt(i64::MIN),
+            (pg_sys::DATEOID, _, Some(text)) => Cell::Int(date(text)?.num_days_from_ce() - DAYS_TO_2000),
+            (pg_sys::TIMESTAMPOID, _, Some(text)) if self.typmod < 0 => Cell::Time(time(text)?),
+            (pg_sys::TIMESTAMPTZOID, _, Some(text)) if self.typmod < 0 && text.ends_with('Z') => {
+                Cell::Time(time(text)?)
+            }
+            (pg_sys::BYTEAOID, ..) if self.from.charset().is_some() => {
+                Cell::Bytes(stored_bytes(value).map_or(value.bytes.into(), Cow::from))
+            }
+            (pg_sys::BYTEAOID, ..) if !is_json && value.bytes.starts_with(b"\\x") => {
+                Cell::bytes(hex::decode(&value.bytes[2..]).ok()?)
+            }
+            (pg_sys::JSONBOID, ..) => {
+                let (mut parsed, mut document) = (Vec::new(), Vec::new());
+                let value = match value.escaped(JSON_TAG).filter(|_| is_json) {
+                    Some(text) => Value { kind: write_json(&self.without_nul(text), &mut parsed)?, bytes: &parsed },
+                    None => value,
+                };
+                value.write_document(&mut document).ok()?;
+                Cell::bytes(document)
+            }
+            (pg_sys::TEXTOID, ..) => Cell::Text(self.text(value)),
+            (pg_sys::FLOAT4ARRAYOID | pg_sys::FLOAT8ARRAYOID, ..) => {
+                parse(self.to, -1, &value.to_json().replace('[', "{").replace(']', "}"))?
+            }
+            _ => parse(self.to, self.typmod, &self.text(value))?,
+        })
+    }
+
+    fn numeric<'a>(&self, number: Number<'a>, value: Value<'a>) -> Option<Cell<'a>> {
+        let declared = (self.typmod >= 4).then(|| ((self.typmod - 4) >> 16, (self.typmod - 4) & 0xFFFF));
+        let first = number.digits().next().map_or(0, |digit| digit.ilog10() as i32 + 1 + 4 * number.weight);
+        match declared {
+            None => Some(Cell::bytes(&value.bytes[4..])),
+            Some((precision, scale)) if scale == i32::from(number.scale) => {
+                (first <= precision - scale).then(|| Cell::bytes(&value.bytes[4..]))
+            }
+            Some((_, scale)) => {
+                let text = number.to_string();
+                let decimals = text.split_once('.').map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len());
+                (decimals as i32 <= scale).then(|| parse(self.to, self.typmod, &text)).flatten()
+            }
+        }
+    }
+
+    fn text<'a>(&mut self, value: Value<'a>) -> Cow<'a, str> {
+        if self.from == Type::Json {
+            return value.escaped(JSON_TAG).map_or_else(|| value.to_json().into(), Cow::from);
+        }
+        match (value.kind, self.from.charset().zip(stored_bytes(value))) {
+            (Kind::String, _) => String::from_utf8_lossy(value.bytes),
+            (_, Some((charset, bytes))) => {
+                let text = lossy(charset, &bytes);
+                self.warn();
+                text.into()
+            }
+            _ => value.to_json().into(),
+        }
+    }
+
+    fn without_nul(&mut self, json: &str) -> String {
+        let replaced = Vec::from_iter(json.split("\\\\").map(|part| part.replace("\\u0000", "\\ufffd"))).join("\\\\");
+        if replaced != json {
+            self.warn();
+        }
+        replaced
+    }
+}
+
+fn stored_bytes(value: Value<'_>) -> Option<Vec<u8>> {
+    hex::decode(value.escaped(BYTES_TAG)?.strip_prefix("\\x")?).ok()
+}
+
+fn lossy(charset: &Charset, mut bytes: &[u8]) -> String {
+    let mut text = String::new();
+    while !bytes.is_empty() {
+        let (length, character) = (1..=4)
+            .find_map(|length| Some((length, charset.decode(bytes.get(..length)?)?)))
+            .unwrap_or((1, "\0".into()));
+        text.push_str(&character);
+        bytes = &bytes[length..];
+    }
+    text.replace('\0', "\u{FFFD}")
+}
+
+/// Postgres has no year 0.
+fn date(text: &str) -> Option<NaiveDate> {
+    let part = |range| text.get::<std::ops::Range<usize>>(range)?.parse::<u16>().ok();
+    NaiveDate::from_ymd_opt(part(0..4).filter(|year| *year > 0)?.into(), part(5..7)?.into(), part(8..10)?.into())
+}
+
+fn time(text: &str) -> Option<Time> {
+    let clock = text.get(11..).map_or(Ok(chrono::NaiveTime::MIN), |clock| clock.trim_end_matches('Z').parse()).ok()?;
+    Some(Time(NaiveDateTime::new(date(text)?, clock).and_utc().timestamp_micros()))
+}

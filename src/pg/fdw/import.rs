@@ -1,0 +1,118 @@
+//! `IMPORT FOREIGN SCHEMA`: a `CREATE FOREIGN TABLE` for each table of a database.
+
+use std::collections::BTreeSet;
+
+use super::binding::check_names;
+use super::convert::type_name;
+use crate::model::version::Standing;
+use crate::pg::fault::{Code, Result};
+use crate::pg::ffi::catalog::Pairs;
+use crate::pg::read::moment::Target;
+use crate::pg::store::meta::Source;
+
+const LONGEST_NAME: usize = 63;
+const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"];
+
+pub enum Choice {
+    All,
+    Only(Vec<String>),
+    Except(Vec<String>),
+}
+
+fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
+/// Names that Postgres can take stay as they are. The others are cut to fit, and numbered until they are unique.
+fn fit(names: &[&str], reserved: &[&str]) -> Vec<String> {
+    let fits = |name: &str| name.len() <= LONGEST_NAME && !reserved.contains(&name);
+    let mut taken: BTreeSet<String> =
+        names.iter().filter(|name| fits(name)).chain(reserved).map(|name| (*name).to_owned()).collect();
+    let rename = |name: &&str| {
+        if fits(name) {
+            return (*name).to_owned();
+        }
+        let numbered =
+            |suffix: String| format!("{}{suffix}", &name[..name.floor_char_boundary(LONGEST_NAME - suffix.len())]);
+        let suffixes = [String::new()].into_iter().chain((1..).map(|number| format!("_{number}")));
+        suffixes.map(numbered).find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
+    };
+    names.iter().map(rename).collect()
+}
+
+pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs) -> Result<Vec<String>> {
+    check_names(options, &["as_of"])?;
+    let source = Source::named(Some(server))?;
+    let pin = options.first().map(|(_, moment)| Target::parse(moment)).transpose()?;
+    let moment = pin.clone().map_or_else(|| Target::parse("latest"), Ok)?.resolve(&source)?;
+    let database = if source.id.catalog()?.lower_case_names { database.to_lowercase() } else { database.to_owned() };
+    let versions: Vec<_> = source.id.all_versions().filter(|held| held.captured && held.holds(moment)).collect();
+    let mut layouts: Vec<_> = versions.iter().map(|held| source.id.layout(held.id)).collect();
+    let databases = BTreeSet::from_iter(layouts.iter().map(|layout| layout.version.name.database.clone()));
+    if !databases.contains(&database) {
+        let detail = format!("It has tables in: {}.", Vec::from_iter(databases).join(", "));
+        let hint = "Write a name with capital letters in double quotes.";
+        return Err(Code::NoTable.fault(
+            format!("source \"{server}\" has no table in database \"{database}\""),
+            detail,
+            hint,
+        ));
+    }
+    layouts.retain(|layout| layout.version.name.database == database);
+    layouts.sort_by_key(|layout| layout.version.table);
+    let names = fit(&Vec::from_iter(layouts.iter().map(|layout| layout.version.name.table.as_str())), &[]);
+    if let Choice::Only(wanted) = choice
+        && let Some(name) = wanted.iter().find(|name| !names.contains(name))
+    {
+        let hint = "Write a name with capital letters in double quotes.";
+        return Err(Code::NoTable.fault(
+            format!("source \"{server}\" has no table \"{name}\" in \"{database}\""),
+            "LIMIT TO names it.",
+            hint,
+        ));
+    }
+    let chosen = layouts.iter().zip(&names).filter(|(_, name)| match choice {
+        Choice::All => true,
+        Choice::Only(names) => names.contains(name),
+        Choice::Except(names) => !names.contains(name),
+    });
+    let mut statements = Vec::new();
+    for (layout, name) in chosen {
+        let remote = &layout.version.name;
+        if layout.version.standing != Standing::Known {
+            Code::Refused
+                .fault(
+                    format!("{remote} was not imported"),
+                    "Its schema is not known.",
+                    "See the view mysql_cdc.tables.",
+                )
+                .warn();
+            continue;
+        }
+        if *name != remote.table {
+            pgrx::notice!("table {remote} is imported as {}", identifier(name));
+        }
+        let columns = fit(&Vec::from_iter(layout.table_order().map(|column| column.name.as_str())), &SYSTEM_COLUMNS);
+        let columns = layout.table_order().zip(columns).map(|(column, name)| {
+            if name != column.name {
+                pgrx::notice!("column {} of {remote} is imported as {}", column.name, identifier(&name));
+            }
+            format!("{} {} OPTIONS (column_name {})", identifier(&name), type_name(&column.kind), literal(&column.name))
+        });
+        let pinned = pin.as_ref().map_or(String::new(), |_| format!(", as_of '{moment}'"));
+        statements.push(format!(
+            "CREATE FOREIGN TABLE {} ({}) SERVER {} OPTIONS (database {}, \"table\" {}, version '{}'{pinned})",
+            identifier(name),
+            Vec::from_iter(columns).join(", "),
+            identifier(server),
+            literal(&remote.database),
+            literal(&remote.table),
+            layout.version.id.0,
+        ));
+    }
+    Ok(statements)
+}

@@ -1,0 +1,7 @@
+//! Foreign tables: typed reads of the history. `ffi::fdw` connects them to Postgres's planner and executor.
+
+pub mod binding;
+pub mod convert;
+pub mod import;
+pub mod pushdown;
+pub mod scan;
