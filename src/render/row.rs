@@ -153,8 +153,7 @@ impl<'a> Row<'a> {
 
     fn value(&self, slot: usize) -> Result<Value<'a>> {
         let value = *self.values.get(slot).ok_or_else(|| self.no_literal(slot))?;
-        let mark = value.as_container().filter(|object| object.len() == 1).and_then(|object| object.get("$redacted"));
-        if mark.is_some_and(|mark| mark.kind == Kind::True) {
+        if value.is_redacted() {
             let (table, column) = (self.layout.version.name.clone(), self.layout.column(slot).name.clone());
             return Err(Unrenderable::Redacted { table, column });
         }

@@ -6,7 +6,7 @@ use super::client::{Client, preflight};
 use super::log::{Reader, Start};
 use super::options::Options;
 use super::pipeline::Seed;
-use super::{Cancel, ErrorClass, SourceError};
+use super::{Cancel, ErrorClass, SourceError, files};
 use crate::model::bookmark::Bookmark;
 use crate::model::position::{Position, Time};
 
@@ -26,6 +26,9 @@ pub fn admit(
     spool_folder: PathBuf,
     cancel: &Cancel,
 ) -> Result<Admission, SourceError> {
+    if options.is_files() {
+        return place(start, stop, |start| files::locate_unless(options, start, cancel));
+    }
     if let Some(check) = preflight(&options.endpoint, &options.filter, cancel).into_iter().find(|check| check.blocks) {
         let (message, detail) = (
             format!("MySQL's {} rules capture out", check.item),
@@ -36,15 +39,21 @@ pub fn admit(
     let mut client = Client::connect(&options.endpoint, cancel)?;
     let (endpoint, server_id) = (options.endpoint.clone(), client.free_server_id()?);
     let reader = Reader { endpoint, server_id, spool_folder, cancel: cancel.clone(), annotations: false };
-    let (bookmark, logged) = reader.locate(start)?;
-    let time = match start {
-        Start::Latest => client.probe()?.time,
-        _ => logged,
-    };
-    let end = stop
-        .filter(|stop| matches!(stop, Start::Earliest | Start::Latest))
-        .map(|stop| reader.locate(stop))
-        .transpose()?;
+    let admission = place(start, stop, |start| {
+        let (bookmark, logged) = reader.locate(start)?;
+        Ok((bookmark, if *start == Start::Latest { client.probe()?.time } else { logged }))
+    })?;
+    let seed = Seed { patterns: options.patterns.clone(), listing: client.catalog(&options.filter, &[])? };
+    Ok(Admission { seed: Some(seed), ..admission })
+}
+
+fn place(
+    start: &Start,
+    stop: Option<&Start>,
+    mut locate: impl FnMut(&Start) -> Result<(Bookmark, Time), SourceError>,
+) -> Result<Admission, SourceError> {
+    let (bookmark, time) = locate(start)?;
+    let end = stop.filter(|stop| matches!(stop, Start::Earliest | Start::Latest)).map(locate).transpose()?;
     let end = end.map(|(bookmark, _)| bookmark.position);
     let too_early = match stop {
         Some(Start::Position(stop)) => *stop < bookmark.position || stop.series() != bookmark.position.series(),
@@ -64,6 +73,5 @@ pub fn admit(
             "Give an earlier start_at.",
         ));
     }
-    let seed = Seed { patterns: options.patterns.clone(), listing: client.catalog(&options.filter, &[])? };
-    Ok(Admission { bookmark, time, stop: end, seed: Some(seed) })
+    Ok(Admission { bookmark, time, stop: end, seed: None })
 }

@@ -144,6 +144,25 @@ impl<O: Outside> Decoder<O> {
         Ok(Ok(draft))
     }
 
+    /// MariaDB logs the rename of a temporary table just like that of the real table which it hides.
+    pub(super) fn never_happened(
+        &mut self,
+        renames: &[(TableName, TableName)],
+        at: &Bookmark,
+    ) -> Result<bool, O::Error> {
+        for (from, to) in renames {
+            if self.tables.named(from).is_none()
+                || !matches!(self.survey(Some(from), at)?.verdict(from, &at.position), Verdict::Is(_))
+            {
+                return Ok(false);
+            }
+            if !matches!(self.survey(Some(to), at)?.verdict(to, &at.position), Verdict::Absent) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Starts to follow a table that the log shows to exist.
     pub(super) fn meet(&mut self, name: TableName, at: &Bookmark) -> Result<Arc<Layout>, O::Error> {
         let draft = self.look_up(Draft::new(name), at)?.unwrap_or_else(Draft::invisible);

@@ -61,6 +61,11 @@ impl<O: Outside> Decoder<O> {
                 ));
                 self.relist(at, Some("a statement was not understood"))
             }
+            Statement::RenameTables(ref pairs)
+                if O::HAS_CATALOGUE && server.is_mariadb() && self.never_happened(pairs, at)? =>
+            {
+                Ok(())
+            }
             _ if query.error_code != 0 => self.relist(at, Some("DDL failed half-way")),
             Statement::CreateTable { ref name, body: TableBody::Selected, .. } => {
                 self.unlogged_rows(skip(SkipReason::StatementFormatDml, "CREATE"), std::slice::from_ref(name));

@@ -69,7 +69,9 @@ impl<'a> Value<'a> {
 
     /// What `redact` puts in a value's place.
     pub fn is_redacted(self) -> bool {
-        self.as_container().is_some_and(|object| object.len() == 1 && object.get("$redacted").is_some())
+        self.as_container().is_some_and(|object| {
+            object.len() == 1 && object.get("$redacted").is_some_and(|mark| mark.kind == Kind::True)
+        })
     }
 
     pub fn to_json(self) -> String {

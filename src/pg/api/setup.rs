@@ -97,8 +97,16 @@ fn parse(pairs: &Pairs) -> Result<Options> {
     check_in_postgres(pairs).map(|()| options)
 }
 
+fn require_server(options: &Options) -> Result<()> {
+    let hint = "Use mysql_cdc.binlog_events() to look into a file.";
+    (!options.is_files())
+        .then_some(())
+        .ok_or_else(|| Code::BadArgument.fault("the URL names files", "Only a server can be asked this.", hint))
+}
+
 fn preflight(call: &Call) -> Result<Reply> {
     let options = parse(&given_options(call, 0, 1)?)?;
+    require_server(&options)?;
     let checks = aside(move |cancel| Ok(client::preflight(&options.endpoint, &options.filter, cancel)))?;
     Ok(Reply::rows(checks.into_iter().map(|check| {
         let hint = Cell::optional(Some(check.hint).filter(|hint| !hint.is_empty()), Cell::text);
@@ -108,6 +116,7 @@ fn preflight(call: &Call) -> Result<Reply> {
 
 fn discover(call: &Call) -> Result<Reply> {
     let options = parse(&given_options(call, 0, 1)?)?;
+    require_server(&options)?;
     let tables = aside(move |cancel| Client::connect(&options.endpoint, cancel)?.discover(&options.filter))?;
     Ok(Reply::rows(tables.into_iter().map(|table| {
         vec![
@@ -135,6 +144,7 @@ fn add_source(call: &Call) -> Result<Reply> {
         ));
     }
     let list = |index| call.texts(index).map(|patterns| patterns.join(",")).filter(|list| !list.is_empty());
+    // That is the default, and for files it means their beginning.
     let start_at = call.text(4).filter(|moment| Moment::parse(moment) != Ok(Moment::Latest));
     let snapshot = (call.bool(6) == Some(false)).then(|| "false".to_owned());
     let arguments = [
@@ -236,7 +246,10 @@ impl Admitted {
         let options = parse(pairs)?;
         let [start, stop] =
             [&options.start_at, &options.stop_at].map(|option| option.as_deref().map(Target::parse).transpose());
-        let (start, stop) = (start?.as_ref().map_or(Start::Latest, place_in_log), stop?);
+        let (start, stop) = (
+            start?.as_ref().map_or(if options.is_files() { Start::Earliest } else { Start::Latest }, place_in_log),
+            stop?,
+        );
         let (folder, end) = (crate::pg::worker::mailbox::temporary_folder(), stop.as_ref().map(place_in_log));
         let admission = aside(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
         let stop_at = stop.map(|stop| {

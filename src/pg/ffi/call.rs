@@ -6,8 +6,9 @@ use std::time::Duration;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
 use pgrx::{FromDatum, PgMemoryContexts};
 
-use super::datum::{Cell, content_of, microseconds};
+use super::datum::{Cell, content_of, microseconds, time_of};
 use super::rust_string;
+use crate::model::position::Time;
 use crate::pg::fault::{Code, Fault, Result};
 
 /// Exports each `fn(&Call) -> Result<Reply>` as `mysql_cdc_<name>`. Its declaration under `sql/` must give each
@@ -149,6 +150,10 @@ impl Call {
     pub fn type_of(&self, index: usize) -> Oid {
         // SAFETY: the call has its function's information.
         unsafe { pg_sys::get_fn_expr_argtype((*self.0).flinfo, index as i32) }
+    }
+
+    pub fn time(&self, index: usize) -> Option<Time> {
+        self.argument(index).map(time_of)
     }
 
     pub fn oid(&self, index: usize) -> Option<Oid> {

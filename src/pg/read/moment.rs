@@ -156,10 +156,10 @@ impl Target {
             if *position <= last.position {
                 let beyond = |commit: &Commit| commit.place.position > *position;
                 found.push(Found::At(last_before(&mut Chronicle::open(source.id), first.seq.next(), last.seq, beyond)));
-            } else if next.is_some_and(|next| {
-                alike(next) && *position < next.position && progress.gap_at(last.seq.next()).is_some()
-            }) {
-                found.push(Found::At(last.seq.next()));
+            } else if let Some(next) = next
+                .filter(|next| alike(next) && *position < next.position && progress.gap_at(last.seq.next()).is_some())
+            {
+                found.push(Found::At(next.seq.previous()));
             } else if next.is_none() {
                 found.push(Found::NotReached);
             }
@@ -192,8 +192,8 @@ impl Target {
             if has(&start.gtids) {
                 if !before && start.gtids.as_ref() == Some(gtids) && std::ptr::eq(start, first) {
                     found.push(Found::At(first.seq));
-                } else if let Some(previous) = previous.filter(|previous| !has(&previous.gtids)) {
-                    found.push(Found::At(previous.seq.next()));
+                } else if previous.is_some_and(|previous| !has(&previous.gtids)) {
+                    found.push(Found::At(first.seq.previous()));
                 }
             } else if has(&last.gtids) {
                 let mut chronicle = Chronicle::open(source.id);

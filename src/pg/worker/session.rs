@@ -76,6 +76,8 @@ struct Session<'a> {
     last_probe: Option<Instant>,
     /// Whether the stream has proved which log it is reading.
     open: bool,
+    /// Files have no clock: theirs stops at the last commit.
+    is_files: bool,
     requests: Requests,
     question: Option<Question>,
     saved: Instant,
@@ -101,6 +103,7 @@ fn fail_point(name: &str, added: u64) {
 /// Starts in the transaction that read the settings.
 pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
     let options = settings.options()?;
+    let is_files = options.is_files();
     let stop = options
         .stop_at
         .as_deref()
@@ -115,7 +118,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
     let resume = Resume { bookmark: progress.bookmark.clone(), catalog, tables: tables.clone(), seed };
     let state = Stored { progress, ledger: serde_json::from_value(skips).ok(), tables, spans, sizes };
     let writer = Writer::new(seat.source, move || seat.beat());
-    let mut recorder = Recorder::new(writer, capture::Settings { copies: options.snapshot, stop }, state);
+    let mut recorder = Recorder::new(writer, capture::Settings { copies: options.snapshot && !is_files, stop }, state);
     let mut retention = Retention::new(seat.source, options.retention.clone());
     if recorder.progress().finished {
         while retention.is_due() {
@@ -147,6 +150,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         probes,
         last_probe: None,
         open: false,
+        is_files,
         requests,
         question: None,
         saved,
@@ -328,7 +332,7 @@ impl Session<'_> {
     fn lag(&self) -> f64 {
         let waiting = self.probes.front().map_or(Duration::ZERO, |(_, asked, _)| asked.elapsed());
         let heard = self.last_probe.is_some_and(|asked| asked.elapsed() < PROMPT);
-        let behind = self.recorder.seconds_behind();
+        let behind = if self.is_files { waiting.as_secs_f64() } else { self.recorder.seconds_behind() };
         if heard && behind < 2.0 * PROMPT.as_secs_f64() { waiting.as_secs_f64().min(behind) } else { behind }
     }
 
