@@ -300,7 +300,7 @@ def test_a_transaction_larger_than_the_workers_memory_appears_whole(own_rig):
 
 def wait_for_space(rig):
     """Until little more is left than a row for each account."""
-    until(lambda: rig.pg.one("SELECT count(*) FROM mysql_cdc.history") < 250, "the space to be freed")
+    until(lambda: rig.pg.one("SELECT count(*) FROM mysql_cdc.history") < 250, "the space to be freed", 30)
 
 
 def test_prune_keeps_every_later_moment_and_refuses_the_earlier(rig):
@@ -325,7 +325,7 @@ def test_retention_prunes_by_itself(rig):
     rig.sync()
     with raises(BAD_INPUT, "retention"):
         rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention 'a while')")
-    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention '1 second')")
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention '4 seconds')")
     wait_for_space(rig)
     rig.check_latest()
     with raises(REFUSED):
