@@ -115,7 +115,8 @@ tour_of_the_shop() {
 
   say "Undo it: undo_transaction writes the script, and the mariadb client runs it"
   script -At -f demo/undo.sql | tee "$scratch/undo.sql" | shop >/dev/null
-  cat "$scratch/undo.sql"
+  grep -E '^(INSERT|UPDATE|DELETE) ' "$scratch/undo.sql"
+  printf '\n%s\n' 'Its other statements check each row, and commit all or nothing.'
 
   say "The rows are back in MariaDB"
   shop --table shop -e 'SELECT * FROM customers; SELECT * FROM orders'
