@@ -66,7 +66,7 @@ END $$;
 CREATE FUNCTION _redactions(table_name text, key jsonb, columns text[], source text, OUT seq bigint, OUT name text, OUT names text[])
     RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_redactions';
 
-CREATE FUNCTION redact(table_name text, key anycompatible, columns text[] DEFAULT NULL, source text DEFAULT NULL) RETURNS bigint
+CREATE FUNCTION _redact(table_name text, key jsonb, columns text[], source text) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     chosen constant integer := mysql_cdc._source_id(source);
@@ -77,7 +77,7 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'redact needs the isolation level READ COMMITTED',
             DETAIL = 'An older snapshot would miss the newest changes.', HINT = 'Call it in a transaction of its own.';
     END IF;
-    FOR change IN SELECT * FROM mysql_cdc._redactions(table_name, to_jsonb(key), columns, source) LOOP
+    FOR change IN SELECT * FROM mysql_cdc._redactions(table_name, key, columns, source) LOOP
         UPDATE mysql_cdc.history h
         SET image = h.image || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n),
             previous = h.previous || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n WHERE h.previous ? n)
@@ -87,7 +87,11 @@ BEGIN
         erased := erased + 1;
         table_name := change.name;
     END LOOP;
-    INSERT INTO mysql_cdc.redaction VALUES (chosen, table_name, to_jsonb(key), columns, erased, now(), session_user);
+    INSERT INTO mysql_cdc.redaction VALUES (chosen, table_name, key, columns, erased, now(), session_user);
     RETURN erased;
 END $$;
+
+-- The key becomes JSON with the caller's rights, as that may run a cast of the caller's.
+CREATE FUNCTION redact(table_name text, key anycompatible, columns text[] DEFAULT NULL, source text DEFAULT NULL)
+    RETURNS bigint LANGUAGE sql AS 'SELECT mysql_cdc._redact($1, pg_catalog.to_jsonb($2), $3, $4)';
 COMMENT ON FUNCTION redact IS 'Erases one row''s values and statements from the history. Returns the number of changes that it rewrote.';

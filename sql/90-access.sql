@@ -26,7 +26,7 @@ GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, tex
 
 GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc TO mysql_cdc_admin;
 GRANT SELECT ON _servers TO mysql_cdc_admin;
-GRANT EXECUTE ON FUNCTION preflight, discover, add_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, redact,
+GRANT EXECUTE ON FUNCTION preflight, discover, add_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, redact, _redact,
     binlog_events, _binlog_events, write_binlog,
     _create_server, _fix_stop, _register, _progress, _lock TO mysql_cdc_admin;
 

@@ -81,15 +81,13 @@ impl Projection {
 
 impl Widening {
     fn between(from: &Type, to: &Type) -> Option<Self> {
+        // After a heal, a value that it left alone may be stored under any type.
         match (from, to) {
-            (Type::Integer { .. }, &Type::Decimal { scale, .. }) if scale > 0 => Some(Self::Scale(scale)),
-            (&Type::Decimal { scale: old, .. }, &Type::Decimal { scale, .. }) if scale > old => {
-                Some(Self::Scale(scale))
-            }
-            (&Type::Time { digits: old }, &Type::Time { digits })
-            | (&Type::DateTime { digits: old }, &Type::DateTime { digits })
-            | (&Type::Timestamp { digits: old }, &Type::Timestamp { digits }) => {
-                (digits > old).then_some(Self::Fraction(digits))
+            _ if from == to => None,
+            (&Type::Decimal { scale: old, .. }, &Type::Decimal { scale, .. }) if old >= scale => None,
+            (_, &Type::Decimal { scale, .. }) => (scale > 0).then_some(Self::Scale(scale)),
+            (_, &(Type::Time { digits } | Type::DateTime { digits } | Type::Timestamp { digits })) => {
+                (digits > 0).then_some(Self::Fraction(digits))
             }
             _ => {
                 let (old, new) = (from.charset()?, to.charset()?);
@@ -101,7 +99,12 @@ impl Widening {
     /// `None` leaves the value as it is.
     fn write(&self, value: Value<'_>, out: &mut Vec<u8>) -> Option<Kind> {
         match self {
-            Self::Scale(scale) => Some(value.as_number()?.write_with_scale((*scale).into(), out)),
+            Self::Scale(scale) => Some(
+                value
+                    .as_number()
+                    .filter(|number| number.scale < (*scale).into())?
+                    .write_with_scale((*scale).into(), out),
+            ),
             Self::Fraction(digits) => {
                 let text = value.as_str()?;
                 let (time, zone) = text.split_at(text.trim_end_matches('Z').len());

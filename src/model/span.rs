@@ -49,6 +49,10 @@ pub struct CopyState {
     pub heals: bool,
     /// `verify` found differences, and no repair was asked for yet.
     pub diverged: bool,
+    /// A cascade may have moved rows past the copy, so it must be followed by another.
+    pub again: bool,
+    /// A cascade within the table may have passed through rows that were not stored yet, and left orphans.
+    pub orphans: bool,
     pub rows: u64,
 }
 

@@ -7,8 +7,10 @@ mod compare;
 mod row;
 mod session;
 
+use crate::model::jsonb::Value;
 use crate::model::layout::Layout;
-use crate::model::schema::TableName;
+use crate::model::schema::{Column, ForeignKey, TableName};
+use crate::model::version::Version;
 use row::{Row, Statement};
 use session::Expect;
 
@@ -30,6 +32,22 @@ pub enum Unrenderable {
 }
 
 type Result<T> = std::result::Result<T, Unrenderable>;
+
+/// A statement that fails the script if a row of `child` has these values in its foreign key, and no parent has them.
+/// `None` if they name no parent.
+pub fn reference_check(child: &Version, key: &ForeignKey, values: &[Value<'_>]) -> Option<String> {
+    let (mut in_child, mut in_parent) = (Vec::new(), Vec::new());
+    for ((id, parent), value) in key.columns.iter().zip(&key.parent_columns).zip(values) {
+        let column = child.definition.column(*id).filter(|_| !value.is_null())?;
+        in_child.push(compare::equality(column, *value)?);
+        in_parent.push(compare::equality(&Column { name: parent.clone(), ..column.clone() }, *value)?);
+    }
+    let exists = |table: &TableName, conditions: Vec<String>| {
+        format!("EXISTS (SELECT 1 FROM {} WHERE {})", table.quoted(), conditions.join(" AND "))
+    };
+    let condition = format!("{} OR NOT {}", exists(&key.parent, in_parent), exists(&child.name, in_child));
+    Some(session::check(&condition, &child.name, "a row would be left without its parent"))
+}
 
 impl Script {
     /// Starts with a comment that holds the summary, sets the session up and starts the transaction.

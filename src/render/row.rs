@@ -3,7 +3,7 @@
 use super::compare::{Match, equality, matching};
 use super::session::{Expect, GUARD};
 use super::{Result, Unrenderable};
-use crate::model::jsonb::{Container, Kind, Value};
+use crate::model::jsonb::{Container, Value};
 use crate::model::layout::Layout;
 use crate::model::schema::{Type, quote};
 use crate::model::value::{is_refused_when_strict, literal};

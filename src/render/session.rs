@@ -67,12 +67,16 @@ pub fn run(sql: String, lax: bool, expect: &Expect, table: &TableName, out: &mut
             (format!("ROW_COUNT() >= 0 AND EXISTS ({query})"), "a row is gone or cannot be written")
         }
     };
+    out.extend(lax.then(|| format!("SET sql_mode = {LAX_MODE};")));
+    out.extend([sql + ";", check(&condition, table, complaint)]);
+    out.extend(lax.then(|| format!("SET sql_mode = {STRICT_MODE};")));
+}
+
+/// Fails the script unless the condition holds.
+pub fn check(condition: &str, table: &TableName, complaint: &str) -> String {
     let message = text_literal(&format!("{table}: {complaint}"));
     // The first failure is kept: the statements after it match no row because of it.
-    let failure = format!("@mysql_cdc := IF({GUARD}, {message}, @mysql_cdc)");
-    out.extend(lax.then(|| format!("SET sql_mode = {LAX_MODE};")));
-    out.extend([sql + ";", raise_unless(&condition, &failure)]);
-    out.extend(lax.then(|| format!("SET sql_mode = {STRICT_MODE};")));
+    raise_unless(condition, &format!("@mysql_cdc := IF({GUARD}, {message}, @mysql_cdc)"))
 }
 
 /// `SIGNAL` takes no condition outside a stored program. A bad value for a setting is an error under every `sql_mode`,

@@ -87,6 +87,8 @@ def test_its_own_tools_replay_what_is_written(rig_on, own_mysql, flavor):
     for case in cases.CASES:
         # 9.6 cascades again when it replays the cascades that it logged, from its own files too.
         replays = flavor in case.flavors and not (flavor == "mysql96" and case.name.startswith("txn-fk-"))
+        # The client of 5.7 takes minutes to read a line of 16 MB.
+        replays &= (flavor, case.name) != ("mysql57", "log-row-over-16mb")
         if replays and not case.options and case.name.startswith(("txn-", "log-")):
             rig = rig_on(source)
             list(case.play(rig))

@@ -124,7 +124,8 @@ impl Writer<'_> {
                 }
             }
         }
-        if changed.is_empty() {
+        let hidden = !layout.version.omitted.is_empty() && before != after;
+        if changed.is_empty() && !hidden {
             return Ok(());
         }
         let rekeyed = layout.key.iter().any(|slot| changed.contains(slot));

@@ -35,7 +35,7 @@ const BATCH_BYTES: usize = 256 << 10;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Catalog {
-    /// The patterns under which the tables were last listed. `None` before the first time.
+    /// The patterns under which the tables were last listed, those for columns on the last line. `None` before the first time.
     pub patterns: Option<String>,
     pub lower_case_names: bool,
     databases: BTreeMap<String, Encoding>,
@@ -126,6 +126,10 @@ impl<O: Outside> Decoder<O> {
                 || decoder.catalog.patterns.as_ref() != Some(&patterns)
                 || decoder.tables.all().iter().any(unreadable)
             {
+                let columns = |patterns: &str| patterns.rsplit('\n').next().map(str::to_owned);
+                if decoder.catalog.patterns.as_deref().is_some_and(|old| columns(old) != columns(&patterns)) {
+                    decoder.reconsider_columns();
+                }
                 decoder.relist(at, after_gap.then_some("changes are missing"))?;
                 decoder.catalog_mut().patterns = Some(patterns);
             }

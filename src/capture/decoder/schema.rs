@@ -11,7 +11,7 @@ use crate::model::change::Op;
 use crate::model::layout::Layout;
 use crate::model::listing::Listed;
 use crate::model::pattern::is_system_database;
-use crate::model::schema::{Definition, TableName};
+use crate::model::schema::{ColumnId, Definition, TableName};
 use crate::model::version::{KeySpace, Standing, TableId, Version, VersionId};
 
 const SCHEMA_DIFFERS: &str = "its schema changed without a trace in the log";
@@ -23,16 +23,18 @@ pub(super) struct Draft {
     pub name: TableName,
     pub standing: Standing,
     pub definition: Definition,
+    /// An excluded column stays so under a new name, and in a copy of its table.
+    pub omitted: Vec<ColumnId>,
 }
 
 impl Draft {
     pub fn new(name: TableName) -> Self {
-        Self { old: None, name, standing: Standing::Unknown, definition: Definition::default() }
+        Self { old: None, name, standing: Standing::Unknown, definition: Definition::default(), omitted: Vec::new() }
     }
 
     pub fn of(layout: &Arc<Layout>) -> Self {
-        let Version { name, standing, definition, .. } = layout.version.clone();
-        Self { old: Some(layout.clone()), name, standing, definition }
+        let Version { name, standing, definition, omitted, .. } = layout.version.clone();
+        Self { old: Some(layout.clone()), name, standing, definition, omitted }
     }
 
     /// For a table that the log has and the catalogue lacks.
@@ -50,9 +52,12 @@ impl<O: Outside> Decoder<O> {
     }
 
     pub(super) fn define(&mut self, draft: Draft, ddl: Option<Op>, mut contents: Contents) -> Arc<Layout> {
-        let Draft { old, name, mut standing, definition } = draft;
+        let Draft { old, name, mut standing, definition, omitted } = draft;
         let old = old.as_ref().map(|layout| &layout.version);
-        let omitted = definition.columns.iter().filter(|column| self.filter.excludes_column(&name, &column.name));
+        let omitted = definition
+            .columns
+            .iter()
+            .filter(|column| omitted.contains(&column.id) || self.filter.excludes_column(&name, &column.name));
         let omitted: Vec<_> = omitted.map(|column| column.id).collect();
         if standing == Standing::Known && definition.key.iter().any(|id| omitted.contains(id)) {
             standing = Standing::Unreadable("exclude_columns names a column of its key".into());
@@ -212,6 +217,17 @@ impl<O: Outside> Decoder<O> {
         Ok(())
     }
 
+    /// After a change of the option `exclude_columns`, only the names that columns have now count.
+    pub(super) fn reconsider_columns(&mut self) {
+        for layout in self.tables.all() {
+            let Version { name, definition, omitted, .. } = &layout.version;
+            let excluded = definition.columns.iter().filter(|column| self.filter.excludes_column(name, &column.name));
+            if !excluded.map(|column| &column.id).eq(omitted) {
+                self.define(Draft { omitted: Vec::new(), ..Draft::of(&layout) }, None, Contents::Kept);
+            }
+        }
+    }
+
     /// Finds the tables that the patterns now include. With a `cause`, what is tracked is not trusted either.
     pub(super) fn relist(&mut self, at: &Bookmark, cause: Option<&str>) -> Result<(), O::Error> {
         self.maps.schema_changes += 1;
@@ -227,16 +243,9 @@ impl<O: Outside> Decoder<O> {
         for layout in self.tables.all() {
             let version = &layout.version;
             names.remove(&version.name);
-            let omitted = version
-                .definition
-                .columns
-                .iter()
-                .filter(|column| self.filter.excludes_column(&version.name, &column.name));
             if cause.is_some() || version.standing != Standing::Known {
                 self.refresh(version.name.clone(), cause, at)?;
-            } else if version.captured != self.filter.captures(&version.name)
-                || !omitted.map(|column| &column.id).eq(&version.omitted)
-            {
+            } else if version.captured != self.filter.captures(&version.name) {
                 self.define(Draft::of(&layout), None, Contents::Kept);
             }
         }

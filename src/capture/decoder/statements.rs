@@ -180,18 +180,20 @@ impl<O: Outside> Decoder<O> {
         if !self.follows(&name) {
             return Ok(());
         }
+        let mut omitted = Vec::new();
         let (definition, contents) = match body {
             TableBody::Columns(spec) => {
                 (ddl::create(spec, &name, self.catalog.databases.get(&name.database)), Contents::Empty)
             }
             TableBody::Like(original) => {
                 let original = self.tables.named(original).filter(|layout| layout.version.standing == Standing::Known);
+                omitted.extend(original.iter().flat_map(|layout| &layout.version.omitted));
                 (original.map(|layout| ddl::create_like(&layout.version.definition)), Contents::Empty)
             }
             TableBody::Selected | TableBody::Unknown => (None, Contents::Kept),
         };
         let draft = match definition {
-            Some(definition) => Draft { definition, standing: Standing::Known, ..Draft::new(name) },
+            Some(definition) => Draft { definition, standing: Standing::Known, omitted, ..Draft::new(name) },
             None => self.look_up(Draft::new(name), at)?.unwrap_or_else(Draft::invisible),
         };
         let layout = self.define(draft, Some(Op::Create), contents);

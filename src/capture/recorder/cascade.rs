@@ -7,11 +7,12 @@ use super::changes::Row;
 use super::lookup::Lookup;
 use crate::capture::store::Store;
 use crate::capture::tables::acting_keys;
-use crate::model::change::Origin;
+use crate::model::change::{Op, Origin};
 use crate::model::jsonb::{Container, TooLarge, Value};
 use crate::model::key::successor;
 use crate::model::layout::{Layout, object};
 use crate::model::schema::{Action, ForeignKey, Type};
+use crate::model::version::TableId;
 
 /// InnoDB gives up at 15 levels.
 const MAX_DEPTH: usize = 64;
@@ -26,6 +27,15 @@ pub(super) struct Link {
     parent_slots: Option<Vec<usize>>,
     /// `None` if the children cannot be found.
     lookup: Option<Lookup>,
+}
+
+impl Link {
+    /// Whether it leads from the table's rows to its own key.
+    fn is_within_tree(&self, table: TableId) -> bool {
+        self.child.version.table == table
+            && self.lookup.is_some()
+            && self.parent_slots.as_ref() == Some(&self.child.key)
+    }
 }
 
 /// The children cannot be told for certain.
@@ -95,22 +105,76 @@ impl<S: Store> Recorder<S> {
             };
             if derived.is_err() {
                 self.break_table(&link.child, CAUSE);
-            }
-            if derived.is_err() || self.unbased.contains(&link.child.version.table) {
+                self.break_beyond(link, deletes);
+            } else if self.unbased.contains(&link.child.version.table) {
+                self.fall_short(link, deletes);
                 self.break_beyond(link, deletes);
             }
         }
     }
 
+    /// The cascade reached only the children that are stored so far. Their copy goes on, but the feed has a gap, and
+    /// the base cannot reach back past it.
+    fn fall_short(&mut self, link: &Link, deletes: bool) {
+        let (child, table) = (&link.child, link.child.version.table);
+        let first = self.transaction();
+        if self.track(table).short_in.replace(first) != Some(first) {
+            self.add_marker(child, Op::Gap);
+        }
+        let moves = !deletes && link.key.columns.iter().any(|id| child.version.definition.key.contains(id));
+        let now = self.now();
+        self.edit_span(table, |span| (span.floor, span.copy.again) = (now, span.copy.again || moves));
+    }
+
     /// Breaks what the changes of unknown children may have cascaded into.
     fn break_beyond(&mut self, link: &Link, deletes: bool) {
-        let definition = &link.child.version.definition;
+        let (definition, table) = (&link.child.version.definition, link.child.version.table);
         let is_set =
             |name: &String| definition.column_named(name).is_none_or(|column| link.key.columns.contains(&column.id));
         for next in self.links(&link.child).iter() {
             let acts = if deletes { next.key.on_delete } else { next.key.on_update } != Action::Nothing;
-            if acts && (deletes || next.key.parent_columns.iter().any(is_set)) {
+            if !acts || !(deletes || next.key.parent_columns.iter().any(is_set)) {
+                continue;
+            }
+            // A tree that takes deletes would never be copied if each broke it. What they missed shows at the end.
+            if next.is_within_tree(table) {
+                self.edit_span(table, |span| span.copy.orphans = true);
+            } else {
                 self.miss(next.child.version.table, CAUSE);
+            }
+        }
+    }
+
+    /// Whether the copy that has just ended left a stored row without the parent that it names.
+    pub(super) fn has_orphans(&mut self, layout: &Layout) -> Result<bool, TooLarge> {
+        let (links, mut found) = (self.links(layout), false);
+        self.each_row(layout, |recorder, row| {
+            for link in links.iter().filter(|link| link.is_within_tree(layout.version.table)) {
+                let values = link.lookup.as_ref().map(|lookup| lookup.values(&row.image)).unwrap_or_default();
+                let mut parent = Vec::new();
+                layout.version.keyspace.write_key(
+                    layout.key.iter().map(|&slot| &layout.column(slot).kind).zip(values.iter().copied()),
+                    &mut parent,
+                );
+                let named = !values.iter().any(|value| value.is_null());
+                found |= named && !recorder.store.last_change(&parent).is_some_and(|last| last.op.leaves_row());
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// A new row that stored rows already name as their parent would hide that they are orphans.
+    pub(super) fn watch_orphans(&mut self, layout: &Layout, row: &[u8]) {
+        let table = layout.version.table;
+        if !self.span(table).is_some_and(|span| span.copy.orphans && !span.has_base()) {
+            return;
+        }
+        let key = Vec::from_iter(layout.key.iter().map(|&slot| Container(row).value(slot)));
+        for link in self.links(layout).iter().filter(|link| link.is_within_tree(table)) {
+            let bucket = link.lookup.as_ref().and_then(|lookup| lookup.bucket(layout, &key));
+            if bucket.is_some_and(|bucket| !self.store.entries(&bucket, &bucket, 1).is_empty()) {
+                self.edit_span(table, |span| span.copy.again = true);
             }
         }
     }
@@ -131,8 +195,6 @@ impl<S: Store> Recorder<S> {
             return Err(Doubt);
         }
         if self.unbased.contains(&table) {
-            let now = self.now();
-            self.edit_span(table, |span| span.floor = now);
             self.copier.cascaded(table, &bucket);
         }
         let links = self.links(child);

@@ -7,7 +7,7 @@ use super::Recorder;
 use crate::capture::batch::Logged;
 use crate::capture::store::Store;
 use crate::model::change::{Change, Op, Origin, Seq};
-use crate::model::jsonb::TooLarge;
+use crate::model::jsonb::{Container, TooLarge};
 use crate::model::layout::{Layout, difference, merge};
 use crate::model::projection::Projection;
 
@@ -36,6 +36,8 @@ impl<S: Store> Recorder<S> {
         let (mut count, mut growth) = (0, 0);
         for change in changes {
             match change.op {
+                // Only an excluded column has changed, which matters to nothing but a foreign key.
+                Some(Op::Update) if links.is_none() && Container(change.previous).is_empty() => {}
                 Some(op @ (Op::Insert | Op::Update | Op::Delete)) if plain && (links.is_none() || op == Op::Insert) => {
                     if count == 0 {
                         self.expose(table);
@@ -85,6 +87,9 @@ impl<S: Store> Recorder<S> {
             self.identify(layout, before)?;
         }
         if captured {
+            if matches!(change.op, Some(Op::Insert | Op::Rekey) | None) {
+                after.iter().for_each(|row| self.watch_orphans(layout, row));
+            }
             self.change(layout, Origin::Binlog, before.as_ref(), after.as_deref())?;
         }
         before.iter().for_each(|before| self.cascade(links, &before.image, after.as_deref(), 0));

@@ -154,7 +154,14 @@ impl<S: Store> Recorder<S> {
                 false => self.sweep_unclaimed(layout, &unclaimed)?,
             }
             self.clear(&scratch);
-            self.finish(layout);
+            let copy =
+                self.span(table).filter(|_| checking.is_none()).map(|span| span.copy.clone()).unwrap_or_default();
+            if copy.again || (copy.orphans && self.has_orphans(layout)?) {
+                self.expose(table);
+                self.break_table(layout, "a foreign key cascaded past its copy");
+            } else {
+                self.finish(layout);
+            }
         }
         Ok(())
     }

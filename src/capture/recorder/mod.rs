@@ -69,6 +69,8 @@ struct Track {
     pristine: bool,
     /// About how many it has, for the planner.
     rows: i64,
+    /// The last transaction whose cascades into it were incomplete.
+    short_in: Option<Seq>,
     unsaved_changes: u64,
     last_change: Option<Time>,
     pace: pace::Pace,

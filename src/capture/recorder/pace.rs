@@ -9,6 +9,8 @@ const LONGEST_AFTER_FAILURES: Duration = Duration::from_secs(30);
 const CALM: Duration = Duration::from_secs(60);
 /// After this many failures in a row nobody waits for the table any more.
 const PATIENCE: u32 = 3;
+/// This many breaks in a row are a problem for health.
+const RESTLESS: u32 = 6;
 
 #[derive(Default)]
 pub(super) struct Pace {
@@ -18,7 +20,7 @@ pub(super) struct Pace {
     wait: Duration,
     failures: u32,
     lasting: bool,
-    pub error: Option<String>,
+    error: Option<String>,
     pub not_before: Option<Instant>,
 }
 
@@ -48,6 +50,17 @@ impl Pace {
         self.not_before = Some(Instant::now() + (SHORTEST * (1 << self.failures.min(10))).min(LONGEST_AFTER_FAILURES));
         self.failures += 1;
         (self.error, self.lasting) = (Some(error), lasting);
+    }
+
+    /// What keeps a copy from finishing.
+    pub fn trouble(&self) -> Option<String> {
+        let restarts = || {
+            format!(
+                "its copy has had to start over {} times in a row; the view coverage and the skips say why",
+                self.breaks
+            )
+        };
+        self.error.clone().or_else(|| (self.breaks >= RESTLESS).then(restarts))
     }
 
     pub fn is_hopeless(&self) -> bool {

@@ -88,7 +88,7 @@ impl<S: Store> Recorder<S> {
         let blocker = self.blocker(layout).filter(|parent| parent.version.standing != Standing::Unknown);
         match (&layout.version.standing, blocker) {
             (Standing::Unreadable(why), _) => Some(why.clone()),
-            _ if pace.is_hopeless() => pace.error.clone(),
+            _ if pace.is_hopeless() => pace.trouble(),
             (_, Some(parent)) => Some(format!("{} cascades into it and cannot be read", parent.version.name)),
             _ => (!self.settings.copies).then(|| "it is not copied, as the option snapshot is off".into()),
         }
@@ -116,9 +116,7 @@ impl<S: Store> Recorder<S> {
             }
             _ if obstacle.is_some() => ("error", obstacle),
             (_, Some(_)) if unwanted => ("changes_only", None),
-            (_, Some(span)) => {
-                (if span.copy.heals { "healing" } else { "copying" }, self.track(table).pace.error.clone())
-            }
+            (_, Some(span)) => (if span.copy.heals { "healing" } else { "copying" }, self.track(table).pace.trouble()),
             (_, None) => ("schema_unknown", None),
         };
         let copied_percent = if state == "ready" { Some(100.0) } else { span.map(|_| 100.0 * share.unwrap_or(0.0)) };

@@ -63,19 +63,12 @@ impl<S: Store> Recorder<S> {
         if !self.unbased.contains(&table) {
             return;
         }
-        let now = self.now();
-        let order = |layout: &Layout| {
-            Vec::from_iter(
-                layout.key.iter().map(|&slot| layout.column(slot)).map(|c| (c.kind.clone(), c.collation.clone())),
-            )
-        };
         if !Projection::is_reversible(old, new) {
+            let now = self.now();
             self.edit_span(table, |span| span.floor = now);
         }
-        if order(old) != order(new) {
-            self.track(table).pristine = false;
-            self.edit_span(table, |span| span.copy.cursor = None);
-        }
+        // If the key's order has changed, the copy starts over and meets its own rows again.
+        self.track(table).pristine = false;
     }
 
     pub(super) fn drop_table(&mut self, table: TableId, ddl: bool) {
@@ -140,7 +133,7 @@ impl<S: Store> Recorder<S> {
         self.close(table, cause);
     }
 
-    fn add_marker(&mut self, layout: &Layout, op: Op) {
+    pub(super) fn add_marker(&mut self, layout: &Layout, op: Op) {
         self.append(layout, op, Origin::Binlog, [&[]; 3]);
         self.expose(layout.version.table);
     }

@@ -122,6 +122,11 @@ impl<S: Store> Recorder<S> {
         (seq, seq)
     }
 
+    /// The first `Seq` of the open transaction, or the one that it is going to get.
+    pub(super) fn transaction(&self) -> Seq {
+        self.timeline.first.unwrap_or(self.progress.seq.next())
+    }
+
     /// A `Seq` of the open transaction, at or after all its rows so far.
     pub(super) fn now(&mut self) -> Seq {
         if self.timeline.first.is_none() { self.next_seq().0 } else { self.progress.seq }
@@ -212,6 +217,19 @@ impl<S: Store> Recorder<S> {
         self.settings.stop.as_ref().filter(|_| self.progress.stopped.is_none()).map(|(_, stop)| stop)
     }
 
+    /// Whether the last checkpoint lies beyond a stop at which the history was not ended.
+    pub fn has_overrun(&self) -> bool {
+        let Progress { bookmark, clock, seq, .. } = &self.progress;
+        let beyond = |stop: &Stop| match stop {
+            Stop::Position(last) => bookmark.position > *last,
+            Stop::Time(last) => clock > last,
+            Stop::After(gtids) | Stop::Before(gtids) => {
+                bookmark.gtids.as_ref().is_some_and(|all| all.contains_all(gtids))
+            }
+        };
+        *seq != Seq::NONE && self.stop().is_some_and(beyond)
+    }
+
     /// Whether the stop is reached and nothing is left to copy for the time before it.
     pub fn finish_if_done(&mut self) -> bool {
         self.progress.finished = self.progress.stopped.is_some() && self.is_settled();
@@ -219,15 +237,8 @@ impl<S: Store> Recorder<S> {
     }
 
     fn stop_if_reached(&mut self) {
-        let Progress { bookmark, clock, seq, .. } = &self.progress;
-        let reached = self.stop().is_some_and(|stop| match stop {
-            Stop::Position(last) => bookmark.position >= *last,
-            Stop::Time(last) => clock > last,
-            Stop::After(gtids) | Stop::Before(gtids) => {
-                bookmark.gtids.as_ref().is_some_and(|all| all.contains_all(gtids))
-            }
-        });
-        if reached && *seq != Seq::NONE {
+        let exactly = matches!(self.stop(), Some(Stop::Position(last)) if *last == self.progress.bookmark.position);
+        if self.has_overrun() || (exactly && self.progress.seq != Seq::NONE) {
             self.freeze();
         }
     }

@@ -1,15 +1,27 @@
 //! What `prune` and `redact` need to know. The writing is theirs, in `sql/65-retention.sql`.
 
+use std::collections::BTreeSet;
+
 use super::querying::newest_table;
 use super::{source, target};
 use crate::model::change::Seq;
+use crate::model::jsonb::{Container, Value};
+use crate::model::key;
+use crate::model::layout::Layout;
 use crate::model::schema::ColumnId;
+use crate::model::version::TableId;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::process::check_interrupts;
+use crate::pg::ffi::scan::Compare::{AtLeast, AtMost};
+use crate::pg::ffi::scan::{Direction, Sight};
 use crate::pg::ffi::settings;
+use crate::pg::read::key::key_values;
 use crate::pg::read::moment::Found;
 use crate::pg::read::story;
+use crate::pg::store::change;
+use crate::pg::store::meta::{Held, Source};
 
 export!(resolve, redactions);
 
@@ -27,29 +39,43 @@ fn resolve(call: &Call) -> Result<Reply> {
 fn redactions(call: &Call) -> Result<Reply> {
     let source = source(call, 3)?;
     let layout = newest_table(&source, &required(call.text(0), "table_name")?, Seq::MAX.previous())?;
-    let (id, table) = (source.id, &layout.version);
-    let column = |name: &String| -> Result<ColumnId> {
+    let (id, kin, key) = (source.id, story::kin(source.id, &layout), required(call.bytes(1), "key")?);
+    // A name stands for each column that has ever had it.
+    let columns = |name: &String| -> Result<Vec<(TableId, ColumnId)>> {
         let invalid = |detail| {
             Code::BadArgument.fault(
-                format!("cannot redact column {name} of {}", table.name),
+                format!("cannot redact column {name} of {}", layout.version.name),
                 detail,
                 "See mysql_cdc.schema_as_of().",
             )
         };
-        let found = id
-            .versions_of(table.table)
-            .find_map(|held| Some(id.layout(held.id).version.definition.column_named(name.trim())?.id));
-        let found = found.ok_or_else(|| invalid("The table never had it."))?;
-        if table.definition.key.contains(&found) { Err(invalid("It is part of the key.")) } else { Ok(found) }
+        let named = |other: &Layout| {
+            other.version.definition.column_named(name.trim()).map(|column| (other.version.table, column.id))
+        };
+        let found = Vec::from_iter(kin.iter().filter_map(|(_, other)| named(other)));
+        match named(&layout) {
+            Some((_, column)) if layout.version.definition.key.contains(&column) => {
+                Err(invalid("It is part of the key."))
+            }
+            _ if found.is_empty() => Err(invalid("The table never had it.")),
+            _ => Ok(found),
+        }
     };
-    let chosen = call.texts(2).map(|names| names.iter().map(column).collect::<Result<Vec<_>>>()).transpose()?;
-    let seqs = story::seqs(id, &layout, &required(call.bytes(1), "key")?)?;
-    let name = table.name.to_string();
+    let chosen = call
+        .texts(2)
+        .map(|names| names.iter().map(columns).collect::<Result<Vec<_>>>())
+        .transpose()?
+        .map(|found| found.concat());
+    let mut seqs = story::seqs(id, &layout, &key)?;
+    for (held, other) in kin.iter().filter(|(_, other)| !story::has_key_of(&layout, other)) {
+        seqs.append(&mut by_values(&source, &layout, &key, held, other)?);
+    }
+    let name = layout.version.name.to_string();
     Ok(Reply::rows(seqs.into_iter().filter_map(move |seq| {
         let then = id.layout(id.changes_at(seq).pop()?.version);
         let erased = then.columns().filter(|column| {
             !then.version.definition.key.contains(&column.id)
-                && chosen.as_ref().is_none_or(|chosen| chosen.contains(&column.id))
+                && chosen.as_ref().is_none_or(|chosen| chosen.contains(&(then.version.table, column.id)))
         });
         Some(vec![
             Cell::BigInt(seq.0),
@@ -57,4 +83,44 @@ fn redactions(call: &Call) -> Result<Reply> {
             Cell::Texts(erased.map(|column| column.name.clone()).collect()),
         ])
     })))
+}
+
+/// While the table had another key, the row is known by those columns of today's that it had.
+fn by_values(source: &Source, layout: &Layout, key: &[u8], held: &Held, then: &Layout) -> Result<BTreeSet<Seq>> {
+    let values = key_values(layout, key)?;
+    let shared = layout
+        .key
+        .iter()
+        .zip(values.iter())
+        .filter_map(|(&slot, value)| Some((story::counterpart(layout, layout.column(slot), then)?, value)));
+    let shared: Vec<_> =
+        shared.filter_map(|(column, value)| Some((then.slot(column.id)?, &column.kind, value))).collect();
+    let encoded = |kind, value: Value<'_>| {
+        let mut bytes = Vec::new();
+        key::write_value(kind, value, &mut bytes);
+        bytes
+    };
+    let is_it = |row: &[u8]| {
+        shared.iter().all(|&(slot, kind, value)| encoded(kind, Container(row).value(slot)) == encoded(kind, value))
+    };
+    let (mut scan, mut seqs) = (source.id.scan("history", "seq", Sight::Fresh), BTreeSet::new());
+    // Rows that `prune` kept from before the horizon count too.
+    scan.seek(&[(0, AtLeast, Cell::BigInt(held.since.0)), (0, AtMost, Cell::BigInt(held.until.0))]);
+    while let Some(row) = scan.next(Direction::Forward) {
+        check_interrupts();
+        let change = change(&row);
+        if change.version != held.id || change.image.is_empty() {
+            continue;
+        }
+        if shared.is_empty() {
+            let detail = "The table once had none of the columns of its present key, so the row cannot be told there.";
+            return Err(Code::Refused.fault(
+                format!("cannot redact a row of {}", layout.version.name),
+                detail,
+                "Prune that part of the history first.",
+            ));
+        }
+        seqs.extend(is_it(&change.image).then_some(change.seq));
+    }
+    Ok(seqs)
 }

@@ -5,7 +5,9 @@ use pgrx::pg_sys;
 
 use super::aside;
 use crate::model::jsonb::{Container, Kind};
+use crate::model::listing::{Listed, Listing};
 use crate::model::moment::Moment;
+use crate::model::pattern::Filter;
 use crate::model::progress::Progress;
 use crate::pg::fault::{Code, Result, stored};
 use crate::pg::fdw::binding;
@@ -61,8 +63,11 @@ fn check_in_postgres(pairs: &Pairs) -> Result<()> {
         };
         match name.as_str() {
             "start_at" | "stop_at" => _ = Target::parse(value).map_err(|fault| invalid(fault.detail, fault.hint))?,
-            "retention" if parse_ago(value).is_none() || value.trim().parse::<f64>().is_ok() => {
-                return Err(invalid("It must be an interval with its unit.".into(), "Write it as '30 days'.".into()));
+            "retention" if parse_ago(value).is_none() || value.trim().parse::<f64>().is_ok() || value.contains('-') => {
+                return Err(invalid(
+                    "It must be a positive interval, with its unit.".into(),
+                    "Write it as '30 days'.".into(),
+                ));
             }
             _ => {}
         }
@@ -233,6 +238,42 @@ fn place_in_log(target: &Target) -> Start {
     }
 }
 
+/// A source may wait for tables that are still to be made, but more often a name is misspelt.
+fn check_tables(mut filter: Filter, listing: &Listing) -> Result<()> {
+    if listing.lower_case_names {
+        filter.fold_case();
+    }
+    let captured = Vec::from_iter(listing.tables.iter().filter(|(name, _)| filter.captures(name)));
+    if captured.is_empty() {
+        let hint =
+            "Check the names, which are case-sensitive, with mysql_cdc.discover(). Tables made later are captured.";
+        Code::NoTable
+            .fault(
+                "the source has no table to capture yet",
+                "None that the MySQL user can see matches its patterns.",
+                hint,
+            )
+            .warn();
+    }
+    for (name, listed) in captured {
+        let Listed::Table(definition) = listed else { continue };
+        if let Some(column) = definition
+            .key
+            .iter()
+            .filter_map(|id| definition.column(*id))
+            .find(|column| filter.excludes_column(name, &column.name))
+        {
+            let detail = format!("{} is part of the key of {name}.", column.name);
+            return Err(Code::BadArgument.fault(
+                "exclude_columns names a key column",
+                detail,
+                "Exclude the whole table, or other columns.",
+            ));
+        }
+    }
+    Ok(())
+}
+
 impl Admitted {
     fn new(pairs: &Pairs) -> Result<Self> {
         if !catalog::is_utf8() {
@@ -251,7 +292,9 @@ impl Admitted {
             stop?,
         );
         let (folder, end) = (crate::pg::worker::mailbox::temporary_folder(), stop.as_ref().map(place_in_log));
+        let filter = options.filter.clone();
         let admission = aside(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
+        admission.seed.iter().try_for_each(|seed| check_tables(filter.clone(), &seed.listing))?;
         let stop_at = stop.map(|stop| {
             match (&admission.stop, stop.time.and_then(|time| DateTime::from_timestamp_micros(time.0))) {
                 (Some(position), _) => position.to_string(),

@@ -10,12 +10,21 @@ use crate::pg::ffi::datum::parse_time;
 
 /// `key` is the argument as `jsonb`: the plain value of a one-column key, or an object.
 pub fn stored_key(layout: &Layout, key: &[u8]) -> Result<Vec<u8>> {
+    let (values, mut bytes) = (key_values(layout, key)?, Vec::new());
+    layout
+        .version
+        .keyspace
+        .write_key(layout.key.iter().map(|&slot| &layout.column(slot).kind).zip(values.iter()), &mut bytes);
+    Ok(bytes)
+}
+
+pub fn key_values(layout: &Layout, key: &[u8]) -> Result<Cells> {
     let columns: Vec<_> = layout.key.iter().map(|&slot| layout.column(slot)).collect();
     let invalid = |detail: String| -> Fault {
         let example =
             Vec::from_iter(columns.iter().map(|column| format!("{}: …", Value::string(&column.name).to_json())));
         let hint = if columns.is_empty() {
-            "Read it with as_of, and filter.".into()
+            "Only a table with a key has rows that can be named. as_of gives them all.".into()
         } else {
             format!("Write it as '{{{}}}'.", example.join(", "))
         };
@@ -46,9 +55,7 @@ pub fn stored_key(layout: &Layout, key: &[u8]) -> Result<Vec<u8>> {
         let unfit = || invalid(format!("The value for {} is no {}.", column.name, column.declared));
         cells.push_with(|out| canonical(&column.kind, value, out).ok_or_else(unfit))?;
     }
-    let mut bytes = Vec::new();
-    layout.version.keyspace.write_key(columns.iter().map(|column| &column.kind).zip(cells.iter()), &mut bytes);
-    Ok(bytes)
+    Ok(cells)
 }
 
 /// Appends the value as the history spells it.

@@ -7,6 +7,7 @@ pub mod feed;
 pub mod key;
 pub mod moment;
 pub mod names;
+mod references;
 pub mod rows;
 pub mod script;
 pub mod story;

@@ -1,6 +1,7 @@
 //! Undo and replay: a range of changes as a script for MySQL as it is now.
 //!
-//! A first pass over the range finds every reason to refuse, so that no script is ever cut short. The second streams.
+//! A first pass over the range finds every reason to refuse, so that no script is ever cut short. The second streams
+//! the statements, and a third the checks of foreign keys.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -11,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::feed::{Entry, Feed};
 use super::moment::describe;
 use super::names::Selection;
+use super::references::References;
 use super::refuse;
 use super::story::Trail;
 use crate::model::change::{Change, Op, Seq};
@@ -40,6 +42,10 @@ struct Present {
     layout: Arc<Layout>,
     projection: Projection,
     exists: bool,
+    /// Whether another table has taken the name that this version had.
+    displaced: bool,
+    /// Whether a column was added since, with values that MySQL computed.
+    has_unknown_fill: bool,
 }
 
 pub struct Plan {
@@ -65,17 +71,37 @@ impl Plan {
         plan.require_spans(&tables)?;
         let summary = plan.survey(&tables)?;
         let direction = if purpose == Purpose::Replay { Direction::Forward } else { Direction::Backward };
-        let mut feed = Feed::new(plan.source.id, range, direction, tables);
+        let mut changes = Feed::new(plan.source.id, range, direction, tables.clone());
+        let guarded = matches!(purpose, Purpose::UndoOrRefuse | Purpose::UndoOrSkip);
+        let mut references = References::new(plan.source.id);
+        let mut again = (guarded && references.exist())
+            .then(|| Feed::new(plan.source.id, range, direction, tables))
+            .into_iter()
+            .flatten();
         let (mut ready, mut closing) =
             (VecDeque::from(plan.renderer().opening(&summary)), plan.renderer().closing().into_iter());
         let mut next = move || loop {
             if let Some(statement) = ready.pop_front() {
                 return Ok(Some(statement));
             }
-            let Some(entry) = feed.next().transpose()? else { return Ok(closing.next()) };
-            if is_change(&entry) && !plan.conflicts.contains(&entry.change.key) {
-                ready = plan.render(&entry.change)?.into();
+            let (entry, is_made) = match changes.next() {
+                Some(entry) => (entry?, false),
+                None => match again.next() {
+                    Some(entry) => (entry?, true),
+                    None => return Ok(closing.next()),
+                },
+            };
+            if !is_change(&entry) || plan.conflicts.contains(&entry.change.key) {
+                continue;
             }
+            ready = if is_made {
+                let (restored, replaced) = plan.rows(&entry.change)?;
+                references
+                    .checks(&plan.present(entry.change.version).layout, replaced.as_deref(), restored.as_deref())
+                    .into()
+            } else {
+                plan.render(&entry.change)?.into()
+            };
         };
         Ok(std::iter::from_fn(move || next().transpose()))
     }
@@ -95,11 +121,22 @@ impl Plan {
     fn require_spans(&self, tables: &Selection) -> Result<()> {
         let (id, (after, last)) = (self.source.id, self.range);
         let broken = id.progress()?.broken;
-        for held in Vec::from_iter(id.all_versions().filter(|held| held.captured && held.holds(after) && after < last))
+        let mut seen = BTreeSet::new();
+        let during = Vec::from_iter(
+            id.all_versions().filter(|held| held.captured && held.since <= last && held.until > after && after < last),
+        );
+        for (held, layout) in during
+            .iter()
+            .rev()
+            .map(|held| (held, id.layout(held.id)))
+            .filter(|(_, layout)| seen.insert(layout.version.table))
         {
-            let layout = id.layout(held.id);
-            let span = id.spans(layout.version.table, AtMost, after).next();
-            let cause = match span.filter(|span| span.since <= after) {
+            let from = held.since.max(after);
+            let span = id.spans(layout.version.table, AtMost, from).next();
+            let cause = match span.filter(|span| span.since <= from) {
+                Some(span) if from > after && span.copied != Some(span.opened) => {
+                    "It was not captured at the start of the range.".to_owned()
+                }
                 Some(span) if !span.holds(last) => {
                     format!("Its history ends within the range, because {}.", span.ended_by.unwrap_or_default())
                 }
@@ -136,6 +173,20 @@ impl Plan {
                     &entry.layout,
                     "The table has since been dropped, truncated, excluded or given another key.",
                 ));
+            }
+            if present.displaced {
+                return Err(self.cannot(
+                    &entry.layout,
+                    format!("Another table has taken its name, and it is now {}.", version.name),
+                ));
+            }
+            if present.has_unknown_fill
+                && entry.change.op == if self.purpose == Purpose::Replay { Op::Insert } else { Op::Delete }
+            {
+                refuse(self.cannot(
+                    &entry.layout,
+                    "A column was added since, and what it would hold in a row that is brought back is not known.",
+                ))?;
             }
             self.render(&entry.change)?;
             if matches!(self.purpose, Purpose::UndoOrRefuse | Purpose::UndoOrSkip) {
@@ -189,7 +240,7 @@ impl Plan {
         }
         if !unguarded.is_empty() {
             summary += &format!(
-                " A failure cannot be rolled back in {}.",
+                " No transaction protects {}: what is changed there stays.",
                 Vec::from_iter(unguarded.iter().cloned()).join(", ")
             );
         }
@@ -214,15 +265,26 @@ impl Plan {
     }
 
     fn present(&mut self, version: VersionId) -> Rc<Present> {
-        let id = self.source.id;
+        let (id, after) = (self.source.id, self.range.0);
         let present = self.presents.entry(version).or_insert_with(|| {
             let then = id.layout(version);
             let newest = id.versions_of(then.version.table).find(|held| held.captured);
             let layout = newest.as_ref().map_or_else(|| then.clone(), |held| id.layout(held.id));
+            let holder = id
+                .versions_named(&then.version.name.table)
+                .find(|held| held.until == Seq::MAX && held.name == then.version.name.to_string());
+            let displaced = holder.is_some_and(|held| id.layout(held.id).version.table != then.version.table);
+            let added = layout
+                .columns()
+                .any(|column| !column.generated && column.fill.is_none() && then.slot(column.id).is_none());
+            let has_unknown_fill = added && id.spans(then.version.table, Above, after).next().is_some();
+            let exists = newest.is_some_and(|held| held.until == Seq::MAX);
             Rc::new(Present {
                 projection: Projection::new(&then, &layout),
                 layout,
-                exists: newest.is_some_and(|held| held.until == Seq::MAX),
+                exists,
+                displaced,
+                has_unknown_fill,
             })
         });
         present.clone()

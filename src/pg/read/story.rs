@@ -18,7 +18,7 @@ use crate::pg::ffi::process::check_interrupts;
 use crate::pg::ffi::scan::Compare::{self, Above, AtMost, Below};
 use crate::pg::ffi::scan::{Direction, Sight};
 use crate::pg::store::keys::Keys;
-use crate::pg::store::meta::Source;
+use crate::pg::store::meta::{Held, Source};
 use crate::pg::store::{SourceId, change};
 
 /// Steps along a row's changes, from key to key.
@@ -59,14 +59,38 @@ impl Trail {
     }
 }
 
+/// The versions of the table, and of every table that has had its name: an online schema change swaps in a new one.
+pub fn kin(id: SourceId, layout: &Layout) -> Vec<(Held, Arc<Layout>)> {
+    let name = layout.version.name.to_string();
+    let namesakes = id.versions_named(&layout.version.name.table).filter(|held| held.name == name);
+    let tables = BTreeSet::from_iter(namesakes.map(|held| id.layout(held.id).version.table));
+    let versions =
+        Vec::from_iter(tables.into_iter().flat_map(|table| id.versions_of(table)).filter(|held| held.captured));
+    versions.into_iter().map(|held| (id.layout(held.id), held)).map(|(layout, held)| (held, layout)).collect()
+}
+
+/// What a column of `layout` is in a version of its kin.
+pub fn counterpart<'a>(layout: &Layout, column: &Column, other: &'a Layout) -> Option<&'a Column> {
+    let definition = &other.version.definition;
+    if other.version.table == layout.version.table {
+        definition.column(column.id)
+    } else {
+        definition.column_named(&column.name)
+    }
+}
+
+pub fn has_key_of(layout: &Layout, other: &Layout) -> bool {
+    let counterparts =
+        layout.key.iter().map(|&slot| counterpart(layout, layout.column(slot), other).map(|column| column.id));
+    counterparts.eq(other.version.definition.key.iter().copied().map(Some))
+}
+
 /// Every change of every row that has had the key, under whatever key it was made.
 pub fn seqs(id: SourceId, layout: &Layout, key: &[u8]) -> Result<BTreeSet<Seq>> {
-    let table = layout.version.table;
     let suffix = stored_key(layout, key)?.split_off(layout.version.keyspace.prefix().len());
-    let versions = Vec::from_iter(id.versions_of(table).map(|held| id.layout(held.id)));
-    let alike = versions.iter().filter(|other| other.version.definition.key == layout.version.definition.key);
+    let alike = kin(id, layout).into_iter().filter(|(_, other)| has_key_of(layout, other));
     let (mut trail, mut seqs) = (Trail::open(id), BTreeSet::new());
-    for key in BTreeSet::from_iter(alike.map(|other| [other.version.keyspace.prefix(), suffix.clone()].concat())) {
+    for key in BTreeSet::from_iter(alike.map(|(_, other)| [other.version.keyspace.prefix(), suffix.clone()].concat())) {
         let mut after = Seq::NONE;
         while let Some(own) = trail.nearest(&key, Above, after) {
             after = own.seq;

@@ -125,7 +125,7 @@ impl Writer {
 }
 
 fn add<const COLUMNS: usize>(table: &mut Inserter<COLUMNS>, row: &[Cell<'_>; COLUMNS]) {
-    table.push(row);
+    table.waiting.push(row);
     if table.is_full() {
         table.flush();
     }
@@ -139,7 +139,7 @@ impl Store for Writer {
         let (seq, txn, version) =
             (Cell::BigInt(change.seq.0), Cell::BigInt(change.txn.0), Cell::Int(change.version.0 as i32));
         let (op, origin) = (Cell::Char(change.op as u8), Cell::Char(change.origin as u8));
-        self.changes.push(&[seq, txn, Cell::Int(self.source.0), version, op, origin, key, image, previous]);
+        self.changes.waiting.push(&[seq, txn, Cell::Int(self.source.0), version, op, origin, key, image, previous]);
         self.added += 1;
         if self.changes.is_full() {
             self.flush_changes();
@@ -187,7 +187,7 @@ impl Store for Writer {
     }
 
     fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>> {
-        let rows = &self.changes;
+        let rows = &self.changes.waiting;
         self.waiting.extend((self.indexed..rows.len()).map(|row| (rows.bytes(row, 6).to_vec(), row)));
         self.indexed = rows.len();
         let Some(&row) = self.waiting.get(key) else {

@@ -16,7 +16,7 @@ mod settings;
 
 use std::time::{Duration, Instant};
 
-use board::{SCOUT, Seat};
+use board::{SCOUT, Seat, State};
 use serde_json::json;
 use session::End;
 
@@ -29,6 +29,8 @@ use crate::source::{ErrorClass, SourceError};
 const TRIES: u32 = 3;
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// After capture has run this long, the waits start short again.
+const STEADY_SESSION: Duration = Duration::from_secs(1);
 /// An error after a session this long is not the same one again.
 const SOUND_SESSION: Duration = Duration::from_secs(30);
 
@@ -87,10 +89,13 @@ fn supervise(seat: Seat) {
             Ok(End::Finished | End::SettingsChanged) => continue,
             Err(error) => error,
         };
-        if started.elapsed() > SOUND_SESSION {
-            (errors, lasting) = (0, 0);
-        }
-        errors += 1;
+        let mut was_running = false;
+        seat.edit_report(|report| {
+            was_running = report.state == State::Running;
+            report.fail(&error.to_string(), &error.hint);
+        });
+        errors = if was_running && started.elapsed() > STEADY_SESSION { 1 } else { errors + 1 };
+        lasting *= u32::from(started.elapsed() < SOUND_SESSION);
         lasting = if error.class == ErrorClass::Unreachable { 0 } else { lasting + 1 };
         if errors == 1 || lasting == TRIES {
             pgrx::log!(
@@ -99,11 +104,10 @@ fn supervise(seat: Seat) {
                 if lasting == TRIES { "has failed" } else { "is retrying" }
             );
         }
-        seat.edit_report(|report| report.fail(&error.to_string(), &error.hint));
         if lasting == TRIES {
             fail(seat.source, &settings, error);
             (errors, lasting) = (0, 0);
-        } else if !back_off(seat, errors) {
+        } else if !back_off(seat, errors, request) {
             return;
         }
     }
@@ -121,11 +125,11 @@ fn fail(source: SourceId, settings: &settings::Settings, error: SourceError) {
     process::commit();
 }
 
-/// A request cuts the wait short. Returns false if the worker is to leave the database.
-fn back_off(seat: Seat, errors: u32) -> bool {
+/// Any request after `request` cuts the wait short. Returns false if the worker is to leave the database.
+fn back_off(seat: Seat, errors: u32, request: u64) -> bool {
     let wait =
         FIRST_WAIT.saturating_mul(1 << (errors - 1).min(10)).min(LONGEST_WAIT).mul_f64(0.75 + fastrand::f64() / 2.0);
-    let (request, started) = (seat.requested(), Instant::now());
+    let started = Instant::now();
     while started.elapsed() < wait && seat.requested() == request {
         process::sleep(FIRST_WAIT, None);
         seat.beat();

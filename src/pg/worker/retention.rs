@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::change::Seq;
+use crate::model::position::Time;
+use crate::pg::fault::Result;
 use crate::pg::ffi::datum::{Cell, parse_ago};
 use crate::pg::ffi::{process, spi};
 use crate::pg::read::moment::{Found, Target};
@@ -29,12 +32,20 @@ impl Retention {
         self.rested.is_none_or(|rested| rested.elapsed() >= LOOK_EVERY)
     }
 
+    fn last_before(&self, time: Time) -> Result<Option<Seq>> {
+        Ok(match Target::time(time).find(&self.source.source()?)? {
+            Found::At(seq) => Some(seq),
+            Found::NotReached => Some(self.source.watermark()?.seq),
+            Found::BeforeStart => None,
+        })
+    }
+
     /// In transactions of its own. Not while a copy runs, which needs to see the keys that were deleted under it.
     pub fn step(&mut self) {
         let source = Cell::Int(self.source.0);
         process::begin();
         if let Some(time) = self.interval.as_deref().filter(|_| self.rested.is_some()).and_then(parse_ago)
-            && let Ok(Found::At(seq)) = self.source.source().and_then(|source| Target::time(time).find(&source))
+            && let Ok(Some(seq)) = self.last_before(time)
         {
             let sql = "UPDATE mysql_cdc.source SET horizon = $2 WHERE id = (SELECT id FROM mysql_cdc.source WHERE id = $1 AND horizon < $2 FOR UPDATE SKIP LOCKED)";
             spi::query(sql, &[source.clone(), Cell::BigInt(seq.0)]);

@@ -127,6 +127,10 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         }
         return Ok(End::Finished);
     }
+    if recorder.has_overrun() {
+        let (message, hint) = ("stop_at lies before the end of the history", "Set a later stop_at, or none.");
+        return Err(SourceError::new(ErrorClass::Setup, message, "Capture had passed it when it was set.", hint));
+    }
     if new_patterns {
         // They lack the rows of the tables that are now included.
         process::begin();

@@ -61,7 +61,10 @@ impl Reader {
                 None if position < first && position.series() == first.series() => Err(purged()),
                 _ => Err(absent()),
             },
-            Start::Time(time) if *time < since => Err(purged()),
+            Start::Time(time) if *time < since => {
+                let (error, asked) = (purged(), chrono::DateTime::from_timestamp_micros(time.0).unwrap_or_default());
+                Err(SourceError { detail: format!("The start is {asked}. {}", error.detail), ..error })
+            }
             Start::Time(time) if time.0 > catalog.now()?.0.saturating_add(CLOCK_SKEW) => Err(absent()),
             Start::Time(time) => {
                 // A file's time is rounded down, so the file before it may have commits up to a second later.

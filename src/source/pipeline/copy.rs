@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
@@ -17,6 +17,8 @@ use crate::source::{ErrorClass, SourceError};
 const PIECE_BYTES: usize = 2 << 20;
 /// The connection is closed after this long without an order.
 const LINGER: Duration = Duration::from_secs(2);
+/// A table that is blocked for this long lets the others go first.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Lock wait timeout, deadlock, and a lock that `NOWAIT` did not get.
 const LOCK_ERRORS: [u16; 3] = [1205, 1213, 3572];
 
@@ -87,11 +89,22 @@ impl Copy<'_> {
         let Order { layout, after, barrier, .. } = self.order;
         let barrier = Barrier { position: barrier.position.clone(), gtids: barrier.gtids.clone() };
         let mut cursor = after.clone().and_then(|cursor| serde_json::from_value(cursor).ok());
+        let mut moved = Instant::now();
         while self.is_wanted() {
             let mut rows = Rows::default();
             let end = client.read_chunk(plan, cursor.as_ref(), &barrier, &mut |cells| {
                 rows.push_with(|out| layout.write_row(cells, out))
             })?;
+            if !end.blocked || rows.size() > 0 {
+                moved = Instant::now();
+            } else if moved.elapsed() > LONGEST_WAIT {
+                let error =
+                    "An open transaction in MySQL holds a lock on its next row. The copy goes on when that ends."
+                        .into();
+                return self.send(end.position, rows, Ending::Failed { error, lasting: false });
+            } else {
+                continue;
+            }
             cursor = end.cursor;
             let Some(cursor) = &cursor else { return self.send(end.position, rows, Ending::Done) };
             self.send(end.position, rows, Ending::More(serde_json::to_value(cursor).ok()))?;

@@ -9,11 +9,14 @@ use crate::source::client::Client;
 use crate::source::{ErrorClass, SourceError};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
+/// Where commits are logged in whole seconds, the probe before a transaction is what dates it more closely.
+const PROBE_COARSE_EVERY: Duration = Duration::from_millis(100);
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<News>) -> Result<(), SourceError> {
     let mut client = Client::connect(&shared.options.endpoint, &shared.cancel)?;
     let (mut request, mut checked) = (0, Instant::now());
+    let coarse = client.server().is_mariadb() || client.server().version < 80000;
     loop {
         request = requests.try_iter().fold(request, u64::max);
         let asked = Instant::now();
@@ -30,6 +33,6 @@ pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<News>
             shared.send(news, News::Settings { failed, retention: client.retention()? })?;
             checked = Instant::now();
         }
-        request = requests.recv_timeout(PROBE_EVERY).unwrap_or(request);
+        request = requests.recv_timeout(if coarse { PROBE_COARSE_EVERY } else { PROBE_EVERY }).unwrap_or(request);
     }
 }
