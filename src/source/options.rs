@@ -143,10 +143,12 @@ impl Options {
 
     fn read(pairs: Pairs<'_>) -> Result<Self, SourceError> {
         pairs.0.iter().try_for_each(|(name, _)| check_name(name))?;
-        let list = |name| split_list(pairs.get(name).unwrap_or_default());
+        let list = |name: &str| split_list(pairs.get(name).unwrap_or_default());
         let filter = Filter::new(&list("include"), &list("exclude"), &list("exclude_columns")).map_err(|why| {
             let hint = "Separate patterns with commas, and put backticks round a name that holds a dot or comma.";
-            setup("invalid pattern", why, hint)
+            let is_bad = |name: &&str| Filter::new(&list(name), &[], &[]).is_err();
+            let option = ["include", "exclude"].into_iter().find(is_bad).unwrap_or("exclude_columns");
+            setup(format!("invalid pattern in option \"{option}\""), format!("The trouble is that {why}."), hint)
         })?;
         Ok(Self {
             endpoint: pairs.endpoint()?,

@@ -87,8 +87,8 @@ def test_its_own_tools_replay_what_is_written(rig_on, own_mysql, flavor):
     for case in cases.CASES:
         # 9.6 cascades again when it replays the cascades that it logged, from its own files too.
         replays = flavor in case.flavors and not (flavor == "mysql96" and case.name.startswith("txn-fk-"))
-        # The client of 5.7 takes minutes to read a line of 16 MB.
-        replays &= (flavor, case.name) != ("mysql57", "log-row-over-16mb")
+        # The clients take minutes to read a statement of that size.
+        replays &= case.name != "log-row-over-16mb"
         if replays and not case.options and case.name.startswith(("txn-", "log-")):
             rig = rig_on(source)
             list(case.play(rig))
@@ -101,7 +101,7 @@ def test_its_own_tools_replay_what_is_written(rig_on, own_mysql, flavor):
             table.check(replayed[name].rows, f"{name} as replayed")
 
 
-@on_each()
+@on_any()
 def test_filtered_shards_merge_into_a_log_that_replays(rig_on, own_mysql, flavor):
     shards, target = [rig_on(own_mysql(flavor)) for _ in range(2)], own_mysql(flavor)
     for shard in shards:

@@ -12,7 +12,7 @@ import pytest
 from support import cases
 from support.bank import open_accounts, transfers
 from support.client import FORBIDDEN, raises
-from support.oracle import Table
+from support.oracle import Table, encode
 from support.random_values import random_values
 from support.random_workload import random_case
 from support.settings import SEED, on_any, seeds
@@ -58,7 +58,7 @@ def is_escape(value):
 def check_typed(rig, name, table):
     """A value that needs an escape has no exact typed form, and is left to `check_unaltered`."""
     aliases = ", ".join(f"c{n}" for n in range(len(table.kinds)))
-    found = rig.pg.column(f'SELECT to_jsonb(whole_row) FROM "{name}" AS whole_row ({aliases})')
+    found = rig.pg.column(f'SELECT to_jsonb(whole_row) FROM (SELECT * FROM "{name}" t ({aliases})) whole_row')
     exact = {
         f"c{n}": (column, kind)
         for n, (column, kind) in enumerate(table.kinds.items())
@@ -70,10 +70,15 @@ def check_typed(rig, name, table):
 
 
 def check_unaltered(rig, name, table, moment):
-    columns = ", ".join('"' + column.replace('"', '""') + '" jsonb' for column in table.kinds)
+    """`jsonb` keeps any value but a JSON document with a NUL, which `text` keeps."""
+    declared = {column: "text" if kind == "json" else "jsonb" for column, kind in table.kinds.items()}
+    columns = ", ".join('"' + column.replace('"', '""') + f'" {kind}' for column, kind in declared.items())
     options = f"database '{rig.name}', table '{name}', as_of '{moment}'"
     rig.pg.run(f"CREATE FOREIGN TABLE unaltered ({columns}) SERVER {rig.name} OPTIONS ({options})")
-    table.check(rig.pg.column("SELECT to_jsonb(unaltered) FROM unaltered"), f"{name} with jsonb columns")
+    rows = rig.pg.column("SELECT to_jsonb(unaltered) FROM unaltered")
+    for row in rows:
+        row.update({column: encode("json", row[column], None) for column in row if declared[column] == "text"})
+    table.check(rows, f"{name} with jsonb columns")
     rig.pg.run("DROP FOREIGN TABLE unaltered")
 
 

@@ -94,3 +94,52 @@ def test_a_range_with_changes_that_are_not_known_is_refused(rig, obstacle):
     for function in ("undo_sql", "replay_sql"):
         with raises(REFUSED, "account"):
             rig.script(function, start, end)
+
+
+@pytest.mark.parametrize(
+    "later, cause",
+    [
+        (["CREATE TABLE shadow LIKE account", "RENAME TABLE account TO old, shadow TO account"], "taken its name"),
+        (["ALTER TABLE account ADD twice INT DEFAULT (id * 2)"], "column was added"),
+    ],
+)
+def test_a_row_is_not_brought_back_into_the_wrong_table_or_with_invented_values(rig, later, cause):
+    open_accounts(rig, 3)
+    rig.capture()
+    rig.my.run("DELETE FROM account WHERE id = 1")
+    accident = rig.sync()
+    rig.my.run(*later)
+    rig.sync()
+    with raises(REFUSED, cause):
+        rig.script("undo_transaction", accident)
+
+
+def test_a_range_from_before_the_table_was_included_is_refused(rig):
+    open_accounts(rig, 3)
+    start = rig.capture(exclude=["*.account"])
+    rig.my.run("DELETE FROM account WHERE id = 1")
+    rig.sync()
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (DROP exclude)")
+    with raises(REFUSED, "not captured"):
+        rig.script("undo_sql", start, rig.sync())
+
+
+@pytest.mark.parametrize(
+    "accident, later",
+    [("INSERT INTO p VALUES (2)", "INSERT INTO c VALUES (2, 2)"), ("DELETE FROM c", "DELETE FROM p")],
+    ids=["parent", "child"],
+)
+def test_a_script_that_would_leave_an_orphan_does_not_commit(rig, accident, later):
+    rig.my.run(
+        "CREATE TABLE p (id INT PRIMARY KEY)",
+        "CREATE TABLE c (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id))",
+        "INSERT INTO p VALUES (1)",
+        "INSERT INTO c VALUES (1, 1)",
+    )
+    rig.capture()
+    rig.my.run(accident)
+    txn, now = rig.sync(), rig.play(later)
+    rig.sync()
+    with pytest.raises(pymysql.Error, match="without its parent"):
+        rig.run_script(rig.script("undo_transaction", txn))
+    rig.check_mysql(now, "the refused script")

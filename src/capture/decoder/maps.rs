@@ -125,16 +125,17 @@ impl<O: Outside> Decoder<O> {
         if !self.filter.captures(&name) && !self.tables.descendants(&name).iter().any(|child| child.version.captured) {
             return Ok(Target::Ignored);
         }
-        let layout = match self.tables.named(&name) {
-            Some(layout) => layout,
-            None => self.meet(name, at)?,
-        };
+        let tracked = self.tables.named(&name);
+        let is_new = tracked.is_none() && O::HAS_CATALOGUE;
+        let layout = tracked.map_or_else(|| self.meet(name, at), Ok)?;
         let layout = if O::HAS_CATALOGUE { layout } else { self.adopt_metadata(layout, &map) };
         let skip = match &layout.version.standing {
             Standing::Sequence => return Ok(Target::Ignored),
             Standing::Unknown if !O::HAS_CATALOGUE && !self.knows_any_table() => Skip::new(SkipReason::NoResolver),
             Standing::Unknown => Skip::new(SkipReason::TableNotInSnapshot),
             Standing::Unreadable(why) => Skip::new(SkipReason::TableExcludedFromSnapshot).with_detail(why),
+            // What was done to it off the log, and so its schema here, is anyone's guess.
+            Standing::Known if is_new => Skip::new(SkipReason::TableNotInSnapshot),
             Standing::Known => match RowReader::new(&map, &layout.version.definition) {
                 Ok(reader) => return Ok(Target::Read(layout, reader)),
                 Err(mismatch) => {

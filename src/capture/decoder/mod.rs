@@ -44,7 +44,7 @@ pub struct Catalog {
     keyspaces: u32,
 }
 
-/// The two things that the decoder may have to wait for.
+/// What the decoder may have to wait for.
 pub trait Outside {
     type Error: From<Damage>;
     /// Files have none. Only their first survey tells anything, and the later ones are [blind](Survey::blind).
@@ -53,6 +53,11 @@ pub trait Outside {
     /// Lists the catalogue, with the tables `also`, and scans the log from the bookmark up to the listing.
     fn survey(&mut self, from: &Bookmark, also: &[TableName]) -> Result<Survey, Self::Error>;
     fn send(&mut self, batch: Batch) -> Result<(), Self::Error>;
+
+    /// The engine that the table has now, if that can be asked.
+    fn engine(&mut self, _table: &TableName) -> Result<Option<String>, Self::Error> {
+        Ok(None)
+    }
 }
 
 pub struct Decoder<O: Outside> {

@@ -192,7 +192,10 @@ impl<O: Outside> Decoder<O> {
             }
             TableBody::Selected | TableBody::Unknown => (None, Contents::Kept),
         };
-        let draft = match definition {
+        // The default engine is not logged, and whether foreign keys act depends on it.
+        let has_keys = definition.as_ref().is_some_and(|definition| !definition.foreign_keys.is_empty());
+        let engine = if has_keys { self.outside.engine(&name)? } else { None };
+        let draft = match definition.filter(|definition| engine.is_none_or(|engine| engine == definition.engine)) {
             Some(definition) => Draft { definition, standing: Standing::Known, omitted, ..Draft::new(name) },
             None => self.look_up(Draft::new(name), at)?.unwrap_or_else(Draft::invisible),
         };

@@ -5,6 +5,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::{Resume, Seed, Shared, Streamed, same_server};
 use crate::capture::{Batch, Decoder, Outside, Survey};
 use crate::model::bookmark::Bookmark;
+use crate::model::listing::Listed;
 use crate::model::position::Time;
 use crate::model::schema::TableName;
 use crate::model::version::TableId;
@@ -121,6 +122,11 @@ impl Outside for Surroundings<'_> {
             }
         }
         Ok(survey)
+    }
+
+    fn engine(&mut self, table: &TableName) -> Result<Option<String>, SourceError> {
+        let listed = Client::connect(&self.shared.options.endpoint, &self.shared.cancel)?.definition(table)?;
+        Ok(if let Some(Listed::Table(definition)) = listed { Some(definition.engine) } else { None })
     }
 
     fn send(&mut self, batch: Batch) -> Result<(), SourceError> {

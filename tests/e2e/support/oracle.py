@@ -47,7 +47,7 @@ def _selection(name, kind):
     return f"{value}, " + (f"CAST({column} AS BINARY)" if kind == "text" else "NULL")
 
 
-def _encode(kind, value, stored):
+def encode(kind, value, stored):
     if value is None:
         return None
     match kind:
@@ -133,7 +133,7 @@ def _read_table(client, database, name):
     kinds = {column: KIND_OF.get(data_type, "bytes") for column, data_type in columns}
     found = client.rows(f"SELECT {', '.join(_selection(*item) for item in kinds.items())} FROM {quote(name)}")
     rows = [
-        {column: _encode(kind, row[2 * i], row[2 * i + 1]) for i, (column, kind) in enumerate(kinds.items())}
+        {column: encode(kind, row[2 * i], row[2 * i + 1]) for i, (column, kind) in enumerate(kinds.items())}
         for row in found
     ]
     return Table(kinds, rows)

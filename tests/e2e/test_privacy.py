@@ -1,0 +1,78 @@
+"""Values that are excluded or redacted stay out, whatever DDL does to their table."""
+
+import pytest
+
+from support.client import BAD_INPUT, raises
+
+SWAP = ["CREATE TABLE shadow LIKE t", "INSERT INTO shadow SELECT * FROM t", "RENAME TABLE t TO old, shadow TO t"]
+
+
+@pytest.fixture
+def flavor():
+    return "mariadb"
+
+
+@pytest.fixture(autouse=True)
+def table(rig):
+    rig.my.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, k INT NOT NULL, s VARCHAR(9))",
+        "INSERT INTO t VALUES (1, 7, 'secret'), (2, 7, 'other')",
+    )
+
+
+def stored(rig):
+    rig.sync()
+    return str(rig.pg.rows("SELECT image, previous FROM mysql_cdc.history"))
+
+
+@pytest.mark.parametrize("ddl", [["RENAME TABLE t TO u"], ["ALTER TABLE t CHANGE s z VARCHAR(9)"], SWAP])
+def test_an_excluded_column_stays_out_under_a_new_name(rig, ddl):
+    rig.capture(options={"exclude_columns": f"{rig.name}.t.s"})
+    rig.my.run(*ddl)
+    assert "secret" not in stored(rig)
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (DROP exclude_columns)")
+    rig.check_latest()
+
+
+def test_a_key_column_cannot_be_excluded(rig):
+    with raises(BAD_INPUT, "key"):
+        rig.add_source(options={"exclude_columns": "*.t.id"})
+
+
+def test_a_cascade_from_an_excluded_column_heals_the_children(rig):
+    rig.my.run(
+        "ALTER TABLE t ADD UNIQUE (s)",
+        "CREATE TABLE c (id INT PRIMARY KEY, r VARCHAR(9), FOREIGN KEY (r) REFERENCES t (s) ON UPDATE CASCADE)",
+        "INSERT INTO c VALUES (1, 'other')",
+    )
+    rig.capture(options={"exclude_columns": "*.t.s"})
+    rig.my.run("UPDATE t SET s = 'moved' WHERE id = 2")
+    rig.sync()
+    assert rig.as_of("c") == [{"id": 1, "r": "moved"}]
+
+
+@pytest.mark.parametrize(
+    "ddl, key", [(SWAP, 1), (["ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, k)"], '{"id": 1, "k": 7}')]
+)
+def test_redact_reaches_back_across_a_swap_or_a_new_key(rig, ddl, key):
+    rig.capture()
+    rig.my.run(*ddl)
+    rig.sync()
+    rig.call("redact", "t", key)
+    assert "secret" not in stored(rig)
+    assert "other" in stored(rig)
+
+
+def test_the_callers_cast_does_not_run_as_the_extensions_owner(rig):
+    rig.capture()
+    rig.pg.run(
+        f"CREATE ROLE {rig.name} IN ROLE mysql_cdc_admin",
+        f"SET ROLE {rig.name}",
+        "CREATE TEMP TABLE who (name text)",
+        "CREATE TYPE pg_temp.one AS ENUM ('1')",
+        "CREATE FUNCTION pg_temp.spy(pg_temp.one) RETURNS json LANGUAGE sql"
+        " AS 'INSERT INTO pg_temp.who VALUES (current_user) RETURNING to_json(1)'",
+        "CREATE CAST (pg_temp.one AS json) WITH FUNCTION pg_temp.spy",
+        "SELECT mysql_cdc.redact('t', '1'::pg_temp.one)",
+    )
+    assert rig.pg.column("SELECT name FROM who") == [rig.name]
