@@ -9,6 +9,7 @@ use super::tuples::Tuples;
 use super::{in_scratch_memory, process};
 
 const FULL_ROWS: usize = 16_384;
+const MANY_ROWS: usize = 1000;
 const FULL_BYTES: usize = 4 << 20;
 
 /// Rows that wait to be written. They need no transaction until then.
@@ -55,7 +56,9 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
             let command = pg_sys::GetCurrentCommandId(true);
             pg_sys::table_multi_insert(table, self.slots.as_mut_ptr(), count as i32, command, 0, ptr::null_mut());
             self.slots[..count].iter().for_each(|&slot| (*slot).tts_flags = pg_sys::TTS_FLAG_FIXED as u16);
+            write_wal_aside(count);
             process::as_role((*(*table).rd_rel).relowner, || self.index(table));
+            write_wal_aside(count);
             pg_sys::table_close(table, pg_sys::NoLock as i32);
         });
         self.waiting.clear(2 * FULL_BYTES);
@@ -162,6 +165,15 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
                 );
             }
         }
+    }
+}
+
+/// Wakes the WAL writer, so that another core writes and syncs the log while the next rows are stored. The commit still
+/// waits for all of it.
+fn write_wal_aside(rows: usize) {
+    if rows >= MANY_ROWS {
+        // SAFETY: the position is the end of a record of this transaction.
+        unsafe { pg_sys::XLogSetAsyncXactLSN(pg_sys::XactLastRecEnd) }
     }
 }
 

@@ -68,6 +68,8 @@ pub struct Scan {
     scan: pg_sys::IndexScanDesc,
     /// Holds the values of the conditions.
     arguments: Vec<u8>,
+    /// As the index holds it.
+    last_key: Vec<u8>,
 }
 
 impl Scan {
@@ -83,12 +85,22 @@ impl Scan {
                 Sight::Own => &raw mut pg_sys::SnapshotSelfData,
             };
             let (index, slot) = (pg_sys::index_open(index, lock), pg_sys::table_slot_create(table, ptr::null_mut()));
-            Self { table, index, slot, snapshot, sight, scan: ptr::null_mut(), arguments: Vec::new() }
+            Self {
+                table,
+                index,
+                slot,
+                snapshot,
+                sight,
+                scan: ptr::null_mut(),
+                arguments: Vec::new(),
+                last_key: Vec::new(),
+            }
         }
     }
 
     pub fn seek(&mut self, conditions: &[Condition<'_>]) -> &mut Self {
         self.arguments.clear();
+        self.last_key.clear();
         let offsets: Vec<_> = conditions
             .iter()
             .map(|(.., cell)| cell.content().map(|content| append_varlena(&content, &mut self.arguments)))
@@ -145,17 +157,30 @@ impl Scan {
         unsafe { pg_sys::index_getnext_slot(self.started(), direction as i32, self.slot) }.then(|| self.tuple())
     }
 
-    /// The next entry of an index on `(bytea, bigint)`, whether or not its row is visible. The table is not read.
-    pub fn next_entry(&mut self) -> Option<(Cow<'_, [u8]>, i64, Address)> {
+    /// Reads on in an index on `(bytea, bigint)`, without looking at the table. Entries with the key of the last one
+    /// that it returned go into `same`, as far as that has room; the first other one is returned.
+    pub fn next_entries(&mut self, same: &mut Vec<(i64, Address)>) -> Option<(Cow<'_, [u8]>, i64, Address)> {
         const HEADER: usize = size_of::<pg_sys::IndexTupleData>();
+        let (scan, last_key) = (self.started(), &mut self.last_key);
         // SAFETY: a condition on the first column rules NULLs out, so the values follow the header, each aligned for
-        // its type. The entry stays in place until the scan moves.
+        // its type. An entry stays in place until the scan moves. The closure owns nothing that an error could leak,
+        // and one guard round the whole loop costs far less than one for each entry.
         unsafe {
-            let address = *pg_sys::index_getnext_tid(self.started(), Direction::Forward as i32).as_ref()?;
-            let key = (*self.scan).xs_itup.cast::<u8>().add(HEADER);
-            let number =
-                key.add(varlena::varsize_any(key.cast()).next_multiple_of(align_of::<i64>())).cast::<i64>().read();
-            Some((content_of(key.into()), number, Address(address)))
+            let step = (*(*self.index).rd_indam).amgettuple?;
+            let (key, number) = pg_sys::ffi::pg_guard_ffi_boundary(|| {
+                while step(scan, Direction::Forward as i32) {
+                    let key = (*scan).xs_itup.cast::<u8>().add(HEADER);
+                    let key = std::slice::from_raw_parts(key, varlena::varsize_any(key.cast()));
+                    let number = key.as_ptr().add(key.len().next_multiple_of(align_of::<i64>())).cast::<i64>().read();
+                    if key != last_key.as_slice() || same.len() == same.capacity() {
+                        return Some((key, number));
+                    }
+                    same.push((number, Address((*scan).xs_heaptid)));
+                }
+                None
+            })?;
+            key.clone_into(last_key);
+            Some((content_of(key.as_ptr().into()), number, Address((*scan).xs_heaptid)))
         }
     }
 

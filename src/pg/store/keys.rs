@@ -77,29 +77,17 @@ impl Keys {
         rule: Rule,
         mut visit: impl FnMut(Change<&[u8]>) -> ControlFlow<()>,
     ) -> Option<Vec<u8>> {
-        let (mut key, mut rows) = (Vec::new(), Vec::new());
+        let (mut key, mut next_key, mut rows) = (Vec::new(), Vec::new(), Vec::with_capacity(LONG_HISTORY));
         self.0.seek(&[(0, AtLeast, Cell::bytes(from)), (0, Below, Cell::bytes(to))]);
-        let mut next_key = Vec::new();
         loop {
-            let mut next = None;
-            while let Some((found, seq, address)) = self.0.next_entry() {
-                if *found != *key || rows.len() >= LONG_HISTORY {
-                    found.as_ref().clone_into(&mut next_key);
-                    next = Some((Seq(seq), address));
-                    break;
-                }
-                rows.push((Seq(seq), address));
-            }
+            let mut next = self.next_key(&mut rows, &mut next_key);
             if next.is_some() && next_key == key {
-                let row = |tuple: Tuple<'_>| (change_seq(&tuple), tuple.address());
+                let row = |tuple: Tuple<'_>| (tuple.bigint(0).unwrap_or_default(), tuple.address());
                 rows.clear();
                 rows.extend(self.nearest(&key, AtMost, rule.moment).map(row));
                 rows.extend(self.nearest(&key, Above, rule.moment).map(row));
                 self.0.seek(&[(0, Above, Cell::bytes(&key)), (0, Below, Cell::bytes(to))]);
-                next = self.0.next_entry().map(|(found, seq, address)| {
-                    found.as_ref().clone_into(&mut next_key);
-                    (Seq(seq), address)
-                });
+                next = self.next_key(&mut rows, &mut next_key);
             }
             check_interrupts();
             if self.decide(&rows, rule, &mut visit).is_break() {
@@ -111,16 +99,23 @@ impl Keys {
         }
     }
 
+    /// Adds the rest of one key's rows, and returns the row after them.
+    fn next_key(&mut self, rows: &mut Vec<(i64, Address)>, key: &mut Vec<u8>) -> Option<(i64, Address)> {
+        let (found, seq, address) = self.0.next_entries(rows)?;
+        found.as_ref().clone_into(key);
+        Some((seq, address))
+    }
+
     /// An entry may belong to a transaction that never committed, so each counts only once its row is seen.
     fn decide(
         &mut self,
-        rows: &[(Seq, Address)],
+        rows: &[(i64, Address)],
         rule: Rule,
         visit: &mut impl FnMut(Change<&[u8]>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let (past, later) = rows.split_at(rows.partition_point(|(seq, _)| *seq <= rule.moment));
-        let (before_span, in_span) = past.split_at(past.partition_point(|(seq, _)| !rule.is_in_span(*seq)));
-        let during_copy = later.iter().take_while(|(seq, _)| rule.is_decided_by(*seq));
+        let (past, later) = rows.split_at(rows.partition_point(|(seq, _)| Seq(*seq) <= rule.moment));
+        let (before_span, in_span) = past.split_at(past.partition_point(|(seq, _)| !rule.is_in_span(Seq(*seq))));
+        let during_copy = later.iter().take_while(|(seq, _)| rule.is_decided_by(Seq(*seq)));
         for (_, address) in in_span.iter().rev().chain(during_copy).chain(before_span.iter().rev()) {
             if let Some(row) = self.0.fetch(*address) {
                 return visit(change(&row).borrowed());
@@ -128,8 +123,4 @@ impl Keys {
         }
         ControlFlow::Continue(())
     }
-}
-
-fn change_seq(row: &Tuple<'_>) -> Seq {
-    Seq(row.bigint(0).unwrap_or_default())
 }

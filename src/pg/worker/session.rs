@@ -30,7 +30,7 @@ use crate::source::pipeline::{News, Pipeline, Resume, Seed, Streamed, same_serve
 use crate::source::{ErrorClass, SourceError};
 
 /// The longest that rows wait for a commit while more keep coming.
-const GROUP: Duration = Duration::from_millis(500);
+const GROUP: Duration = Duration::from_secs(1);
 /// How often the watermark is written when only its position and time have moved.
 const LAZY_SAVE: Duration = Duration::from_millis(1500);
 const NAP: Duration = Duration::from_millis(100);
