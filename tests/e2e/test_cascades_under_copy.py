@@ -70,7 +70,12 @@ def test_children_that_were_never_seen_are_a_gap_and_are_not_undone_in_silence(r
     rig.my.run("DELETE FROM parent")
     rig.capture(start_at=before.position, snapshot=snapshot)
     delete, gap = rig.feed()
-    assert (delete["op"], gap["op"], gap["table_name"], gap["txn"]) == ("delete", "gap", f"{rig.name}.child", delete["txn"])
+    assert (delete["op"], gap["op"], gap["table_name"], gap["txn"]) == (
+        "delete",
+        "gap",
+        f"{rig.name}.child",
+        delete["txn"],
+    )
     with raises(REFUSED, "child"):
         rig.script("undo_transaction", int(delete["seq"]))
     rig.run_script(rig.script("undo_transaction", int(delete["seq"]), ["parent"]))
