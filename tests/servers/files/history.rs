@@ -64,7 +64,7 @@ impl History {
         let resume = Resume { bookmark, catalog, tables: tables.clone(), seed: None };
         let pipeline = Pipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
         let (ledger, spans) = (Some(notes.ledger.clone()), notes.spans.values().cloned().collect());
-        let stored = Stored { progress, ledger, tables, spans };
+        let stored = Stored { progress, ledger, tables, spans, sizes: Vec::new() };
         let recorder = Recorder::new(notes, Settings { copies: false, stop: None }, stored);
         Self { options, pipeline, recorder, requests: 0 }
     }
