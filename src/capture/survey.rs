@@ -145,7 +145,8 @@ impl Survey {
     /// The tables that may have existed where the scan began.
     pub(super) fn names(&self) -> BTreeSet<TableName> {
         let existed = |name: &&TableName| self.touches.get(name).is_none_or(|touch| !touch.created);
-        self.tables.keys().chain(self.touches.keys()).filter(existed).cloned().collect()
+        let unlisted = self.dropped_databases.keys().map(|database| TableName::unlisted(database));
+        self.tables.keys().chain(self.touches.keys()).filter(existed).cloned().chain(unlisted).collect()
     }
 }
 

@@ -21,6 +21,15 @@ impl TableName {
         Self { database: database.into(), table: table.into() }
     }
 
+    /// Stands for the tables of a database that was dropped before they could be listed. No real name is empty.
+    pub fn unlisted(database: &str) -> Self {
+        Self::new(database, "")
+    }
+
+    pub fn is_unlisted(&self) -> bool {
+        self.table.is_empty()
+    }
+
     /// The name as it goes into a statement for MySQL.
     pub fn quoted(&self) -> String {
         format!("{}.{}", quote(&self.database), quote(&self.table))

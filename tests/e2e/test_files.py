@@ -65,7 +65,8 @@ def add_files(rig, path, **options):
     rig.pg.call("add_source", rig.name, f"file://{path}", include=[f"{rig.name}*.*"], options=json.dumps(options))
 
 
-@cases.each(cases.CASES, turn=3)
+# Only MariaDB's catalogue tells the rename of a temporary table from that of the real one which it hides.
+@cases.each([case for case in cases.CASES if case.name != "ddl-mariadb-rename-temporary"], turn=3)
 def test_files_give_the_history_that_the_stream_gives(case_rig, case):
     rig, folder = case_rig, new_folder(case_rig)
     first = start_afresh(rig)

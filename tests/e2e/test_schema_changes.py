@@ -94,3 +94,17 @@ def test_a_source_with_very_many_tables(rig_on, own_mysql):
     changed = [(change["table_name"], change["after"]["id"]) for change in rig.feed(start)]
     assert changed == [(f"{rig.name}.t{n}", n + 1) for n in range(count)]
     assert rig.as_of("t7", start) == [{"id": 7}]
+
+
+@on_any("mysql57", "mysql80", "mysql84", "mariadb")
+def test_a_foreign_key_that_the_default_engine_ignores_does_not_cascade(rig):
+    rig.capture()
+    rig.my.run(
+        "SET default_storage_engine = MyISAM",
+        "CREATE TABLE owners (id INT PRIMARY KEY)",
+        "CREATE TABLE pets (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES owners (id) ON DELETE CASCADE)",
+        "INSERT INTO owners VALUES (1)",
+        "INSERT INTO pets VALUES (1, 1)",
+        "DELETE FROM owners",
+    )
+    rig.check_latest()

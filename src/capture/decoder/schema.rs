@@ -72,7 +72,7 @@ impl<O: Outside> Decoder<O> {
                 contents = Contents::Changed("a column is no longer excluded".into());
             }
         }
-        let captured = standing != Standing::Sequence && self.filter.captures(&name);
+        let captured = standing != Standing::Sequence && !name.is_unlisted() && self.filter.captures(&name);
         let catalog = self.catalog_mut();
         let next = |counter: &mut u32| {
             *counter += 1;

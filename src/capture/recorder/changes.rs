@@ -38,6 +38,7 @@ impl<S: Store> Recorder<S> {
             match change.op {
                 // Only an excluded column has changed, which matters to nothing but a foreign key.
                 Some(Op::Update) if links.is_none() && Container(change.previous).is_empty() => {}
+                Some(Op::Delete) if !plain && !cascades && self.is_just_deleted(change.key) => {}
                 Some(op @ (Op::Insert | Op::Update | Op::Delete)) if plain && (links.is_none() || op == Op::Insert) => {
                     if count == 0 {
                         self.expose(table);
@@ -56,6 +57,12 @@ impl<S: Store> Recorder<S> {
         }
         self.tally(layout, count);
         self.track(table).rows += growth;
+    }
+
+    /// MySQL 9.6 logs the delete of a row twice if its cascade leads back to it.
+    fn is_just_deleted(&mut self, key: &[u8]) -> bool {
+        let first = self.transaction();
+        !key.is_empty() && self.store.last_change(key).is_some_and(|last| last.op == Op::Delete && last.txn == first)
     }
 
     fn complete(

@@ -163,7 +163,7 @@ impl<S: Store> Recorder<S> {
                 self.tracks.get(&layout.version.table).is_some_and(|track| track.pace.is_hopeless())
                     || self.blocker(&layout).is_some_and(|parent| parent.version.standing != Standing::Unknown)
             })
-            && (self.progress.stopped.is_some() || !self.tables.all().iter().any(unknown))
+            && (self.progress.stopped.is_some() || !self.settings.copies || !self.tables.all().iter().any(unknown))
     }
 
     /// The tables that wait for a copy.

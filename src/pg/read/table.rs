@@ -46,6 +46,13 @@ impl TableAt {
                 );
                 Code::Refused.fault(format!("cannot tell whether {} existed at {when}", names::show(name)), cause, hint)
             }
+            None if names::at(source, &TableRef { table: String::new(), ..name.clone() }, moment)?.is_some() => {
+                Code::Refused.fault(
+                    format!("cannot tell whether {} existed at {when}", names::show(name)),
+                    "A database was dropped before its tables could be listed.",
+                    "Its rows are in no binlog since the start. Take them from a backup.",
+                )
+            }
             None => names::missing(source, name, &format!(" at {when}")),
         })
     }
