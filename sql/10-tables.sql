@@ -10,15 +10,16 @@ CREATE TABLE source (
     horizon      bigint NOT NULL DEFAULT 0,
     acknowledged bigint NOT NULL DEFAULT 0,
     server       oid,
-    seed         json
+    seed         json,
+    given_up     bigint NOT NULL DEFAULT 0
 );
 CREATE SEQUENCE source_id AS integer;
 COMMENT ON TABLE source IS 'Internal: one row for each source. Programs use the view sources.';
-COMMENT ON SEQUENCE source_id IS 'Internal: numbers the sources.';
+COMMENT ON SEQUENCE source_id IS 'Internal: numbers the sources and the sinks.';
 
--- Left out of dumps, so that a restored source stays paused until it is resumed.
+-- Left out of dumps, so that a restored source or sink stays paused until it is resumed.
 CREATE TABLE live (source_id integer PRIMARY KEY);
-COMMENT ON TABLE live IS 'Internal: the sources that were started in this very database.';
+COMMENT ON TABLE live IS 'Internal: the sources and sinks that were started in this very database.';
 
 CREATE TABLE watermark (
     source       text NOT NULL,
@@ -107,6 +108,8 @@ CREATE TABLE version (
 );
 CREATE INDEX version_by_name ON version (source_id, bare_name, id);
 CREATE INDEX version_by_table ON version (source_id, table_id, id);
+CREATE INDEX version_by_since ON version (source_id, since);
+CREATE INDEX version_by_until ON version (source_id, until);
 COMMENT ON TABLE version IS 'Internal: the name and schema of each table between two DDL statements.';
 
 CREATE TABLE span (
@@ -159,6 +162,54 @@ CREATE TABLE redaction (
 );
 COMMENT ON TABLE redaction IS 'Each call of redact: who erased which row''s values, and when.';
 
+CREATE TABLE consumer (
+    name      text COLLATE "C" PRIMARY KEY,
+    source_id integer NOT NULL,
+    tables    text[],
+    seq       bigint NOT NULL
+) WITH (fillfactor = 50);
+COMMENT ON TABLE consumer IS 'Internal: see the view consumers.';
+
+CREATE TABLE sink (
+    id        integer PRIMARY KEY,
+    name      text COLLATE "C" NOT NULL UNIQUE,
+    source_id integer NOT NULL,
+    target    text NOT NULL,
+    owner     regrole NOT NULL,
+    token     text NOT NULL DEFAULT gen_random_uuid(),
+    tables    jsonb,
+    options   jsonb NOT NULL,
+    paused    boolean NOT NULL DEFAULT false,
+    failure   jsonb,
+    start     bigint NOT NULL,
+    seq       bigint,
+    kept      bigint NOT NULL,
+    waits     integer NOT NULL DEFAULT 0,
+    finished  boolean NOT NULL DEFAULT false,
+    waiting   jsonb NOT NULL DEFAULT '[]',
+    server    oid
+) WITH (fillfactor = 50);
+COMMENT ON TABLE sink IS 'Internal: see the view sinks.';
+
+CREATE TABLE sink_table (
+    sink_id  integer,
+    table_id integer,
+    body     json NOT NULL,
+    PRIMARY KEY (sink_id, table_id)
+);
+COMMENT ON TABLE sink_table IS 'Internal: the shape in which a mirror holds each table, and the moment of its rows.';
+
+CREATE TABLE mirror (
+    sink_id  integer,
+    relation regclass,
+    PRIMARY KEY (sink_id, relation)
+);
+COMMENT ON TABLE mirror IS 'Internal: the tables that each mirror made, and alone may write to.';
+
+SELECT pg_extension_config_dump('consumer', '');
+SELECT pg_extension_config_dump('sink', '');
+SELECT pg_extension_config_dump('sink_table', '');
+SELECT pg_extension_config_dump('mirror', '');
 SELECT pg_extension_config_dump('redaction', '');
 SELECT pg_extension_config_dump('source', '');
 SELECT pg_extension_config_dump('source_id', '');

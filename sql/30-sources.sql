@@ -46,9 +46,9 @@ CREATE FUNCTION verify(source text DEFAULT NULL, tables text[] DEFAULT NULL, rep
 COMMENT ON FUNCTION verify IS 'Compares the history with MySQL while writes go on, and repairs it if asked to.';
 
 -- Runs with the caller's rights, who so becomes the server's owner.
-CREATE FUNCTION _create_server(name text, options jsonb) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION _create_server(name text, wrapper text, options jsonb) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('CREATE SERVER %I FOREIGN DATA WRAPPER mysql_cdc OPTIONS (%s)', name,
+    EXECUTE format('CREATE SERVER %I FOREIGN DATA WRAPPER %I OPTIONS (%s)', name, wrapper,
                    (SELECT string_agg(format('%I %L', key, value), ', ') FROM jsonb_each_text(options)));
 END $$;
 
@@ -101,6 +101,7 @@ BEGIN
     PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
     UPDATE mysql_cdc.source SET paused = false, failure = NULL WHERE id = chosen;
     INSERT INTO mysql_cdc.live VALUES (chosen) ON CONFLICT DO NOTHING;
+    PERFORM mysql_cdc._wake(id) FROM mysql_cdc.sink WHERE source_id = chosen;
 END $$;
 COMMENT ON FUNCTION resume IS 'Goes on with capture after a pause, a failure or a restore.';
 
@@ -126,10 +127,11 @@ BEGIN
     END IF;
     IF NOT has_server OR EXISTS (SELECT FROM mysql_cdc.source s WHERE s.name = drop_source.name) THEN
         chosen := mysql_cdc._source_id(name);
+        PERFORM mysql_cdc.drop_sink(k.name) FROM mysql_cdc.sink k WHERE k.source_id = chosen;
         PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
         PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
         EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
-        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction}'::text[] LOOP
+        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
             EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
         END LOOP;
         DELETE FROM mysql_cdc.source WHERE id = chosen;
@@ -138,24 +140,27 @@ BEGIN
         EXECUTE format('DROP SERVER %I CASCADE', name);
     END IF;
 END $$;
-COMMENT ON FUNCTION drop_source IS 'Stops capture, and deletes the source''s server, user mapping, foreign tables and history.';
+COMMENT ON FUNCTION drop_source IS 'Stops capture, and deletes the source''s server, user mapping, foreign tables, consumers, sinks and history.';
 
-CREATE VIEW _servers AS
-    SELECT s.oid, s.srvname::text COLLATE "C" AS name, s.srvowner AS owner, s.srvoptions AS options
-    FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw WHERE w.fdwname = 'mysql_cdc';
+CREATE VIEW _all_servers AS
+    SELECT s.oid, s.srvname::text COLLATE "C" AS name, s.srvowner AS owner, s.srvoptions AS options, w.fdwname = 'mysql_cdc_sink' AS is_sink
+    FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw WHERE w.fdwname IN ('mysql_cdc', 'mysql_cdc_sink');
+CREATE VIEW _servers AS SELECT oid, name, owner, options FROM _all_servers WHERE NOT is_sink;
 
--- A source finds its server by name, since no OID survives a restore or an upgrade. The OID only bridges one rename.
+-- A source or sink finds its server by name, since no OID survives a restore or an upgrade. The OID only bridges one rename.
 CREATE FUNCTION _follow_servers() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind text;
 BEGIN
-    IF tg_event = 'ddl_command_start' THEN
-        UPDATE mysql_cdc.source o SET server = (SELECT s.oid FROM mysql_cdc._servers s WHERE s.name = o.name)
-        WHERE server IS DISTINCT FROM (SELECT s.oid FROM mysql_cdc._servers s WHERE s.name = o.name);
-        RETURN;
-    END IF;
-    WITH renamed AS (
-        UPDATE mysql_cdc.source o SET name = s.name FROM mysql_cdc._servers s WHERE s.oid = o.server AND s.name <> o.name
-        RETURNING o.id, o.name)
-    UPDATE mysql_cdc.watermark SET source = r.name FROM renamed r WHERE source_id = r.id;
+    FOREACH kind IN ARRAY '{source, sink}'::text[] LOOP
+        EXECUTE format(CASE tg_event WHEN 'ddl_command_start' THEN
+            'WITH s AS (SELECT * FROM mysql_cdc._all_servers WHERE is_sink = $1)
+             UPDATE mysql_cdc.%I o SET server = (SELECT s.oid FROM s WHERE s.name = o.name)
+             WHERE server IS DISTINCT FROM (SELECT s.oid FROM s WHERE s.name = o.name)'
+            ELSE 'UPDATE mysql_cdc.%I o SET name = s.name FROM mysql_cdc._all_servers s WHERE s.oid = o.server AND s.name <> o.name' END,
+            kind) USING kind = 'sink';
+    END LOOP;
+    UPDATE mysql_cdc.watermark SET source = o.name FROM mysql_cdc.source o WHERE source_id = o.id AND source <> o.name;
 END $$;
 CREATE EVENT TRIGGER mysql_cdc_before_alter_server ON ddl_command_start WHEN TAG IN ('ALTER SERVER') EXECUTE FUNCTION _follow_servers();
 CREATE EVENT TRIGGER mysql_cdc_after_alter_server ON ddl_command_end WHEN TAG IN ('ALTER SERVER') EXECUTE FUNCTION _follow_servers();

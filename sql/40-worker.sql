@@ -4,18 +4,28 @@ CREATE FUNCTION _time(microseconds jsonb) RETURNS timestamptz LANGUAGE sql STABL
     RETURN timestamptz 'epoch' + (microseconds #>> '{}' || ' us')::interval;
 
 CREATE VIEW _runnable AS
-    SELECT o.id, o.name, s.oid AS server, s.owner, s.options
-    FROM source o JOIN live l ON l.source_id = o.id JOIN _servers s USING (name) WHERE NOT o.paused AND o.failure IS NULL;
+    SELECT o.id, o.name, s.oid AS server, s.owner, s.options, NULL::text[] AS source_options
+    FROM source o JOIN live l ON l.source_id = o.id JOIN _servers s USING (name) WHERE NOT o.paused AND o.failure IS NULL
+    UNION ALL
+    SELECT k.id, k.name, s.oid, s.owner, s.options,
+           coalesce((SELECT s.options || '{user=-}' FROM source o JOIN _servers s USING (name) WHERE o.id = k.source_id), '{}')
+    FROM sink k JOIN live l ON l.source_id = k.id LEFT JOIN _all_servers s ON s.name = k.name AND s.is_sink AND k.target = 'mysql'
+    WHERE NOT k.paused AND NOT k.finished AND k.failure IS NULL;
 
--- NULL if the source is not to be captured. After a change of owner, the one mapping that there is still serves.
+-- NULL if the source or sink is not to run. After a change of owner, the one mapping that there is still serves.
 CREATE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
-    RETURN (SELECT json_build_object('name', r.name, 'options', coalesce(r.options, '{}') || (
+    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options, 'options', coalesce(r.options, '{}') || (
                 SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = r.server
                 ORDER BY m.umuser = r.owner DESC, m.umuser = 0 DESC, m.oid LIMIT 1))
             FROM mysql_cdc._runnable r WHERE r.id = chosen);
 END $$;
+
+CREATE FUNCTION _fail(chosen integer, cause jsonb) RETURNS void LANGUAGE sql BEGIN ATOMIC
+    UPDATE source SET failure = cause WHERE id = chosen;
+    UPDATE sink SET failure = cause WHERE id = chosen;
+END;
 
 CREATE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(

@@ -2,16 +2,52 @@
 
 CREATE FUNCTION _resolve(at moment, source text) RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_resolve';
 
+-- Who has yet to read the history after a moment.
+CREATE VIEW _readers AS
+    SELECT source_id, 'Consumer' AS kind, name, seq FROM consumer
+    UNION ALL
+    SELECT source_id, 'Sink', name, kept FROM sink WHERE NOT finished;
+
+-- Makes sure that a new reader's start is kept. The write makes a prune with an older snapshot fail.
+CREATE FUNCTION _keep_from(chosen integer, place bigint) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE mysql_cdc.source SET horizon = horizon WHERE id = chosen AND horizon <= place;
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('the source has no history at %s', place),
+            DETAIL = 'It was pruned meanwhile.', HINT = 'Try again, or start later.';
+    END IF;
+END $$;
+
+-- Moves the horizon towards what is given up, as far as all readers have come, and never into a transaction.
+CREATE FUNCTION _give_up(chosen integer, moment bigint, waits boolean) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    place bigint;
+BEGIN
+    IF waits THEN
+        PERFORM FROM mysql_cdc.source WHERE id = chosen FOR UPDATE;
+    ELSE
+        PERFORM FROM mysql_cdc.source WHERE id = chosen AND greatest(given_up, moment) > horizon FOR UPDATE SKIP LOCKED;
+    END IF;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    moment := greatest(moment, (SELECT given_up FROM mysql_cdc.source WHERE id = chosen));
+    place := (SELECT min(r.seq) FROM mysql_cdc._readers r WHERE r.source_id = chosen);
+    place := CASE WHEN place < moment THEN (SELECT max(t.seq) - 1 FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq <= place + 1)
+                  ELSE moment END;
+    UPDATE mysql_cdc.source SET given_up = moment, horizon = greatest(horizon, place) WHERE id = chosen AND (given_up < moment OR horizon < place);
+END $$;
+
 CREATE FUNCTION prune(before moment, source text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     chosen constant integer := mysql_cdc._source_id(source);
     moment constant bigint := mysql_cdc._resolve(before, source);
 BEGIN
-    UPDATE mysql_cdc.source SET horizon = moment WHERE id = chosen AND horizon < moment;
-    PERFORM mysql_cdc._wake(chosen);
+    PERFORM mysql_cdc._give_up(chosen, moment, true), mysql_cdc._wake(chosen);
 END $$;
-COMMENT ON FUNCTION prune IS 'Gives up the history before a moment. Every later moment still answers.';
+COMMENT ON FUNCTION prune IS 'Gives up the history before a moment, once consumers and sinks have read it. Every later moment still answers.';
 
 -- Frees a little of what lies before the horizon, and says whether there is more. Each key keeps its last row there,
 -- if that left it one. So each row passed frees the one before it, and the work is that of the rows given up.

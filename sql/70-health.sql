@@ -45,6 +45,11 @@ CREATE FUNCTION _progress(source text) RETURNS text LANGUAGE sql RETURN (
                FROM tables t WHERE t.source = s.name AND t.state IN ('copying', 'healing')) || '.'
     FROM sources s WHERE s.name = _progress.source);
 
+CREATE FUNCTION _sink_progress(sink text) RETURNS text LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp RETURN (
+    SELECT format('Sink "%s" is %s, %s s behind', k.name, k.state, round(k.lag_seconds)) || coalesce(' (' || k.error || ')', '')
+           || coalesce(', and waits for ' || k.waiting[1], '') || '.'
+    FROM sinks k WHERE k.name = sink);
+
 CREATE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz LANGUAGE sql STABLE STRICT RETURN (
     SELECT t.committed_at FROM transaction t WHERE t.source_id = _time_of.source_id AND t.seq <= moment ORDER BY t.seq DESC LIMIT 1);
 
@@ -64,6 +69,32 @@ CREATE VIEW coverage AS
 COMMENT ON VIEW coverage IS 'The stretches of each table that can be answered. One that is still open has no until.';
 
 CREATE FUNCTION _is_preloaded() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_is_preloaded';
+
+-- Each with the status that it imposes on the sink's source.
+CREATE VIEW _sink_problems AS
+    SELECT k.source_id, p.status, format('Sink "%s" %s', k.name, p.message) AS message, p.hint
+    FROM _sink_state k, LATERAL (
+        SELECT 'degraded', 'has failed: ' || k.error, (k.failure ->> 'hint') || ' Then call mysql_cdc.resume_sink().' WHERE k.state = 'failed'
+        UNION ALL
+        SELECT 'degraded', 'is retrying: ' || k.error, k.report ->> 'hint' WHERE k.state = 'retrying'
+        UNION ALL
+        SELECT 'ok', CASE WHEN k.restored THEN 'was restored from a dump.' ELSE 'is paused.' END, 'Call mysql_cdc.resume_sink().'
+        WHERE k.state = 'paused'
+        UNION ALL
+        SELECT 'degraded', 'has no worker.', 'Call mysql_cdc.resume_sink() to start one.'
+        WHERE k.state = 'starting' AND k.quiet_for IS NULL AND NOT pg_is_in_recovery()
+        UNION ALL
+        SELECT 'degraded', format('has not been heard from for %s seconds.', k.quiet_for),
+               'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
+        WHERE k.pid IS NOT NULL AND k.quiet_for > 15 + (k.options -> 'timeout')::numeric
+        UNION ALL
+        (SELECT 'degraded', format('cannot keep %s, which is not being copied.', v.name),
+                'See the view mysql_cdc.tables. A sink with the option snapshot off needs no copy.'
+         FROM jsonb_array_elements(k.waiting) w
+         JOIN version v ON (v.source_id, v.table_id) = (k.source_id, w::integer) AND v.until IS NULL AND v.captured
+         JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id)
+         WHERE t.state IN ('changes_only', 'diverged', 'error') LIMIT 20)
+    ) p (status, message, hint);
 
 -- Each with the status that it imposes.
 CREATE VIEW _problems AS
@@ -109,6 +140,12 @@ CREATE VIEW _problems AS
         UNION ALL
         SELECT 'degraded', warning ->> 0, warning ->> 1 FROM jsonb_array_elements(t.report -> 'warnings') warning WHERE t.state = 'running'
         UNION ALL
+        SELECT 'degraded', format('%s "%s" holds up retention: it has not read the history after %s.', r.kind, r.name, r.seq),
+               'Have it catch up, or drop it. Until then the history grows.'
+        FROM _readers r WHERE r.source_id = t.id AND r.seq < o.given_up
+        UNION ALL
+        SELECT k.status, k.message, k.hint FROM _sink_problems k WHERE k.source_id = t.id
+        UNION ALL
         SELECT 'ok', 'Capture will not come back by itself after a restart of Postgres.',
                'Add mysql_cdc to shared_preload_libraries. Until then, call mysql_cdc.resume() after each restart.'
         WHERE NOT _is_preloaded() AND t.state <> 'finished'
@@ -132,7 +169,9 @@ BEGIN
                         WHEN s.state IN ('starting', 'retrying', 'failed') OR w.seq IS NULL THEN 'unknown' ELSE 'ok' END AS continuity,
                    CASE jsonb_typeof(w.skips) WHEN 'object' THEN w.skips ELSE '{"unreadable_previous_ledger": {"count": 1}}' END AS skips,
                    (SELECT coalesce(jsonb_agg(jsonb_build_object('message', p.message, 'hint', p.hint)), '[]')
-                    FROM problems p WHERE p.id = o.id) AS problems
+                    FROM problems p WHERE p.id = o.id) AS problems,
+                   (SELECT coalesce(jsonb_object_agg(k.name, jsonb_build_object('state', k.state, 'lag_seconds', k.lag_seconds, 'error', k.error)), '{}')
+                    FROM mysql_cdc.sinks k WHERE k.source = s.name) AS sinks
             FROM mysql_cdc.source o JOIN mysql_cdc.watermark w ON w.source_id = o.id JOIN mysql_cdc.sources s ON s.name = w.source
             WHERE o.id = coalesce(chosen, o.id))
         SELECT jsonb_build_object(

@@ -1,6 +1,6 @@
 //! Time travel for MySQL and MariaDB, inside PostgreSQL. `docs/architecture.md` is the map.
 //!
-//! Imports point one way: `pg` → `source`, `render` → `capture` → `binlog`, `ddl` → `model`.
+//! Imports point one way: `pg` → `source`, `render`, `sink` → `capture` → `binlog`, `ddl` → `model`.
 
 #![deny(unsafe_code)]
 
@@ -11,4 +11,5 @@ pub mod model;
 #[cfg(feature = "pg")]
 mod pg;
 pub mod render;
+pub mod sink;
 pub mod source;

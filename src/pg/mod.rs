@@ -1,12 +1,14 @@
-//! The only user of pgrx. `api` is what SQL calls, `worker` captures, `read` answers, `store` knows the tables, and
-//! `ffi` holds all that is `unsafe`.
+//! The only user of pgrx. `api` is what SQL calls, `worker` captures, `read` answers, `sink` delivers, `store` knows
+//! the tables, and `ffi` holds all that is `unsafe`.
 
 mod api;
+mod errand;
 mod fault;
 mod fdw;
 #[allow(unsafe_code)]
 mod ffi;
 mod read;
+mod sink;
 mod store;
 mod worker;
 

@@ -1,9 +1,10 @@
-//! Changes to MySQL statements: the text of undo and replay scripts.
+//! Changes to MySQL statements: the text of undo and replay scripts, and in [`copy`], what a sink sends.
 //!
 //! Each string is one statement that ends in `;`. A script runs alike through the `mysql` client and through a driver,
 //! on every server, whatever the session's settings were.
 
 mod compare;
+pub mod copy;
 mod row;
 mod session;
 
@@ -13,6 +14,7 @@ use crate::model::schema::{Column, ForeignKey, TableName};
 use crate::model::version::Version;
 use row::{Row, Statement};
 use session::Expect;
+pub use session::{LAX_MODE, STRICT_MODE};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Script {

@@ -9,8 +9,8 @@ use crate::model::value::text_literal;
 pub const GUARD: &str = "@mysql_cdc = 'ok'";
 
 /// Without `NO_BACKSLASH_ESCAPES`, some clients take a backslash in a name for an escape.
-const LAX_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES'";
-const STRICT_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES'";
+pub const LAX_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES'";
+pub const STRICT_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES'";
 
 const SETTINGS: [(&str, &str); 9] = [
     ("character_set_client", "'utf8mb4'"),

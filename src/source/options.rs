@@ -10,6 +10,10 @@ use crate::model::pattern::{Filter, split_list};
 /// The options that name a file or socket on the Postgres machine.
 pub const FILE_OPTIONS: &[&str] = &["socket", "sslrootcert", "sslcert", "sslkey", "path", "schema_file"];
 
+/// Those that say how to reach a server, and nothing about capture.
+pub const CONNECTION_OPTIONS: &[&str] =
+    &["host", "port", "socket", "sslmode", "sslrootcert", "sslcert", "sslkey", "user", "password"];
+
 const SERVER_OPTIONS: &[&str] = &[
     "host",
     "port",
@@ -116,11 +120,11 @@ impl Options {
             return Ok(options);
         }
         if host.is_empty() && socket.is_none() {
-            return Err(setup("the source has no host", "Neither host nor socket is set.", "Name one of them."));
+            return Err(setup("no host is named", "Neither host nor socket is set.", "Name one of them."));
         }
         if user.is_empty() {
             let hint = "Name one in the URL, as mysql://user:password@host, or in the user mapping.";
-            return Err(setup("the source has no MySQL user", "The option user is not set.", hint));
+            return Err(setup("no MySQL user is named", "The option user is not set.", hint));
         }
         Ok(options)
     }
@@ -172,6 +176,10 @@ pub(super) fn check_name(name: &str) -> Result<(), SourceError> {
             format!("The options are {}; and in the user mapping, user and password.", SERVER_OPTIONS.join(", "));
         setup(format!("unknown option \"{name}\""), "mysql_cdc has no option of that name.", hint)
     })
+}
+
+pub fn boolean(text: &str) -> Option<bool> {
+    BOOLEANS.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim())).map(|(_, meaning)| *meaning)
 }
 
 fn setup(message: impl Into<String>, detail: impl Into<String>, hint: impl Into<String>) -> SourceError {

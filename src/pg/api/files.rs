@@ -4,8 +4,9 @@ use std::ffi::CStr;
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
-use super::{aside, spawn};
+use super::aside;
 use crate::model::pattern::Filter;
+use crate::pg::errand::Errand;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::Cell;
@@ -43,7 +44,8 @@ enum Page {
 fn binlog_events(call: &Call) -> Result<Reply> {
     require(c"pg_read_server_files")?;
     let (path, (pages, read)) = (required(call.text(0), "path")?, sync_channel(4));
-    let reader = spawn(move |cancel| {
+    let reader = Errand::default();
+    reader.spawn(move |cancel| {
         let read = contained(|| {
             let mut events = Events::open(&path)?;
             events.cancel = cancel.clone();

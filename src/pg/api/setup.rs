@@ -1,16 +1,16 @@
 //! Checking a MySQL server, and making a source of it.
 
-use chrono::DateTime;
 use pgrx::pg_sys;
 
 use super::aside;
-use crate::model::jsonb::{Container, Kind};
+use crate::model::jsonb::{Container, Value};
 use crate::model::listing::{Listed, Listing};
 use crate::model::moment::Moment;
 use crate::model::pattern::Filter;
 use crate::model::progress::Progress;
 use crate::pg::fault::{Code, Result, stored};
 use crate::pg::fdw::binding;
+use crate::pg::fdw::naming::LONGEST_NAME;
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::{self, Pairs};
 use crate::pg::ffi::datum::{Cell, parse_ago};
@@ -24,16 +24,8 @@ use crate::source::{admit, client};
 
 export!(validator, preflight, discover, add_source, start);
 
-/// Postgres cuts a longer name short.
-const LONGEST_NAME: usize = 63;
-
 fn validator(call: &Call) -> Result<Reply> {
-    let options = call.texts(0).unwrap_or_default();
-    let pairs: Pairs = options
-        .iter()
-        .filter_map(|option| option.split_once('='))
-        .map(|(name, value)| (name.into(), value.into()))
-        .collect();
+    let pairs = catalog::split(&call.texts(0).unwrap_or_default());
     if pairs.iter().any(|(name, _)| name.starts_with("pass")) {
         process::hide_statement();
     }
@@ -79,25 +71,46 @@ fn check_in_postgres(pairs: &Pairs) -> Result<()> {
 fn given_options(call: &Call, url: usize, options: usize) -> Result<Pairs> {
     process::hide_statement();
     let mut pairs = parse_url(&required(call.text(url), "url")?)?;
-    let json = call.bytes(options).unwrap_or_default();
-    let object = Container(&json);
-    if !json.is_empty() && !object.is_object() {
-        return Err(Code::BadArgument.fault(
-            "options must be a JSON object",
-            "It is another kind of value.",
-            r#"Write it as '{"sslmode": "required"}'."#,
-        ));
-    }
-    for (name, value) in object.pairs().filter(|(_, value)| value.kind != Kind::Null) {
-        let text =
-            |value: crate::model::jsonb::Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
-        let list = value.as_container().map(|list| Vec::from_iter(list.values().map(text)).join(","));
-        pairs.push((name.trim().to_lowercase(), list.unwrap_or_else(|| text(value))));
-    }
+    let given = json_pairs(call, options, "options", r#"{"sslmode": "required"}"#)?;
+    pairs.extend(given.into_iter().map(|(name, value)| (name.trim().to_lowercase(), value)));
     Ok(pairs)
 }
 
-fn parse(pairs: &Pairs) -> Result<Options> {
+/// Of an argument that is a JSON object. An array becomes a list with commas.
+pub(super) fn json_pairs(call: &Call, index: usize, argument: &str, example: &str) -> Result<Pairs> {
+    let json = call.bytes(index).unwrap_or_default();
+    let object = Container(&json);
+    if !json.is_empty() && !object.is_object() {
+        let (message, hint) = (format!("{argument} must be a JSON object"), format!("Write it as '{example}'."));
+        return Err(Code::BadArgument.fault(message, "It is another kind of value.", hint));
+    }
+    let text = |value: Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
+    let pair = |(name, value): (&str, Value<'_>)| {
+        let list = value.as_container().map(|list| Vec::from_iter(list.values().map(text)).join(","));
+        (name.to_owned(), list.unwrap_or_else(|| text(value)))
+    };
+    Ok(object.pairs().filter(|(_, value)| !value.is_null()).map(pair).collect())
+}
+
+pub(super) fn check_name(name: &str, of: &str, hint: &str) -> Result<()> {
+    if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains("://") {
+        let detail = format!("A name has 1 to {LONGEST_NAME} bytes, and is no URL.");
+        return Err(Code::BadArgument.fault(format!("invalid name for a {of}"), detail, hint));
+    }
+    Ok(())
+}
+
+/// With a user mapping for the caller. Of two options with one name, the later counts.
+pub(super) fn create_server(name: &str, wrapper: &str, pairs: Pairs) {
+    let unique: std::collections::BTreeMap<_, _> = pairs.into_iter().collect();
+    let (mapping, server): (Pairs, Pairs) =
+        unique.into_iter().partition(|(name, _)| Scope::of(name) == Some(Scope::UserMapping));
+    let server = serde_json::Value::from_iter(server).to_string();
+    spi::query("SELECT mysql_cdc._create_server($1, $2, $3::jsonb)", &[name, wrapper, &server].map(Cell::text));
+    catalog::create_user_mapping(name, &mapping);
+}
+
+pub(super) fn parse(pairs: &Pairs) -> Result<Options> {
     let options = Options::parse(pairs)?;
     check_in_postgres(pairs).map(|()| options)
 }
@@ -136,10 +149,7 @@ fn discover(call: &Call) -> Result<Reply> {
 fn add_source(call: &Call) -> Result<Reply> {
     let mut pairs = given_options(call, 1, 7)?;
     let name = required(call.text(0), "name")?;
-    if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains("://") {
-        let detail = format!("A name has 1 to {LONGEST_NAME} bytes, and is no URL.");
-        return Err(Code::BadArgument.fault("invalid name for a source", detail, "Give the name first, then the URL."));
-    }
+    check_name(&name, "source", "Give the name first, then the URL.")?;
     if catalog::server_exists(&name) || Source::all().iter().any(|source| source.name == name) {
         let hint = "Choose another name, or remove it and its history with mysql_cdc.drop_source().";
         return Err(Code::Duplicate.fault(
@@ -163,12 +173,7 @@ fn add_source(call: &Call) -> Result<Reply> {
 
     let admitted = Admitted::new(&pairs)?;
     pairs.extend(admitted.stop_at.clone().map(|stop_at| ("stop_at".to_owned(), stop_at)));
-    let unique: std::collections::BTreeMap<_, _> = pairs.into_iter().collect();
-    let (mapping, server): (Pairs, Pairs) =
-        unique.into_iter().partition(|(name, _)| Scope::of(name) == Some(Scope::UserMapping));
-    let server = serde_json::Value::from_iter(server).to_string();
-    spi::query("SELECT mysql_cdc._create_server($1, $2::jsonb)", &[Cell::text(&name), Cell::text(server)]);
-    catalog::create_user_mapping(&name, &mapping);
+    create_server(&name, "mysql_cdc", pairs);
     admitted.register(&name);
     Ok(Reply::VOID)
 }
@@ -295,13 +300,7 @@ impl Admitted {
         let filter = options.filter.clone();
         let admission = aside(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
         admission.seed.iter().try_for_each(|seed| check_tables(filter.clone(), &seed.listing))?;
-        let stop_at = stop.map(|stop| {
-            match (&admission.stop, stop.time.and_then(|time| DateTime::from_timestamp_micros(time.0))) {
-                (Some(position), _) => position.to_string(),
-                (_, Some(time)) => time.to_rfc3339(),
-                _ => stop.text,
-            }
-        });
+        let stop_at = stop.map(|stop| admission.stop.as_ref().map_or_else(|| stop.fixed(), ToString::to_string));
         Ok(Self { admission, stop_at })
     }
 

@@ -11,9 +11,9 @@ use crate::pg::ffi::datum::{Cell, now};
 use crate::pg::ffi::{process, spi};
 use crate::pg::read::moment::{Found, poll_interval};
 use crate::pg::read::names::Selection;
-use crate::pg::store::SourceId;
 use crate::pg::store::meta::Source;
-use crate::pg::worker::board::{self, Seat};
+use crate::pg::store::sink::Sink;
+use crate::pg::worker::board::{self, Job, Seat};
 use crate::pg::worker::mailbox::{Mailbox, Question};
 
 export!(source_id, wake, workers, is_preloaded, sync, wait_for, verify);
@@ -25,7 +25,7 @@ fn source_id(call: &Call) -> Result<Reply> {
 }
 
 fn wake(call: &Call) -> Result<Reply> {
-    board::request_at_commit(SourceId(required(call.int(0), "source")?));
+    board::request_at_commit(Job(required(call.int(0), "source")?));
     Ok(Reply::VOID)
 }
 
@@ -36,7 +36,7 @@ fn workers(_: &Call) -> Result<Reply> {
         write_json(&serde_json::to_string(&slot.report).unwrap_or_default(), &mut report);
         let quiet_for = slot.heartbeat.map_or(0, |heartbeat| (now().0 - heartbeat.0) / 1_000_000);
         vec![
-            Cell::Int(slot.seat.source.0),
+            Cell::Int(slot.seat.job.0),
             Cell::optional(slot.pid, Cell::Int),
             Cell::BigInt(quiet_for),
             Cell::bytes(report),
@@ -49,7 +49,17 @@ fn is_preloaded(_: &Call) -> Result<Reply> {
 }
 
 fn sync(call: &Call) -> Result<Reply> {
-    let seq = catch_up(&source(call, 0)?, call.duration(1).unwrap_or(Duration::MAX))?;
+    let (source, mut clock) = (source(call, 0)?, Clock::new(call.duration(1).unwrap_or(Duration::MAX)));
+    let seq = catch_up(&source, &mut clock)?;
+    for sink in Sink::all().iter().filter(|sink| sink.source == source.id) {
+        let is_over = || Sink::named(&sink.name).and_then(|now| Ok(now.paused || !now.is_live() || !is_sound(&now)?));
+        clock.await_request(
+            Seat::here(sink.id),
+            &format!("sink \"{}\"", sink.name),
+            |_| is_over(),
+            || sink_progress(sink),
+        )?;
+    }
     Ok(Reply::Value(Cell::BigInt(seq.0)))
 }
 
@@ -89,48 +99,95 @@ fn progress(source: &Source) -> String {
     spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(&source.name)]).unwrap_or_default()
 }
 
-fn catch_up(source: &Source, timeout: Duration) -> Result<Seq> {
-    let (seat, started) = (Seat::here(source.id), Instant::now());
-    let (mut request, mut noticed) = (None, started);
-    loop {
-        match (request, seat.served()) {
-            (Some(request), Some(served)) if served >= request => break,
-            (Some(_), Some(_)) => {}
-            (asked, _) => {
-                obstacle(&source.id.source()?).map_or(Ok(()), Err)?;
-                if asked.is_some() && source.id.progress()?.finished {
-                    break;
-                }
-                request = seat.request();
-            }
-        }
-        if started.elapsed() >= timeout {
-            let hint = "Give it a longer timeout, or see mysql_cdc.capture_health().";
-            return Err(Code::TimedOut.fault(
-                format!("source \"{}\" did not catch up in time", source.name),
-                progress(source),
-                hint,
-            ));
-        }
-        if noticed.elapsed() >= NOTICE_EVERY {
-            pgrx::notice!("{}", progress(source));
-            noticed = Instant::now();
-        }
-        process::sleep(poll_interval(started), None);
+fn sink_progress(sink: &Sink) -> String {
+    spi::text("SELECT mysql_cdc._sink_progress($1)", &[Cell::text(&sink.name)]).unwrap_or_default()
+}
+
+/// Whether the sink may still deliver. A failure is raised.
+fn is_sound(sink: &Sink) -> Result<bool> {
+    let name = &sink.name;
+    if let Some(fault) = &sink.failure {
+        process::hide_from_log();
+        let hint = format!("{} Then call mysql_cdc.resume_sink().", fault.hint);
+        return Err(Code::Refused.fault(format!("sink \"{name}\" has failed: {}", fault.message), &fault.detail, hint));
     }
+    if board::is_changed_in_this_transaction(sink.id) {
+        let message = format!("sink \"{name}\" was added or changed in this same transaction");
+        return Err(Code::Refused.fault(message, "Its worker cannot see that until it commits.", "COMMIT first."));
+    }
+    Ok(!sink.finished)
+}
+
+/// The time that a call has for waiting.
+struct Clock {
+    started: Instant,
+    noticed: Instant,
+    timeout: Duration,
+}
+
+impl Clock {
+    fn new(timeout: Duration) -> Self {
+        Self { started: Instant::now(), noticed: Instant::now(), timeout }
+    }
+
+    /// Sleeps a little, or gives up on `who`.
+    fn tick(&mut self, who: &str, progress: impl Fn() -> String) -> Result<()> {
+        if self.started.elapsed() >= self.timeout {
+            let (detail, hint) = (progress(), "Give it a longer timeout, or see mysql_cdc.capture_health().");
+            process::hide_from_log();
+            return Err(Code::TimedOut.fault(format!("{who} did not catch up in time"), detail, hint));
+        }
+        if self.noticed.elapsed() >= NOTICE_EVERY {
+            pgrx::notice!("{}", progress());
+            self.noticed = Instant::now();
+        }
+        process::sleep(poll_interval(self.started), None);
+        Ok(())
+    }
+
+    /// Until a worker has served a new request. Whenever none is under way, `is_over` says, given whether one was
+    /// made, if there is nothing to wait for.
+    fn await_request(
+        &mut self,
+        seat: Seat,
+        who: &str,
+        is_over: impl Fn(bool) -> Result<bool>,
+        progress: impl Fn() -> String,
+    ) -> Result<()> {
+        let mut request = None;
+        loop {
+            match (request, seat.served()) {
+                (Some(request), Some(served)) if served >= request => return Ok(()),
+                (Some(_), Some(_)) => {}
+                (asked, _) if is_over(asked.is_some())? => return Ok(()),
+                _ => request = seat.request(),
+            }
+            self.tick(who, &progress)?;
+        }
+    }
+}
+
+fn catch_up(source: &Source, clock: &mut Clock) -> Result<Seq> {
+    let is_over = |asked: bool| {
+        obstacle(&source.id.source()?).map_or(Ok(()), Err)?;
+        Ok(asked && source.id.progress()?.finished)
+    };
+    clock.await_request(Seat::here(source.id), &format!("source \"{}\"", source.name), is_over, || progress(source))?;
     Ok(source.id.watermark()?.seq)
 }
 
 fn wait_for(call: &Call) -> Result<Reply> {
-    let (target, source) = (target(call, 0, "at")?, source(call, 1)?);
-    if let Some(sink) = call.text(2) {
-        return Err(Code::NoObject.fault(
-            format!("sink \"{sink}\" does not exist"),
-            "The source has no sinks.",
-            "Leave the argument out.",
-        ));
+    let (target, sink) = (target(call, 0, "at")?, call.text(2).as_deref().map(Sink::named).transpose()?);
+    let source = match &sink {
+        Some(sink) if call.text(1).is_none() => sink.source.source()?,
+        _ => source(call, 1)?,
+    };
+    if let Some(sink) = sink.as_ref().filter(|sink| sink.source != source.id) {
+        let message = format!("source \"{}\" has no sink \"{}\"", source.name, sink.name);
+        return Err(Code::NoObject.fault(message, "That sink reads another source.", "Leave the source out."));
     }
-    let seq = match target.await_in(&source, call.duration(3).unwrap_or(Duration::MAX))? {
+    let mut clock = Clock::new(call.duration(3).unwrap_or(Duration::MAX));
+    let seq = match target.await_in(&source, clock.timeout)? {
         Found::At(seq) => seq,
         Found::BeforeStart => source.horizon,
         Found::NotReached => {
@@ -141,6 +198,15 @@ fn wait_for(call: &Call) -> Result<Reply> {
             });
         }
     };
+    while let Some(sink) = sink.as_ref().map(|sink| Sink::named(&sink.name)).transpose()? {
+        if sink.seq >= Some(seq) && sink.is_whole {
+            break;
+        } else if !is_sound(&sink)? {
+            let message = format!("sink \"{}\" will never reach {}", sink.name, target.text);
+            return Err(Code::Refused.fault(message, "Its stop_at lies before that.", "Wait for an earlier moment."));
+        }
+        clock.tick(&format!("sink \"{}\"", sink.name), || sink_progress(&sink))?;
+    }
     Ok(Reply::Value(Cell::BigInt(seq.0)))
 }
 
@@ -154,7 +220,7 @@ fn verify(call: &Call) -> Result<Reply> {
     let source = source(call, 0)?;
     // One at a time for each source. The worker's own lock has the positive number.
     spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]);
-    catch_up(&source, Duration::MAX)?;
+    catch_up(&source, &mut Clock::new(Duration::MAX))?;
     let tables = call.texts(1);
     let selection = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
     let chosen = source
@@ -172,7 +238,7 @@ fn verify(call: &Call) -> Result<Reply> {
         .ask(&question)
         .map_err(|error| Code::TooLarge.fault("cannot write a temporary file", error.to_string(), "Check the disk."))?;
     let findings = loop {
-        catch_up(&source, Duration::MAX)?;
+        catch_up(&source, &mut Clock::new(Duration::MAX))?;
         if let Some(findings) = asking.0.answer(question.id) {
             break findings;
         }

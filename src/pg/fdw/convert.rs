@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use chrono::{Datelike, NaiveDate, NaiveDateTime};
 use pgrx::pg_sys::{self, Oid};
 
-use super::binding::ForeignColumn;
 use crate::model::charset::Charset;
 use crate::model::jsonb::{Kind, Number, Value, write_json};
 use crate::model::position::Time;
@@ -54,14 +53,13 @@ pub struct Converter {
 }
 
 impl Converter {
-    pub fn new(table: &str, column: &ForeignColumn, from: Type) -> Self {
-        Self {
-            column: format!("\"{}\" of foreign table \"{table}\"", column.name),
-            from,
-            to: column.kind,
-            typmod: column.typmod,
-            warned: false,
-        }
+    /// `column` is how a warning names it.
+    pub fn new(column: String, from: Type, (to, typmod): (Oid, i32)) -> Self {
+        Self { column, from, to, typmod, warned: false }
+    }
+
+    pub fn target(&self) -> (Oid, i32) {
+        (self.to, self.typmod)
     }
 
     pub fn convert<'a>(&mut self, value: Value<'a>) -> Cell<'a> {
@@ -76,7 +74,8 @@ impl Converter {
 
     fn warn(&mut self) {
         if !std::mem::replace(&mut self.warned, true) {
-            let hint = "Declare the column as jsonb or text, or use mysql_cdc.as_of(), to get the value unaltered.";
+            let hint =
+                "mysql_cdc.as_of() gives the value unaltered, as does a foreign table's column of jsonb or text.";
             let message = format!("column {} has a value that its type cannot hold", self.column);
             Code::BadArgument.fault(message, "It reads as NULL, or in text with U+FFFD for a character.", hint).warn();
         }

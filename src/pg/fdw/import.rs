@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 
 use super::binding::check_names;
 use super::convert::type_name;
+use super::naming::{column_names, identifier, table_names};
 use crate::model::version::Standing;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::catalog::Pairs;
 use crate::pg::read::moment::Target;
 use crate::pg::store::meta::Source;
-
-const LONGEST_NAME: usize = 63;
-const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"];
 
 pub enum Choice {
     All,
@@ -19,29 +17,8 @@ pub enum Choice {
     Except(Vec<String>),
 }
 
-fn identifier(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 fn literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
-}
-
-/// Names that Postgres can take stay as they are. The others are cut to fit, and numbered until they are unique.
-fn fit(names: &[&str], reserved: &[&str]) -> Vec<String> {
-    let fits = |name: &str| name.len() <= LONGEST_NAME && !reserved.contains(&name);
-    let mut taken: BTreeSet<String> =
-        names.iter().filter(|name| fits(name)).chain(reserved).map(|name| (*name).to_owned()).collect();
-    let rename = |name: &&str| {
-        if fits(name) {
-            return (*name).to_owned();
-        }
-        let numbered =
-            |suffix: String| format!("{}{suffix}", &name[..name.floor_char_boundary(LONGEST_NAME - suffix.len())]);
-        let suffixes = [String::new()].into_iter().chain((1..).map(|number| format!("_{number}")));
-        suffixes.map(numbered).find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
-    };
-    names.iter().map(rename).collect()
 }
 
 pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs) -> Result<Vec<String>> {
@@ -64,7 +41,7 @@ pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs
     }
     layouts.retain(|layout| layout.version.name.database == database);
     layouts.sort_by_key(|layout| layout.version.table);
-    let names = fit(&Vec::from_iter(layouts.iter().map(|layout| layout.version.name.table.as_str())), &[]);
+    let names = table_names(&Vec::from_iter(layouts.iter().map(|layout| layout.version.name.table.as_str())));
     if let Choice::Only(wanted) = choice
         && let Some(name) = wanted.iter().find(|name| !names.contains(name))
     {
@@ -96,8 +73,7 @@ pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs
         if *name != remote.table {
             pgrx::notice!("table {remote} is imported as {}", identifier(name));
         }
-        let columns = fit(&Vec::from_iter(layout.table_order().map(|column| column.name.as_str())), &SYSTEM_COLUMNS);
-        let columns = layout.table_order().zip(columns).map(|(column, name)| {
+        let columns = layout.table_order().zip(column_names(layout)).map(|(column, name)| {
             if name != column.name {
                 pgrx::notice!("column {} of {remote} is imported as {}", column.name, identifier(&name));
             }

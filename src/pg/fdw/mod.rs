@@ -3,5 +3,6 @@
 pub mod binding;
 pub mod convert;
 pub mod import;
+pub mod naming;
 pub mod pushdown;
 pub mod scan;

@@ -76,7 +76,9 @@ impl ForeignTable {
         let columns = self.columns.iter().zip(&slots).enumerate().filter(|(attribute, _)| needed(*attribute));
         let columns = columns.filter_map(|(attribute, (column, slot))| {
             let (column, slot) = (column.as_ref()?, (*slot)?);
-            Some((attribute, slot, Converter::new(&self.name, column, table.layout.column(slot).kind.clone())))
+            let (name, from) =
+                (format!("\"{}\" of foreign table \"{}\"", column.name, self.name), &table.layout.column(slot).kind);
+            Some((attribute, slot, Converter::new(name, from.clone(), (column.kind, column.typmod))))
         });
         Ok(TableScan { columns: columns.collect(), slots, foreign: self, rows: Rows::all(table), scratch: Vec::new() })
     }

@@ -147,6 +147,10 @@ impl Call {
         self.argument(index).map(|datum| datum.value() as i32)
     }
 
+    pub fn bigint(&self, index: usize) -> Option<i64> {
+        self.argument(index).map(|datum| datum.value() as i64)
+    }
+
     pub fn type_of(&self, index: usize) -> Oid {
         // SAFETY: the call has its function's information.
         unsafe { pg_sys::get_fn_expr_argtype((*self.0).flinfo, index as i32) }

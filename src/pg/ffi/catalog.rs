@@ -9,6 +9,15 @@ use super::{c_string, items, pg_string, rust_string};
 
 pub type Pairs = Vec<(String, String)>;
 
+/// Options as the catalogues hold them, `name=value`.
+pub fn split(options: &[String]) -> Pairs {
+    options
+        .iter()
+        .filter_map(|option| option.split_once('='))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
 pub fn is_utf8() -> bool {
     // SAFETY: has no precondition.
     unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }

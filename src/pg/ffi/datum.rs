@@ -168,6 +168,13 @@ pub fn parse_ago(text: &str) -> Option<Time> {
     }
 }
 
+/// `None` for a negative interval too.
+pub fn parse_duration(text: &str) -> Option<std::time::Duration> {
+    // SAFETY: the datum is an interval.
+    let micros = unsafe { microseconds(input(pg_sys::INTERVALOID, -1, text)?) };
+    Some(std::time::Duration::from_micros(micros.try_into().ok()?))
+}
+
 /// With months of 30 days.
 ///
 /// # Safety

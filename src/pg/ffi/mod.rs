@@ -15,6 +15,7 @@ pub mod scan;
 pub mod settings;
 pub mod shared;
 pub mod spi;
+pub mod statement;
 mod tuples;
 
 use std::ffi::{CStr, CString, c_char};

@@ -56,21 +56,21 @@ pub enum Role {
     Launcher,
     Worker {
         database: u32,
-        source: i32,
+        job: i32,
     },
 }
 
 #[pg_guard]
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn mysql_cdc_background(argument: Datum) {
-    let (database, source) = ((argument.value() >> 32) as u32, argument.value() as i32);
+    let (database, job) = ((argument.value() >> 32) as u32, argument.value() as i32);
     // SAFETY: both handlers are Postgres's own, and only set flags.
     unsafe {
         libc::signal(libc::SIGTERM, die as *const () as usize);
         libc::signal(libc::SIGHUP, SignalHandlerForConfigReload as *const () as usize);
         pg_sys::BackgroundWorkerUnblockSignals();
     }
-    if database == 0 { worker::launcher::run() } else { worker::run(database, source) }
+    if database == 0 { worker::launcher::run() } else { worker::run(database, job) }
 }
 
 fn description(role: Role) -> pg_sys::BackgroundWorker {
@@ -84,8 +84,8 @@ fn description(role: Role) -> pg_sys::BackgroundWorker {
         ..Default::default()
     };
     let mut kind = "mysql_cdc launcher";
-    if let Role::Worker { database, source } = role {
-        worker.bgw_main_arg = Datum::from(u64::from(database) << 32 | u64::from(source as u32));
+    if let Role::Worker { database, job } = role {
+        worker.bgw_main_arg = Datum::from(u64::from(database) << 32 | u64::from(job as u32));
         (kind, worker.bgw_restart_time, worker.bgw_notify_pid) = ("mysql_cdc worker", pg_sys::BGW_NEVER_RESTART, pid());
     }
     fill(&mut worker.bgw_name, kind);
@@ -216,6 +216,16 @@ pub fn commit() {
             pg_sys::CommitTransactionCommand();
             pg_sys::pgstat_report_stat(false);
         }
+    }
+}
+
+/// Within a worker's transaction, lets go of the rows that only its first snapshot could see.
+pub fn refresh_snapshot() {
+    // SAFETY: replaces the snapshot that `begin` pushed.
+    unsafe {
+        pg_sys::PopActiveSnapshot();
+        pg_sys::InvalidateCatalogSnapshot();
+        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
     }
 }
 

@@ -24,7 +24,9 @@ pub struct Header {
 #[repr(C)]
 pub struct Slot {
     pub database: u32,
-    pub source: i32,
+    pub job: i32,
+    /// Of a sink: its source, whose worker wakes this one.
+    pub follows: i32,
     /// 0 while no worker runs.
     pub pid: i32,
     pub requested: u64,
@@ -38,7 +40,8 @@ pub struct Slot {
 impl Slot {
     pub const FREE: Self = Self {
         database: 0,
-        source: 0,
+        job: 0,
+        follows: 0,
         pid: 0,
         requested: 0,
         served: 0,

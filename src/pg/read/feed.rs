@@ -15,7 +15,7 @@ use crate::model::jsonb::Container;
 use crate::model::layout::Layout;
 use crate::model::progress::Commit;
 use crate::model::version::VersionId;
-use crate::pg::fault::Result;
+use crate::pg::fault::{Fault, Result};
 use crate::pg::ffi::call::Row;
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::process::check_interrupts;
@@ -90,6 +90,27 @@ impl Entry {
             Cell::optional(statement, |text| Cell::text(text.to_string())),
         ])
     }
+}
+
+/// Shows `visit` the stored rows in a range, bare. Once it returns false, only those with the same `Seq` follow.
+/// Returns the last `Seq` that was passed.
+pub fn visit_changes<E: From<Fault>>(
+    source: SourceId,
+    (after, last): (Seq, Seq),
+    mut visit: impl FnMut(Change<&[u8]>) -> std::result::Result<bool, E>,
+) -> std::result::Result<Seq, E> {
+    let (mut scan, mut end) = (source.scan("history", "seq", Sight::Fresh), last);
+    scan.seek(&[(0, Above, Cell::BigInt(after.0)), (0, AtMost, Cell::BigInt(last.0))]);
+    while let Some(row) = scan.next(Direction::Forward) {
+        check_interrupts();
+        let change = change(&row);
+        if change.seq > end {
+            break;
+        } else if !visit(change.borrowed())? {
+            end = change.seq;
+        }
+    }
+    Ok(still_kept(source, after).map(|()| end)?)
 }
 
 pub struct Feed {

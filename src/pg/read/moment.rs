@@ -64,6 +64,12 @@ impl Target {
         Self { text: seq.to_string(), moment: Moment::Seq(seq.0), time: None }
     }
 
+    /// Written so that a time means the same in any session, at any time.
+    pub fn fixed(&self) -> String {
+        let time = self.time.and_then(|time| chrono::DateTime::from_timestamp_micros(time.0));
+        time.map_or_else(|| self.text.clone(), |time| time.to_rfc3339())
+    }
+
     /// Waits for capture to reach it, for as long as there is a chance.
     pub fn await_in(&self, source: &Source, patience: Duration) -> Result<Found> {
         let (started, mut asked) = (Instant::now(), false);

@@ -94,6 +94,22 @@ impl Selection {
         Ok(Self(Some((names, patterns))))
     }
 
+    /// The same choice in whole names and patterns, for [`stored`](Self::stored).
+    pub fn whole_names(source: &Source, tables: &[String]) -> Result<Vec<String>> {
+        let whole = |text: &String| {
+            let Self(chosen) = Self::new(std::slice::from_ref(source), Some(std::slice::from_ref(text)))?;
+            Ok(chosen.and_then(|(mut names, _)| names.pop_first()).unwrap_or_else(|| text.clone()))
+        };
+        tables.iter().map(whole).collect()
+    }
+
+    /// Of a consumer or a sink, whose tables need not exist any more.
+    pub fn stored(tables: Option<&[String]>) -> Result<Self> {
+        let pattern = |text| Filter::new(std::slice::from_ref(text), &[], &[]).map_err(bad_name);
+        let patterns = tables.map(|tables| tables.iter().map(pattern).collect::<Result<_>>()).transpose()?;
+        Ok(Self(patterns.map(|patterns| (BTreeSet::new(), patterns))))
+    }
+
     pub fn has(&self, name: &TableName) -> bool {
         self.0.as_ref().is_none_or(|(names, patterns)| {
             names.contains(&name.to_string()) || patterns.iter().any(|pattern| pattern.captures(name))

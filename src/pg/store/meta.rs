@@ -1,6 +1,7 @@
 //! Sources, watermarks, versions and spans, for readers.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pgrx::pg_sys::Oid;
@@ -17,7 +18,7 @@ use crate::model::span::{CopyState, Span};
 use crate::model::version::{KeySpace, TableId, VersionId};
 use crate::pg::fault::{Code, Fault, Result, stored};
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::scan::Compare::{self, AtLeast, Equal};
+use crate::pg::ffi::scan::Compare::{self, Above, AtLeast, Equal};
 use crate::pg::ffi::scan::{Direction, Scan, Sight, Tuple, relation};
 
 const CACHED_LAYOUTS: usize = 20_000;
@@ -103,6 +104,7 @@ pub struct Status {
 /// A version, and the moments at which it holds.
 pub struct Held {
     pub id: VersionId,
+    pub table: TableId,
     pub since: Seq,
     pub until: Seq,
     pub captured: bool,
@@ -114,6 +116,11 @@ impl Held {
     pub fn holds(&self, moment: Seq) -> bool {
         self.since <= moment && moment < self.until
     }
+}
+
+/// Of a source or a sink.
+pub(super) fn is_live(id: i32) -> bool {
+    Scan::open("live_pkey", Sight::Fresh).seek(&[(0, Equal, Cell::Int(id))]).next(Direction::Forward).is_some()
 }
 
 impl SourceId {
@@ -133,7 +140,7 @@ impl SourceId {
     }
 
     pub fn is_live(self) -> bool {
-        self.row("live_pkey", |_| ()).is_ok()
+        is_live(self.0)
     }
 
     pub fn watermark(self) -> Result<Watermark> {
@@ -185,8 +192,32 @@ impl SourceId {
         std::iter::from_fn(move || {
             let row = scan.next(Direction::Backward)?;
             let (since, until) = (Seq(row.bigint(3)?), row.bigint(4).map_or(Seq::MAX, Seq));
-            Some(Held { id: VersionId(row.int(1) as u32), since, until, captured: row.int(5) != 0, name: row.text(6)? })
+            let (id, table) = (VersionId(row.int(1) as u32), TableId(row.int(2) as u32));
+            Some(Held { id, table, since, until, captured: row.int(5) != 0, name: row.text(6)? })
         })
+    }
+
+    /// Where versions begin after a moment, and where they end, each in order and with their tables.
+    fn edges(self, after: Seq) -> [impl Iterator<Item = (Seq, TableId)>; 2] {
+        [("version_by_since", 3), ("version_by_until", 4)].map(|(index, column)| {
+            let mut scan = Scan::open(index, Sight::Fresh);
+            scan.seek(&[self.key(), (1, Above, Cell::BigInt(after.0))]);
+            std::iter::from_fn(move || {
+                let row = scan.next(Direction::Forward)?;
+                Some((Seq(row.bigint(column)?), TableId(row.int(2) as u32)))
+            })
+        })
+    }
+
+    /// The first `Seq` after a moment at which a table is made, changed or dropped.
+    pub fn next_definition(self, after: Seq) -> Option<Seq> {
+        self.edges(after).into_iter().filter_map(|mut edges| edges.next()).map(|(seq, _)| seq).min()
+    }
+
+    /// The tables to which that happens between two moments.
+    pub fn tables_defined(self, after: Seq, last: Seq) -> BTreeSet<TableId> {
+        let edges = self.edges(after).into_iter().flat_map(|edges| edges.take_while(move |(seq, _)| *seq <= last));
+        edges.map(|(_, table)| table).collect()
     }
 
     /// The table's spans that were opened on one side of a moment, nearest first, without the state of their copies.

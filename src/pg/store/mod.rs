@@ -6,6 +6,7 @@
 pub mod chronicle;
 pub mod keys;
 pub mod meta;
+pub mod sink;
 pub mod writer;
 
 use std::borrow::Cow;

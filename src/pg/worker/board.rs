@@ -1,4 +1,4 @@
-//! Who wants which worker, and what each worker has to say. A source has a slot for as long as it should be captured,
+//! Who wants which worker, and what each worker has to say. A source or sink has a slot for as long as it should run,
 //! and the one process that claims the slot is its only writer.
 
 use std::cell::{Cell, RefCell};
@@ -10,13 +10,30 @@ use crate::pg::ffi::datum::now;
 use crate::pg::ffi::process::{self, Child, Role};
 use crate::pg::ffi::shared::{self, Slot};
 use crate::pg::store::SourceId;
+use crate::pg::store::sink::SinkId;
 
-/// In place of a source: a short-lived worker that looks for the sources of a database.
-pub const SCOUT: SourceId = SourceId(0);
+/// What a worker runs. Sources and sinks are numbered from one sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Job(pub i32);
+
+impl From<SourceId> for Job {
+    fn from(source: SourceId) -> Self {
+        Self(source.0)
+    }
+}
+
+impl From<SinkId> for Job {
+    fn from(sink: SinkId) -> Self {
+        Self(sink.0)
+    }
+}
+
+/// A short-lived worker that looks for the jobs of a database.
+pub const SCOUT: Job = Job(0);
 const LONGEST_TEXT: usize = 500;
 
 thread_local! {
-    static TO_WAKE: RefCell<Vec<SourceId>> = const { RefCell::new(Vec::new()) };
+    static TO_WAKE: RefCell<Vec<Job>> = const { RefCell::new(Vec::new()) };
     static WATCHING_COMMITS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -58,7 +75,7 @@ impl Report {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Seat {
     pub database: u32,
-    pub source: SourceId,
+    pub job: Job,
 }
 
 pub struct Occupancy {
@@ -69,12 +86,12 @@ pub struct Occupancy {
 }
 
 impl Seat {
-    pub fn here(source: SourceId) -> Self {
-        Self { database: process::database(), source }
+    pub fn here(job: impl Into<Job>) -> Self {
+        Self { database: process::database(), job: job.into() }
     }
 
     fn is(self, slot: &Slot) -> bool {
-        (slot.database, slot.source) == (self.database, self.source.0)
+        (slot.database, slot.job) == (self.database, self.job.0)
     }
 
     fn with<T>(self, work: impl FnOnce(&mut Slot) -> T) -> Option<T> {
@@ -91,7 +108,7 @@ impl Seat {
                 .or_else(|| slots.iter().position(|slot| slot.database == 0))?;
             header.requests += 1;
             let slot = &mut slots[at];
-            (slot.database, slot.source, slot.requested) = (self.database, self.source.0, header.requests);
+            (slot.database, slot.job, slot.requested) = (self.database, self.job.0, header.requests);
             Some((header.requests, slot.pid, header.launcher))
         })?;
         match (worker, launcher) {
@@ -104,8 +121,7 @@ impl Seat {
     }
 
     pub fn report_no_process(self) {
-        let hint =
-            "Raise max_worker_processes, which needs a restart: mysql_cdc takes one, and one more for each source.";
+        let hint = "Raise max_worker_processes, which needs a restart: mysql_cdc takes one, and one more for each source or sink.";
         self.edit_report(|report| report.fail("There is no free background worker slot.", hint));
     }
 
@@ -137,6 +153,16 @@ impl Seat {
         self.with(|slot| (slot.requested <= seen).then(|| *slot = Slot::FREE).is_some()) != Some(false)
     }
 
+    pub fn follow(self, source: SourceId) {
+        self.with(|slot| slot.follows = source.0);
+    }
+
+    pub fn wake_followers(self) {
+        let follows = |slot: &&mut Slot| (slot.database, slot.follows) == (self.database, self.job.0) && slot.pid != 0;
+        let workers: Vec<_> = shared::with(|_, slots| slots.iter_mut().filter(follows).map(|slot| slot.pid).collect());
+        workers.into_iter().for_each(process::wake);
+    }
+
     pub fn beat(self) {
         let now = now();
         self.with(|slot| slot.heartbeat = now.0);
@@ -166,7 +192,7 @@ fn report_of(slot: &Slot) -> Report {
 pub fn occupancy() -> Vec<Occupancy> {
     let taken: Vec<Slot> = shared::with(|_, slots| slots.iter().filter(|slot| slot.database != 0).copied().collect());
     let describe = |slot: &Slot| Occupancy {
-        seat: Seat { database: slot.database, source: SourceId(slot.source) },
+        seat: Seat { database: slot.database, job: Job(slot.job) },
         pid: Some(slot.pid).filter(|pid| *pid != 0),
         heartbeat: Some(Time(slot.heartbeat)).filter(|time| time.0 != 0),
         report: report_of(slot),
@@ -174,18 +200,18 @@ pub fn occupancy() -> Vec<Occupancy> {
     taken.iter().map(describe).collect()
 }
 
-/// Makes a request once the caller's changes to the source can be seen.
-pub fn request_at_commit(source: SourceId) {
+/// Makes a request once the caller's changes to the job can be seen.
+pub fn request_at_commit(job: Job) {
     // Attaching can fail, which it must not do after the commit.
     shared::with(|_, _| ());
     if !WATCHING_COMMITS.replace(true) {
         process::at_each_transaction_end(|committed| {
-            TO_WAKE.take().into_iter().filter(|_| committed).for_each(|source| _ = Seat::here(source).request());
+            TO_WAKE.take().into_iter().filter(|_| committed).for_each(|job| _ = Seat::here(job).request());
         });
     }
-    TO_WAKE.with_borrow_mut(|sources| sources.push(source));
+    TO_WAKE.with_borrow_mut(|jobs| jobs.push(job));
 }
 
-pub fn is_changed_in_this_transaction(source: SourceId) -> bool {
-    TO_WAKE.with_borrow(|sources| sources.contains(&source))
+pub fn is_changed_in_this_transaction(job: impl Into<Job>) -> bool {
+    TO_WAKE.with_borrow(|jobs| jobs.contains(&job.into()))
 }

@@ -1,6 +1,6 @@
 //! Makes the running workers match the slots of the board. There is one for the cluster.
 //!
-//! It is connected to no database. At its start it sends a scout to each, which takes a slot for every source there.
+//! It is connected to no database. At its start it sends a scout to each, which takes a slot for every source and sink there.
 
 use std::time::{Duration, Instant};
 
@@ -25,13 +25,13 @@ pub fn run() {
     let mut unscouted = databases();
     let mut children: FxHashMap<Seat, (Child, Instant)> = FxHashMap::default();
     loop {
-        if board::occupancy().iter().all(|slot| slot.seat.source != SCOUT) {
-            unscouted.pop_if(|&mut database| Seat { database, source: SCOUT }.request().is_some());
+        if board::occupancy().iter().all(|slot| slot.seat.job != SCOUT) {
+            unscouted.pop_if(|&mut database| Seat { database, job: SCOUT }.request().is_some());
         }
         let slots = board::occupancy();
         children.retain(|seat, (child, _)| !child.has_ended() || slots.iter().any(|slot| slot.seat == *seat));
         for slot in slots.iter().filter(|slot| slot.pid.is_none()) {
-            let (seat, Seat { database, source }) = (slot.seat, slot.seat);
+            let (seat, Seat { database, job }) = (slot.seat, slot.seat);
             // A slot with a heartbeat has lost its worker.
             let rest = Duration::from_secs(
                 slot.heartbeat.map_or(0, |_| (1 << slot.report.retries.min(5)).min(LONGEST_WAIT)).into(),
@@ -41,7 +41,7 @@ pub fn run() {
             }
             if !databases().contains(&database) {
                 seat.leave(u64::MAX);
-            } else if let Some(child) = Child::spawn(Role::Worker { database, source: source.0 }) {
+            } else if let Some(child) = Child::spawn(Role::Worker { database, job: job.0 }) {
                 children.insert(seat, (child, Instant::now()));
             } else {
                 seat.report_no_process();

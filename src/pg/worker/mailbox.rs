@@ -34,7 +34,7 @@ pub fn temporary_folder() -> PathBuf {
 
 impl Mailbox {
     fn path(&self, kind: &str) -> PathBuf {
-        temporary_folder().join(format!("pgsql_tmp_mysql_cdc.{}.{}.{kind}", self.0.database, self.0.source.0))
+        temporary_folder().join(format!("pgsql_tmp_mysql_cdc.{}.{}.{kind}", self.0.database, self.0.job.0))
     }
 
     fn read<T: DeserializeOwned>(&self, kind: &str) -> Option<T> {

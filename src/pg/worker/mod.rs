@@ -1,5 +1,5 @@
-//! The background processes. A worker captures one source, in sessions: each starts from what is committed, and ends
-//! at the first error or change of settings.
+//! The background processes. A worker runs one source or one sink, in sessions: each starts from what is committed, and
+//! ends at the first error or change of settings.
 //!
 //! ```text
 //! starting ──▶ running ──▶ retrying ──▶ running …     for ever, if trying again can help
@@ -7,6 +7,7 @@
 //! ```
 
 pub mod board;
+mod delivery;
 pub mod launcher;
 pub mod mailbox;
 mod monitor;
@@ -16,14 +17,12 @@ mod settings;
 
 use std::time::{Duration, Instant};
 
-use board::{SCOUT, Seat, State};
+use board::{Job, SCOUT, Seat, State};
 use serde_json::json;
-use session::End;
 
 use super::fault::{Fault, stored};
 use super::ffi::datum::{Cell, now};
 use super::ffi::{self, catalog, process, spi};
-use super::store::SourceId;
 use crate::source::{ErrorClass, SourceError};
 
 const TRIES: u32 = 3;
@@ -34,25 +33,34 @@ const STEADY_SESSION: Duration = Duration::from_secs(1);
 /// An error after a session this long is not the same one again.
 const SOUND_SESSION: Duration = Duration::from_secs(30);
 
-const FORCED: [(&str, &str); 7] = [
+const FORCED: [(&str, &str); 9] = [
     ("search_path", "pg_catalog"),
     ("default_transaction_isolation", "read committed"),
     ("default_transaction_read_only", "off"),
     ("statement_timeout", "0"),
     ("lock_timeout", "0"),
     ("jit", "off"),
+    ("extra_float_digits", "1"),
     // What the worker passes to SQL is for no log.
+    ("log_parameter_max_length", "0"),
     ("log_parameter_max_length_on_error", "0"),
 ];
 
-pub fn run(database: u32, source: i32) {
-    let seat = Seat { database, source: SourceId(source) };
+enum End {
+    SettingsChanged,
+    DatabaseWanted,
+    /// `stop_at` is reached.
+    Finished,
+}
+
+pub fn run(database: u32, job: i32) {
+    let seat = Seat { database, job: Job(job) };
     if !seat.claim() {
         return;
     }
     process::connect(database);
     FORCED.iter().for_each(|(name, value)| ffi::settings::force(name, value));
-    if seat.source == SCOUT {
+    if seat.job == SCOUT {
         seat.leave(u64::MAX);
         return scout();
     }
@@ -64,10 +72,7 @@ fn scout() {
     process::begin();
     let sql = "SELECT coalesce(json_agg(id), '[]') FROM mysql_cdc._runnable";
     let sources = catalog::has_extension().then(|| spi::query(sql, &[])).flatten();
-    sources
-        .into_iter()
-        .flat_map(|json| stored::<Vec<i32>>(&json))
-        .for_each(|id| _ = Seat::here(SourceId(id)).request());
+    sources.into_iter().flat_map(|json| stored::<Vec<i32>>(&json)).for_each(|id| _ = Seat::here(Job(id)).request());
     process::commit();
 }
 
@@ -76,12 +81,17 @@ fn supervise(seat: Seat) {
     loop {
         let (request, started) = (seat.requested(), Instant::now());
         process::begin();
-        let Some(settings) = settings::Settings::read(seat.source) else {
+        let Some(settings) = settings::Settings::read(seat.job) else {
             process::commit();
             if seat.leave(request) { return } else { continue }
         };
-        process::show_activity(&format!("capturing source {}", settings.name));
-        let outcome = session::run(seat, &settings);
+        let (doing, kind) = if settings.is_sink() { ("delivering to", "sink") } else { ("capturing", "source") };
+        process::show_activity(&format!("{doing} {kind} {}", settings.name));
+        let outcome = if settings.is_sink() {
+            delivery::run(seat, &settings, lasting > 0)
+        } else {
+            session::run(seat, &settings)
+        };
         process::abort();
         let error = match outcome {
             Ok(End::Finished) if seat.leave(request) => return,
@@ -98,14 +108,14 @@ fn supervise(seat: Seat) {
         lasting *= u32::from(started.elapsed() < SOUND_SESSION);
         lasting = if error.class == ErrorClass::Unreachable { 0 } else { lasting + 1 };
         if errors == 1 || lasting == TRIES {
-            pgrx::log!(
-                "mysql_cdc: source {:?} {}: {error}",
-                settings.name,
-                if lasting == TRIES { "has failed" } else { "is retrying" }
-            );
+            // The detail of a sink's error may hold a row's values.
+            let cause =
+                if settings.is_sink() { format!("{}; see mysql_cdc.sinks", error.message) } else { error.to_string() };
+            let state = if lasting == TRIES { "has failed" } else { "is retrying" };
+            pgrx::log!("mysql_cdc: {kind} {:?} {state}: {}", settings.name, cause.replace(char::is_control, " "));
         }
         if lasting == TRIES {
-            fail(seat.source, &settings, error);
+            fail(seat.job, &settings, error);
             (errors, lasting) = (0, 0);
         } else if !back_off(seat, errors, request) {
             return;
@@ -114,13 +124,13 @@ fn supervise(seat: Seat) {
 }
 
 /// Unless the settings were changed meanwhile, which may be the cure.
-fn fail(source: SourceId, settings: &settings::Settings, error: SourceError) {
+fn fail(job: Job, settings: &settings::Settings, error: SourceError) {
     process::begin();
     if settings.are_current() {
         let more = json!({"gap": error.class == ErrorClass::Gap, "since": now(), "retries": TRIES});
         let fault = serde_json::to_string(&Fault::from(error)).unwrap_or_default();
-        let sql = "UPDATE mysql_cdc.source SET failure = $2::jsonb || $3::jsonb WHERE id = $1";
-        spi::query(sql, &[Cell::Int(source.0), Cell::text(fault), Cell::text(more.to_string())]);
+        let sql = "SELECT mysql_cdc._fail($1, $2::jsonb || $3::jsonb)";
+        spi::query(sql, &[Cell::Int(job.0), Cell::text(fault), Cell::text(more.to_string())]);
     }
     process::commit();
 }

@@ -44,14 +44,11 @@ impl Retention {
     pub fn step(&mut self) {
         let source = Cell::Int(self.source.0);
         process::begin();
-        if let Some(time) = self.interval.as_deref().filter(|_| self.rested.is_some()).and_then(parse_ago)
-            && let Ok(Some(seq)) = self.last_before(time)
-        {
-            let sql = "UPDATE mysql_cdc.source SET horizon = $2 WHERE id = (SELECT id FROM mysql_cdc.source WHERE id = $1 AND horizon < $2 FOR UPDATE SKIP LOCKED)";
-            spi::query(sql, &[source.clone(), Cell::BigInt(seq.0)]);
-            process::commit();
-            process::begin();
-        }
+        let time = self.interval.as_deref().filter(|_| self.rested.is_some()).and_then(parse_ago);
+        let seq = time.and_then(|time| self.last_before(time).ok()?).unwrap_or_default();
+        spi::query("SELECT mysql_cdc._give_up($1, $2, false)", &[source.clone(), Cell::BigInt(seq.0)]);
+        process::commit();
+        process::begin();
         let more = spi::text("SELECT mysql_cdc._free($1)::text", &[source]).is_some_and(|more| more == "true");
         process::commit();
         self.rested = (!more).then(Instant::now);

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
+use super::End;
 use super::board::Seat;
 use super::mailbox::{Answer, Mailbox, Question, temporary_folder};
 use super::monitor::Monitor;
@@ -24,6 +25,7 @@ use crate::model::version::{TableId, Version};
 use crate::pg::fault::stored;
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::{self, catalog, process, spi};
+use crate::pg::store::SourceId;
 use crate::pg::store::writer::Writer;
 use crate::source::client::Probe;
 use crate::source::pipeline::{News, Pipeline, Resume, Seed, Streamed, same_server};
@@ -36,13 +38,6 @@ const LAZY_SAVE: Duration = Duration::from_millis(1500);
 const NAP: Duration = Duration::from_millis(100);
 /// The stream counts as caught up while it reaches each probe this soon.
 const PROMPT: Duration = Duration::from_secs(2);
-
-pub enum End {
-    SettingsChanged,
-    DatabaseWanted,
-    /// `stop_at` is reached.
-    Finished,
-}
 
 #[derive(Deserialize)]
 struct Loaded {
@@ -102,14 +97,14 @@ fn fail_point(name: &str, added: u64) {
 
 /// Starts in the transaction that read the settings.
 pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
-    let options = settings.options()?;
+    let (source, options) = (SourceId(seat.job.0), settings.options()?);
     let is_files = options.is_files();
     let stop = options
         .stop_at
         .as_deref()
         .map(|option| settings::stop(option).map(|stop| (option.to_owned(), stop)))
         .transpose()?;
-    let loaded = spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(seat.source.0)]).unwrap_or_default();
+    let loaded = spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(source.0)]).unwrap_or_default();
     let Loaded { progress, catalog, skips, seed, versions, spans, sizes } = stored(&loaded);
     process::commit();
 
@@ -117,9 +112,9 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
     let new_patterns = catalog.patterns.as_ref().is_some_and(|patterns| *patterns != options.patterns);
     let resume = Resume { bookmark: progress.bookmark.clone(), catalog, tables: tables.clone(), seed };
     let state = Stored { progress, ledger: serde_json::from_value(skips).ok(), tables, spans, sizes };
-    let writer = Writer::new(seat.source, move || seat.beat());
+    let writer = Writer::new(source, move || seat.beat());
     let mut recorder = Recorder::new(writer, capture::Settings { copies: options.snapshot && !is_files, stop }, state);
-    let mut retention = Retention::new(seat.source, options.retention.clone());
+    let mut retention = Retention::new(source, options.retention.clone());
     if recorder.progress().finished {
         while retention.is_due() {
             retention.step();
@@ -303,6 +298,7 @@ impl Session<'_> {
         fail_point("before_commit", added);
         process::commit();
         fail_point("after_commit", added);
+        self.seat.wake_followers();
         (self.saved, self.requests.saved) = (Instant::now(), self.requests.reached);
         wanted.then_some(End::DatabaseWanted)
     }

@@ -1,51 +1,62 @@
-//! A source's options, as the catalogues have them now.
+//! A source's or sink's options, as the catalogues have them now.
 
 use serde::Deserialize;
 
+use super::board::Job;
 use crate::capture::Stop;
 use crate::model::moment::Moment;
 use crate::pg::fault::stored;
+use crate::pg::ffi::catalog::Pairs;
 use crate::pg::ffi::datum::{Cell, parse_time};
 use crate::pg::ffi::{catalog, spi};
-use crate::pg::store::SourceId;
 use crate::source::options::Options;
 use crate::source::{ErrorClass, SourceError};
 
 pub struct Settings {
-    source: SourceId,
+    job: Job,
     /// As it was read, to tell a change by.
     raw: Vec<u8>,
     pub name: String,
-    pairs: Vec<(String, String)>,
+    options: Vec<String>,
+    /// Of a sink: those of its source.
+    source_options: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
 struct Raw {
     name: String,
     options: Vec<String>,
+    source_options: Option<Vec<String>>,
 }
 
 /// Also keeps `pause` and `drop_source` waiting until the transaction ends.
-fn read(source: SourceId) -> Option<Vec<u8>> {
-    catalog::has_extension().then(|| spi::query("SELECT mysql_cdc._settings($1)", &[Cell::Int(source.0)])).flatten()
+fn read(job: Job) -> Option<Vec<u8>> {
+    catalog::has_extension().then(|| spi::query("SELECT mysql_cdc._settings($1)", &[Cell::Int(job.0)])).flatten()
 }
 
 impl Settings {
-    /// `None` if the source is not to be captured.
-    pub fn read(source: SourceId) -> Option<Self> {
-        let raw = read(source)?;
-        let Raw { name, options } = stored(&raw);
-        let pairs =
-            options.iter().filter_map(|option| option.split_once('=')).map(|(name, value)| (name.into(), value.into()));
-        Some(Self { source, raw, name, pairs: pairs.collect() })
+    /// `None` if it is not to run.
+    pub fn read(job: Job) -> Option<Self> {
+        let raw = read(job)?;
+        let Raw { name, options, source_options } = stored(&raw);
+        Some(Self { job, raw, name, options, source_options })
+    }
+
+    pub fn is_sink(&self) -> bool {
+        self.source_options.is_some()
+    }
+
+    /// Its own, and its source's.
+    pub fn pairs(&self) -> [Pairs; 2] {
+        [&self.options, self.source_options.as_ref().unwrap_or(&self.options)].map(|options| catalog::split(options))
     }
 
     pub fn are_current(&self) -> bool {
-        read(self.source).is_some_and(|raw| raw == self.raw)
+        read(self.job).is_some_and(|raw| raw == self.raw)
     }
 
     pub fn options(&self) -> Result<Options, SourceError> {
-        Options::parse(&self.pairs)
+        Options::parse(&catalog::split(&self.options))
     }
 }
 

@@ -154,6 +154,11 @@ impl Connection {
         Ok(records)
     }
 
+    /// Of the last statement.
+    pub fn affected_rows(&self) -> u64 {
+        self.conn.as_ref().map_or(0, Conn::affected_rows)
+    }
+
     pub fn records(&mut self, sql: &str) -> Result<Vec<Record>> {
         self.records_within(sql, QUERY_PATIENCE)
     }

@@ -7,6 +7,7 @@ mod errors;
 mod grants;
 mod key;
 mod preflight;
+mod target;
 mod whole;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub use catalog::Discovered;
 pub use chunk::{Barrier, ChunkEnd, Cursor};
 use connection::{Connection, Record};
 pub use preflight::{Check, preflight};
+pub use target::{Outcome, TargetSession};
 
 use super::{Cancel, Endpoint, ErrorClass, SourceError};
 use crate::model::jsonb::{Cells, TooLarge, Value};

@@ -1,0 +1,46 @@
+//! Blocking work on a thread, so that the process still answers a cancel or a shutdown.
+
+use std::sync::mpsc::channel;
+use std::time::Duration;
+
+use super::ffi::process;
+use crate::source::pipeline::contained;
+use crate::source::{Cancel, ErrorClass, SourceError};
+
+/// Tells its threads to give up when it is dropped, however the statement ends.
+#[derive(Default)]
+pub struct Errand(Cancel);
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        self.0.raise();
+    }
+}
+
+impl Errand {
+    pub fn spawn(&self, work: impl FnOnce(&Cancel) + Send + 'static) -> Result<(), SourceError> {
+        let cancel = self.0.clone();
+        let spawned = process::without_signals(|| std::thread::Builder::new().spawn(move || work(&cancel)));
+        spawned.map(drop).map_err(|error| {
+            let hint = "Raise the limit on processes for Postgres.";
+            SourceError::new(ErrorClass::Unreachable, "cannot start a thread", error.to_string(), hint)
+        })
+    }
+
+    /// Calls `pulse` now and then while it waits for the result.
+    pub fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Cancel) -> Result<T, SourceError> + Send + 'static,
+        pulse: impl Fn(),
+    ) -> Result<T, SourceError> {
+        let (done, result) = channel();
+        self.spawn(move |cancel| _ = done.send(contained(|| work(cancel))))?;
+        loop {
+            if let Ok(result) = result.recv_timeout(Duration::from_millis(20)) {
+                return result;
+            }
+            process::check_interrupts();
+            pulse();
+        }
+    }
+}
