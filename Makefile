@@ -1,5 +1,6 @@
 # make            builds the extension for the Postgres that PG_CONFIG names
 # make install    and installs it there
+# make package    a tarball for that Postgres, and a .deb if it is Debian's or Ubuntu's, in target/package
 # make setup      installs what the build needs (Debian and Ubuntu)
 # make demo       a tour on throwaway servers; SOURCE='mysql://…' reads your own server instead
 # make test       every test; MATRIX=full plays each case on each server, SEED=n picks other random workloads
@@ -14,7 +15,7 @@ unexport SOURCE
 MAKEOVERRIDES :=
 demo: export MYSQL_CDC_DEMO_SOURCE := $(value SOURCE)
 
-.PHONY: build install setup demo test bench lint clean
+.PHONY: build install package setup demo test bench lint clean
 .NOTPARALLEL:
 
 build:
@@ -22,6 +23,9 @@ build:
 
 install: build
 	@scripts/install.sh
+
+package: build
+	@scripts/package.sh
 
 setup:
 	@scripts/setup.sh build

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Makes the release build, and gathers the extension's SQL files in target/extension.
+# Makes the release build, and gathers the extension's SQL files in target/extension. Arguments go to cargo.
 source "$(dirname "$0")/common.sh"
 shopt -s nullglob
 LC_COLLATE=C
 
 prepare_cargo
-cargo build --release --locked --features "$PG_FEATURE"
+cargo build --release --locked --features "$PG_FEATURE" "$@"
 
-version=$(sed -nE "s/^default_version *= *'(.*)'.*/\1/p" mysql_cdc.control)
+version=$(extension_version)
 topics=(sql/[0-9]*.sql)
 ((${#topics[@]})) || die "sql/ holds no numbered files."
 rm -rf "$TARGET/extension"

@@ -7,6 +7,7 @@ scripts/setup.sh lint
 prepare_cargo
 linters=$TARGET/linters/bin
 
+scripts/layers.sh
 cargo fmt --check
 [[ ! -f fuzz/Cargo.toml ]] || cargo fmt --check --manifest-path fuzz/Cargo.toml
 shellcheck .ci/run {scripts,demo,tools}/**/*.sh

@@ -3,6 +3,7 @@
 source "$(dirname "$0")/common.sh"
 
 LINTERS=(ruff==0.14.10 mypy==1.19.1)
+DJANGO=(Django==5.2.20 PyMySQL==1.1.3)
 apt_is_fresh=false
 
 apt_update() {
@@ -16,6 +17,17 @@ apt_install() {
   apt_update "$@"
   echo "Installing $*"
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-remove --no-install-recommends "$@" >/dev/null
+}
+
+# Into a virtual environment of that name in the target folder, unless a working one has these versions.
+pip_install() {
+  local venv=$TARGET/$1
+  shift
+  [[ -f $venv/pins && $(<"$venv/pins") == "$*" ]] && "$venv/bin/pip" --version &>/dev/null && return
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+  /usr/bin/python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install -q "$@"
+  echo "$*" >"$venv/pins"
 }
 
 setup_postgres() {
@@ -34,6 +46,7 @@ setup_postgres() {
 setup_build() {
   has cargo || die "cargo was not found. Install Rust: https://rustup.rs"
   has cc || apt_install build-essential
+  has dpkg-shlibdeps || ! has dpkg || apt_install dpkg-dev
   has_libclang || apt_install libclang-dev
   setup_postgres
 }
@@ -53,6 +66,7 @@ setup_test() {
   setup_harness
   setup_mariadb
   has pt-online-schema-change || apt_install percona-toolkit
+  pip_install django "${DJANGO[@]}"
 }
 
 setup_bench() {
@@ -65,12 +79,7 @@ setup_bench() {
 setup_lint() {
   setup_build
   has shellcheck || apt_install shellcheck
-  local venv=$TARGET/linters
-  [[ -f $venv/pins && $(<"$venv/pins") == "${LINTERS[*]}" ]] && "$venv/bin/mypy" --version &>/dev/null && return
-  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
-  /usr/bin/python3 -m venv --clear "$venv"
-  "$venv/bin/pip" install -q "${LINTERS[@]}"
-  echo "${LINTERS[*]}" >"$venv/pins"
+  pip_install linters "${LINTERS[@]}"
 }
 
 for purpose in "$@"; do

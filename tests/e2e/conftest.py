@@ -64,6 +64,22 @@ def own_mysql(servers):
 
 
 @pytest.fixture
+def own_postgres(cleanup):
+    """Removes a cluster after the test, in which nothing may have crashed."""
+
+    def remove(cluster):
+        faults = cluster.faults()
+        cluster.remove()
+        assert faults == []
+
+    def own(cluster):
+        cleanup.callback(remove, cluster)
+        return cluster
+
+    return own
+
+
+@pytest.fixture
 def rig_on(postgres, cleanup):
     """Makes an empty database on a server, not yet captured."""
     faults = len(postgres.faults())

@@ -1,76 +1,25 @@
 """The manual's examples run as they are printed, and its reference leaves nothing out."""
 
 import re
-import time
 
 import pytest
 
 from support.client import BAD_INPUT, raises
-from support.machine import run
+from support.newcomer import ACCIDENT, Newcomer, blocks
 from support.postgres import Postgres
 from support.settings import ROOT, on_any
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
-ACCIDENT = "UPDATE shop.orders SET total = 0"
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-
-
-class Newcomer:
-    """Has the demo's shop and a Postgres as it comes, and pastes examples into their own clients."""
-
-    def __init__(self, mysql, postgres, folder):
-        self.mysql, self.postgres, self.folder = mysql, postgres, folder
-        # What stands in for the examples' host, times and numbers.
-        self.actual = {"db.example.com": f"127.0.0.1:{mysql.port}"}
-
-    def shell(self, commands, typed=""):
-        clients = f"""
-            psql() {{ '{self.postgres.bin}/psql' -h 127.0.0.1 -p {self.postgres.port} -U postgres "$@"; }}
-            mysql() {{ mariadb --no-defaults -h 127.0.0.1 -P {self.mysql.port} -u root "$@"; }}
-        """
-        return run("bash", "-ec", clients + self._filled_in(commands), input=self._filled_in(typed), cwd=self.folder)
-
-    def paste(self, sql):
-        return self.shell("mysql" if sql.startswith("-- In MySQL") else "psql -XAt -v ON_ERROR_STOP=1", sql)
-
-    def _filled_in(self, text):
-        for example, actual in self.actual.items():
-            text = text.replace(example, actual)
-        return text
-
-    def quiet_time(self):
-        """A time that no commit shares its second with."""
-        time.sleep(1.1)
-        now = self.mysql.root.one("SELECT UTC_TIMESTAMP(6)")
-        time.sleep(1.1)
-        return f"{now}+00"
-
-    def orders(self):
-        return self.mysql.root.rows("SELECT * FROM shop.orders ORDER BY order_id")
 
 
 @pytest.fixture
-def newcomer(own_mysql, flavor, cleanup, tmp_path):
-    postgres = Postgres()
-    cleanup.callback(postgres.remove)
-    newcomer = Newcomer(own_mysql(flavor), postgres, tmp_path)
-    newcomer.mysql.root.run("DROP USER cdc")
-    newcomer.shell("mysql", (ROOT / "demo/shop.sql").read_text())
-    return newcomer
+def newcomer(own_mysql, own_postgres, flavor, tmp_path):
+    return Newcomer(own_mysql(flavor), own_postgres(Postgres()), tmp_path)
 
 
 @on_any()
 def test_the_readme_reads_a_row_from_before_the_install(newcomer):
-    newcomer.paste(blocks("docs/getting-started.md", "sql")[0])
-    newcomer.actual |= dict.fromkeys(["1 hour ago", "10 minutes ago"], newcomer.quiet_time())
-    newcomer.mysql.root.run(ACCIDENT)
-    (example,) = blocks("README.md", "sql")
-    assert '{"total": 250.00, "status": "new", "order_id": 102, "customer_id": 2}' in newcomer.paste(example).split(
-        "\n"
-    )
+    newcomer.check_the_readme()
 
 
 @on_any()

@@ -14,47 +14,15 @@ import pytest
 
 from support.bank import check_transfers_once_each, numbers, open_accounts, total_balance, transfers
 from support.client import BAD_INPUT, FORBIDDEN, NO_SOURCE, REFUSED, UNREACHABLE, raises
-from support.machine import free_port, scratch, until
+from support.machine import until
 from support.mysql import LEAST_GRANTS, PASSWORD
-from support.postgres import OWNER, PRELOAD, Postgres
+from support.postgres import PRELOAD, Postgres, Standby, address
 from support.rig import Rig
 from support.settings import on_any, on_each
 
 
-class Standby(Postgres):
-    def __init__(self, primary):
-        self.bin, self.folder, self.port = primary.bin, scratch(), free_port()
-        self.data = self.folder / "data"
-        if OWNER:
-            shutil.chown(self.folder, OWNER)
-        self.tool("pg_basebackup", *address(primary), "-D", self.data, "-R", "--checkpoint=fast", "--no-sync")
-        with open(self.data / "postgresql.conf", "a") as conf:
-            print(f"port = {self.port}", file=conf)
-        self.start()
-
-
-def address(cluster):
-    return "-h", "127.0.0.1", "-p", str(cluster.port), "-U", "postgres"
-
-
 def dump(cluster, *options):
     return cluster.tool("pg_dump", *address(cluster), *options, "postgres")
-
-
-@pytest.fixture
-def own_postgres(cleanup):
-    """Removes a cluster after the test, in which nothing may have crashed."""
-
-    def remove(cluster):
-        faults = cluster.faults()
-        cluster.remove()
-        assert faults == []
-
-    def own(cluster):
-        cleanup.callback(remove, cluster)
-        return cluster
-
-    return own
 
 
 @pytest.fixture

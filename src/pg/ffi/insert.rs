@@ -89,13 +89,14 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
             pg_sys::ExecOpenIndices(target, false);
             let mut others = false;
             for at in 0..target.ri_NumIndices as usize {
-                let (index, info) = (target.ri_IndexRelationDescs.add(at), *target.ri_IndexRelationInfo.add(at));
+                let (index, info) = (*target.ri_IndexRelationDescs.add(at), *target.ri_IndexRelationInfo.add(at));
                 let plain = (*info).ii_Expressions.is_null()
                     && (*info).ii_Predicate.is_null()
                     && (*info).ii_ExclusionOps.is_null();
                 if plain && (*info).ii_ReadyForInserts && !(*info).ii_Unique && (*info).ii_Am == pg_sys::BTREE_AM_OID {
-                    self.fill_index(table, *index, info);
-                    pg_sys::index_close(index.replace(ptr::null_mut()), pg_sys::RowExclusiveLock as i32);
+                    self.fill_index(table, index, info);
+                    // So that the executor passes it over. `info` is our own copy.
+                    (*info).ii_ReadyForInserts = false;
                 } else {
                     others = true;
                 }

@@ -173,7 +173,7 @@ pub fn sleep(timeout: Duration, socket: Option<RawFd>) {
             pg_sys::PG_WAIT_EXTENSION,
         );
         pg_sys::ResetLatch(pg_sys::MyLatch);
-        if pg_sys::IsBackgroundWorker
+        if pg_sys::MyBackendType == pg_sys::BackendType::B_BG_WORKER
             && !pg_sys::IsTransactionState()
             && (&raw mut pg_sys::ConfigReloadPending).replace(0) != 0
         {

@@ -22,16 +22,16 @@ OWNER = "nobody" if os.geteuid() == 0 else None
 class Postgres:
     """Tests kill processes and never the machine, so it needs no fsync."""
 
-    def __init__(self, *settings):
-        self.bin = Path(run(PG_CONFIG, "--bindir").strip())
+    def __init__(self, *settings, pg_config=PG_CONFIG):
+        self.bin = Path(run(pg_config, "--bindir").strip())
         self.folder, self.port = scratch(), free_port()
         self.data = self.folder / "data"
         if OWNER:
             shutil.chown(self.folder, OWNER)
         self.tool("initdb", "-D", self.data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N")
-        address = [f"port = {self.port}", "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''"]
+        listening = [f"port = {self.port}", "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''"]
         with open(self.data / "postgresql.conf", "a") as conf:
-            print(*address, "timezone = 'Asia/Kolkata'", "fsync = off", *settings, sep="\n", file=conf)
+            print(*listening, "timezone = 'Asia/Kolkata'", "fsync = off", *settings, sep="\n", file=conf)
         self.start()
 
     def tool(self, name, *arguments):
@@ -66,8 +66,24 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def connect(self, database="postgres", user="postgres"):
-        address = {"host": "127.0.0.1", "port": self.port, "user": user, "dbname": database}
-        connection = psycopg2.connect(**address, options="-c statement_timeout=150s")
+        login = {"host": "127.0.0.1", "port": self.port, "user": user, "dbname": database}
+        connection = psycopg2.connect(**login, options="-c statement_timeout=150s")
         connection.autocommit = True
         psycopg2.extras.register_default_jsonb(connection, loads=loads)
         return Client(connection)
+
+
+class Standby(Postgres):
+    def __init__(self, primary):
+        self.bin, self.folder, self.port = primary.bin, scratch(), free_port()
+        self.data = self.folder / "data"
+        if OWNER:
+            shutil.chown(self.folder, OWNER)
+        self.tool("pg_basebackup", *address(primary), "-D", self.data, "-R", "--checkpoint=fast", "--no-sync")
+        with open(self.data / "postgresql.conf", "a") as conf:
+            print(f"port = {self.port}", file=conf)
+        self.start()
+
+
+def address(cluster):
+    return "-h", "127.0.0.1", "-p", str(cluster.port), "-U", "postgres"

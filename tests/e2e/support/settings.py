@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 FULL_MATRIX = os.environ.get("MATRIX") == "full"
 SEED = int(os.environ.get("SEED", 0))
 REQUIRE_ALL_SERVERS = bool(os.environ.get("REQUIRE_ALL_SERVERS"))
