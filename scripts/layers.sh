@@ -4,8 +4,9 @@ source "$(dirname "$0")/common.sh"
 
 # Each folder of src, and the others that it may import.
 declare -A BELOW=(
-  [pg]='source render capture binlog ddl model'
+  [pg]='source sink render capture binlog ddl model'
   [source]='capture binlog ddl model'
+  [sink]='model'
   [render]='capture binlog ddl model'
   [capture]='binlog ddl model'
   [binlog]='model'

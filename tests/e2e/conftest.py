@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from support.copies import target_server
 from support.mysql import Servers
 from support.postgres import PRELOAD, Postgres
 from support.rig import Rig
@@ -99,6 +100,12 @@ def rig(rig_on, servers, flavor):
 
 
 @pytest.fixture
+def target(servers, flavor):
+    """A second server of the same kind, for a sink."""
+    return target_server(servers, flavor)
+
+
+@pytest.fixture
 def case_rig(rig_on, servers, case, flavor):
     return rig_on(servers.shared(flavor, *case.options))
 
@@ -106,3 +113,29 @@ def case_rig(rig_on, servers, case, flavor):
 @pytest.fixture
 def own_rig(rig_on, own_mysql, flavor):
     return rig_on(own_mysql(flavor))
+
+
+@pytest.fixture
+def rig_alone(own_postgres, servers, flavor, cleanup):
+    """Makes a rig in a cluster of its own, with these settings."""
+
+    def make(*settings):
+        rig = Rig(f"db{uuid.uuid4().hex[:8]}", servers.shared(flavor), own_postgres(Postgres(PRELOAD, *settings)))
+        cleanup.callback(rig.mysql.root.run, f"DROP DATABASE {rig.name}")
+        rig.pg.run("CREATE EXTENSION mysql_cdc")
+        return rig
+
+    return make
+
+
+@pytest.fixture
+def new_role(cleanup):
+    """Makes a role in a rig's cluster, and returns a session of it."""
+
+    def make(rig, kind, options=""):
+        role = f"{rig.name}_{kind}"
+        rig.pg.run(f"CREATE ROLE {role} LOGIN {options}")
+        cleanup.callback(rig.pg.run, f"DROP OWNED BY {role} CASCADE", f"DROP ROLE {role}")
+        return cleanup.enter_context(rig.postgres.connect(user=role))
+
+    return make

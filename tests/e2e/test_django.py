@@ -19,7 +19,9 @@ def django(rig, command, *arguments):
     # The checks ask for templates and middleware, which a site that serves no pages lacks.
     unchecked = ["--skip-checks"] * (command == "migrate")
     folder = Path(__file__).with_name("django_site")
-    run(TARGET / "django/bin/python", "-m", "django", command, *arguments, *unchecked, cwd=folder, env=os.environ | site)
+    run(
+        TARGET / "django/bin/python", "-m", "django", command, *arguments, *unchecked, cwd=folder, env=os.environ | site
+    )
 
 
 @on_each("mysql84", "mariadb")

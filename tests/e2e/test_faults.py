@@ -1,4 +1,4 @@
-"""Transfers go on while one seeded fault follows another, and capture must come back from each.
+"""Transfers go on while one seeded fault follows another, and capture and sinks must come back from each.
 
 FAULTS=n sets their number, and SEED=n picks others.
 """
@@ -16,10 +16,11 @@ from dataclasses import dataclass, field
 import pymysql
 
 from support.bank import check_transfers_once_each, open_accounts, transfers
+from support.copies import Mirror, Replica
 from support.machine import until
 from support.settings import SEED, on_any
 
-FAULTS = int(os.environ.get("FAULTS") or 12)
+FAULTS = int(os.environ.get("FAULTS") or 14)
 
 
 @dataclass
@@ -99,8 +100,8 @@ def _hang_up(*sockets):
 class Faults:
     """Each fault returns once it has surely struck."""
 
-    def __init__(self, rig, proxy, cleanup):
-        self.rig, self.proxy, self.dice = rig, proxy, random.Random(SEED)
+    def __init__(self, rig, proxy, target_proxy, cleanup):
+        self.rig, self.proxy, self.target_proxy, self.dice = rig, proxy, target_proxy, random.Random(SEED)
         self.traffic = cleanup.enter_context(ExitStack())
 
     def start_traffic(self):
@@ -112,7 +113,9 @@ class Faults:
             self.cut: 80,
             self.stall: 50,
             self.stall_then_cut: 30,
+            self.cut_target: 30,
             self.terminate_worker: 10,
+            self.terminate_sink: 10,
             self.fail_before_commit: 12,
             self.fail_after_commit: 12,
             self.kill_postgres: 3,
@@ -131,6 +134,17 @@ class Faults:
 
     def stall_then_cut(self):
         self.proxy.inflict(Mishap(self.dice.random(), self.dice.uniform(0.01, 0.3), cuts=True))
+
+    def cut_target(self):
+        """The sink cannot know whether its statement, a COMMIT perhaps, was run."""
+        self.rig.sync()
+        self.target_proxy.inflict(Mishap(self.dice.random(), 0, cuts=True))
+
+    def terminate_sink(self):
+        query = "SELECT pid FROM mysql_cdc.sinks JOIN pg_stat_activity USING (pid) ORDER BY name"
+        self.rig.pg.rows(
+            "SELECT pg_terminate_backend(%s)", self.dice.choice(until(lambda: self.rig.pg.column(query), "a sink"))
+        )
 
     def terminate_worker(self):
         worker = self.rig.worker()
@@ -197,16 +211,23 @@ def check_no_move_is_lost_or_repeated(rig):
 
 
 @on_any()
-def test_each_change_arrives_once_whatever_fails(own_rig, cleanup):
-    rig, proxy = own_rig, Proxy(own_rig.mysql.port)
+def test_each_change_arrives_once_whatever_fails(own_rig, target, cleanup):
+    rig, proxy, target_proxy = own_rig, Proxy(own_rig.mysql.port), Proxy(target.port)
     cleanup.callback(proxy.close)
+    cleanup.callback(target_proxy.close)
     open_accounts(rig)
+    # With no key, a change that a sink applied twice would show.
+    rig.my.run(
+        "CREATE TABLE journal (moves INT)",
+        "CREATE TRIGGER noted AFTER UPDATE ON account FOR EACH ROW INSERT INTO journal VALUES (NEW.moves)",
+    )
     # Without TLS, whose records arrive whole or not at all, the reader is left with part of an event.
     url = rig.mysql.url(rig.name).replace(f":{rig.mysql.port}/", f":{proxy.port}/")
     rig.pg.call("add_source", rig.name, url, options='{"sslmode": "disabled"}')
+    sinks = [Mirror(rig), Replica(rig, target, port=target_proxy.port)]
     rig.sync()
 
-    faults, counts, seconds = Faults(rig, proxy, cleanup), Counter(), Counter()
+    faults, counts, seconds = Faults(rig, proxy, target_proxy, cleanup), Counter(), Counter()
     faults.start_traffic()
     for number, fault in enumerate(faults.plan(FAULTS), start=1):
         start = time.monotonic()
@@ -220,6 +241,8 @@ def test_each_change_arrives_once_whatever_fails(own_rig, cleanup):
 
     check_transfers_once_each(rig)
     check_no_move_is_lost_or_repeated(rig)
+    for sink in sinks:
+        sink.check_latest()
     assert (rig.health()["continuity"], rig.health()["skips"]) == ("ok", {})
     print(f"\n{FAULTS} faults on {rig.mysql.flavor}, {rig.my.one('SELECT SUM(moves) FROM account')} changes, each once")
     for name, count in counts.most_common():

@@ -1,10 +1,6 @@
 """Typed tables read what `as_of` and MySQL read, whatever the planner pushes down."""
 
-import ipaddress
 import random
-import re
-from contextlib import suppress
-from datetime import date
 
 import psycopg2
 import pytest
@@ -12,10 +8,11 @@ import pytest
 from support import cases
 from support.bank import open_accounts, transfers
 from support.client import FORBIDDEN, raises
-from support.oracle import Table, encode
+from support.oracle import encode
 from support.random_values import random_values
 from support.random_workload import random_case
 from support.settings import SEED, on_any, seeds
+from support.typed import check_typed
 
 
 def import_tables(rig, options=""):
@@ -26,47 +23,6 @@ def import_tables(rig, options=""):
         "SET search_path = typed",
         "SET timezone = 'UTC'",
     )
-
-
-def as_address(kind, value):
-    """MariaDB and Postgres abbreviate IPv6 addresses differently."""
-    with suppress(ValueError):
-        return ipaddress.ip_address(value) if kind == "printed" else value
-    return value
-
-
-def as_typed(kind, value):
-    """What `to_jsonb` makes of a value in its typed column."""
-    if kind not in ("printed", "datetime", "timestamp") or value is None:
-        return value
-    if re.match(r"\d{4}-\d\d-\d\d($|T)", value):
-        if not re.search("[1-9]", value):
-            return "-infinity"
-        try:
-            date.fromisoformat(value[:10])
-        except ValueError:
-            return None
-    elif not re.fullmatch(r"-?\d+:\d\d:\d\d(\.\d+)?", value):
-        return as_address(kind, value)
-    return re.sub(r"(\.\d*[1-9])0*|\.0*", r"\1", value).replace("Z", "+00:00")
-
-
-def is_escape(value):
-    return isinstance(value, dict) and set(value) in ({"$bytes"}, {"$json"})
-
-
-def check_typed(rig, name, table):
-    """A value that needs an escape has no exact typed form, and is left to `check_unaltered`."""
-    aliases = ", ".join(f"c{n}" for n in range(len(table.kinds)))
-    found = rig.pg.column(f'SELECT to_jsonb(whole_row) FROM (SELECT * FROM "{name}" t ({aliases})) whole_row')
-    exact = {
-        f"c{n}": (column, kind)
-        for n, (column, kind) in enumerate(table.kinds.items())
-        if not any(is_escape(row[column]) for row in table.rows)
-    }
-    expected = [{column: as_typed(kind, row[column]) for column, kind in exact.values()} for row in table.rows]
-    found = [{column: as_address(kind, row[alias]) for alias, (column, kind) in exact.items()} for row in found]
-    Table(table.kinds, expected).check(found, f"the foreign table {name}")
 
 
 def check_unaltered(rig, name, table, moment):
@@ -88,7 +44,7 @@ def check_case(rig, case):
         import_tables(rig, f"OPTIONS (as_of '{mark.position}')")
         for full_name, table in mark.tables.items():
             name = full_name.split("`")[1]
-            check_typed(rig, name, table)
+            check_typed(rig.pg, f'"{name}"', table)
             check_unaltered(rig, name, table, mark.position)
 
 

@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import time
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,25 +16,11 @@ from support.client import BAD_INPUT, FORBIDDEN, NO_SOURCE, REFUSED, UNREACHABLE
 from support.machine import until
 from support.mysql import LEAST_GRANTS, PASSWORD
 from support.postgres import PRELOAD, Postgres, Standby, address
-from support.rig import Rig
 from support.settings import on_any, on_each
 
 
 def dump(cluster, *options):
     return cluster.tool("pg_dump", *address(cluster), *options, "postgres")
-
-
-@pytest.fixture
-def rig_alone(own_postgres, servers, flavor, cleanup):
-    """Makes a rig in a cluster of its own, with these settings."""
-
-    def make(*settings):
-        rig = Rig(f"db{uuid.uuid4().hex[:8]}", servers.shared(flavor), own_postgres(Postgres(PRELOAD, *settings)))
-        cleanup.callback(rig.mysql.root.run, f"DROP DATABASE {rig.name}")
-        rig.pg.run("CREATE EXTENSION mysql_cdc")
-        return rig
-
-    return make
 
 
 def bank(rig, **named):
@@ -47,13 +32,6 @@ def bank(rig, **named):
 def transfer(rig):
     with transfers(rig):
         time.sleep(0.2)
-
-
-def session_of_new_role(rig, cleanup, kind, options=""):
-    role = f"{rig.name}_{kind}"
-    rig.pg.run(f"CREATE ROLE {role} LOGIN {options}")
-    cleanup.callback(rig.pg.run, f"DROP ROLE {role}")
-    return cleanup.enter_context(rig.postgres.connect(user=role))
 
 
 def partition(rig):
@@ -313,10 +291,10 @@ def test_excluded_and_redacted_values_are_nowhere(rig):
     assert set(re.findall("keep-me|erase-|hidden-", dump(rig.postgres))) == {"keep-me"}
 
 
-def test_strangers_get_nothing_and_readers_only_read(rig, cleanup):
+def test_strangers_get_nothing_and_readers_only_read(rig, new_role):
     bank(rig)
-    stranger = session_of_new_role(rig, cleanup, "stranger")
-    reader = session_of_new_role(rig, cleanup, "reader", "IN ROLE mysql_cdc_reader")
+    stranger = new_role(rig, "stranger")
+    reader = new_role(rig, "reader", "IN ROLE mysql_cdc_reader")
     for relation in ("history", "metrics", "as_of('account')", "capture_health()"):
         assert reader.rows(f"SELECT * FROM mysql_cdc.{relation}")
         with raises(FORBIDDEN):

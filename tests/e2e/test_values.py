@@ -21,8 +21,8 @@ def check_canonical(pg, relation, column):
 
 @on_each()
 @pytest.mark.parametrize("seed", seeds(1))
-def test_random_values_are_exact_and_stored_as_postgres_would(rig, flavor, seed):
-    cases.behind(rig, cases.Case("values", random_values(flavor, random.Random(f"{flavor} {seed}"))))
+def test_random_values_are_exact_and_stored_as_postgres_would(rig, flavor, target, seed):
+    cases.behind(rig, cases.Case("values", random_values(flavor, random.Random(f"{flavor} {seed}"))), target)
     assert {change["origin"] for change in rig.feed()} == {"snapshot", "binlog"}
     stored = rig.pg.column(STORED_JSONB)
     assert stored

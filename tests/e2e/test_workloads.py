@@ -7,6 +7,7 @@ import pytest
 
 from support import cases
 from support.bank import check_transfers_once_each, open_accounts, transfers
+from support.copies import add_both
 from support.random_workload import random_case
 from support.settings import on_any, on_each, seeds
 
@@ -14,23 +15,23 @@ from support.settings import on_any, on_each, seeds
 @on_each()
 @pytest.mark.parametrize("seed", seeds(1))
 @pytest.mark.parametrize("mode", [cases.live, cases.behind, cases.rewind])
-def test_dml_and_ddl(rig, flavor, mode, seed):
-    mode(rig, random_case(f"{flavor} {mode.__name__} {seed}"))
+def test_dml_and_ddl(rig, flavor, target, mode, seed):
+    mode(rig, random_case(f"{flavor} {mode.__name__} {seed}"), target)
 
 
 @on_any()
 @pytest.mark.parametrize("seed", seeds(2))
 @pytest.mark.parametrize("mode", [cases.live, cases.behind, cases.rewind])
-def test_changes_that_the_log_does_not_show(rig, mode, seed):
-    mode(rig, random_case(seed, breaks=True, steps=4))
+def test_changes_that_the_log_does_not_show(rig, target, mode, seed):
+    mode(rig, random_case(seed, breaks=True, steps=4), target)
 
 
 @on_each()
 @pytest.mark.parametrize("seed", seeds(1))
-def test_dml_ddl_and_crashes(rig, flavor, seed):
+def test_dml_ddl_and_crashes(rig, flavor, target, seed):
     dice = random.Random(f"{flavor} {seed}")
     rig.capture()
-    marks = []
+    marks, sinks = [], add_both(rig, target)
     for step in random_case(dice.random()).steps:
         cut = dice.randrange(len(step))
         rig.my.run(*step[:cut])
@@ -39,6 +40,8 @@ def test_dml_ddl_and_crashes(rig, flavor, seed):
         marks.append(rig.play(*step[cut:]))
     rig.sync()
     cases.check_marks(rig, marks)
+    for sink in sinks:
+        sink.check(marks[-1])
     assert rig.health()["skips"] == {}
 
 

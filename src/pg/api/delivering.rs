@@ -15,7 +15,7 @@ use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::Pairs;
 use crate::pg::ffi::datum::{Cell, parse_duration};
 use crate::pg::ffi::scan::Direction;
-use crate::pg::ffi::{process, settings, spi};
+use crate::pg::ffi::{catalog, process, settings, spi};
 use crate::pg::read::feed::{Feed, visit_changes};
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::read::names::Selection;
@@ -217,6 +217,14 @@ fn add_sink(call: &Call) -> Result<Reply> {
         &[Cell::text(facts.to_string())],
     );
     if shown == "mysql" {
+        if catalog::server_exists(&name) {
+            let detail = "A sink keeps its target's address in a foreign server of its own name.";
+            return Err(Code::Duplicate.fault(
+                format!("server \"{name}\" already exists"),
+                detail,
+                "Choose another name.",
+            ));
+        }
         Link::open(&parse(&connection)?.endpoint, options.timeout, Rc::new(|| ()))?;
         create_server(&name, "mysql_cdc_sink", connection);
     } else if let Some(schema) = options.rename.home {

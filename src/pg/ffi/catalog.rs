@@ -1,11 +1,14 @@
 //! Postgres's own catalogues.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr;
 
 use pgrx::pg_sys::{self, Oid};
 
+use super::datum::content_of;
 use super::{c_string, items, pg_string, rust_string};
+use crate::pg::fault::Code;
 
 pub type Pairs = Vec<(String, String)>;
 
@@ -26,6 +29,45 @@ pub fn is_utf8() -> bool {
 pub fn has_extension() -> bool {
     // SAFETY: within a transaction.
     unsafe { pg_sys::get_extension_oid(c"mysql_cdc".as_ptr(), true) != Oid::INVALID }
+}
+
+/// Raises an error unless the installed SQL is of this library's version, or its own script is running. It guards every
+/// use of the stored tables, whose columns the library knows by number.
+pub fn require_own_version() {
+    thread_local! {
+        static CHECKED: Cell<pg_sys::TimestampTz> = const { Cell::new(0) };
+    }
+    const OWN: &str = env!("CARGO_PKG_VERSION");
+    // SAFETY: within a transaction. The version is copied before the scan ends.
+    let (statement, installed) = unsafe {
+        let statement = pg_sys::GetCurrentStatementStartTimestamp();
+        if CHECKED.get() == statement || pg_sys::creating_extension {
+            return;
+        }
+        let table = pg_sys::table_open(pg_sys::ExtensionRelationId, pg_sys::AccessShareLock as i32);
+        let (scan, mut installed) = (pg_sys::table_beginscan_catalog(table, 0, ptr::null_mut()), None);
+        while let Some(tuple) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
+            let extension = &*pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_extension>();
+            if CStr::from_ptr(extension.extname.data.as_ptr()) == c"mysql_cdc" {
+                let column = pg_sys::Anum_pg_extension_extversion as i32;
+                let version = pg_sys::heap_getattr(tuple, column, (*table).rd_att, &mut false);
+                installed = Some(String::from_utf8_lossy(&content_of(version)).into_owned());
+            }
+        }
+        pg_sys::heap_endscan(scan);
+        pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
+        (statement, installed)
+    };
+    if let Some(installed) = installed.filter(|installed| installed != OWN) {
+        Code::Refused
+            .fault(
+                format!("mysql_cdc {installed} is installed, and its library is {OWN}: run ALTER EXTENSION mysql_cdc UPDATE"),
+                "Until the two agree, no history is read or written.",
+                "If the library is the older one, restart Postgres to load the new one. Capture then goes on by itself.",
+            )
+            .raise();
+    }
+    CHECKED.set(statement);
 }
 
 pub fn has_role(role: &CStr) -> bool {

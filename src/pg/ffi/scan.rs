@@ -45,6 +45,7 @@ pub struct Address(ItemPointerData);
 
 /// A relation in the extension's schema.
 pub fn relation(name: &str) -> Oid {
+    super::catalog::require_own_version();
     // SAFETY: both take valid C strings.
     let oid = unsafe {
         pg_sys::get_relname_relid(c_string(name).as_ptr(), pg_sys::get_namespace_oid(c"mysql_cdc".as_ptr(), false))

@@ -155,6 +155,13 @@ fn delete_equal(table: &str, columns: &[(usize, &Field)]) -> String {
     )
 }
 
+/// Net changes may pass a unique value from row to row, which one `UPDATE` cannot. Rows that others refer to must stay.
+fn may_need_reinserting(table: &str) -> bool {
+    let sql = "SELECT 'yes' FROM pg_index WHERE indrelid = $1::regclass AND (indisunique OR indisexclusion) AND NOT indisprimary
+               AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = indrelid)";
+    spi::query(sql, &[Cell::text(table)]).is_some()
+}
+
 impl Target for Mirror {
     fn recall(&mut self) -> Result<(Option<Seq>, Vec<Held>)> {
         let sql = "WITH gone AS (DELETE FROM mysql_cdc.mirror WHERE sink_id = $1 AND relation NOT IN (SELECT oid FROM pg_class))
@@ -314,6 +321,12 @@ impl Target for Mirror {
             (list(&all, |(_, field)| identifier(&field.name), ", "), pairs(&all, &search, "t.", " AND "));
         let insert = format!("INSERT INTO {table} ({names}) SELECT * FROM batch b");
         let update = format!("UPDATE ONLY {table} t SET {} FROM batch b WHERE {same_key}", pairs(&all, &all, "", ", "));
+        if self.blames_rows && may_need_reinserting(&table) {
+            self.in_batches((shape, layout), &search, &writes.replaced, |batch, _| {
+                batch.run(&delete);
+                Ok(())
+            })?;
+        }
         self.in_batches((shape, layout), &all, &writes.replaced, |batch, count| {
             if batch.run(&update).rows < count {
                 batch.run(&format!("{insert} WHERE NOT EXISTS (SELECT FROM ONLY {table} t WHERE {same_key})"));

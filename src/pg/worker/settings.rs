@@ -31,6 +31,7 @@ struct Raw {
 
 /// Also keeps `pause` and `drop_source` waiting until the transaction ends.
 fn read(job: Job) -> Option<Vec<u8>> {
+    catalog::require_own_version();
     catalog::has_extension().then(|| spi::query("SELECT mysql_cdc._settings($1)", &[Cell::Int(job.0)])).flatten()
 }
 

@@ -8,9 +8,8 @@ pymysql.install_as_MySQLdb()
 
 SECRET_KEY = "for tests"
 SITE_ID = 1
-INSTALLED_APPS = [
-    f"django.contrib.{name}" for name in "admin auth contenttypes flatpages redirects sessions sites".split()
-]
+CONTRIB = ["admin", "auth", "contenttypes", "flatpages", "redirects", "sessions", "sites"]
+INSTALLED_APPS = [f"django.contrib.{name}" for name in CONTRIB]
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.mysql",

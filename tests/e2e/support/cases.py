@@ -6,6 +6,7 @@ import psycopg2
 import pytest
 
 from .client import NO_TABLE, REFUSED
+from .copies import add_both
 from .settings import ROOT, spread
 
 DDL = re.compile(r"(/\*M?!\d*|/\*[^*]*\*/|SET STATEMENT .*? FOR)?\s*(ALTER|CREATE|DROP|RENAME|TRUNCATE)\b", re.I | re.S)
@@ -58,34 +59,40 @@ def check_marks(rig, marks, may_refuse=lambda index: False):
             assert caught.value.pgcode in (NO_TABLE, REFUSED if may_refuse(index) else NO_TABLE), str(caught.value)
 
 
-def follow(rig, case):
-    """Captures the case from its start, in step with it, and returns its marks."""
+def follow(rig, case, target=None):
+    """Captures the case from its start, in step with it, and returns its marks. With a target, sinks follow too."""
     rig.add_source()
-    marks = []
+    marks, sinks = [], add_both(rig, target) if target else []
     for mark in case.play(rig):
         marks.append(mark)
         rig.sync()
+        for sink in sinks:
+            sink.check(mark)
     return marks
 
 
-def live(rig, case):
+def live(rig, case, target):
     """Capture runs from the start, and may heal at each mark. Nothing may be refused."""
-    check_marks(rig, follow(rig, case))
+    check_marks(rig, follow(rig, case, target))
 
 
-def behind(rig, case):
+def behind(rig, case, target):
     """A copy at the first mark. The rest is read only when MySQL has long moved on."""
     marks = list(case.play(rig, slice(1)))
     rig.capture()
+    sinks = add_both(rig, target)
+    rig.sync()
     with rig.paused():
         marks += case.play(rig, slice(1, None))
     rig.sync()
+    for sink in sinks:
+        sink.check(marks[-1])
     check_marks(rig, marks, lambda index: not case.exact and 0 < index < len(marks) - 1)
     if case.exact and not case.has_ddl:
         rig.check_feed(marks[-1])
 
 
-def rewind(rig, case):
+def rewind(rig, case, _target=None):
     """The source is added after the fact, and told to start at the first mark."""
     marks = list(case.play(rig))
     rig.capture(start_at=marks[0].position)

@@ -132,5 +132,6 @@ class Rig:
         with self.postgres.connect() as pg:
             for source in pg.column("SELECT name FROM mysql_cdc.sources"):
                 pg.call("drop_source", source)
+            pg.run("SET client_min_messages = warning", f"DROP SCHEMA IF EXISTS {self.name} CASCADE")
         for database in self.mysql.root.column("SHOW DATABASES LIKE %s", f"{self.name}%"):
             self.mysql.root.run(f"DROP DATABASE {database}")

@@ -1,0 +1,101 @@
+"""Sinks of a rig's source, and the comparison of what they hold with MySQL."""
+
+import json
+
+from .machine import until
+from .oracle import Table, read_tables
+from .typed import check_typed
+
+GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP"
+
+
+def target_server(servers, flavor):
+    """A shared server that no source reads."""
+    return servers.shared(flavor, "--skip-log-bin")
+
+
+class Sink:
+    def __init__(self, rig, name, target, options=None, rename=None, **named):
+        self.rig, self.name = rig, name
+        self.rig.call(
+            "add_sink", name, target, options=json.dumps(options or {}), rename=json.dumps(rename or {}), **named
+        )
+
+    def row(self):
+        return self.rig.pg.one("SELECT to_jsonb(s) FROM mysql_cdc.sinks s WHERE name = %s", self.name)
+
+    def wait_for_state(self, state):
+        """Returns the sink's row."""
+        return until(lambda: (row := self.row())["state"] == state and row, f"{self.name} to be {state}")
+
+    def pause(self):
+        self.rig.pg.call("pause_sink", self.name)
+
+    def resume(self):
+        self.rig.pg.call("resume_sink", self.name)
+
+    def check_latest(self):
+        self.rig.sync()
+        self.check(self.rig.mark())
+
+
+class Mirror(Sink):
+    """In a schema that is named after the rig."""
+
+    def __init__(self, rig, name="mirror", **named):
+        self.schema = rig.name
+        super().__init__(rig, name, f"schema:{self.schema}", **named)
+
+    def run(self, *statements):
+        """The rows of the last."""
+        with self.rig.postgres.connect() as client:
+            return [client.rows(statement) for statement in (f"SET search_path = {self.schema}", *statements)][-1]
+
+    def tables(self):
+        return self.rig.pg.column("SELECT tablename FROM pg_tables WHERE schemaname = %s ORDER BY 1", self.schema)
+
+    def check(self, mark):
+        self.rig.pg.run("SET timezone = 'UTC'")
+        tables = {name.split(".", 1)[1][1:-1].replace("``", "`")[:63]: table for name, table in mark.tables.items()}
+        assert set(self.tables()) == set(tables)
+        for name, table in tables.items():
+            relation = self.schema + '."' + name.replace('"', '""') + '"'
+            # Postgres adds each column last. Names that it cannot take stay in their order.
+            renamed = iter(column for column in table.kinds if column not in self._columns(relation))
+            order = [column if column in table.kinds else next(renamed) for column in self._columns(relation)]
+            assert sorted(order) == sorted(table.kinds)
+            check_typed(self.rig.pg, relation, Table({column: table.kinds[column] for column in order}, table.rows))
+
+    def _columns(self, relation):
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped"
+        return self.rig.pg.column(f"{query} ORDER BY attnum", relation)
+
+
+class Replica(Sink):
+    """In a database of the rig's name, written by a user who has no more than the grants that the manual asks for."""
+
+    def __init__(self, rig, server, name="replica", port=None, **named):
+        self.server = server
+        server.add_user("sink", GRANTS)
+        super().__init__(
+            rig, name, server.url(user="sink").replace(f":{server.port}/", f":{port or server.port}/"), **named
+        )
+
+    def run(self, *statements):
+        """The rows of the last."""
+        with self.server.connect(self.rig.name) as client:
+            return [client.rows(statement) for statement in statements][-1]
+
+    def tables(self):
+        return self.server.root.column(f"SHOW TABLES FROM {self.rig.name}")
+
+    def check(self, mark):
+        exists = self.server.root.rows("SHOW DATABASES LIKE %s", self.rig.name)
+        found = read_tables(self.server, self.rig.name) if exists else {}
+        assert set(found) == set(mark.tables)
+        for name, table in mark.tables.items():
+            table.check(found[name].rows, f"the replica of {name}")
+
+
+def add_both(rig, target):
+    return [Mirror(rig), Replica(rig, target)]
