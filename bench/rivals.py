@@ -49,6 +49,30 @@ def dump_and_load(track: Track, table: str, rows: int) -> Lap:
     return Lap("mysqldump | mysql", rows / taken)
 
 
+class Replica:
+    """MySQL's own, with its four appliers and the source's cheap commits. It reads the source's log from the start."""
+
+    NAME = "MySQL's own replica"
+
+    def __init__(self, track: Track) -> None:
+        self.source, self.server = track.rig.mysql, track.new_mysql()
+        login = f"SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {self.source.port}, SOURCE_USER = 'root'"
+        self.server.root.run(f"CHANGE REPLICATION SOURCE TO {login}")
+        self._apply()
+
+    def _apply(self) -> None:
+        file, offset = self.source.position().split(":")
+        self.server.root.run("START REPLICA")
+        if self.server.root.one("SELECT SOURCE_POS_WAIT(%s, %s, %s)", file, int(offset), PATIENCE_SECONDS) in (None, -1):
+            raise RuntimeError("the replica did not catch up")
+
+    def stop(self) -> None:
+        self.server.root.run("STOP REPLICA")
+
+    def catch_up(self, backlog: Backlog) -> Lap:
+        return backlog.lap(self.NAME, seconds(self._apply))
+
+
 class Debezium:
     """The embedded engine, tuned, copying into a Postgres table that has no index. It starts where MySQL is now."""
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.mysql import Servers
+from support.mysql import OwnMySQL, Servers
 from support.postgres import PRELOAD, Postgres
 from support.rig import Rig
 from support.settings import INSTALLS
@@ -60,8 +60,8 @@ class Effort:
 class Track:
     """`rig` holds the database, its source, and a session on each server."""
 
-    def __init__(self, rig: Rig) -> None:
-        self.rig, self.my, self.pg = rig, rig.my, rig.pg
+    def __init__(self, rig: Rig, new_mysql: Callable[[], OwnMySQL]) -> None:
+        self.rig, self.my, self.pg, self.new_mysql = rig, rig.my, rig.pg, new_mysql
         self.pg.run("SET statement_timeout = 0", "CREATE EXTENSION mysql_cdc")
 
     def versions(self) -> str:
@@ -119,11 +119,15 @@ class Track:
 @contextmanager
 def new_track(servers: Servers) -> Iterator[Track]:
     with ExitStack() as stack:
-        mysql = servers.start(FLAVOR, "--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=1G")
-        stack.callback(mysql.remove)
+
+        def new_mysql() -> OwnMySQL:
+            mysql: OwnMySQL = servers.start(FLAVOR, "--innodb-buffer-pool-size=512M", "--innodb-redo-log-capacity=1G")
+            stack.callback(mysql.remove)
+            return mysql
+
         postgres = Postgres(PRELOAD, "fsync = on", "shared_buffers = 512MB", "max_wal_size = 8GB")
         stack.callback(postgres.remove)
-        yield Track(Rig("bench", mysql, postgres))
+        yield Track(Rig("bench", new_mysql(), postgres), new_mysql)
 
 
 def _cpu_seconds(process: Path) -> float:

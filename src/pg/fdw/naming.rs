@@ -32,6 +32,14 @@ pub fn table_names(names: &[&str]) -> Vec<String> {
     fit(names, &[])
 }
 
+/// For a table whose neighbours come and go. A name that is too long ends in a checksum of the whole.
+pub fn lasting_name(name: &str) -> String {
+    if name.len() <= LONGEST_NAME {
+        return name.to_owned();
+    }
+    format!("{}_{:08x}", &name[..name.floor_char_boundary(LONGEST_NAME - 9)], crc32fast::hash(name.as_bytes()))
+}
+
 /// In the table's order.
 pub fn column_names(layout: &Layout) -> Vec<String> {
     fit(&Vec::from_iter(layout.table_order().map(|column| column.name.as_str())), &SYSTEM_COLUMNS)

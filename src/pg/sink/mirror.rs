@@ -14,7 +14,7 @@ use crate::model::schema::{ColumnId, TableName, Type};
 use crate::model::version::{TableId, VersionId};
 use crate::pg::fault::stored;
 use crate::pg::fdw::convert::{Converter, type_name};
-use crate::pg::fdw::naming::{column_names, identifier, table_names};
+use crate::pg::fdw::naming::{column_names, identifier, lasting_name};
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::statement::{Batch, Done, in_subtransaction, type_named};
 use crate::pg::ffi::{settings, spi};
@@ -202,7 +202,7 @@ impl Target for Mirror {
             name,
             kind: type_name(&column.kind),
         };
-        let [database, table] = [&name.database, &name.table].map(|name| table_names(&[name]).concat());
+        let [database, table] = [&name.database, &name.table].map(|name| lasting_name(name));
         Shape {
             name: TableName { database, table },
             fields: layout.table_order().zip(column_names(layout)).map(field).collect(),

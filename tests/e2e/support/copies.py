@@ -1,6 +1,7 @@
 """Sinks of a rig's source, and the comparison of what they hold with MySQL."""
 
 import json
+import zlib
 
 from .machine import until
 from .oracle import Table, read_tables
@@ -39,6 +40,11 @@ class Sink:
         self.check(self.rig.mark())
 
 
+def _mirrored(name):
+    raw = name.encode()
+    return name if len(raw) < 64 else f"{raw[:54].decode(errors='ignore')}_{zlib.crc32(raw):08x}"
+
+
 class Mirror(Sink):
     """In a schema that is named after the rig."""
 
@@ -56,7 +62,7 @@ class Mirror(Sink):
 
     def check(self, mark):
         self.rig.pg.run("SET timezone = 'UTC'")
-        tables = {name.split(".", 1)[1][1:-1].replace("``", "`")[:63]: table for name, table in mark.tables.items()}
+        tables = {_mirrored(name.split(".", 1)[1][1:-1].replace("``", "`")): table for name, table in mark.tables.items()}
         assert set(self.tables()) == set(tables)
         for name, table in tables.items():
             relation = self.schema + '."' + name.replace('"', '""') + '"'
