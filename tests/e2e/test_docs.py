@@ -50,6 +50,39 @@ def test_the_recovery_recipe_undoes_an_accident_with_no_copy(newcomer, accident)
     newcomer.paste(clean_up)
 
 
+@pytest.fixture
+def shopkeeper(newcomer):
+    """Has come as far as the first copy."""
+    newcomer.paste(blocks("docs/getting-started.md", "sql")[0])
+    newcomer.paste(blocks("README.md", "sql")[0].split(", start_at")[0] + ");")
+    newcomer.actual["81234"] = newcomer.paste("SELECT mysql_cdc.sync()").strip()
+    return newcomer
+
+
+@on_any()
+def test_the_page_on_consumers_runs(shopkeeper):
+    printed = "".join(shopkeeper.paste(example) for example in blocks("docs/consumers.md", "sql"))
+    assert '"op": "r"' in printed and f"queue|{shopkeeper.actual['81234']}|0" in printed
+    assert shopkeeper.paste("SELECT count(*), sum(total) FROM order_log") == "3|312.40\n"
+
+
+@on_any()
+def test_the_page_on_sinks_runs(shopkeeper):
+    shopkeeper.actual["target.example.com"] = shopkeeper.actual["db.example.com"]
+    printed = "".join(shopkeeper.paste(example) for example in blocks("docs/sinks.md", "sql"))
+    assert {"Grace|250.00", "mirror|running|0||{}", "copy|running|0||{}"} <= set(printed.split("\n"))
+    assert shopkeeper.mysql.root.rows("SELECT * FROM reports.orders ORDER BY order_id") == shopkeeper.orders()
+
+
+@on_any()
+def test_the_page_on_sinks_has_every_option_that_a_hint_offers(rig):
+    rig.capture()
+    with raises(BAD_INPUT) as caught:
+        rig.call("add_sink", "x", "log", options='{"unheard_of": 1}')
+    listed = re.findall(r"\w+", caught.value.diag.message_hint.split(" are ")[1])
+    assert missing(listed, (ROOT / "docs/sinks.md").read_text()) == []
+
+
 def missing(names, text):
     assert names
     return [name for name in names if f"`{name}`" not in text]
