@@ -63,7 +63,10 @@ class Replica:
     def _apply(self) -> None:
         file, offset = self.source.position().split(":")
         self.server.root.run("START REPLICA")
-        if self.server.root.one("SELECT SOURCE_POS_WAIT(%s, %s, %s)", file, int(offset), PATIENCE_SECONDS) in (None, -1):
+        if self.server.root.one("SELECT SOURCE_POS_WAIT(%s, %s, %s)", file, int(offset), PATIENCE_SECONDS) in (
+            None,
+            -1,
+        ):
             raise RuntimeError("the replica did not catch up")
 
     def stop(self) -> None:

@@ -64,9 +64,14 @@ def test_an_admin_manages(pg):
             pg.run(f"SELECT * FROM mysql_cdc.{call}")
 
 
-def test_every_function_and_view_has_a_comment(pg):
-    assert pg.column(f"SELECT oid::regprocedure::text {FUNCTIONS} AND obj_description(oid, 'pg_proc') IS NULL") == []
-    assert pg.column(f"SELECT relname {RELATIONS} AND relkind = 'v' AND obj_description(oid, 'pg_class') IS NULL") == []
+def test_every_object_has_a_comment(pg):
+    # Row and array types come with their table or type.
+    bare = """
+        SELECT pg_describe_object(classid, objid, 0) FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+        WHERE (extname, deptype) = ('mysql_cdc', 'e') AND obj_description(objid, classid::regclass::text) IS NULL
+          AND objid NOT IN (SELECT oid FROM pg_type WHERE typtype = 'c' OR typcategory = 'A')"""
+    assert pg.column(bare) == []
+    assert pg.column(f"SELECT relname {RELATIONS} AND obj_description(oid, 'pg_class') IS NULL") == []
 
 
 def test_a_function_with_its_owners_rights_pins_its_search_path(pg):

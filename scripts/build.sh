@@ -12,6 +12,6 @@ topics=(sql/[0-9]*.sql)
 ((${#topics[@]})) || die "sql/ holds no numbered files."
 rm -rf "$TARGET/extension"
 mkdir -p "$TARGET/extension"
-cp mysql_cdc.control sql/mysql_cdc--*--*.sql "$TARGET/extension"
+cp mysql_cdc.control sql/{,released/}mysql_cdc--*.sql "$TARGET/extension"
 # Unlike cat, awk ends each file's last line.
 awk 1 "${topics[@]}" >"$TARGET/extension/mysql_cdc--$version.sql"

@@ -1,5 +1,7 @@
 \echo Use "CREATE EXTENSION mysql_cdc" to load this file. \quit
 
+COMMENT ON SCHEMA mysql_cdc IS 'Time travel for MySQL and MariaDB: the history, and the functions that read it.';
+
 -- The stored format. docs/storage.md explains it. The library reads these tables by column number.
 
 CREATE TABLE source (
@@ -22,20 +24,21 @@ CREATE TABLE live (source_id integer PRIMARY KEY);
 COMMENT ON TABLE live IS 'Internal: the sources and sinks that were started in this very database.';
 
 CREATE TABLE watermark (
-    source       text NOT NULL,
-    binlog_file  text NOT NULL,
-    binlog_pos   bigint NOT NULL,
-    gtid_set     text,
-    seq          bigint,
-    committed_at timestamptz NOT NULL,
-    source_id    integer PRIMARY KEY,
-    skips        jsonb NOT NULL DEFAULT '{}',
-    incidents    bigint NOT NULL DEFAULT 0,
-    gap_incident bigint NOT NULL DEFAULT 0,
-    gap          text,
-    progress     json NOT NULL,
-    catalog      json NOT NULL DEFAULT '{}',
-    freed        bigint NOT NULL DEFAULT 0
+    source        text NOT NULL,
+    binlog_file   text NOT NULL,
+    binlog_pos    bigint NOT NULL,
+    gtid_set      text,
+    seq           bigint,
+    committed_at  timestamptz NOT NULL,
+    source_id     integer PRIMARY KEY,
+    skips         jsonb NOT NULL DEFAULT '{}',
+    incidents     bigint NOT NULL DEFAULT 0,
+    gap_incident  bigint NOT NULL DEFAULT 0,
+    gap           text,
+    progress      json NOT NULL,
+    catalog       json NOT NULL DEFAULT '{}',
+    freed         bigint NOT NULL DEFAULT 0,
+    skip_incident bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE watermark IS 'How far each source is captured. It may lag, and never leads the history.';
 

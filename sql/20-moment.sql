@@ -25,3 +25,12 @@ CREATE CAST (timestamptz AS moment) WITH FUNCTION _moment(timestamptz) AS IMPLIC
 CREATE CAST (timestamp AS moment) WITH FUNCTION _moment(timestamp) AS IMPLICIT;
 CREATE CAST (date AS moment) WITH FUNCTION _moment(date) AS IMPLICIT;
 CREATE CAST (interval AS moment) WITH FUNCTION _moment(interval) AS IMPLICIT;
+
+DO $$
+DECLARE
+    origin regtype;
+BEGIN
+    FOR origin IN SELECT castsource FROM pg_cast WHERE casttarget = 'moment'::regtype LOOP
+        EXECUTE format('COMMENT ON CAST (%s AS moment) IS %L', origin, 'Lets a value of this type name a moment.');
+    END LOOP;
+END $$;

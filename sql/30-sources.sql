@@ -164,3 +164,5 @@ BEGIN
 END $$;
 CREATE EVENT TRIGGER mysql_cdc_before_alter_server ON ddl_command_start WHEN TAG IN ('ALTER SERVER') EXECUTE FUNCTION _follow_servers();
 CREATE EVENT TRIGGER mysql_cdc_after_alter_server ON ddl_command_end WHEN TAG IN ('ALTER SERVER') EXECUTE FUNCTION _follow_servers();
+COMMENT ON EVENT TRIGGER mysql_cdc_before_alter_server IS 'Notes the server of each source and sink, in case it is renamed.';
+COMMENT ON EVENT TRIGGER mysql_cdc_after_alter_server IS 'Gives a source or sink the new name of its server.';

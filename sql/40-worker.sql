@@ -51,6 +51,7 @@ BEGIN
         seq = nullif((mark -> 'seq')::bigint, -1), committed_at = mysql_cdc._time(mark -> 'clock'),
         progress = (saved ->> 'progress')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
         skips = coalesce(nullif(saved -> 'skips', 'null'), skips), incidents = incidents + added,
+        skip_incident = CASE WHEN saved -> 'skips' IN ('null', skips) THEN skip_incident ELSE incidents + added END,
         gap = coalesce(saved ->> 'gap', gap), gap_incident = CASE WHEN saved ->> 'gap' IS NULL THEN gap_incident ELSE incidents + added END
     WHERE source_id = chosen RETURNING source INTO STRICT name;
     IF saved -> 'catalog' <> 'null' THEN

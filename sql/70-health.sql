@@ -128,7 +128,7 @@ CREATE VIEW _problems AS
         UNION ALL
         SELECT 'degraded', 'Events were received and dropped.',
                'See skips for the reasons. Unless snapshot is off, the tables heal by themselves. Call mysql_cdc.acknowledge() once the cause is mended.'
-        WHERE w.incidents > o.acknowledged AND w.skips <> '{}'
+        WHERE w.skip_incident > o.acknowledged
         UNION ALL
         SELECT 'degraded', 'The stored count of skips cannot be read.', 'The worker records this as a skip when it next starts.'
         WHERE jsonb_typeof(w.skips) <> 'object'

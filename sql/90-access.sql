@@ -41,6 +41,8 @@ BEGIN
         SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'mysql_cdc'::regnamespace AND proname LIKE '\_%'
         UNION ALL
         SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relname LIKE '\_%'
+        UNION ALL
+        SELECT 'INDEX ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relkind = 'i'
     LOOP
         EXECUTE format('COMMENT ON %s IS %L', object, 'Internal: may change in any release.');
     END LOOP;

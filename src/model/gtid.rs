@@ -155,6 +155,13 @@ impl GtidSet {
         self.covers(&gtid.origin, &(gtid.number..=gtid.number))
     }
 
+    /// Whether this is how that one transaction is written.
+    pub fn is_just(&self, gtid: &Gtid) -> bool {
+        let mut alone = Self::default();
+        alone.insert(gtid);
+        *self == alone
+    }
+
     pub fn contains_all(&self, other: &Self) -> bool {
         other.ranges().all(|(origin, numbers)| self.covers(origin, &numbers))
     }

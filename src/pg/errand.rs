@@ -1,6 +1,5 @@
 //! Blocking work on a thread, so that the process still answers a cancel or a shutdown.
 
-use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use super::ffi::process;
@@ -33,7 +32,7 @@ impl Errand {
         work: impl FnOnce(&Cancel) -> Result<T, SourceError> + Send + 'static,
         pulse: impl Fn(),
     ) -> Result<T, SourceError> {
-        let (done, result) = channel();
+        let (done, result) = crossbeam_channel::bounded(1);
         self.spawn(move |cancel| _ = done.send(contained(|| work(cancel))))?;
         loop {
             if let Ok(result) = result.recv_timeout(Duration::from_millis(20)) {

@@ -4,6 +4,7 @@ use pgrx::PgLogLevel;
 use pgrx::PgSqlErrorCode::{self, *};
 use pgrx::pg_sys::panic::ErrorReport;
 
+use super::ffi::log::REPORTER;
 use super::ffi::statement::Raised;
 use crate::model::jsonb::TooLarge;
 use crate::source::{ErrorClass, SourceError};
@@ -69,7 +70,7 @@ impl Fault {
 
     fn report(self, level: PgLogLevel) {
         let text = |text: String| text.replace('\0', "\u{FFFD}");
-        let mut report = ErrorReport::new(self.code.sqlstate(), text(self.message), "mysql_cdc");
+        let mut report = ErrorReport::new(self.code.sqlstate(), text(self.message), REPORTER);
         if !self.detail.is_empty() {
             report = report.set_detail(text(self.detail));
         }

@@ -15,6 +15,7 @@ mod worker;
 /// Runs when the library is loaded: in the postmaster if it is preloaded, else in each process that uses it.
 fn init() {
     ffi::settings::define();
+    ffi::log::guard();
     if ffi::process::is_preloading() {
         ffi::shared::reserve();
         worker::launcher::register();

@@ -20,7 +20,7 @@ pub enum ErrorClass {
     Cancelled,
 }
 
-/// Never holds a password or a row's value.
+/// Never holds a password. Only the detail of a sink's error may hold a row's values.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}: {detail}")]
 pub struct SourceError {

@@ -148,6 +148,10 @@ impl Options {
     fn read(pairs: Pairs<'_>) -> Result<Self, SourceError> {
         pairs.0.iter().try_for_each(|(name, _)| check_name(name))?;
         let list = |name: &str| split_list(pairs.get(name).unwrap_or_default());
+        if pairs.get("include").is_some() && list("include").is_empty() {
+            let hint = "Name some tables, or write *.* for all of them.";
+            return Err(setup("option \"include\" is empty", "It could mean no table, or every one.", hint));
+        }
         let filter = Filter::new(&list("include"), &list("exclude"), &list("exclude_columns")).map_err(|why| {
             let hint = "Separate patterns with commas, and put backticks round a name that holds a dot or comma.";
             let is_bad = |name: &&str| Filter::new(&list(name), &[], &[]).is_err();

@@ -1,13 +1,15 @@
 """The manual's examples run as they are printed, and its reference leaves nothing out."""
 
 import re
+import shutil
 
 import pytest
 
 from support.client import BAD_INPUT, raises
+from support.machine import run
 from support.newcomer import ACCIDENT, Newcomer, blocks
 from support.postgres import Postgres
-from support.settings import ROOT, on_any
+from support.settings import ROOT, on_any, on_each
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 
@@ -81,6 +83,46 @@ def test_the_page_on_sinks_has_every_option_that_a_hint_offers(rig):
         rig.call("add_sink", "x", "log", options='{"unheard_of": 1}')
     listed = re.findall(r"\w+", caught.value.diag.message_hint.split(" are ")[1])
     assert missing(listed, (ROOT / "docs/sinks.md").read_text()) == []
+
+
+@on_each("mariadb")
+def test_the_page_on_files_runs(newcomer):
+    recover, strip, merge, look = blocks("docs/files.md", "sql")
+    mysql, backup = newcomer.mysql, newcomer.postgres.folder / "backup"
+    newcomer.actual |= {"/backup": str(backup), "2026-12-25 08:55": "1 hour ago"}
+    for folder in ("binlogs", "eu", "us"):
+        (backup / folder).mkdir(parents=True)
+    shutil.chown(backup, newcomer.postgres.data.owner())
+    dump = ["mariadb-dump", "--no-defaults", "-h127.0.0.1", f"-P{mysql.port}", "-uroot", "--no-data", "shop"]
+    (backup / "schema.sql").write_text(run(*dump))
+    mysql.root.run("RESET MASTER TO 7", ACCIDENT, "FLUSH BINARY LOGS", "ALTER TABLE shop.orders ADD INDEX (total)")
+    for name in ("binlog.000007", "binlog.000008"):
+        shutil.copyfile(mysql.folder / "data" / name, backup / "binlogs" / name)
+    newcomer.actual["81234"] = "1"
+    assert "250.00" in newcomer.paste(recover).split("START TRANSACTION")[1]
+    assert newcomer.paste(strip) == "1\n"
+    assert newcomer.paste(look.split("WHERE")[0] + "WHERE rows > 0").endswith("|update_rows|shop.orders|3\n")
+    assert newcomer.paste(look) == ""
+
+    shutil.copyfile(backup / "binlogs/binlog.000007", backup / "us/binlog.000007")
+    mysql.root.run("SET GLOBAL server_id = 2", "SET server_id = 2", "RESET MASTER TO 41")
+    mysql.root.run("DELETE FROM shop.orders", "FLUSH BINARY LOGS")
+    for name in ("binlog.000041", "binlog.000042"):
+        shutil.copyfile(mysql.folder / "data" / name, backup / "eu" / name)
+    assert newcomer.paste(merge) == "2\n"
+
+
+def test_the_page_on_operations_runs(shopkeeper):
+    failover, retention, redaction, password, logging, index = blocks("docs/operations.md", "sql")
+    shopkeeper.actual["replica.example.com"] = "127.0.0.1"
+    shopkeeper.mysql.root.run("ALTER USER cdc IDENTIFIED BY 'new'")
+    for example in (failover, retention, password, logging, index):
+        shopkeeper.paste(example)
+    shopkeeper.mysql.root.run("UPDATE shop.customers SET name = 'Gone' WHERE customer_id = 2")
+    shopkeeper.paste("SELECT mysql_cdc.resume(); SELECT mysql_cdc.sync()")
+    assert shopkeeper.paste(redaction) == "2\n"
+    query = re.search(r"query: (.*)", blocks("docs/operations.md", "yaml")[0])[1]
+    assert "shop|running|1\n" in shopkeeper.paste(query)
 
 
 def missing(names, text):

@@ -186,3 +186,14 @@ def test_a_grant_on_one_table_shows_that_table_alone_and_nobody_writes(rig):
     for relation in ("b", "mysql_cdc.as_of('b')", "mysql_cdc.as_of(NULL::b, 'latest')"):
         with raises(FORBIDDEN):
             rig.pg.run(f"SELECT * FROM {relation}")
+
+
+@pytest.mark.parametrize("choice, imported", [("LIMIT TO (a, c)", ["a", "c"]), ("EXCEPT (a, c)", ["b"])])
+def test_an_import_takes_the_tables_chosen(rig, choice, imported):
+    rig.my.run(*(f"CREATE TABLE {name} (id INT PRIMARY KEY)" for name in "abc"))
+    rig.capture()
+    rig.pg.run(f"CREATE SCHEMA {rig.name}")
+    rig.pg.run(f"IMPORT FOREIGN SCHEMA {rig.name} {choice} FROM SERVER {rig.name} INTO {rig.name}")
+    assert rig.pg.column("SELECT ftrelid::regclass::text FROM pg_foreign_table ORDER BY 1") == [
+        f"{rig.name}.{name}" for name in imported
+    ]

@@ -90,3 +90,17 @@ def test_with_on_gap_fail_capture_stops_until_told_otherwise(rig_on, own_mysql):
     rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (SET on_gap 'heal')")
     rig.call("resume")
     rig.check_latest()
+
+
+def test_a_gap_does_not_bring_back_skips_that_were_acknowledged(own_rig):
+    rig = own_rig
+    open_accounts(rig, 3)
+    rig.capture()
+    rig.my.run("SET binlog_format = STATEMENT", "UPDATE account SET balance = 1", "SET binlog_format = ROW")
+    rig.sync()
+    rig.call("acknowledge")
+    with rig.paused():
+        rig.my.run("DELETE FROM account WHERE id = 2")
+        rig.mysql.purge_binlogs()
+    rig.check_latest()
+    assert [problem["message"].split(".")[0] for problem in rig.health()["problems"]] == ["Changes were never received"]

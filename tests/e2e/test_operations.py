@@ -1,9 +1,7 @@
-"""What an operator does to a running source, and what happens to one: outages, failover, backups, retention, access."""
+"""What an operator does to a running source, and what happens to one: outages, failover and backups."""
 
-import json
 import os
 import re
-import shutil
 import signal
 import time
 from contextlib import contextmanager
@@ -11,27 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from support.bank import check_transfers_once_each, numbers, open_accounts, total_balance, transfers
-from support.client import BAD_INPUT, FORBIDDEN, NO_SOURCE, REFUSED, UNREACHABLE, raises
+from support.bank import bank, check_transfers_once_each, numbers, open_accounts, total_balance, transfer, transfers
+from support.client import NO_SOURCE, raises
 from support.machine import until
-from support.mysql import LEAST_GRANTS, PASSWORD
+from support.mysql import LEAST_GRANTS
 from support.postgres import PRELOAD, Postgres, Standby, address
-from support.settings import on_any, on_each
-
-
-def dump(cluster, *options):
-    return cluster.tool("pg_dump", *address(cluster), *options, "postgres")
-
-
-def bank(rig, **named):
-    open_accounts(rig)
-    rig.capture(**named)
-    return rig
-
-
-def transfer(rig):
-    with transfers(rig):
-        time.sleep(0.2)
+from support.settings import on_each
 
 
 def partition(rig):
@@ -177,7 +160,7 @@ def test_a_parallel_restore_brings_back_the_history_and_waits_to_be_resumed(rig_
     rig.sync()
     mark = rig.mark()
     with transfers(rig):
-        dump(old, "-Fc", "-f", old.folder / "dump")
+        old.dump("-Fc", "-f", old.folder / "dump")
         old.stop()
         new.tool("pg_restore", *address(new), "--exit-on-error", "-j2", "-d", "postgres", old.folder / "dump")
     rig.postgres = new
@@ -244,95 +227,6 @@ def test_a_transaction_larger_than_the_workers_memory_appears_whole(own_rig):
     assert max(peaks) < 200
 
 
-def wait_for_space(rig):
-    """Until little more is left than a row for each account."""
-    until(lambda: rig.pg.one("SELECT count(*) FROM mysql_cdc.history") < 250, "the space to be freed", 30)
-
-
-def test_prune_keeps_every_later_moment_and_refuses_the_earlier(rig):
-    first = bank(rig).sync()
-    rig.my.run(*["UPDATE account SET moves = moves + 1"] * 3)
-    horizon, kept = rig.sync(), rig.mark()
-    rig.my.run("DELETE FROM account WHERE id < 9")
-    rig.sync()
-    rig.call("prune", horizon)
-    wait_for_space(rig)
-    rig.check(kept)
-    rig.check_latest()
-    with raises(REFUSED):
-        rig.as_of("account", first)
-    with raises(REFUSED):
-        rig.feed(first)
-
-
-def test_retention_prunes_by_itself(rig):
-    first = bank(rig).sync()
-    rig.my.run(*["UPDATE account SET moves = moves + 1"] * 3)
-    rig.sync()
-    with raises(BAD_INPUT, "retention"):
-        rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention 'a while')")
-    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD retention '4 seconds')")
-    wait_for_space(rig)
-    rig.check_latest()
-    with raises(REFUSED):
-        rig.as_of("account", first)
-
-
-def test_excluded_and_redacted_values_are_nowhere(rig):
-    rig.capture(options={"exclude_columns": "*.person.card"})
-    rig.my.run(
-        "CREATE TABLE person (id INT PRIMARY KEY, mail TEXT, card TEXT)",
-        "INSERT INTO person VALUES (1, 'erase-a', 'hidden-1'), (2, 'keep-me', 'hidden-2')",
-        "UPDATE person SET id = 3, mail = 'erase-b' WHERE id = 1",
-        "DELETE FROM person WHERE id = 3",
-    )
-    rig.sync()
-    rig.call("redact", "person", 3)
-    assert set(re.findall("keep-me|erase-|hidden-", dump(rig.postgres))) == {"keep-me"}
-
-
-def test_strangers_get_nothing_and_readers_only_read(rig, new_role):
-    bank(rig)
-    stranger = new_role(rig, "stranger")
-    reader = new_role(rig, "reader", "IN ROLE mysql_cdc_reader")
-    for relation in ("history", "metrics", "as_of('account')", "capture_health()"):
-        assert reader.rows(f"SELECT * FROM mysql_cdc.{relation}")
-        with raises(FORBIDDEN):
-            stranger.run(f"SELECT * FROM mysql_cdc.{relation}")
-    for call in ("pause()", "prune('latest')", "redact('account', 1)", f"preflight('{rig.mysql.url(password='x')}')"):
-        with raises(FORBIDDEN):
-            reader.run(f"SELECT mysql_cdc.{call}")
-    with raises(FORBIDDEN):
-        reader.run("DELETE FROM mysql_cdc.history")
-
-
-def test_the_password_is_in_the_user_mapping_alone(rig_alone):
-    rig = bank(rig_alone())
-    with raises(UNREACHABLE) as caught:
-        rig.pg.call("add_source", "other", rig.mysql.url(user="nobody"))
-    assert dump(rig.postgres).count(PASSWORD) == 1
-    views = [rig.pg.rows(f"SELECT * FROM {view}") for view in ("pg_stat_activity", "mysql_cdc.sources")]
-    assert PASSWORD not in f"{caught.value} {rig.postgres.log()} {rig.health()} {views}"
-
-
-def test_options_that_name_a_file_need_pg_read_server_files(rig_alone):
-    rig = rig_alone()
-    file = str(rig.postgres.folder / "absent")
-    rig.pg.run("CREATE ROLE keeper IN ROLE mysql_cdc_admin", "SET ROLE keeper")
-    rig.capture()
-    for options in ({"socket": file}, {"sslrootcert": file}, {"sslcert": file, "sslkey": file}):
-        with raises(FORBIDDEN, "pg_read_server_files"):
-            rig.pg.call("add_source", "other", rig.mysql.url(), options=json.dumps(options))
-        with raises(FORBIDDEN, "pg_read_server_files"):
-            rig.pg.call("preflight", rig.mysql.url(), json.dumps(options))
-        added = ", ".join(f"ADD {name} '{file}'" for name in options)
-        with raises(FORBIDDEN, "pg_read_server_files"):
-            rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS ({added})")
-    rig.pause()
-    rig.pg.run("RESET ROLE", "GRANT pg_read_server_files TO keeper", "SET ROLE keeper")
-    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD sslrootcert '{file}')")
-
-
 def test_a_users_expression_index_is_maintained(rig):
     bank(rig)
     balance = "((image->>'balance')::int)"
@@ -343,20 +237,3 @@ def test_a_users_expression_index_is_maintained(rig):
     rig.pg.run("SET enable_seqscan = off")
     assert "by_balance" in str(rig.pg.rows(f"EXPLAIN {query}"))
     assert rig.pg.one(query) == 30
-
-
-@on_any("mysql80", "mysql84", "mysql96")
-def test_tls_is_verified_as_far_as_asked(own_rig):
-    rig = own_rig
-    rig.mysql.add_user("secure", LEAST_GRANTS)
-    rig.mysql.root.run("ALTER USER secure REQUIRE X509")
-    files = {"sslrootcert": "ca.pem", "sslcert": "client-cert.pem", "sslkey": "client-key.pem"}
-    for option, name in files.items():
-        files[option] = str(shutil.copyfile(rig.mysql.folder / "data" / name, rig.postgres.folder / name))
-    # The certificate that MySQL makes for itself names no host.
-    for options in ({"sslmode": "disabled"}, {"sslmode": "required"}, {"sslmode": "verify_identity", **files}):
-        with raises(UNREACHABLE):
-            rig.add_source(user="secure", options=options)
-    bank(rig, user="secure", options={"sslmode": "verify_ca", **files})
-    transfer(rig)
-    check_transfers_once_each(rig)

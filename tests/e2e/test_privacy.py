@@ -1,5 +1,7 @@
 """Values that are excluded or redacted stay out, whatever DDL does to their table."""
 
+import re
+
 import pytest
 
 from support.client import BAD_INPUT, raises
@@ -76,3 +78,51 @@ def test_the_callers_cast_does_not_run_as_the_extensions_owner(rig):
         "SELECT mysql_cdc.redact('t', '1'::pg_temp.one)",
     )
     assert rig.pg.column("SELECT name FROM who") == [rig.name]
+
+
+def test_excluded_and_redacted_values_are_nowhere(rig):
+    rig.capture(options={"exclude_columns": "*.person.card"})
+    rig.my.run(
+        "CREATE TABLE person (id INT PRIMARY KEY, mail TEXT, card TEXT)",
+        "INSERT INTO person VALUES (1, 'erase-a', 'hidden-1'), (2, 'keep-me', 'hidden-2')",
+        "UPDATE person SET id = 3, mail = 'erase-b' WHERE id = 1",
+        "DELETE FROM person WHERE id = 3",
+    )
+    rig.sync()
+    rig.call("redact", "person", 3)
+    assert set(re.findall("keep-me|erase-|hidden-", rig.postgres.dump())) == {"keep-me"}
+
+
+def test_redact_warns_of_a_value_that_was_once_in_the_key(rig):
+    rig.my.run("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, s)")
+    rig.capture()
+    rig.my.run("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id)")
+    rig.sync()
+    for columns, warnings in ((["k"], 0), (["s"], 1), (None, 1)):
+        rig.pg.connection.notices.clear()
+        rig.call("redact", "t", 1, columns)
+        assert ["column s stays" in notice for notice in rig.pg.connection.notices] == [True] * warnings
+
+
+def log_statements(rig, **options):
+    rig.capture(options={"statements": True, **options})
+    rig.my.run(
+        "SET binlog_annotate_row_events = ON",
+        "UPDATE t SET s = 'said', k = 8 WHERE id = 1",
+        "DELETE FROM t WHERE id = 2",
+    )
+    rig.sync()
+
+
+def test_redact_erases_the_statements_of_its_row_alone(rig):
+    log_statements(rig)
+    rig.call("redact", "t", 1)
+    assert [change["statement"] for change in rig.feed(where="origin = 'binlog'")] == [
+        None,
+        "DELETE FROM t WHERE id = 2",
+    ]
+
+
+def test_no_statement_is_kept_beside_an_excluded_column(rig):
+    log_statements(rig, exclude_columns="*.t.s")
+    assert [change["statement"] for change in rig.feed(where="origin = 'binlog'")] == [None, None]

@@ -201,3 +201,15 @@ def test_bad_calls_name_their_cause_and_leave_nothing(rig):
         with raises(sqlstate, cause):
             rig.pg.run(f"SELECT mysql_cdc.{call}")
     assert rig.pg.column("SELECT name FROM mysql_cdc.sinks") == ["taken"]
+
+
+def test_a_target_that_stays_locked_is_given_up_on_at_the_timeout_and_tried_again(rig, add):
+    notes(rig)
+    sink = add(options={"timeout": "1 s"})
+    rig.sync()
+    with rig.postgres.connect() if isinstance(sink, Mirror) else sink.server.connect() as holder:
+        holder.run("BEGIN", f"SELECT * FROM {rig.name}.note FOR UPDATE")
+        rig.my.run("UPDATE note SET n = 9")
+        assert until(lambda: sink.row()["error"], "the timeout", 20)
+    sink.resume()
+    sink.check_latest()

@@ -113,3 +113,25 @@ def test_an_unreadable_ledger_is_recorded_and_never_taken_for_clean(rig):
     rig.my.run(BUMP)
     rig.check_latest()
     assert (rig.health()["status"], rig.health()["skips"]["unreadable_previous_ledger"]["count"]) == ("degraded", 1)
+
+
+@on_any()
+def test_a_partial_row_that_is_not_stored_is_a_skip_that_says_where_and_when(rig):
+    open_accounts(rig, 3)
+    rig.capture(snapshot=False)
+    before = rig.mysql.position()
+    rig.my.run("SET binlog_row_image = MINIMAL", BUMP)
+    rig.sync()
+    skip, (file, end) = rig.health()["skips"]["unhandled_row_event"], rig.mysql.position().split(":")
+    assert (skip["count"], skip["tables"], skip["last_file"]) == (1, [f"{rig.name}.account"], file)
+    assert int(before.split(":")[1]) <= skip["last_pos"] <= int(end)
+    assert skip["last_detail"] and rig.pg.one("SELECT now() - %s::timestamptz < '1 min'", skip["last_at"])
+
+
+def test_rows_of_a_table_that_cannot_be_captured_are_a_skip(rig):
+    rig.capture(options={"exclude_columns": "*.account.id"})
+    open_accounts(rig, 3)
+    rig.sync()
+    assert "exclude_columns" in rig.health()["skips"]["table_excluded_from_snapshot"]["last_detail"]
+    with raises(REFUSED, "account"):
+        rig.as_of("account")

@@ -1,9 +1,11 @@
 """Adding, changing, pausing and dropping sources."""
 
+import struct
 from urllib.parse import quote
 
 import psycopg2
 import pytest
+from pymysql.constants.COMMAND import COM_BINLOG_DUMP
 
 from support.bank import open_accounts
 from support.client import BAD_INPUT, NO_SOURCE, NO_TABLE, REFUSED, UNREACHABLE, raises
@@ -215,3 +217,21 @@ def test_drop_server_ends_capture_and_keeps_the_history(rig):
     rig.pg.run(f"DROP SERVER {rig.name} CASCADE")
     until(lambda: worker not in rig.pg.column("SELECT pid FROM pg_stat_activity"), "the worker to end")
     rig.check(mark, moment="latest")
+
+
+def test_an_empty_list_of_tables_is_not_taken_for_all(rig):
+    for named in ({"include": "{}"}, {"options": {"include": []}}):
+        with raises(BAD_INPUT, "empty"):
+            rig.add_source(**named)
+
+
+def test_it_reads_the_binlog_under_the_server_id_given(rig_on, own_mysql):
+    rig = rig_on(own_mysql("mariadb"))
+    rig.capture(options={"server_id": rig.mysql.port + 7})
+    with rig.mysql.connect() as rival:
+        # Of two readers with one id, the server turns the older away.
+        rival.run("SET @master_binlog_checksum = @@binlog_checksum", "SET @mariadb_slave_capability = 4")
+        rival.connection._execute_command(COM_BINLOG_DUMP, struct.pack("<IHI", 4, 0, rig.mysql.port + 7))
+        until(lambda: "same server_id" in rig.postgres.log(), "the source to be turned away")
+    rig.my.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    rig.check_latest()

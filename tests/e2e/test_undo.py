@@ -7,7 +7,7 @@ import pytest
 
 from support import cases
 from support.bank import open_accounts
-from support.client import REFUSED, raises
+from support.client import BAD_INPUT, REFUSED, raises
 from support.random_values import random_values
 from support.random_workload import random_case
 from support.settings import on_any, on_each, seeds
@@ -143,3 +143,18 @@ def test_a_script_that_would_leave_an_orphan_does_not_commit(rig, accident, late
     with pytest.raises(pymysql.Error, match="without its parent"):
         rig.run_script(rig.script("undo_transaction", txn))
     rig.check_mysql(now, "the refused script")
+
+
+@on_each("mysql96", "mariadb")
+def test_a_gtid_names_a_transaction_to_undo_and_a_set_of_them_is_refused(rig, flavor):
+    open_accounts(rig, 3)
+    rig.capture()
+    between = rig.play("UPDATE account SET balance = 0")
+    rig.my.run("DELETE FROM account")
+    rig.sync()
+    first, second = rig.pg.column("SELECT gtid FROM mysql_cdc.transactions ORDER BY txn")
+    if flavor != "mariadb":
+        with raises(BAD_INPUT, "undo_sql"):
+            rig.script("undo_transaction", f"{first},{second}")
+    rig.run_script(rig.script("undo_transaction", second))
+    rig.check_mysql(between, "undo_transaction")

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::setup::{check_name, create_server, json_pairs, parse};
+use super::options::{check_name, create_server, json_pairs, parse};
 use super::{source, target};
 use crate::model::change::{Op, Seq};
 use crate::model::moment::Moment;
@@ -15,7 +15,7 @@ use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::Pairs;
 use crate::pg::ffi::datum::{Cell, parse_duration};
 use crate::pg::ffi::scan::Direction;
-use crate::pg::ffi::{catalog, process, settings, spi};
+use crate::pg::ffi::{catalog, log, settings, spi};
 use crate::pg::read::feed::{Feed, visit_changes};
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::read::names::Selection;
@@ -164,7 +164,7 @@ fn schema_name(text: &str) -> Result<String> {
 }
 
 fn add_sink(call: &Call) -> Result<Reply> {
-    process::hide_statement();
+    log::hide_statement();
     let (name, given) = (required(call.text(0), "name")?, required(call.text(1), "target")?);
     check_name(&name, "sink", "Give the name first, then the target.")?;
     let (source, mut options) = (source(call, 2)?, SinkOptions::default());

@@ -8,7 +8,7 @@ use crate::model::change::Seq;
 use crate::model::jsonb::{Container, Value};
 use crate::model::key;
 use crate::model::layout::Layout;
-use crate::model::schema::ColumnId;
+use crate::model::schema::{Column, ColumnId};
 use crate::model::version::TableId;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
@@ -70,19 +70,33 @@ fn redactions(call: &Call) -> Result<Reply> {
     for (held, other) in kin.iter().filter(|(_, other)| !story::has_key_of(&layout, other)) {
         seqs.append(&mut by_values(&source, &layout, &key, held, other)?);
     }
-    let name = layout.version.name.to_string();
+    let (name, mut kept) = (layout.version.name.to_string(), BTreeSet::new());
     Ok(Reply::rows(seqs.into_iter().filter_map(move |seq| {
         let then = id.layout(id.changes_at(seq).pop()?.version);
-        let erased = then.columns().filter(|column| {
-            !then.version.definition.key.contains(&column.id)
-                && chosen.as_ref().is_none_or(|chosen| chosen.contains(&(then.version.table, column.id)))
-        });
+        let is_wanted = |column: &&Column| match &chosen {
+            Some(chosen) => chosen.contains(&(then.version.table, column.id)),
+            None => !then.version.definition.key.contains(&column.id) || !is_in_key(&layout, &then, column),
+        };
+        let (in_key, erased): (Vec<_>, Vec<_>) =
+            then.columns().filter(is_wanted).partition(|column| then.version.definition.key.contains(&column.id));
+        for column in in_key.into_iter().filter(|column| kept.insert(column.name.clone())) {
+            let (detail, hint) = ("It was part of the key there.", "Prune the history from before the key changed.");
+            Code::Refused
+                .fault(format!("column {} stays in older changes of {name}", column.name), detail, hint)
+                .warn();
+        }
         Some(vec![
             Cell::BigInt(seq.0),
             Cell::text(name.clone()),
-            Cell::Texts(erased.map(|column| column.name.clone()).collect()),
+            Cell::Texts(erased.iter().map(|column| column.name.clone()).collect()),
         ])
     })))
+}
+
+/// Whether a column of an earlier layout is in today's key.
+fn is_in_key(layout: &Layout, then: &Layout, column: &Column) -> bool {
+    let mut earlier = layout.key.iter().filter_map(|&slot| story::counterpart(layout, layout.column(slot), then));
+    earlier.any(|other| other.id == column.id)
 }
 
 /// While the table had another key, the row is known by those columns of today's that it had.

@@ -1,8 +1,9 @@
 //! Binlog files as a table, and writing new ones.
 
 use std::ffi::CStr;
-use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::Duration;
+
+use crossbeam_channel::{RecvTimeoutError, bounded};
 
 use super::aside;
 use crate::model::pattern::Filter;
@@ -43,7 +44,7 @@ enum Page {
 /// The file is read on a thread, a few pages ahead.
 fn binlog_events(call: &Call) -> Result<Reply> {
     require(c"pg_read_server_files")?;
-    let (path, (pages, read)) = (required(call.text(0), "path")?, sync_channel(4));
+    let (path, (pages, read)) = (required(call.text(0), "path")?, bounded(4));
     let reader = Errand::default();
     reader.spawn(move |cancel| {
         let read = contained(|| {

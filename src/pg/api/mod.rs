@@ -3,9 +3,11 @@
 mod delivering;
 mod erasing;
 mod files;
+mod options;
 mod querying;
 mod reading;
 mod setup;
+mod verifying;
 mod waiting;
 
 use super::errand::Errand;

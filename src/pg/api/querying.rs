@@ -157,15 +157,15 @@ fn undo_transaction(call: &Call) -> Result<Reply> {
     let last = target.resolve(&source)?;
     let named = Chronicle::open(source.id).holding(last).filter(|(first, commit)| match &target.moment {
         Moment::Seq(_) => *first > Seq(0),
-        Moment::Gtids(gtids) => commit.gtid().is_some_and(|own| gtids.contains(&own)),
+        Moment::Gtids(gtids) => commit.gtid().is_some_and(|own| gtids.is_just(&own)),
         _ => false,
     });
     let Some((first, _)) = named else {
         let (detail, hint) = (
-            "It takes the seq or GTID of a transaction that changed a captured table.",
-            "The view mysql_cdc.transactions lists them.",
+            "It takes the seq or GTID of one transaction that changed a captured table.",
+            "The view mysql_cdc.transactions lists them. For several, use mysql_cdc.undo_sql().",
         );
-        return Err(Code::BadArgument.fault(format!("{} names no transaction", target.text), detail, hint));
+        return Err(Code::BadArgument.fault(format!("{} names no single transaction", target.text), detail, hint));
     };
     script(source, (first.previous(), last), call.texts(1), on_conflict(call, 3)?)
 }

@@ -7,7 +7,7 @@ use crate::pg::fault::Result;
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::scan::Direction;
-use crate::pg::ffi::{process, settings};
+use crate::pg::ffi::{log, settings};
 use crate::pg::read::feed::Feed;
 use crate::pg::read::key::stored_key;
 use crate::pg::read::moment::{Found, Target};
@@ -21,7 +21,7 @@ export!(moment_in, changes_since, as_of, row_as_of);
 fn moment_in(call: &Call) -> Result<Reply> {
     let text = required(call.c_string(0), "a moment")?;
     // The statement may be a call of add_source, which has not yet had the chance to hide its URL.
-    Target::parse(&text).inspect_err(|_| process::hide_statement()).map(|_| Reply::Value(Cell::text(text)))
+    Target::parse(&text).inspect_err(|_| log::hide_statement()).map(|_| Reply::Value(Cell::text(text)))
 }
 
 /// Unlike elsewhere, a `seq` is not rounded, and a moment before the start of capture is the start.

@@ -1,118 +1,32 @@
 //! Checking a MySQL server, and making a source of it.
 
-use pgrx::pg_sys;
-
 use super::aside;
-use crate::model::jsonb::{Container, Value};
+use super::options::{check_name, create_server, json_pairs, parse};
 use crate::model::listing::{Listed, Listing};
 use crate::model::moment::Moment;
 use crate::model::pattern::Filter;
 use crate::model::progress::Progress;
 use crate::pg::fault::{Code, Result, stored};
-use crate::pg::fdw::binding;
-use crate::pg::fdw::naming::LONGEST_NAME;
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::{self, Pairs};
-use crate::pg::ffi::datum::{Cell, parse_ago};
-use crate::pg::ffi::{process, spi};
+use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::{log, spi};
 use crate::pg::read::moment::Target;
 use crate::pg::store::meta::Source;
 use crate::source::client::Client;
 use crate::source::log::Start;
-use crate::source::options::{FILE_OPTIONS, Options, Scope, parse_url};
+use crate::source::options::{Options, parse_url};
 use crate::source::{admit, client};
 
-export!(validator, preflight, discover, add_source, start);
-
-fn validator(call: &Call) -> Result<Reply> {
-    let pairs = catalog::split(&call.texts(0).unwrap_or_default());
-    if pairs.iter().any(|(name, _)| name.starts_with("pass")) {
-        process::hide_statement();
-    }
-    match call.oid(1) {
-        Some(pg_sys::ForeignServerRelationId) => Options::check(&pairs, Scope::Server)?,
-        Some(pg_sys::UserMappingRelationId) => Options::check(&pairs, Scope::UserMapping)?,
-        Some(pg_sys::ForeignTableRelationId) => binding::check_table_options(&pairs)?,
-        Some(pg_sys::AttributeRelationId) => binding::check_names(&pairs, &["column_name"])?,
-        _ => binding::check_names(&pairs, &[])?,
-    }
-    check_in_postgres(&pairs).map(|()| Reply::VOID)
-}
-
-/// What `source` cannot check.
-fn check_in_postgres(pairs: &Pairs) -> Result<()> {
-    for (name, value) in pairs {
-        if FILE_OPTIONS.contains(&name.as_str()) && !catalog::has_role(c"pg_read_server_files") {
-            let hint = "Ask for membership in pg_read_server_files.";
-            return Err(Code::Forbidden.fault(
-                format!("permission denied for option \"{name}\""),
-                "It names a file on the Postgres server.",
-                hint,
-            ));
-        }
-        let invalid = |detail: String, hint: String| {
-            Code::BadArgument.fault(format!("invalid value for option \"{name}\""), detail, hint)
-        };
-        match name.as_str() {
-            "start_at" | "stop_at" => _ = Target::parse(value).map_err(|fault| invalid(fault.detail, fault.hint))?,
-            "retention" if parse_ago(value).is_none() || value.trim().parse::<f64>().is_ok() || value.contains('-') => {
-                return Err(invalid(
-                    "It must be a positive interval, with its unit.".into(),
-                    "Write it as '30 days'.".into(),
-                ));
-            }
-            _ => {}
-        }
-    }
-    Ok(())
-}
+export!(preflight, discover, add_source, start);
 
 /// The options of a URL, then those of an argument `options`. Of two with one name, the later counts.
 fn given_options(call: &Call, url: usize, options: usize) -> Result<Pairs> {
-    process::hide_statement();
+    log::hide_statement();
     let mut pairs = parse_url(&required(call.text(url), "url")?)?;
     let given = json_pairs(call, options, "options", r#"{"sslmode": "required"}"#)?;
     pairs.extend(given.into_iter().map(|(name, value)| (name.trim().to_lowercase(), value)));
     Ok(pairs)
-}
-
-/// Of an argument that is a JSON object. An array becomes a list with commas.
-pub(super) fn json_pairs(call: &Call, index: usize, argument: &str, example: &str) -> Result<Pairs> {
-    let json = call.bytes(index).unwrap_or_default();
-    let object = Container(&json);
-    if !json.is_empty() && !object.is_object() {
-        let (message, hint) = (format!("{argument} must be a JSON object"), format!("Write it as '{example}'."));
-        return Err(Code::BadArgument.fault(message, "It is another kind of value.", hint));
-    }
-    let text = |value: Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
-    let pair = |(name, value): (&str, Value<'_>)| {
-        let list = value.as_container().map(|list| Vec::from_iter(list.values().map(text)).join(","));
-        (name.to_owned(), list.unwrap_or_else(|| text(value)))
-    };
-    Ok(object.pairs().filter(|(_, value)| !value.is_null()).map(pair).collect())
-}
-
-pub(super) fn check_name(name: &str, of: &str, hint: &str) -> Result<()> {
-    if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains("://") {
-        let detail = format!("A name has 1 to {LONGEST_NAME} bytes, and is no URL.");
-        return Err(Code::BadArgument.fault(format!("invalid name for a {of}"), detail, hint));
-    }
-    Ok(())
-}
-
-/// With a user mapping for the caller. Of two options with one name, the later counts.
-pub(super) fn create_server(name: &str, wrapper: &str, pairs: Pairs) {
-    let unique: std::collections::BTreeMap<_, _> = pairs.into_iter().collect();
-    let (mapping, server): (Pairs, Pairs) =
-        unique.into_iter().partition(|(name, _)| Scope::of(name) == Some(Scope::UserMapping));
-    let server = serde_json::Value::from_iter(server).to_string();
-    spi::query("SELECT mysql_cdc._create_server($1, $2, $3::jsonb)", &[name, wrapper, &server].map(Cell::text));
-    catalog::create_user_mapping(name, &mapping);
-}
-
-pub(super) fn parse(pairs: &Pairs) -> Result<Options> {
-    let options = Options::parse(pairs)?;
-    check_in_postgres(pairs).map(|()| options)
 }
 
 fn require_server(options: &Options) -> Result<()> {
@@ -158,13 +72,13 @@ fn add_source(call: &Call) -> Result<Reply> {
             hint,
         ));
     }
-    let list = |index| call.texts(index).map(|patterns| patterns.join(",")).filter(|list| !list.is_empty());
+    let list = |index| call.texts(index).map(|patterns| patterns.join(","));
     // That is the default, and for files it means their beginning.
     let start_at = call.text(4).filter(|moment| Moment::parse(moment) != Ok(Moment::Latest));
     let snapshot = (call.bool(6) == Some(false)).then(|| "false".to_owned());
     let arguments = [
         ("include", list(2)),
-        ("exclude", list(3)),
+        ("exclude", list(3).filter(|list| !list.is_empty())),
         ("start_at", start_at),
         ("stop_at", call.text(5)),
         ("snapshot", snapshot),

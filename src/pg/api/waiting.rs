@@ -10,13 +10,11 @@ use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::{Cell, now};
 use crate::pg::ffi::{process, spi};
 use crate::pg::read::moment::{Found, poll_interval};
-use crate::pg::read::names::Selection;
 use crate::pg::store::meta::Source;
 use crate::pg::store::sink::Sink;
 use crate::pg::worker::board::{self, Job, Seat};
-use crate::pg::worker::mailbox::{Mailbox, Question};
 
-export!(source_id, wake, workers, is_preloaded, sync, wait_for, verify);
+export!(source_id, wake, workers, is_preloaded, sync, wait_for);
 
 const NOTICE_EVERY: Duration = Duration::from_secs(5);
 
@@ -107,7 +105,6 @@ fn sink_progress(sink: &Sink) -> String {
 fn is_sound(sink: &Sink) -> Result<bool> {
     let name = &sink.name;
     if let Some(fault) = &sink.failure {
-        process::hide_from_log();
         let hint = format!("{} Then call mysql_cdc.resume_sink().", fault.hint);
         return Err(Code::Refused.fault(format!("sink \"{name}\" has failed: {}", fault.message), &fault.detail, hint));
     }
@@ -134,7 +131,6 @@ impl Clock {
     fn tick(&mut self, who: &str, progress: impl Fn() -> String) -> Result<()> {
         if self.started.elapsed() >= self.timeout {
             let (detail, hint) = (progress(), "Give it a longer timeout, or see mysql_cdc.capture_health().");
-            process::hide_from_log();
             return Err(Code::TimedOut.fault(format!("{who} did not catch up in time"), detail, hint));
         }
         if self.noticed.elapsed() >= NOTICE_EVERY {
@@ -176,6 +172,11 @@ fn catch_up(source: &Source, clock: &mut Clock) -> Result<Seq> {
     Ok(source.id.watermark()?.seq)
 }
 
+/// With no limit on the time.
+pub(super) fn await_source(source: &Source) -> Result<Seq> {
+    catch_up(source, &mut Clock::new(Duration::MAX))
+}
+
 fn wait_for(call: &Call) -> Result<Reply> {
     let (target, sink) = (target(call, 0, "at")?, call.text(2).as_deref().map(Sink::named).transpose()?);
     let source = match &sink {
@@ -208,56 +209,4 @@ fn wait_for(call: &Call) -> Result<Reply> {
         clock.tick(&format!("sink \"{}\"", sink.name), || sink_progress(&sink))?;
     }
     Ok(Reply::Value(Cell::BigInt(seq.0)))
-}
-
-fn verify(call: &Call) -> Result<Reply> {
-    struct Asking(Mailbox);
-    impl Drop for Asking {
-        fn drop(&mut self) {
-            self.0.clear();
-        }
-    }
-    let source = source(call, 0)?;
-    // One at a time for each source. The worker's own lock has the positive number.
-    spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]);
-    catch_up(&source, &mut Clock::new(Duration::MAX))?;
-    let tables = call.texts(1);
-    let selection = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
-    let chosen = source
-        .id
-        .all_versions()
-        .filter(|held| held.until == Seq::MAX && selection.has(&source.id.layout(held.id).version.name));
-    let question = Question {
-        id: fastrand::u64(..),
-        tables: tables.map(|_| chosen.map(|held| held.name).collect()),
-        repair: call.bool(2) == Some(true),
-    };
-    let asking = Asking(Mailbox(Seat::here(source.id)));
-    asking
-        .0
-        .ask(&question)
-        .map_err(|error| Code::TooLarge.fault("cannot write a temporary file", error.to_string(), "Check the disk."))?;
-    let findings = loop {
-        catch_up(&source, &mut Clock::new(Duration::MAX))?;
-        if let Some(findings) = asking.0.answer(question.id) {
-            break findings;
-        }
-        if source.id.progress()?.finished {
-            return Err(Code::Refused.fault(
-                format!("source \"{}\" has finished", source.name),
-                "Its history ends before MySQL's present.",
-                "Remove its stop_at.",
-            ));
-        }
-    };
-    for (table, error) in findings.iter().filter_map(|found| Some((&found.table_name, found.error.as_ref()?))) {
-        Code::Refused
-            .fault(format!("{table} was not compared"), format!("The trouble is that {error}."), "Its counts are NULL.")
-            .warn();
-    }
-    Ok(Reply::rows(findings.into_iter().map(|found| {
-        let counts = [found.checked, found.missing, found.extra, found.different]
-            .map(|count| Cell::optional(found.error.is_none().then_some(count), Cell::BigInt));
-        [Cell::text(found.table_name)].into_iter().chain(counts).collect()
-    })))
 }

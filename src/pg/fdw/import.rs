@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::binding::check_names;
 use super::convert::type_name;
 use super::naming::{column_names, identifier, table_names};
+use crate::model::change::Seq;
 use crate::model::version::Standing;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::catalog::Pairs;
@@ -57,6 +58,12 @@ pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs
         Choice::Only(names) => names.contains(name),
         Choice::Except(names) => !names.contains(name),
     });
+    let pinned = match pin {
+        None => String::new(),
+        // `0` would move with each prune.
+        Some(_) if moment == Seq(0) => ", as_of 'before 1'".into(),
+        Some(_) => format!(", as_of '{moment}'"),
+    };
     let mut statements = Vec::new();
     for (layout, name) in chosen {
         let remote = &layout.version.name;
@@ -79,7 +86,6 @@ pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs
             }
             format!("{} {} OPTIONS (column_name {})", identifier(&name), type_name(&column.kind), literal(&column.name))
         });
-        let pinned = pin.as_ref().map_or(String::new(), |_| format!(", as_of '{moment}'"));
         statements.push(format!(
             "CREATE FOREIGN TABLE {} ({}) SERVER {} OPTIONS (database {}, \"table\" {}, version '{}'{pinned})",
             identifier(name),

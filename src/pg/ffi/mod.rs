@@ -10,12 +10,14 @@ pub mod catalog;
 pub mod datum;
 pub mod fdw;
 pub mod insert;
+pub mod log;
 pub mod process;
 pub mod scan;
 pub mod settings;
 pub mod shared;
 pub mod spi;
 pub mod statement;
+pub mod transaction;
 mod tuples;
 
 use std::ffi::{CStr, CString, c_char};

@@ -1,7 +1,7 @@
-//! Background workers, waiting, threads and transactions.
+//! Background workers, waiting, threads and roles.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 use std::os::fd::RawFd;
 use std::panic::AssertUnwindSafe;
 use std::ptr;
@@ -17,8 +17,6 @@ use crate::pg::worker;
 unsafe extern "C-unwind" {
     fn die(signal: c_int);
     fn SignalHandlerForConfigReload(signal: c_int);
-    fn errstart(level: c_int, domain: *const c_char) -> bool;
-    fn errmsg_internal(format: *const c_char, ...) -> c_int;
 }
 
 thread_local! {
@@ -196,44 +194,6 @@ pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// In a background worker. Does nothing if a transaction is open.
-pub fn begin() {
-    // SAFETY: the snapshot is popped by `commit`, or by an abort.
-    unsafe {
-        if !pg_sys::IsTransactionState() {
-            pg_sys::SetCurrentStatementStartTimestamp();
-            pg_sys::StartTransactionCommand();
-            pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        }
-    }
-}
-
-pub fn commit() {
-    // SAFETY: follows `begin`. The statistics tell autovacuum what was written.
-    unsafe {
-        if pg_sys::IsTransactionState() {
-            pg_sys::PopActiveSnapshot();
-            pg_sys::CommitTransactionCommand();
-            pg_sys::pgstat_report_stat(false);
-        }
-    }
-}
-
-/// Within a worker's transaction, lets go of the rows that only its first snapshot could see.
-pub fn refresh_snapshot() {
-    // SAFETY: replaces the snapshot that `begin` pushed.
-    unsafe {
-        pg_sys::PopActiveSnapshot();
-        pg_sys::InvalidateCatalogSnapshot();
-        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-    }
-}
-
-pub fn abort() {
-    // SAFETY: is allowed with or without a transaction.
-    unsafe { pg_sys::AbortOutOfAnyTransaction() }
-}
-
 /// Shows `observe` the message of any error that ends `work`, and lets the error go on.
 pub fn observing_errors(work: impl FnOnce(), observe: impl Fn(&str)) {
     let observe = AssertUnwindSafe(observe);
@@ -249,33 +209,6 @@ pub fn observing_errors(work: impl FnOnce(), observe: impl Fn(&str)) {
     PgTryBuilder::new(AssertUnwindSafe(work)).catch_others(on_error).execute();
 }
 
-/// Writes a line of level ERROR to the server's log, and goes on.
-pub fn log_error(message: &str) {
-    // SAFETY: the report is emitted and discarded in place of `errfinish`, which would jump.
-    unsafe {
-        if errstart(pg_sys::PGERROR as c_int, ptr::null()) {
-            errmsg_internal(c"%s".as_ptr(), c_string(message).as_ptr());
-            pg_sys::EmitErrorReport();
-            pg_sys::FlushErrorState();
-        }
-    }
-}
-
-/// Has `ended` called, with whether it committed, as each transaction of this backend ends. It must not fail.
-pub fn at_each_transaction_end(ended: fn(bool)) {
-    #[pg_guard]
-    unsafe extern "C-unwind" fn callback(event: pg_sys::XactEvent::Type, ended: *mut c_void) {
-        use pg_sys::XactEvent::*;
-        // SAFETY: the pointer was made from such a function below.
-        let ended = unsafe { std::mem::transmute::<*mut c_void, fn(bool)>(ended) };
-        if matches!(event, XACT_EVENT_COMMIT | XACT_EVENT_ABORT | XACT_EVENT_PREPARE) {
-            ended(event == XACT_EVENT_COMMIT);
-        }
-    }
-    // SAFETY: the callback is a guarded function.
-    unsafe { pg_sys::RegisterXactCallback(Some(callback), ended as *mut c_void) }
-}
-
 /// For code that users wrote, such as an index's expression. An abort restores the role.
 pub(super) fn as_role(role: Oid, work: impl FnOnce()) {
     let (mut user, mut context) = (Oid::INVALID, 0);
@@ -287,34 +220,6 @@ pub(super) fn as_role(role: Oid, work: impl FnOnce()) {
         work();
         pg_sys::AtEOXact_GUC(false, level);
         pg_sys::SetUserIdAndSecContext(user, context);
-    }
-}
-
-/// Keeps the running statement, which may hold a password, out of the log and `pg_stat_activity` from here on.
-pub fn hide_statement() {
-    const STAND_IN: &CStr = c"/* a statement for mysql_cdc, hidden because it may hold a password */";
-    // SAFETY: the text is static, and Postgres sets the pointer anew for each statement.
-    unsafe {
-        pg_sys::debug_query_string = STAND_IN.as_ptr();
-        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, STAND_IN.as_ptr());
-    }
-}
-
-/// Keeps the detail of the error that is about to be raised, which holds values of rows, out of the server's log.
-pub fn hide_from_log() {
-    let (context, source) = (pg_sys::GucContext::PGC_SUSET, pg_sys::GucSource::PGC_S_SESSION);
-    // SAFETY: valid C strings. The error's abort takes the setting back.
-    unsafe {
-        pg_sys::set_config_option(
-            c"log_error_verbosity".as_ptr(),
-            c"terse".as_ptr(),
-            context,
-            source,
-            pg_sys::GucAction::GUC_ACTION_LOCAL,
-            true,
-            0,
-            false,
-        );
     }
 }
 

@@ -136,6 +136,7 @@ impl Target {
             (_, Some(time)) => Found::At(last_before(&mut chronicle(), Seq(0), last, |commit| commit.time > time)),
             (Moment::Latest, _) => Found::At(last),
             (Moment::Earliest | Moment::Seq(0) | Moment::Clock(_), _) => Found::At(source.horizon),
+            (Moment::BeforeSeq(1), _) => Found::At(Seq(0)),
             (&(Moment::Seq(seq) | Moment::BeforeSeq(seq)), _) if Seq(seq) > last => Found::NotReached,
             (&Moment::Seq(seq), _) => {
                 Found::At(chronicle().following(Seq(seq)).map_or(last, |next| next.previous().min(last)))

@@ -213,8 +213,6 @@ impl Plan {
             let more = if named.len() == NAMED_CONFLICTS { ", and maybe more" } else { "" };
             let hint =
                 "Pass on_conflict => 'skip' to leave those rows alone, or 'overwrite' to lose the later changes.";
-            // The keys are for the caller, and not for the log.
-            crate::pg::ffi::process::hide_from_log();
             return Err(Code::Refused.fault(
                 "the undo would overwrite later changes",
                 format!("These rows have changed since: {}{more}.", named.join(", ")),

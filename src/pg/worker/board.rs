@@ -9,6 +9,7 @@ use crate::model::position::Time;
 use crate::pg::ffi::datum::now;
 use crate::pg::ffi::process::{self, Child, Role};
 use crate::pg::ffi::shared::{self, Slot};
+use crate::pg::ffi::transaction;
 use crate::pg::store::SourceId;
 use crate::pg::store::sink::SinkId;
 
@@ -205,7 +206,7 @@ pub fn request_at_commit(job: Job) {
     // Attaching can fail, which it must not do after the commit.
     shared::with(|_, _| ());
     if !WATCHING_COMMITS.replace(true) {
-        process::at_each_transaction_end(|committed| {
+        transaction::at_each_end(|committed| {
             TO_WAKE.take().into_iter().filter(|_| committed).for_each(|job| _ = Seat::here(job).request());
         });
     }

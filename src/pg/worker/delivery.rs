@@ -8,7 +8,7 @@ use super::board::{Report, Seat, State};
 use super::settings::Settings;
 use crate::model::change::Seq;
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::{catalog, process, spi, statement};
+use crate::pg::ffi::{catalog, process, spi, statement, transaction};
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::sink::{self, Host};
 use crate::pg::store::sink::Sink;
@@ -33,7 +33,7 @@ fn deliver(seat: Seat, settings: &Settings, is_retry: bool) -> Result<End, Sourc
     // Each is served once the sink has reached what the history held at that time.
     let mut request: Option<(u64, Seq)> = None;
     loop {
-        process::begin();
+        transaction::begin();
         let requested = seat.requested();
         if !settings.are_current() {
             return Ok(End::SettingsChanged);
@@ -69,7 +69,7 @@ fn deliver(seat: Seat, settings: &Settings, is_retry: bool) -> Result<End, Sourc
             if is_finished {
                 spi::query("UPDATE mysql_cdc.sink SET finished = true WHERE id = $1", &[Cell::Int(sink.id.0)]);
             }
-            process::commit();
+            transaction::commit();
             seat.edit_report(|report| *report = Report { state: State::Running, ..Report::default() });
             request
                 .take_if(|(_, seq)| delivery.seq() >= Some(*seq))
@@ -79,7 +79,7 @@ fn deliver(seat: Seat, settings: &Settings, is_retry: bool) -> Result<End, Sourc
                 return Ok(End::Finished);
             }
         }
-        process::commit();
+        transaction::commit();
         seat.beat();
         let rest =
             delivered.and_then(|time| Duration::from_secs_f64(sink.options.frequency).checked_sub(time.elapsed()));

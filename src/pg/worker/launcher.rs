@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::board::{self, SCOUT, Seat};
 use crate::pg::ffi::process::{self, Child, Role};
+use crate::pg::ffi::transaction;
 use crate::pg::ffi::{catalog, shared};
 
 const LONGEST_WAIT: u32 = 30;
@@ -55,9 +56,9 @@ pub fn run() {
 }
 
 fn databases() -> Vec<u32> {
-    process::begin();
+    transaction::begin();
     let databases = catalog::databases();
-    process::commit();
+    transaction::commit();
     databases
 }
 

@@ -22,7 +22,7 @@ use serde_json::json;
 
 use super::fault::{Fault, stored};
 use super::ffi::datum::{Cell, now};
-use super::ffi::{self, catalog, process, spi};
+use super::ffi::{self, catalog, process, spi, transaction};
 use crate::source::{ErrorClass, SourceError};
 
 const TRIES: u32 = 3;
@@ -69,20 +69,20 @@ pub fn run(database: u32, job: i32) {
 }
 
 fn scout() {
-    process::begin();
+    transaction::begin();
     let sql = "SELECT coalesce(json_agg(id), '[]') FROM mysql_cdc._runnable";
     let sources = catalog::has_extension().then(|| spi::query(sql, &[])).flatten();
     sources.into_iter().flat_map(|json| stored::<Vec<i32>>(&json)).for_each(|id| _ = Seat::here(Job(id)).request());
-    process::commit();
+    transaction::commit();
 }
 
 fn supervise(seat: Seat) {
     let (mut errors, mut lasting) = (0, 0);
     loop {
         let (request, started) = (seat.requested(), Instant::now());
-        process::begin();
+        transaction::begin();
         let Some(settings) = settings::Settings::read(seat.job) else {
-            process::commit();
+            transaction::commit();
             if seat.leave(request) { return } else { continue }
         };
         let (doing, kind) = if settings.is_sink() { ("delivering to", "sink") } else { ("capturing", "source") };
@@ -92,7 +92,7 @@ fn supervise(seat: Seat) {
         } else {
             session::run(seat, &settings)
         };
-        process::abort();
+        transaction::abort();
         let error = match outcome {
             Ok(End::Finished) if seat.leave(request) => return,
             Ok(End::DatabaseWanted) => return,
@@ -125,14 +125,14 @@ fn supervise(seat: Seat) {
 
 /// Unless the settings were changed meanwhile, which may be the cure.
 fn fail(job: Job, settings: &settings::Settings, error: SourceError) {
-    process::begin();
+    transaction::begin();
     if settings.are_current() {
         let more = json!({"gap": error.class == ErrorClass::Gap, "since": now(), "retries": TRIES});
         let fault = serde_json::to_string(&Fault::from(error)).unwrap_or_default();
         let sql = "SELECT mysql_cdc._fail($1, $2::jsonb || $3::jsonb)";
         spi::query(sql, &[Cell::Int(job.0), Cell::text(fault), Cell::text(more.to_string())]);
     }
-    process::commit();
+    transaction::commit();
 }
 
 /// Any request after `request` cuts the wait short. Returns false if the worker is to leave the database.
@@ -143,9 +143,9 @@ fn back_off(seat: Seat, errors: u32, request: u64) -> bool {
     while started.elapsed() < wait && seat.requested() == request {
         process::sleep(FIRST_WAIT, None);
         seat.beat();
-        process::begin();
+        transaction::begin();
         let wanted = catalog::is_database_wanted();
-        process::commit();
+        transaction::commit();
         if wanted {
             return false;
         }

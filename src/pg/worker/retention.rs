@@ -6,7 +6,7 @@ use crate::model::change::Seq;
 use crate::model::position::Time;
 use crate::pg::fault::Result;
 use crate::pg::ffi::datum::{Cell, parse_ago};
-use crate::pg::ffi::{process, spi};
+use crate::pg::ffi::{spi, transaction};
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::store::SourceId;
 
@@ -15,21 +15,22 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 pub struct Retention {
     source: SourceId,
     interval: Option<String>,
-    /// `None` while there may be more to free.
-    rested: Option<Instant>,
+    /// When the interval was last applied.
+    looked: Instant,
+    may_have_more: bool,
 }
 
 impl Retention {
     pub fn new(source: SourceId, interval: Option<String>) -> Self {
-        Self { source, interval, rested: None }
+        Self { source, interval, looked: Instant::now(), may_have_more: true }
     }
 
     pub fn look_again(&mut self) {
-        self.rested = None;
+        self.may_have_more = true;
     }
 
     pub fn is_due(&self) -> bool {
-        self.rested.is_none_or(|rested| rested.elapsed() >= LOOK_EVERY)
+        self.may_have_more || self.looked.elapsed() >= LOOK_EVERY
     }
 
     fn last_before(&self, time: Time) -> Result<Option<Seq>> {
@@ -43,14 +44,17 @@ impl Retention {
     /// In transactions of its own. Not while a copy runs, which needs to see the keys that were deleted under it.
     pub fn step(&mut self) {
         let source = Cell::Int(self.source.0);
-        process::begin();
-        let time = self.interval.as_deref().filter(|_| self.rested.is_some()).and_then(parse_ago);
+        transaction::begin();
+        let mut time = None;
+        if self.looked.elapsed() >= LOOK_EVERY {
+            (time, self.looked) = (self.interval.as_deref().and_then(parse_ago), Instant::now());
+        }
         let seq = time.and_then(|time| self.last_before(time).ok()?).unwrap_or_default();
         spi::query("SELECT mysql_cdc._give_up($1, $2, false)", &[source.clone(), Cell::BigInt(seq.0)]);
-        process::commit();
-        process::begin();
-        let more = spi::text("SELECT mysql_cdc._free($1)::text", &[source]).is_some_and(|more| more == "true");
-        process::commit();
-        self.rested = (!more).then(Instant::now);
+        transaction::commit();
+        transaction::begin();
+        self.may_have_more =
+            spi::text("SELECT mysql_cdc._free($1)::text", &[source]).is_some_and(|more| more == "true");
+        transaction::commit();
     }
 }

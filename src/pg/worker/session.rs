@@ -24,7 +24,7 @@ use crate::model::span::Span;
 use crate::model::version::{TableId, Version};
 use crate::pg::fault::stored;
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::{self, catalog, process, spi};
+use crate::pg::ffi::{self, catalog, log, process, spi, transaction};
 use crate::pg::store::SourceId;
 use crate::pg::store::writer::Writer;
 use crate::source::client::Probe;
@@ -106,7 +106,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         .transpose()?;
     let loaded = spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(source.0)]).unwrap_or_default();
     let Loaded { progress, catalog, skips, seed, versions, spans, sizes } = stored(&loaded);
-    process::commit();
+    transaction::commit();
 
     let tables: Vec<_> = versions.into_iter().map(|version| Arc::new(Layout::new(version))).collect();
     let new_patterns = catalog.patterns.as_ref().is_some_and(|patterns| *patterns != options.patterns);
@@ -128,7 +128,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
     }
     if new_patterns {
         // They lack the rows of the tables that are now included.
-        process::begin();
+        transaction::begin();
         recorder.store.clear_prepared();
     }
 
@@ -192,7 +192,7 @@ impl Session<'_> {
         if streamed.is_none() && piece.is_none() && !self.recorder.can_advance() {
             return false;
         }
-        process::begin();
+        transaction::begin();
         piece.into_iter().for_each(|piece| self.recorder.take_piece(piece));
         match streamed {
             Some(Streamed::Moved(bookmark)) => self.recorder.moved(bookmark),
@@ -211,7 +211,7 @@ impl Session<'_> {
         self.recorder.take_outdated().into_iter().for_each(|table| self.pipeline.review(table));
         if let Some(Alert(reason)) = self.recorder.take_alert() {
             let name = &self.settings.name;
-            process::log_error(&format!(
+            log::error(&format!(
                 "mysql_cdc: source {name:?} has skipped 100 events in a row, as {}. {}",
                 reason.cause(),
                 reason.remedy()
@@ -224,7 +224,7 @@ impl Session<'_> {
     fn attend(&mut self, busy: bool) -> Result<Option<End>, SourceError> {
         let requested = self.seat.requested();
         if requested > self.requests.asked {
-            process::begin();
+            transaction::begin();
             if !self.settings.are_current() {
                 return Ok(Some(End::SettingsChanged));
             }
@@ -252,7 +252,7 @@ impl Session<'_> {
         }
         if !self.recorder.store.dirty {
             self.recorder.store.close();
-            process::commit();
+            transaction::commit();
             if self.may_free() {
                 self.retention.step();
             }
@@ -286,7 +286,7 @@ impl Session<'_> {
     }
 
     fn commit(&mut self) -> Option<End> {
-        process::begin();
+        transaction::begin();
         if !self.settings.are_current() {
             return Some(End::SettingsChanged);
         }
@@ -296,7 +296,7 @@ impl Session<'_> {
         self.recorder.store.close();
         let wanted = catalog::is_database_wanted();
         fail_point("before_commit", added);
-        process::commit();
+        transaction::commit();
         fail_point("after_commit", added);
         self.seat.wake_followers();
         (self.saved, self.requests.saved) = (Instant::now(), self.requests.reached);
@@ -344,7 +344,7 @@ impl Session<'_> {
         let (lag, writing) = (self.lag(), self.recorder.position().to_string());
         self.monitor.report(lag, self.pipeline.received().map(|position| position.to_string()), writing);
         if self.monitor.should_log(lag > PROMPT.as_secs_f64() || self.recorder.ticket() != 0) {
-            process::begin();
+            transaction::begin();
             let progress = spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(&self.settings.name)]);
             pgrx::log!("mysql_cdc: {}", progress.unwrap_or_default());
         }

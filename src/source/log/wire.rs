@@ -4,7 +4,6 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -40,13 +39,13 @@ pub struct Wire {
 impl Wire {
     pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self, SourceError> {
         // Looking a name up cannot be interrupted, so it is left to a thread that nobody need wait for.
-        let (sender, receiver) = mpsc::channel();
+        let (sender, receiver) = crossbeam_channel::bounded(1);
         let target = endpoint.clone();
         thread::Builder::new().spawn(move || _ = sender.send(dial(&target))).map_err(unreachable)?;
         let socket = loop {
             cancel.check()?;
             match receiver.recv_timeout(SLICE) {
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(error) if error.is_timeout() => {}
                 result => break result.map_err(unreachable)?,
             }
         };

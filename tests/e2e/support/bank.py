@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,13 @@ def open_accounts(rig, count=200, key="PRIMARY KEY (id)"):
         f"CREATE TABLE account (id INT NOT NULL, balance INT NOT NULL, moves INT NOT NULL, {key})",
         f"INSERT INTO account SELECT n, 100, 0 FROM {numbers(count)} ORDER BY n",
     )
+
+
+def bank(rig, **named):
+    """The rig, with accounts that are being captured."""
+    open_accounts(rig)
+    rig.capture(**named)
+    return rig
 
 
 def _transfer(client, dice, count):
@@ -64,6 +72,11 @@ def transfers(rig, count=200, threads=2):
             done.set()
         for worker in workers:
             worker.result()
+
+
+def transfer(rig):
+    with transfers(rig):
+        time.sleep(0.2)
 
 
 def total_balance(rig, moment):

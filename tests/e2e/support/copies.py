@@ -62,7 +62,9 @@ class Mirror(Sink):
 
     def check(self, mark):
         self.rig.pg.run("SET timezone = 'UTC'")
-        tables = {_mirrored(name.split(".", 1)[1][1:-1].replace("``", "`")): table for name, table in mark.tables.items()}
+        tables = {
+            _mirrored(name.split(".", 1)[1][1:-1].replace("``", "`")): table for name, table in mark.tables.items()
+        }
         assert set(self.tables()) == set(tables)
         for name, table in tables.items():
             relation = self.schema + '."' + name.replace('"', '""') + '"'

@@ -37,6 +37,9 @@ class Postgres:
     def tool(self, name, *arguments):
         return run(self.bin / name, *arguments, user=OWNER, cwd=self.folder)
 
+    def dump(self, *options):
+        return self.tool("pg_dump", *address(self), *options, "postgres")
+
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 

@@ -19,7 +19,7 @@ use crate::model::schema::TableName;
 use crate::model::value::text_literal;
 use crate::model::version::TableId;
 use crate::pg::fault::stored;
-use crate::pg::ffi::process;
+use crate::pg::ffi::transaction;
 use crate::pg::store::chronicle::Chronicle;
 use crate::pg::store::sink::Sink;
 use crate::render::copy::Dialect;
@@ -188,7 +188,7 @@ impl Target for MySql {
     /// Also lets go of the worker's snapshot, which would hold up vacuum.
     fn checkpoint(&mut self) -> Result<()> {
         self.link.run("COMMIT")?;
-        process::refresh_snapshot();
+        transaction::refresh_snapshot();
         Ok(())
     }
 

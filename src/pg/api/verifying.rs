@@ -1,0 +1,66 @@
+//! Asking a source's worker to compare the history with MySQL.
+
+use super::source;
+use super::waiting::await_source;
+use crate::model::change::Seq;
+use crate::pg::fault::{Code, Result};
+use crate::pg::ffi::call::{Call, Reply, export};
+use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::spi;
+use crate::pg::read::names::Selection;
+use crate::pg::worker::board::Seat;
+use crate::pg::worker::mailbox::{Mailbox, Question};
+
+export!(verify);
+
+fn verify(call: &Call) -> Result<Reply> {
+    struct Asking(Mailbox);
+    impl Drop for Asking {
+        fn drop(&mut self) {
+            self.0.clear();
+        }
+    }
+    let source = source(call, 0)?;
+    // One at a time for each source. The worker's own lock has the positive number.
+    spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]);
+    await_source(&source)?;
+    let tables = call.texts(1);
+    let selection = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
+    let chosen = source
+        .id
+        .all_versions()
+        .filter(|held| held.until == Seq::MAX && selection.has(&source.id.layout(held.id).version.name));
+    let question = Question {
+        id: fastrand::u64(..),
+        tables: tables.map(|_| chosen.map(|held| held.name).collect()),
+        repair: call.bool(2) == Some(true),
+    };
+    let asking = Asking(Mailbox(Seat::here(source.id)));
+    asking
+        .0
+        .ask(&question)
+        .map_err(|error| Code::TooLarge.fault("cannot write a temporary file", error.to_string(), "Check the disk."))?;
+    let findings = loop {
+        await_source(&source)?;
+        if let Some(findings) = asking.0.answer(question.id) {
+            break findings;
+        }
+        if source.id.progress()?.finished {
+            return Err(Code::Refused.fault(
+                format!("source \"{}\" has finished", source.name),
+                "Its history ends before MySQL's present.",
+                "Remove its stop_at.",
+            ));
+        }
+    };
+    for (table, error) in findings.iter().filter_map(|found| Some((&found.table_name, found.error.as_ref()?))) {
+        Code::Refused
+            .fault(format!("{table} was not compared"), format!("The trouble is that {error}."), "Its counts are NULL.")
+            .warn();
+    }
+    Ok(Reply::rows(findings.into_iter().map(|found| {
+        let counts = [found.checked, found.missing, found.extra, found.different]
+            .map(|count| Cell::optional(found.error.is_none().then_some(count), Cell::BigInt));
+        [Cell::text(found.table_name)].into_iter().chain(counts).collect()
+    })))
+}

@@ -1,0 +1,97 @@
+"""Who may do what, TLS, and what stays out of the log."""
+
+import json
+import shutil
+
+from support.bank import bank, check_transfers_once_each, transfer
+from support.client import FORBIDDEN, REFUSED, UNREACHABLE, raises
+from support.machine import until
+from support.mysql import LEAST_GRANTS, PASSWORD
+from support.settings import on_any
+
+
+def test_strangers_get_nothing_and_readers_only_read(rig, new_role):
+    bank(rig)
+    stranger = new_role(rig, "stranger")
+    reader = new_role(rig, "reader", "IN ROLE mysql_cdc_reader")
+    for relation in ("history", "metrics", "as_of('account')", "capture_health()"):
+        assert reader.rows(f"SELECT * FROM mysql_cdc.{relation}")
+        with raises(FORBIDDEN):
+            stranger.run(f"SELECT * FROM mysql_cdc.{relation}")
+    for call in ("pause()", "prune('latest')", "redact('account', 1)", f"preflight('{rig.mysql.url(password='x')}')"):
+        with raises(FORBIDDEN):
+            reader.run(f"SELECT mysql_cdc.{call}")
+    with raises(FORBIDDEN):
+        reader.run("DELETE FROM mysql_cdc.history")
+
+
+def test_the_password_is_in_the_user_mapping_alone(rig_alone):
+    rig = bank(rig_alone())
+    with raises(UNREACHABLE) as caught:
+        rig.pg.call("add_source", "other", rig.mysql.url(user="nobody"))
+    assert rig.postgres.dump().count(PASSWORD) == 1
+    views = [rig.pg.rows(f"SELECT * FROM {view}") for view in ("pg_stat_activity", "mysql_cdc.sources")]
+    assert PASSWORD not in f"{caught.value} {rig.postgres.log()} {rig.health()} {views}"
+
+
+def test_options_that_name_a_file_need_pg_read_server_files(rig_alone):
+    rig = rig_alone()
+    file = str(rig.postgres.folder / "absent")
+    rig.pg.run("CREATE ROLE keeper IN ROLE mysql_cdc_admin", "SET ROLE keeper")
+    rig.capture()
+    for options in ({"socket": file}, {"sslrootcert": file}, {"sslcert": file, "sslkey": file}):
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.call("add_source", "other", rig.mysql.url(), options=json.dumps(options))
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.call("preflight", rig.mysql.url(), json.dumps(options))
+        added = ", ".join(f"ADD {name} '{file}'" for name in options)
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS ({added})")
+    rig.pause()
+    rig.pg.run("RESET ROLE", "GRANT pg_read_server_files TO keeper", "SET ROLE keeper")
+    rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS (ADD sslrootcert '{file}')")
+
+
+@on_any("mysql80", "mysql84", "mysql96")
+def test_tls_is_verified_as_far_as_asked(own_rig):
+    rig = own_rig
+    rig.mysql.add_user("secure", LEAST_GRANTS)
+    rig.mysql.root.run("ALTER USER secure REQUIRE X509")
+    files = {"sslrootcert": "ca.pem", "sslcert": "client-cert.pem", "sslkey": "client-key.pem"}
+    for option, name in files.items():
+        files[option] = str(shutil.copyfile(rig.mysql.folder / "data" / name, rig.postgres.folder / name))
+    # The certificate that MySQL makes for itself names no host.
+    for options in ({"sslmode": "disabled"}, {"sslmode": "required"}, {"sslmode": "verify_identity", **files}):
+        with raises(UNREACHABLE):
+            rig.add_source(user="secure", options=options)
+    bank(rig, user="secure", options={"sslmode": "verify_ca", **files})
+    transfer(rig)
+    check_transfers_once_each(rig)
+
+
+def test_the_password_is_in_no_line_about_a_slow_or_nested_statement(rig_alone):
+    rig = rig_alone("log_min_duration_statement = 0")
+    rig.capture()
+    with raises(UNREACHABLE):
+        nested = f"PERFORM mysql_cdc.add_source('other', '{rig.mysql.url(user='nobody')}')"
+        rig.pg.run(f"DO $$ BEGIN {nested}; END $$")
+    assert "mysql_cdc.sync" in rig.postgres.log() and "refuses the login" in rig.postgres.log()
+    assert PASSWORD not in rig.postgres.log()
+
+
+def test_the_keys_in_an_errors_detail_reach_no_kind_of_log(rig_alone):
+    rig = rig_alone("logging_collector = on", "log_destination = 'stderr, csvlog, jsonlog'")
+    rig.my.run("CREATE TABLE t (mail VARCHAR(9) PRIMARY KEY, n INT)", "INSERT INTO t VALUES ('private', 0)")
+    rig.capture()
+    rig.my.run("UPDATE t SET n = 1")
+    accident = rig.sync()
+    rig.my.run("UPDATE t SET n = 2")
+    rig.sync()
+    with raises(REFUSED, "private"):
+        rig.script("undo_transaction", accident)
+
+    def logs():
+        return [text for file in (rig.postgres.data / "log").iterdir() if "overwrite" in (text := file.read_text())]
+
+    until(lambda: len(logs()) == 3, "the error in each log")
+    assert "private" not in str(logs())

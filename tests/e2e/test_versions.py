@@ -1,0 +1,87 @@
+"""What each released version installed and stored, under this one."""
+
+import json
+import shutil
+
+import pytest
+
+from support.bank import open_accounts
+from support.client import REFUSED, raises
+from support.machine import run, until
+from support.postgres import PRELOAD, Postgres, address
+from support.settings import ROOT
+
+RELEASED = sorted(path.stem.removeprefix("mysql_cdc--") for path in (ROOT / "sql/released").iterdir())
+OBJECTS = """
+    SELECT pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::text),
+           pg_get_functiondef(p.oid), pg_get_viewdef(c.oid), coalesce(p.proacl, c.relacl)::text, c.reloptions,
+           ARRAY(SELECT concat_ws(' ', attnum, attname, atttypid::regtype, attnotnull, pg_get_expr(adbin, adrelid))
+                 FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+                 WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
+           ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY 1),
+           c.oid = ANY (e.extconfig)
+    FROM pg_extension e JOIN pg_depend ON (refclassid, refobjid, deptype) = (e.tableoid, e.oid, 'e')
+    LEFT JOIN pg_proc p ON (p.tableoid, p.oid) = (classid, objid)
+    LEFT JOIN pg_class c ON (c.tableoid, c.oid) = (classid, objid)
+    WHERE extname = 'mysql_cdc' ORDER BY 1"""
+
+
+@pytest.fixture
+def cluster(own_postgres):
+    return own_postgres(Postgres(PRELOAD))
+
+
+def test_the_sql_does_not_change_within_a_version(postgres):
+    with postgres.connect() as pg:
+        version = pg.one("SELECT extversion FROM pg_extension WHERE extname = 'mysql_cdc'")
+    assert version in RELEASED, "run scripts/keep-version.sh"
+    joined = "".join(path.read_text() for path in sorted((ROOT / "sql").glob("[0-9]*.sql")))
+    kept = (ROOT / f"sql/released/mysql_cdc--{version}.sql").read_text()
+    assert joined == kept, "changed SQL needs a new version and an upgrade script: see docs/contributing.md"
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_an_update_leads_to_the_objects_of_a_new_install(cluster, postgres, version):
+    with cluster.connect() as updated, postgres.connect() as new:
+        updated.run(f"CREATE EXTENSION mysql_cdc VERSION '{version}'", "ALTER EXTENSION mysql_cdc UPDATE")
+        assert updated.rows(OBJECTS) == new.rows(OBJECTS) != []
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_stored_history_opens_whole_and_goes_on(cluster, version):
+    def check(answers):
+        assert answers
+        for query, rows in answers.items():
+            assert pg.column(f"SELECT to_jsonb(q)::text FROM ({query}) q") == rows, query
+
+    stored, logs = ROOT / "tests/stored" / version, cluster.folder / "binlogs"
+    answers = json.loads((stored / "answers.json").read_text())
+    shutil.copytree(stored, logs, ignore=shutil.ignore_patterns("*.sql", "*.json"))
+    with cluster.connect() as pg:
+        pg.run(f"CREATE EXTENSION mysql_cdc VERSION '{version}'", "SET timezone = 'UTC'")
+        # The dump makes the extension's schema too, and that alone is there already.
+        dump = (stored / "dump.sql").read_text().replace("CREATE SCHEMA mysql_cdc;", "")
+        run(cluster.bin / "psql", *address(cluster), "-Xq", "-v", "ON_ERROR_STOP=1", input=dump)
+        pg.run("ALTER EXTENSION mysql_cdc UPDATE")
+        check(answers["dumped"])
+        pg.run(f"ALTER SERVER files OPTIONS (SET path '{logs}')")
+        pg.run("SELECT mysql_cdc.resume('files'), mysql_cdc.resume_sink('mirror')", "SELECT mysql_cdc.sync('files')")
+        check(answers["resumed"])
+
+
+def test_a_library_of_another_version_says_so_and_writes_nothing(rig_alone):
+    rig, remedy = rig_alone(), "ALTER EXTENSION mysql_cdc UPDATE"
+    open_accounts(rig, 3)
+    rig.capture()
+    version = rig.pg.one("SELECT extversion FROM pg_extension WHERE extname = 'mysql_cdc'")
+    rig.pg.run("UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'mysql_cdc'")
+    rig.my.run("UPDATE account SET balance = 1")
+    until(lambda: remedy in str(rig.pg.one("SELECT mysql_cdc.capture_health()")), "health to give the remedy")
+    assert rig.pg.one("SELECT mysql_cdc.capture_health()")["status"] == "degraded"
+    for call in (lambda: rig.as_of("account"), lambda: rig.pg.call("add_source", "other", rig.mysql.url())):
+        with raises(REFUSED, remedy):
+            call()
+    assert rig.pg.one("SELECT count(*) FROM mysql_cdc.history WHERE op = 'u'") == 0
+    rig.pg.rows("UPDATE pg_extension SET extversion = %s WHERE extname = 'mysql_cdc'", version)
+    until(lambda: rig.health()["status"] == "ok", "capture to go on by itself")
+    rig.check_latest()
