@@ -99,6 +99,7 @@ def test_the_page_on_files_runs(newcomer):
     for name in ("binlog.000007", "binlog.000008"):
         shutil.copyfile(mysql.folder / "data" / name, backup / "binlogs" / name)
     newcomer.actual["81234"] = "1"
+    newcomer.paste("CREATE EXTENSION mysql_cdc")
     assert "250.00" in newcomer.paste(recover).split("START TRANSACTION")[1]
     assert newcomer.paste(strip) == "1\n"
     assert newcomer.paste(look.split("WHERE")[0] + "WHERE rows > 0").endswith("|update_rows|shop.orders|3\n")
