@@ -30,8 +30,11 @@ def test_django_is_followed_through_its_migrations_both_ways(rig):
     rig.capture()
     marks = []
     for step in FORWARDS, USE, *BACKWARDS, FORWARDS, USE, UNINSTALL, FORWARDS, USE:
+        since = rig.sync()
         django(rig, *step)
         rig.sync()
+        # Only a migration that is taken back narrows a column, which needs a heal.
+        assert step not in (FORWARDS, USE) or rig.feed(since, "op = 'gap'") == []
         marks.append(rig.mark())
 
     check_marks(rig, marks)
@@ -40,4 +43,3 @@ def test_django_is_followed_through_its_migrations_both_ways(rig):
     assert sorted(rig.call("verify")) == [(name, count, 0, 0, 0) for name, count in sorted(rows.items())]
     health = rig.health()
     assert (health["status"], health["continuity"], health["skips"]) == ("ok", "ok", {})
-    assert rig.feed(where="op = 'gap'") == []

@@ -147,6 +147,9 @@ def test_a_standby_answers_and_captures_once_promoted(rig_alone, own_postgres):
     with transfers(rig):
         rig.call("wait_for", rig.mysql.position())
         assert total_balance(rig, "latest") == 20_000
+        assert "hot_standby_feedback" not in str(rig.health())
+        rig.pg.run("ALTER SYSTEM SET hot_standby_feedback = off", "SELECT pg_reload_conf()")
+        until(lambda: "hot_standby_feedback" in str(rig.health()), "the advice")
         primary.stop("immediate")
         standby.tool("pg_ctl", "-D", standby.data, "-w", "promote")
         rig.wait_for_state("running")

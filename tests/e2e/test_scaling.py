@@ -35,10 +35,12 @@ class Fleet:
             site.mysql.root.run(ACCIDENT)
             site.paste("SELECT mysql_cdc.sync()")
 
+    def run(self, example):
+        """What its queries return."""
+        return [rows for statement in example.splitlines() if (rows := self.hub.rows(statement))]
+
     def read_the_past(self):
-        """What the page's two queries return."""
-        statements = PAST.replace("2026-12-25 09:00+00", self.before).splitlines()
-        return [rows for statement in statements if (rows := self.hub.rows(statement))]
+        return self.run(PAST.replace("2026-12-25 09:00+00", self.before))
 
     def sent(self, query):
         """The SQL that each capture server is sent. The hub must be left with nothing to filter."""
@@ -64,7 +66,8 @@ def check_feed(fleet):
         *(("shard2", order, ["total"]) for order in (101, 102)),
     ]
     first, *rest = sorted(seq for source, seq, *_ in updates if source == "shard1")
-    assert fleet.hub.column(PAGE.replace("81234", str(first))) == rest
+    (page,) = fleet.run(PAGE.replace("81234", str(first)))
+    assert [seq for seq, *_ in page] == rest
 
 
 def check_past(fleet):
@@ -76,7 +79,10 @@ def check_pushdown(fleet):
     assert len(recent := fleet.sent(RECENT)) == 2
     for sql in recent:
         assert all(part in sql for part in ("table_name = 'shop.orders'", "op = 'update'", "committed_at > $1")), sql
-    (page,) = fleet.sent(PAGE)
+    *opening, query, end = PAGE.splitlines()
+    fleet.hub.run(*opening)
+    (page,) = fleet.sent(query)
+    fleet.hub.run(end)
     assert all(part in page for part in ("source = 'shard1'", "seq > 81234", "ORDER BY seq", "LIMIT 1000")), page
 
     by_key = fleet.sent(next(line for line in PAST.splitlines() if "order_id" in line))

@@ -20,7 +20,9 @@ def test_capture_goes_on_after_pg_upgrade(servers, cleanup):
     with transfers(rig):
         old.stop()
         new.stop()
+        logins = rig.my.rows("SHOW GLOBAL STATUS LIKE 'Connections'")
         new.tool("pg_upgrade", "-b", old.bin, "-d", old.data, "-D", new.data, "-U", "postgres", "--no-sync")
+        assert rig.my.rows("SHOW GLOBAL STATUS LIKE 'Connections'") == logins, "capture ran under pg_upgrade"
         new.start()
     rig.postgres = new
     rig.reconnect()

@@ -34,6 +34,11 @@ pub fn is_preloaded() -> bool {
     PRELOADED.get()
 }
 
+pub fn is_being_upgraded() -> bool {
+    // SAFETY: reads a flag.
+    unsafe { pg_sys::IsBinaryUpgrade }
+}
+
 pub fn is_standby() -> bool {
     // SAFETY: has no precondition.
     unsafe { pg_sys::RecoveryInProgress() }

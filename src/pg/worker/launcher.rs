@@ -13,8 +13,11 @@ use crate::pg::ffi::{catalog, shared};
 
 const LONGEST_WAIT: u32 = 30;
 
+/// `pg_upgrade` starts the old server too, and would carry over rows written then without the fate of their transactions.
 pub fn register() {
-    process::register(Role::Launcher);
+    if !process::is_being_upgraded() {
+        process::register(Role::Launcher);
+    }
 }
 
 pub fn run() {

@@ -88,7 +88,8 @@ def check_transfers_once_each(rig, count=200):
     """For a source whose first copy ended before any transfer."""
     rig.check_latest()
     seqs = [int(change["seq"]) for change in rig.feed(where="op = 'update' AND origin = 'binlog'")]
-    assert len(seqs) == rig.my.one("SELECT SUM(moves) FROM account") > 0
+    moves = rig.my.one("SELECT SUM(moves) FROM account")
+    assert len(seqs) == moves > 0, f"{len(seqs)} changes for {moves} moves; {rig.health()}"
     assert seqs == sorted(set(seqs))
     for seq in random.Random(SEED).choices(seqs, k=25):
         assert total_balance(rig, seq) == 100 * count, f"half a transaction at seq {seq}"

@@ -84,7 +84,7 @@ class Standby(Postgres):
             shutil.chown(self.folder, OWNER)
         self.tool("pg_basebackup", *address(primary), "-D", self.data, "-R", "--checkpoint=fast", "--no-sync")
         with open(self.data / "postgresql.conf", "a") as conf:
-            print(f"port = {self.port}", file=conf)
+            print(f"port = {self.port}", "hot_standby_feedback = on", sep="\n", file=conf)
         self.start()
 
 

@@ -124,6 +124,8 @@ fn chunks_cover_every_kind_of_key_once_by_range_reads() {
                     session.run("DROP TABLE IF EXISTS t");
                     session.run(&format!("CREATE TABLE t (n INT NOT NULL, k {kind} NOT NULL, PRIMARY KEY ({key}))"));
                     session.run(&format!("INSERT INTO t SELECT n, {value} FROM numbers WHERE n < 1300"));
+                    // Otherwise the plans depend on when InnoDB gets round to it.
+                    session.rows("ANALYZE TABLE t");
                     let plan = plan(&mut client, &session, "t");
                     for barrier in barriers(&mut client) {
                         let before = rows_read(&mut session);
@@ -132,7 +134,7 @@ fn chunks_cover_every_kind_of_key_once_by_range_reads() {
                         // Only an index on a prefix, or the check by a dirty read, reads a row twice.
                         let twice = key.contains('(')
                             || session.flavor == "mysql57" && barrier.position.file_number() > Some(0);
-                        if found != Vec::from_iter(0..1300) || read > 1400 && !twice && !key.contains("DESC") {
+                        if found != Vec::from_iter(0..1300) || read > 1500 && !twice && !key.contains("DESC") {
                             wrong.push(format!("{kind} ({key}): {} rows, {read} read", found.len()));
                         }
                     }

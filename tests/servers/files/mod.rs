@@ -3,6 +3,7 @@
 mod history;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use history::History;
@@ -185,7 +186,8 @@ fn a_growing_file_and_later_files_are_followed_across_restarts() {
         fs::write(numbered(&folder, 1), &bytes[..all[1].end_pos as usize]).unwrap();
         let mut history = History::of_files(folder.path(), "", &Start::Earliest);
         for (step, event) in all[2..].iter().enumerate() {
-            fs::write(numbered(&folder, 1), &bytes[..event.end_pos as usize - 1]).unwrap();
+            let mut file = fs::OpenOptions::new().append(true).open(numbered(&folder, 1)).unwrap();
+            file.write_all(&bytes[file.metadata().unwrap().len() as usize..event.end_pos as usize - 1]).unwrap();
             history.sync().unwrap();
             history = if step % 3 == 0 { history.restart() } else { history };
         }
