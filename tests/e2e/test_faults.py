@@ -243,6 +243,8 @@ def test_each_change_arrives_once_whatever_fails(own_rig, target, cleanup):
     check_no_move_is_lost_or_repeated(rig)
     for sink in sinks:
         sink.check_latest()
+    rig.pg.run("CREATE EXTENSION IF NOT EXISTS amcheck")
+    rig.postgres.check_indexes()
     assert (rig.health()["continuity"], rig.health()["skips"]) == ("ok", {})
     print(f"\n{FAULTS} faults on {rig.mysql.flavor}, {rig.my.one('SELECT SUM(moves) FROM account')} changes, each once")
     for name, count in counts.most_common():

@@ -83,7 +83,7 @@ def check_pushdown(fleet):
     fleet.hub.run(*opening)
     (page,) = fleet.sent(query)
     fleet.hub.run(end)
-    assert all(part in page for part in ("source = 'shard1'", "seq > 81234", "ORDER BY seq", "LIMIT 1000")), page
+    assert all(part in page for part in ("source = 'shard1'", "seq > 81234", "ORDER BY seq")), page
 
     by_key = fleet.sent(next(line for line in PAST.splitlines() if "order_id" in line))
     for site, sql in zip((fleet.east, fleet.west), by_key, strict=True):

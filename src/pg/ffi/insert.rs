@@ -2,11 +2,12 @@
 
 use std::ptr;
 
+use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, Datum};
 
 use super::scan::relation;
 use super::tuples::Tuples;
-use super::{in_scratch_memory, process};
+use super::{btree, in_scratch_memory, process};
 
 const FULL_ROWS: usize = 16_384;
 const MANY_ROWS: usize = 1000;
@@ -80,7 +81,7 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
         }
     }
 
-    /// An index on plain columns is filled directly. The executor does the rest: users may add any index.
+    /// A B-tree on plain columns, as ours are, is filled directly. The executor does the rest: users may add any index.
     unsafe fn index(&mut self, table: pg_sys::Relation) {
         unsafe {
             let target = &mut *pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast::<pg_sys::ResultRelInfo>();
@@ -93,7 +94,8 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
                 let plain = (*info).ii_Expressions.is_null()
                     && (*info).ii_Predicate.is_null()
                     && (*info).ii_ExclusionOps.is_null();
-                if plain && (*info).ii_ReadyForInserts && !(*info).ii_Unique && (*info).ii_Am == pg_sys::BTREE_AM_OID {
+                let is_open = (*info).ii_ReadyForInserts && !(*info).ii_Unique;
+                if plain && is_open && (*info).ii_Am == pg_sys::BTREE_AM_OID && btree::sorts_plainly(index) {
                     self.fill_index(table, index, info);
                     // So that the executor passes it over. `info` is our own copy.
                     (*info).ii_ReadyForInserts = false;
@@ -144,28 +146,57 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
         unsafe {
             let numbers = &(&(*info).ii_IndexAttrNumbers)[..(*info).ii_NumIndexAttrs as usize];
             let columns: Vec<_> = numbers.iter().map(|&number| number as usize - 1).collect();
-            let mut order =
-                Vec::from_iter((0..self.waiting.len()).map(|row| (self.waiting.bytes(row, columns[0]), row)));
-            order.sort_by_key(|(bytes, _)| *bytes);
             let (mut values, mut nulls) = (vec![Datum::null(); columns.len()], vec![false; columns.len()]);
-            for (_, row) in order {
+            let load = |row: usize, values: &mut [Datum], nulls: &mut [bool]| {
                 for (at, &column) in columns.iter().enumerate() {
                     let datum = self.waiting.datum(row, column);
                     (values[at], nulls[at]) = (datum.unwrap_or(Datum::null()), datum.is_none());
                 }
-                let (slot, unchecked) = (self.slots[row], pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO);
-                pg_sys::index_insert(
-                    index,
-                    values.as_mut_ptr(),
-                    nulls.as_mut_ptr(),
-                    &raw mut (*slot).tts_tid,
-                    table,
-                    unchecked,
-                    false,
-                    info,
-                );
+                let slot = self.slots[row];
+                &raw mut (*slot).tts_tid
+            };
+            let (rows, mut entries) = (self.in_order_of(&columns), Vec::with_capacity(self.waiting.len()));
+            for &row in &rows {
+                let address = *load(row, &mut values, &mut nulls);
+                let entry = pg_sys::index_form_tuple((*index).rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
+                (*entry).t_tid = address;
+                entries.push(entry);
+            }
+            let mut done = 0;
+            while done < rows.len() {
+                let (added, goes_on) = btree::fill_leaf(table, index, &entries[done..]);
+                done += added;
+                if let Some(&row) = rows.get(done).filter(|_| !goes_on) {
+                    let (address, unchecked) =
+                        (load(row, &mut values, &mut nulls), pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO);
+                    pg_sys::index_insert(
+                        index,
+                        values.as_mut_ptr(),
+                        nulls.as_mut_ptr(),
+                        address,
+                        table,
+                        unchecked,
+                        false,
+                        info,
+                    );
+                    done += 1;
+                }
             }
         }
+    }
+
+    /// The rows as a B-tree on these columns sorts them: NULLs last, and ties by their place in the heap.
+    unsafe fn in_order_of(&self, columns: &[usize]) -> Vec<usize> {
+        let rows = &self.waiting;
+        let values = |row| {
+            columns.iter().map(move |&at| (rows.datum(row, at).is_none(), rows.number(row, at), rows.bytes(row, at)))
+        };
+        let address = |row: usize| item_pointer_get_both(unsafe { (*self.slots[row]).tts_tid });
+        let mut order = Vec::from_iter((0..rows.len()).map(|row| (rows.rank(row, columns[0]), row)));
+        order.sort_by(|&(a_rank, a), &(b_rank, b)| {
+            a_rank.cmp(&b_rank).then_with(|| values(a).cmp(values(b))).then_with(|| address(a).cmp(&address(b)))
+        });
+        order.into_iter().map(|(_, row)| row).collect()
     }
 }
 

@@ -5,6 +5,7 @@
 //! within one call from Postgres, or one transaction of the worker. While a panic unwinds, such a wrapper leaves its
 //! resource to the abort that follows. Each `unsafe` block says what else it relies on.
 
+mod btree;
 pub mod call;
 pub mod catalog;
 pub mod datum;

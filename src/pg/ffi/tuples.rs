@@ -102,6 +102,20 @@ impl<const COLUMNS: usize> Tuples<COLUMNS> {
         }
     }
 
+    /// A number that is never lower for a greater value, with NULL the greatest. It settles most comparisons of a sort.
+    pub(super) fn rank(&self, row: usize, column: usize) -> u128 {
+        match self.rows[row].2[column] {
+            Held::Null => u128::MAX,
+            Held::Value(_) => (self.number(row, column) ^ i64::MIN).cast_unsigned().into(),
+            Held::Buffered(..) => {
+                let (bytes, mut start) = (self.bytes(row, column), [0; 16]);
+                let length = bytes.len().min(start.len());
+                start[..length].copy_from_slice(&bytes[..length]);
+                u128::from_be_bytes(start)
+            }
+        }
+    }
+
     pub(super) fn datum(&self, row: usize, column: usize) -> Option<Datum> {
         match self.rows[row].2[column] {
             Held::Null => None,

@@ -40,6 +40,14 @@ class Postgres:
     def dump(self, *options):
         return self.tool("pg_dump", *address(self), *options, "postgres")
 
+    def check_indexes(self):
+        """Has amcheck prove that each of the extension's B-trees is in order, and holds every row."""
+        with self.connect() as pg:
+            is_standby = pg.one("SELECT pg_is_in_recovery()")
+            check = "bt_index_check(c.oid, true)" if is_standby else "bt_index_parent_check(c.oid, true, true)"
+            indexes = "FROM pg_class c WHERE relnamespace = 'mysql_cdc'::regnamespace AND relkind = 'i'"
+            assert pg.rows(f"SELECT {check} {indexes} AND relam = (SELECT oid FROM pg_am WHERE amname = 'btree')")
+
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 

@@ -1,0 +1,169 @@
+//! Fills a B-tree a leaf at a time. Postgres descends from the root, locks and logs for each entry; for sorted entries,
+//! one descent serves all that fall on a leaf and fit there.
+//!
+//! The pages and the WAL are those of Postgres's own insert, which still gets each entry that needs more than a free
+//! place: a split, a clean-up, or a cut through a posting list.
+
+use std::ffi::{c_int, c_void};
+
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary as guarded;
+use pgrx::pg_sys::{self, Buffer, IndexTuple, OffsetNumber, Page, Relation};
+
+type Key = *mut c_void;
+
+// pgrx has no bindings for these, so each call needs its own guard.
+unsafe extern "C-unwind" {
+    fn _bt_mkscankey(index: Relation, entry: IndexTuple) -> Key;
+    fn _bt_compare(index: Relation, key: Key, page: Page, place: OffsetNumber) -> i32;
+    fn _bt_freestack(stack: *mut c_void);
+    fn _bt_search(
+        index: Relation,
+        #[cfg(not(feature = "pg15"))] table: Relation,
+        key: Key,
+        leaf: *mut Buffer,
+        access: c_int,
+        #[cfg(any(feature = "pg15", feature = "pg16"))] snapshot: *mut c_void,
+    ) -> *mut c_void;
+}
+
+/// The start of `BTPageOpaqueData`.
+#[repr(C)]
+struct Siblings {
+    left: pg_sys::BlockNumber,
+    right: pg_sys::BlockNumber,
+}
+
+const HIGH_KEY: OffsetNumber = 1;
+const XLOG_BTREE_INSERT_LEAF: u8 = 0;
+const POINTER: usize = size_of::<pg_sys::ItemIdData>();
+/// What a record of the WAL adds to an entry.
+const RECORD: usize = 50;
+/// Well within a third of a page, which is the limit that Postgres's insert checks.
+const LARGEST_ENTRY: usize = pg_sys::BLCKSZ as usize / 8;
+
+/// Whether its columns sort as numbers and bytes do in Rust, and it takes the WAL that is written here.
+///
+/// # Safety
+/// `index` is an open B-tree.
+pub unsafe fn sorts_plainly(index: Relation) -> bool {
+    unsafe {
+        let is_plain = |column: usize| {
+            let (kind, family) = (*(*index).rd_opcintype.add(column), *(*index).rd_opfamily.add(column));
+            let known =
+                [(pg_sys::INT8OID, pg_sys::INTEGER_BTREE_FAM_OID), (pg_sys::BYTEAOID, pg_sys::BYTEA_BTREE_FAM_OID)];
+            known.contains(&(kind, family)) && *(*index).rd_indoption.add(column) == 0
+        };
+        let shape = &*(*index).rd_index;
+        (*(*index).rd_rel).relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
+            && shape.indnatts == shape.indnkeyatts
+            && (0..shape.indnatts as usize).all(is_plain)
+    }
+}
+
+/// Adds the first entries to the leaf where they belong. Returns how many, and whether the next may do without
+/// Postgres's own insert.
+///
+/// # Safety
+/// `index` is a B-tree on `table` that is not unique, sorts plainly, and is locked for writing. There is an entry at least,
+/// and they are in the index's order, with ties by their place in the heap. The transaction is not serializable.
+pub unsafe fn fill_leaf(table: Relation, index: Relation, entries: &[IndexTuple]) -> (usize, bool) {
+    unsafe {
+        let leaf = lock_leaf(table, index, entries[0]);
+        let page = pg_sys::BufferGetPage(leaf);
+        let header = page.cast::<pg_sys::PageHeaderData>();
+        let has_high_key = (*page.add((*header).pd_special.into()).cast::<Siblings>()).right != 0;
+        let (mut from, end) = (HIGH_KEY + u16::from(has_high_key), pg_sys::PageGetMaxOffsetNumber(page) + 1);
+        let (mut places, mut free) = (Vec::new(), usize::from((*header).pd_upper - (*header).pd_lower));
+        let mut goes_on = false;
+        // All that can fail comes before the page is touched.
+        for &entry in entries {
+            let key = guarded(|| _bt_mkscankey(index, entry));
+            let compare = |place| guarded(|| _bt_compare(index, key, page, place));
+            goes_on = has_high_key && compare(HIGH_KEY) > 0;
+            let fits = !goes_on && size(entry) <= LARGEST_ENTRY && size(entry) + POINTER <= free;
+            let place = fits.then(|| first_greater(from, end, !places.is_empty(), compare)).flatten();
+            pg_sys::pfree(key);
+            let Some(place) = place else { break };
+            places.push(place + places.len() as OffsetNumber);
+            (from, free) = (place, free - size(entry) - POINTER);
+        }
+        add(leaf, &entries[..places.len()], &places, pg_sys::BLCKSZ as usize - free);
+        pg_sys::UnlockReleaseBuffer(leaf);
+        (places.len(), goes_on && !places.is_empty())
+    }
+}
+
+unsafe fn size(entry: IndexTuple) -> usize {
+    usize::from(unsafe { (*entry).t_info } & pg_sys::INDEX_SIZE_MASK as u16)
+}
+
+#[cfg_attr(feature = "pg15", expect(unused_variables))]
+unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple) -> Buffer {
+    unsafe {
+        let (key, mut leaf) = (guarded(|| _bt_mkscankey(index, entry)), 0);
+        guarded(|| {
+            _bt_freestack(_bt_search(
+                index,
+                #[cfg(not(feature = "pg15"))]
+                table,
+                key,
+                &mut leaf,
+                pg_sys::BUFFER_LOCK_EXCLUSIVE as c_int,
+                #[cfg(any(feature = "pg15", feature = "pg16"))]
+                std::ptr::null_mut(),
+            ))
+        });
+        pg_sys::pfree(key);
+        leaf
+    }
+}
+
+/// The first place from `low` on whose entry is greater, or `end`. `None` if one compares equal. If it `is_near`, the
+/// search takes growing steps from `low` first.
+fn first_greater(
+    mut low: OffsetNumber,
+    mut end: OffsetNumber,
+    is_near: bool,
+    compare: impl Fn(OffsetNumber) -> i32,
+) -> Option<OffsetNumber> {
+    let mut step = if is_near { 1 } else { end };
+    while low < end {
+        let middle = low + step.min((end - low) / 2);
+        match compare(middle) {
+            0 => return None,
+            ..0 => end = middle,
+            _ => (low, step) = (middle + 1, step.saturating_mul(2)),
+        }
+    }
+    Some(low)
+}
+
+/// Logs each entry, or the `used` bytes of the page if they are fewer.
+unsafe fn add(leaf: Buffer, entries: &[IndexTuple], places: &[OffsetNumber], used: usize) {
+    if entries.is_empty() {
+        return;
+    }
+    unsafe {
+        let page = pg_sys::BufferGetPage(leaf);
+        let as_page = entries.iter().map(|&entry| size(entry) + RECORD).sum::<usize>() >= used;
+        pg_sys::CritSectionCount += 1;
+        pg_sys::MarkBufferDirty(leaf);
+        for (&entry, &(mut place)) in entries.iter().zip(places) {
+            let added = pg_sys::PageAddItemExtended(page, entry.cast(), size(entry), place, 0);
+            assert_eq!(added, place, "the leaf had room for the entry");
+            if !as_page {
+                pg_sys::XLogBeginInsert();
+                pg_sys::XLogRegisterData((&raw mut place).cast(), size_of::<OffsetNumber>() as _);
+                pg_sys::XLogRegisterBuffer(0, leaf, pg_sys::REGBUF_STANDARD as u8);
+                pg_sys::XLogRegisterBufData(0, entry.cast(), size(entry) as _);
+                let end = pg_sys::XLogInsert(pg_sys::RmgrIds::RM_BTREE_ID as u8, XLOG_BTREE_INSERT_LEAF);
+                (*page.cast::<pg_sys::PageHeaderData>()).pd_lsn =
+                    pg_sys::PageXLogRecPtr { xlogid: (end >> 32) as u32, xrecoff: end as u32 };
+            }
+        }
+        if as_page {
+            pg_sys::log_newpage_buffer(leaf, true);
+        }
+        pg_sys::CritSectionCount -= 1;
+    }
+}
