@@ -1141,6 +1141,9 @@ CREATE VIEW _problems AS
         SELECT 'unknown', 'This is a standby, where no worker runs.', 'Ask the primary. Capture goes on here after a promotion.'
         WHERE t.state = 'starting' AND pg_is_in_recovery()
         UNION ALL
+        SELECT 'unknown', 'A read that waits for a moment can hold up the replay that it is waiting for.', 'Set hot_standby_feedback = on.'
+        WHERE pg_is_in_recovery() AND NOT current_setting('hot_standby_feedback')::boolean
+        UNION ALL
         SELECT 'degraded', 'No worker is running for the source.', 'Call mysql_cdc.resume() to start one.'
         WHERE t.state = 'starting' AND t.quiet_for IS NULL AND NOT pg_is_in_recovery()
         UNION ALL

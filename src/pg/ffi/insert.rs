@@ -9,9 +9,9 @@ use super::scan::relation;
 use super::tuples::Tuples;
 use super::{btree, in_scratch_memory, process};
 
-const FULL_ROWS: usize = 16_384;
+const FULL_ROWS: usize = 32_768;
 const MANY_ROWS: usize = 1000;
-const FULL_BYTES: usize = 4 << 20;
+const FULL_BYTES: usize = 8 << 20;
 
 /// Rows that wait to be written. They need no transaction until then.
 pub struct Inserter<const COLUMNS: usize> {

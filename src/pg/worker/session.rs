@@ -33,6 +33,8 @@ use crate::source::{ErrorClass, SourceError};
 
 /// The longest that rows wait for a commit while more keep coming.
 const GROUP: Duration = Duration::from_secs(1);
+/// The same while the queues are empty, but MySQL is known to have more.
+const LULL: Duration = Duration::from_millis(300);
 /// How often the watermark is written when only its position and time have moved.
 const LAZY_SAVE: Duration = Duration::from_millis(1500);
 const NAP: Duration = Duration::from_millis(100);
@@ -238,8 +240,9 @@ impl Session<'_> {
             let caught_up = self.lag() < PROMPT.as_secs_f64();
             self.recorder.next_order(caught_up).into_iter().for_each(|order| self.pipeline.copy(order));
             let finished = self.recorder.finish_if_done();
-            let more = busy && (!self.pipeline.stream.is_empty() || !self.pipeline.pieces.is_empty());
             let (waited, awaited) = (self.saved.elapsed(), self.requests.reached > self.requests.saved);
+            let queued = busy && (!self.pipeline.stream.is_empty() || !self.pipeline.pieces.is_empty());
+            let more = queued || (self.is_behind() && waited < LULL);
             let ended = if finished || awaited || waited > LAZY_SAVE || (self.has_news() && (!more || waited > GROUP)) {
                 self.commit()
             } else {
@@ -265,6 +268,10 @@ impl Session<'_> {
 
     fn may_free(&self) -> bool {
         self.retention.is_due() && !self.recorder.store.dirty && self.recorder.ticket() == 0
+    }
+
+    fn is_behind(&self) -> bool {
+        self.probes.front().is_some_and(|(_, asked, _)| asked.elapsed() > NAP)
     }
 
     fn has_news(&self) -> bool {

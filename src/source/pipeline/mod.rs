@@ -28,7 +28,7 @@ use crate::model::listing::Listing;
 use crate::model::position::{Position, Time};
 use crate::model::version::TableId;
 
-const QUEUED_BATCHES: usize = 8;
+const QUEUED_BATCHES: usize = 32;
 
 /// The catalogue as it was read when the source was added, so that DDL soon after does not hide what came before it.
 #[derive(Serialize, Deserialize)]
