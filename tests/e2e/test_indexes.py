@@ -1,4 +1,4 @@
-"""The worker fills B-tree leaves itself. Postgres's own checker judges them, and the WAL that they are replayed from."""
+"""The worker fills B-tree leaves itself. Postgres's own checker judges them, as written and as replayed."""
 
 import random
 
