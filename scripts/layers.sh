@@ -39,6 +39,20 @@ for path in src/*; do
   done
 done
 
+# Within src/pg, each part may import only those after it. ffi/entry, where Postgres calls in, stands above them all.
+parts=(api worker sink fdw read board store errand ffi fault)
+for path in src/pg/*; do
+  part=$(basename "$path" .rs)
+  [[ $part != mod ]] || continue
+  [[ " ${parts[*]} " == *" $part "* ]] || die "$path has no place in the order of src/pg. Give it one in $0."
+  below=" ${parts[*]}"
+  below=$part${below#*" $part"}
+  rule="$path may import only these, each as pg::NAME: $below"
+  forbid "$rule" "\bpg::(?!(${below// /|})\b)" --exclude-dir=entry "$path"
+  [[ -f $path ]] || path+=/mod.rs
+  forbid "$rule" "^use super::(?!(${below// /|})\b)" "$path"
+done
+
 # A path that climbs to the root would get round the above.
 while read -r file; do
   module=${file%/mod.rs}

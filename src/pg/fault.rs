@@ -4,10 +4,11 @@ use pgrx::PgLogLevel;
 use pgrx::PgSqlErrorCode::{self, *};
 use pgrx::pg_sys::panic::ErrorReport;
 
-use super::ffi::log::REPORTER;
-use super::ffi::statement::Raised;
 use crate::model::jsonb::TooLarge;
 use crate::source::{ErrorClass, SourceError};
+
+/// Stands in our reports where Postgres's own name a C function.
+pub const REPORTER: &str = "mysql_cdc";
 
 pub type Result<T> = std::result::Result<T, Fault>;
 
@@ -98,17 +99,6 @@ impl From<SourceError> for Fault {
 impl From<Fault> for SourceError {
     fn from(fault: Fault) -> Self {
         Self::new(ErrorClass::Setup, fault.message, fault.detail, fault.hint)
-    }
-}
-
-impl From<Raised> for SourceError {
-    fn from(raised: Raised) -> Self {
-        // A deadlock, a lack of resources, a cancel, or a lock that was not granted in time.
-        let passes = ["40", "53", "57", "55P03"].iter().any(|class| raised.sqlstate.starts_with(class));
-        let class = if passes { ErrorClass::Unreachable } else { ErrorClass::Query };
-        let detail = format!("Postgres error {}: {}. {}", raised.sqlstate, raised.message, raised.detail);
-        let hint = if passes { "It is tried again." } else { "Mend the table, or the rights of the sink's creator." };
-        Self::new(class, "Postgres refused a statement", detail.trim_end(), hint)
     }
 }
 

@@ -1,7 +1,9 @@
-//! The only user of pgrx. `api` is what SQL calls, `worker` captures, `read` answers, `sink` delivers, `store` knows
-//! the tables, and `ffi` holds all that is `unsafe`.
+//! The only user of pgrx. `api` is what SQL calls, `worker` captures, `sink` delivers, `fdw` and `read` answer, `board`
+//! is where the processes meet, `store` knows the tables, and `ffi` holds all that is `unsafe`. Each imports only those
+//! named after it.
 
 mod api;
+mod board;
 mod errand;
 mod fault;
 mod fdw;
@@ -11,13 +13,3 @@ mod read;
 mod sink;
 mod store;
 mod worker;
-
-/// Runs when the library is loaded: in the postmaster if it is preloaded, else in each process that uses it.
-fn init() {
-    ffi::settings::define();
-    ffi::log::guard();
-    if ffi::process::is_preloading() {
-        ffi::shared::reserve();
-        worker::launcher::register();
-    }
-}

@@ -9,6 +9,7 @@ use super::{source, target};
 use crate::model::change::{Op, Seq};
 use crate::model::moment::Moment;
 use crate::model::pattern::TableRef;
+use crate::pg::board;
 use crate::pg::fault::{Code, Fault, Result};
 use crate::pg::fdw::naming::LONGEST_NAME;
 use crate::pg::ffi::call::{Call, Reply, export, required};
@@ -22,7 +23,6 @@ use crate::pg::read::names::Selection;
 use crate::pg::sink::mysql::Link;
 use crate::pg::store::SourceId;
 use crate::pg::store::meta::Source;
-use crate::pg::worker::board;
 use crate::sink::options::{self, SinkOptions};
 use crate::source::options::{CONNECTION_OPTIONS, boolean, parse_url};
 

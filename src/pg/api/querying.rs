@@ -11,7 +11,7 @@ use crate::model::version::Standing;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::fdw;
+use crate::pg::ffi::entry::fdw;
 use crate::pg::read::moment::Target;
 use crate::pg::read::names::{self, Selection};
 use crate::pg::read::script::{Plan, Purpose};

@@ -3,12 +3,12 @@
 use super::source;
 use super::waiting::await_source;
 use crate::model::change::Seq;
+use crate::pg::board::Seat;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::call::{Call, Reply, export};
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::spi;
 use crate::pg::read::names::Selection;
-use crate::pg::worker::board::Seat;
 use crate::pg::worker::mailbox::{Mailbox, Question};
 
 export!(verify);

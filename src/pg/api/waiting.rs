@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::{source, target};
 use crate::model::change::Seq;
 use crate::model::jsonb::write_json;
+use crate::pg::board::{self, Job, Seat};
 use crate::pg::fault::{Code, Fault, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::{Cell, now};
@@ -12,7 +13,6 @@ use crate::pg::ffi::{process, spi};
 use crate::pg::read::moment::{Found, poll_interval};
 use crate::pg::store::meta::Source;
 use crate::pg::store::sink::Sink;
-use crate::pg::worker::board::{self, Job, Seat};
 
 export!(source_id, wake, workers, is_preloaded, sync, wait_for);
 

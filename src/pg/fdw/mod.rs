@@ -1,4 +1,4 @@
-//! Foreign tables: typed reads of the history. `ffi::fdw` connects them to Postgres's planner and executor.
+//! Foreign tables: typed reads of the history. `ffi::entry::fdw` connects them to Postgres's planner and executor.
 
 pub mod binding;
 pub mod convert;

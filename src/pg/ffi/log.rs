@@ -7,9 +7,7 @@ use std::ptr;
 use pgrx::{pg_guard, pg_sys};
 
 use super::{c_string, pg_string};
-
-/// Stands in our reports where Postgres's own name a C function.
-pub const REPORTER: &str = "mysql_cdc";
+use crate::pg::fault::REPORTER;
 
 static STAND_IN: &CStr = c"/* a statement for mysql_cdc, hidden because it may hold a password */";
 

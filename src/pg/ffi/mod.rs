@@ -9,7 +9,7 @@ mod btree;
 pub mod call;
 pub mod catalog;
 pub mod datum;
-pub mod fdw;
+pub mod entry;
 pub mod insert;
 pub mod log;
 pub mod process;
@@ -23,14 +23,7 @@ mod tuples;
 
 use std::ffi::{CStr, CString, c_char};
 
-use pgrx::{pg_guard, pg_sys};
-
-pgrx::pg_module_magic!();
-
-#[pg_guard]
-pub extern "C-unwind" fn _PG_init() {
-    super::init();
-}
+use pgrx::pg_sys;
 
 /// Postgres's strings hold no NUL.
 fn c_string(text: &str) -> CString {

@@ -12,7 +12,6 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{PgTryBuilder, pg_guard};
 
 use super::c_string;
-use crate::pg::worker;
 
 unsafe extern "C-unwind" {
     fn die(signal: c_int);
@@ -63,9 +62,8 @@ pub enum Role {
     },
 }
 
-#[pg_guard]
-#[unsafe(no_mangle)]
-pub extern "C-unwind" fn mysql_cdc_background(argument: Datum) {
+/// The first call of a background process, with the argument that Postgres gave it.
+pub(super) fn take_role(argument: Datum) -> Role {
     let (database, job) = ((argument.value() >> 32) as u32, argument.value() as i32);
     // SAFETY: both handlers are Postgres's own, and only set flags.
     unsafe {
@@ -73,7 +71,7 @@ pub extern "C-unwind" fn mysql_cdc_background(argument: Datum) {
         libc::signal(libc::SIGHUP, SignalHandlerForConfigReload as *const () as usize);
         pg_sys::BackgroundWorkerUnblockSignals();
     }
-    if database == 0 { worker::launcher::run() } else { worker::run(database, job) }
+    if database == 0 { Role::Launcher } else { Role::Worker { database, job } }
 }
 
 fn description(role: Role) -> pg_sys::BackgroundWorker {

@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::Cell;
 use super::{c_string, in_scratch_memory, pg_string, process, rust_string};
+use crate::source::{ErrorClass, SourceError};
 
 /// An error that Postgres raised. It may hold the values of a row.
 pub struct Raised {
@@ -24,6 +25,17 @@ impl From<&ErrorReportWithLevel> for Raised {
             message: report.message().to_owned(),
             detail: report.detail().unwrap_or_default().to_owned(),
         }
+    }
+}
+
+impl From<Raised> for SourceError {
+    fn from(raised: Raised) -> Self {
+        // A deadlock, a lack of resources, a cancel, or a lock that was not granted in time.
+        let passes = ["40", "53", "57", "55P03"].iter().any(|class| raised.sqlstate.starts_with(class));
+        let class = if passes { ErrorClass::Unreachable } else { ErrorClass::Query };
+        let detail = format!("Postgres error {}: {}. {}", raised.sqlstate, raised.message, raised.detail);
+        let hint = if passes { "It is tried again." } else { "Mend the table, or the rights of the sink's creator." };
+        Self::new(class, "Postgres refused a statement", detail.trim_end(), hint)
     }
 }
 

@@ -8,13 +8,13 @@ use crate::model::gtid::GtidSet;
 use crate::model::moment::Moment;
 use crate::model::position::{Position, Time};
 use crate::model::progress::{Commit, Mark, Progress};
+use crate::pg::board::Seat;
 use crate::pg::fault::{Code, Fault, Result};
 use crate::pg::ffi::datum::{parse_ago, parse_time, show_time};
 use crate::pg::ffi::{process, settings};
 use crate::pg::store::SourceId;
 use crate::pg::store::chronicle::Chronicle;
 use crate::pg::store::meta::Source;
-use crate::pg::worker::board::Seat;
 
 const FORMS: &str = "A moment is a timestamp, an interval such as '10 minutes ago', a seq, a binlog position such as \
                      'binlog.000007:1234', a GTID, 'before <seq or GTID>', 'earliest' or 'latest'.";

@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::End;
-use super::board::{Report, Seat, State};
 use super::settings::Settings;
 use crate::model::change::Seq;
+use crate::pg::board::{Report, Seat, State};
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::{catalog, process, spi, statement, transaction};
 use crate::pg::read::moment::{Found, Target};

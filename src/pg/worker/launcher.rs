@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::board::{self, SCOUT, Seat};
+use crate::pg::board::{self, SCOUT, Seat};
 use crate::pg::ffi::process::{self, Child, Role};
 use crate::pg::ffi::transaction;
 use crate::pg::ffi::{catalog, shared};

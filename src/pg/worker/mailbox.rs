@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::board::Seat;
 use crate::capture::Findings;
+use crate::pg::board::Seat;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {

@@ -6,7 +6,6 @@
 //!                              └──────▶ failed        after three tries, if it cannot; until resume
 //! ```
 
-pub mod board;
 mod delivery;
 pub mod launcher;
 pub mod mailbox;
@@ -17,9 +16,9 @@ mod settings;
 
 use std::time::{Duration, Instant};
 
-use board::{Job, SCOUT, Seat, State};
 use serde_json::json;
 
+use super::board::{Job, SCOUT, Seat, State};
 use super::fault::{Fault, stored};
 use super::ffi::datum::{Cell, now};
 use super::ffi::{self, catalog, process, spi, transaction};

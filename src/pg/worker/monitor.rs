@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::board::{Report, Seat, State};
+use crate::pg::board::{Report, Seat, State};
 use crate::source::client::Check;
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);

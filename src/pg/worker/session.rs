@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::End;
-use super::board::Seat;
 use super::mailbox::{Answer, Mailbox, Question, temporary_folder};
 use super::monitor::Monitor;
 use super::retention::Retention;
@@ -22,6 +21,7 @@ use crate::model::layout::Layout;
 use crate::model::progress::Progress;
 use crate::model::span::Span;
 use crate::model::version::{TableId, Version};
+use crate::pg::board::Seat;
 use crate::pg::fault::stored;
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::{self, catalog, log, process, spi, transaction};

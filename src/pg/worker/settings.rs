@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use super::board::Job;
 use crate::capture::Stop;
 use crate::model::moment::Moment;
+use crate::pg::board::Job;
 use crate::pg::fault::stored;
 use crate::pg::ffi::catalog::Pairs;
 use crate::pg::ffi::datum::{Cell, parse_time};

@@ -8,12 +8,12 @@ use std::ptr;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::catalog::pairs;
-use super::datum::{Cell, Made};
-use super::{items, pg_string, rust_string};
 use crate::pg::fault::{Code, Result};
 use crate::pg::fdw::binding::{ForeignColumn, ForeignTable};
 use crate::pg::fdw::import::{self, Choice};
+use crate::pg::ffi::catalog::pairs;
+use crate::pg::ffi::datum::{Cell, Made};
+use crate::pg::ffi::{items, pg_string, rust_string};
 
 fn or_raise<T>(result: Result<T>) -> T {
     result.unwrap_or_else(|fault| fault.raise())
