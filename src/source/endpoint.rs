@@ -26,3 +26,13 @@ pub struct Endpoint {
     pub ssl_cert: Option<PathBuf>,
     pub ssl_key: Option<PathBuf>,
 }
+
+impl Endpoint {
+    pub fn address(&self) -> String {
+        match &self.socket {
+            Some(socket) => socket.display().to_string(),
+            None if self.host.contains(':') => format!("[{}]:{}", self.host, self.port),
+            None => format!("{}:{}", self.host, self.port),
+        }
+    }
+}

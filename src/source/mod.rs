@@ -2,6 +2,7 @@
 
 pub mod admit;
 pub mod client;
+mod denial;
 mod endpoint;
 mod error;
 pub mod files;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::connection::Record;
-use super::errors::{self, DATABASE_DENIED, NO_SUCH_DATABASE, NO_SUCH_TABLE};
 use super::{Client, Result, literal};
 use crate::ddl::{parse_database, parse_definition};
 use crate::model::listing::{Listed, Listing};
 use crate::model::pattern::{Filter, is_system_database};
 use crate::model::schema::{Definition, Encoding, TableName, Type, quote};
+use crate::source::denial::{self, DATABASE_DENIED, NO_SUCH_DATABASE, NO_SUCH_TABLE};
 
 /// The estimates of a database's tables may mean opening each.
 const STATISTICS_PATIENCE: Duration = Duration::from_secs(300);
@@ -54,7 +54,7 @@ impl Client {
     /// All but views. None if the database is gone, or hidden from the account.
     pub(super) fn tables_in(&mut self, database: &str) -> Result<Vec<TableName>> {
         let records = match self.connection.records(&format!("SHOW FULL TABLES FROM {}", quote(database))) {
-            Err(error) if errors::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED]) => Vec::new(),
+            Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED]) => Vec::new(),
             outcome => outcome?,
         };
         let tables = records.iter().filter(|record| !record.text(1).ends_with("VIEW"));
@@ -138,8 +138,8 @@ impl Client {
 
     fn show_create(&mut self, name: &TableName) -> Result<Option<Listed>> {
         let record = match self.connection.record(&format!("SHOW CREATE TABLE {}", name.quoted())) {
-            Err(error) if errors::has_code(&error, &[NO_SUCH_DATABASE, NO_SUCH_TABLE]) => return Ok(None),
-            Err(error) if errors::is_refusal(&error) => return Ok(Some(Listed::Unreadable(error.detail))),
+            Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, NO_SUCH_TABLE]) => return Ok(None),
+            Err(error) if denial::is_refusal(&error) => return Ok(Some(Listed::Unreadable(error.detail))),
             outcome => outcome?,
         };
         if record.index_of(|column| column == "View").is_some() {

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::connection::{Record, SCAN_PATIENCE};
-use super::errors::{self, DEADLOCK, LOCK_NOWAIT, LOCK_TIMEOUT, NO_SUCH_INDEX};
 use super::key::{Key, KeyOrder, key_of};
 use super::{Client, CopyPlan, Result, RowSink};
 use crate::model::gtid::GtidSet;
@@ -18,6 +17,7 @@ use crate::model::jsonb::Cells;
 use crate::model::position::Position;
 use crate::model::schema::quote;
 use crate::source::SourceError;
+use crate::source::denial::{self, DEADLOCK, LOCK_NOWAIT, LOCK_TIMEOUT, NO_SUCH_INDEX};
 
 /// A chunk ends with the statement that reaches any of these.
 const CHUNK_ROWS: usize = 8192;
@@ -200,7 +200,7 @@ impl Walk<'_> {
             let read =
                 if self.order.is_sorted { self.read_next(limit, guard) } else { self.read_range(limit, sort, guard) };
             let (piece, finished) = match read {
-                Err(error) if errors::has_code(&error, &[NO_SUCH_INDEX]) && self.order.index.take().is_some() => {
+                Err(error) if denial::has_code(&error, &[NO_SUCH_INDEX]) && self.order.index.take().is_some() => {
                     continue;
                 }
                 read => read?,
@@ -310,7 +310,7 @@ impl Walk<'_> {
             Ok(false) => piece.stop = Stop::TooLarge,
             Ok(true) if agrees(piece.rows, None) => {}
             Ok(true) => piece.stop = Stop::Contended,
-            Err(error) if guard != Guard::None && errors::has_code(&error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]) => {
+            Err(error) if guard != Guard::None && denial::has_code(&error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]) => {
                 piece.stop = Stop::Contended;
             }
             Err(error) => return Err(error),

@@ -10,6 +10,7 @@ use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use super::{Result, errors, literal};
+use crate::source::denial;
 use crate::source::{Cancel, Endpoint, ErrorClass, SourceError, SslMode};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -139,7 +140,7 @@ impl Connection {
             Ok(true)
         })?;
         let outcome = outcome.map_err(|error| errors::in_query(&error));
-        if outcome.as_ref().map_or_else(errors::is_refusal, |finished| *finished) {
+        if outcome.as_ref().map_or_else(denial::is_refusal, |finished| *finished) {
             self.conn = Some(conn);
         }
         cancel.check().and(outcome)
@@ -174,7 +175,7 @@ impl Connection {
     /// `None` if MySQL refuses the query.
     pub fn attempt(&mut self, sql: &str) -> Result<Option<Vec<Record>>> {
         match self.records(sql) {
-            Err(error) if errors::is_refusal(&error) => Ok(None),
+            Err(error) if denial::is_refusal(&error) => Ok(None),
             outcome => outcome.map(Some),
         }
     }

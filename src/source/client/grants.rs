@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::errors::{self, COLUMN_DENIED, DATABASE_DENIED, TABLE_DENIED};
 use super::preflight::{Check, some_of};
 use super::{Client, Result, literal};
 use crate::model::pattern::Filter;
 use crate::model::schema::{TableName, quote};
+use crate::source::denial::{self, COLUMN_DENIED, DATABASE_DENIED, TABLE_DENIED};
 
 /// MySQL checks the grant before it looks for the table, so a name that none has tests a database's grant.
 const NO_SUCH_NAME: &str = "mysql_cdc grant probe";
@@ -26,7 +26,7 @@ impl Client {
             Check::required(grant, ok, if ok { "granted" } else { "not granted" }, "granted", &hint)
         };
         let sees_status = match self.log_status() {
-            Err(error) if errors::is_refusal(&error) => false,
+            Err(error) if denial::is_refusal(&error) => false,
             outcome => outcome.map(|_| true)?,
         };
         Ok([
@@ -51,8 +51,8 @@ impl Client {
 
     fn may_select(&mut self, name: &TableName) -> Result<bool> {
         match self.connection.run(&format!("SELECT * FROM {} LIMIT 0", name.quoted())) {
-            Err(error) if errors::is_refusal(&error) => {
-                Ok(!errors::has_code(&error, &[DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED]))
+            Err(error) if denial::is_refusal(&error) => {
+                Ok(!denial::has_code(&error, &[DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED]))
             }
             outcome => outcome.map(|()| true),
         }

@@ -85,7 +85,7 @@ impl Client {
     /// `None` if the log's status cannot be read, which another check reports.
     fn check_log_filters(&mut self, databases: &BTreeSet<String>) -> Result<Option<Check>> {
         let status = match self.log_status() {
-            Err(error) if super::errors::is_refusal(&error) => None,
+            Err(error) if crate::source::denial::is_refusal(&error) => None,
             outcome => outcome?,
         };
         Ok(status.map(|status| {

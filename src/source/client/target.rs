@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::connection::Record;
-use super::{Client, Result, errors};
+use super::{Client, Result};
 use crate::model::server::Server;
 use crate::source::{Cancel, Endpoint, ErrorClass, SourceError};
 
@@ -44,7 +44,7 @@ impl TargetSession {
 }
 
 fn classify(error: SourceError) -> SourceError {
-    use errors::{COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, LOCK_TIMEOUT, TABLE_DENIED};
+    use crate::source::denial::{COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, LOCK_TIMEOUT, TABLE_DENIED};
     const INTERRUPTED: u16 = 1317;
     const READ_ONLY: u16 = 1290;
     let (class, hint) = match error.code {

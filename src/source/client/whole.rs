@@ -5,12 +5,12 @@
 use std::time::{Duration, Instant};
 
 use super::connection::SCAN_PATIENCE;
-use super::errors::{self, DATABASE_DENIED, TABLE_DENIED};
 use super::{Client, CopyPlan, Result, RowSink};
 use crate::model::jsonb::Cells;
 use crate::model::position::Position;
 use crate::model::schema::quote;
 use crate::source::SourceError;
+use crate::source::denial::{self, DATABASE_DENIED, TABLE_DENIED};
 
 const SNAPSHOT_WAIT: Duration = Duration::from_secs(1);
 
@@ -109,5 +109,5 @@ impl Client {
 }
 
 fn lacks_grant(error: &SourceError) -> bool {
-    errors::has_code(error, &[DATABASE_DENIED, TABLE_DENIED])
+    denial::has_code(error, &[DATABASE_DENIED, TABLE_DENIED])
 }

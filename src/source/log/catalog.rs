@@ -2,7 +2,7 @@
 
 use super::Reader;
 use super::connection::Connection;
-use super::errors::{changed, garbled, no_binlog};
+use super::errors::{changed, garbled};
 use super::stream::Log;
 use crate::binlog::events::header::FIRST_OFFSET;
 use crate::model::bookmark::Bookmark;
@@ -10,6 +10,7 @@ use crate::model::gtid::GtidSet;
 use crate::model::position::{Position, Time};
 use crate::model::server::Server;
 use crate::source::SourceError;
+use crate::source::denial::no_binlog;
 
 /// `SHOW MASTER STATUS` has another name from this version on.
 const BINARY_LOG_STATUS_SINCE: u32 = 80_200;

@@ -8,6 +8,7 @@ use super::errors::{self, garbled};
 use super::login::{log_in, serialized};
 use super::wire::Wire;
 use crate::source::SourceError;
+use crate::source::denial::in_log;
 
 const COM_QUIT: u8 = 1;
 const COM_QUERY: u8 = 3;
@@ -30,7 +31,9 @@ impl Connection {
             let packet = self.0.receive()?;
             length += packet.len() + size_of::<Vec<String>>();
             part = match (part, packet) {
-                (_, [0xff, ..]) => return Err(errors::from_packet(packet, "REPLICATION CLIENT")),
+                (_, [0xff, ..]) => {
+                    return Err(errors::from_packet(packet, |error| in_log(error, "REPLICATION CLIENT")));
+                }
                 (Part::Start, [0, ..]) | (Part::Rows, [0xfe, _, _, _, _]) => return Ok(rows),
                 (Part::Columns, [0xfe, ..]) => Part::Rows,
                 (Part::Start | Part::Columns, _) => Part::Columns,

@@ -4,13 +4,14 @@ use std::thread;
 
 use super::Reader;
 use super::catalog::Catalog;
-use super::errors::{changed, no_binlog};
+use super::errors::changed;
 use super::stream::Log;
 use super::wire::SLICE;
 use crate::binlog::events::Transaction;
 use crate::model::bookmark::Bookmark;
 use crate::model::gtid::{GtidSet, Origin};
 use crate::model::position::{Position, Time};
+use crate::source::denial::no_binlog;
 use crate::source::{ErrorClass, SourceError};
 
 const SECOND: i64 = 1_000_000;

@@ -11,6 +11,7 @@ use mysql_common::scramble::{scramble_native, scramble_sha256};
 use super::errors::{self, garbled};
 use super::tls;
 use super::wire::Wire;
+use crate::source::denial::{PLUGIN_HINT, at_login};
 use crate::source::{Cancel, Endpoint, ErrorClass, SourceError, SslMode};
 
 const NATIVE: &[u8] = b"mysql_native_password";
@@ -24,9 +25,10 @@ const MAX_KEY_LENGTH: usize = 4096;
 
 pub fn log_in(endpoint: &Endpoint, cancel: &Cancel) -> Result<Wire, SourceError> {
     let mut wire = Wire::connect(endpoint, cancel)?;
+    let denied = |packet: &[u8]| errors::from_packet(packet, |error| at_login(error, endpoint));
     let greeting = wire.receive()?;
     if greeting.first() == Some(&0xff) {
-        return Err(errors::from_packet(greeting, ""));
+        return Err(denied(greeting));
     }
     let greeting = guarded(|| ParseBuf(greeting).parse::<HandshakePacket>(()))?.map_err(|_| garbled())?.into_owned();
     let wanted = Can::CLIENT_PROTOCOL_41
@@ -71,7 +73,7 @@ pub fn log_in(endpoint: &Endpoint, cancel: &Cancel) -> Result<Wire, SourceError>
     for _ in 0..MAX_ROUNDS {
         let answer = match wire.receive()? {
             [0, ..] => return Ok(wire),
-            packet @ [0xff, ..] => return Err(errors::from_packet(packet, "")),
+            packet @ [0xff, ..] => return Err(denied(packet)),
             packet @ [0xfe, ..] => {
                 let switch: AuthSwitchRequest = guarded(|| ParseBuf(packet).parse(()))?.map_err(|_| garbled())?;
                 proof.nonce = switch.plugin_data().to_vec();
@@ -107,7 +109,7 @@ impl Proof<'_> {
             SHA256 => Ok(vec![1]),
             other => Err(errors::login(
                 format_args!("The account's plugin, {}, is not supported.", other.escape_ascii()),
-                "Use an account with caching_sha2_password or mysql_native_password.",
+                PLUGIN_HINT,
             )),
         }
     }

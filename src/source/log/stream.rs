@@ -10,6 +10,7 @@ use super::wire::Wire;
 use crate::binlog::events::header::{FIRST_OFFSET, Header, kind};
 use crate::binlog::events::{Assembler, Transaction};
 use crate::model::bookmark::Bookmark;
+use crate::source::denial::in_log;
 use crate::source::{Cancel, ErrorClass, SourceError};
 
 /// Is of no use after an error.
@@ -149,7 +150,7 @@ fn receive_event(wire: &mut Wire) -> Result<&[u8], SourceError> {
 fn event(packet: &[u8]) -> Result<&[u8], SourceError> {
     match packet {
         [0, event @ ..] => Ok(event),
-        [0xff, ..] => Err(errors::from_packet(packet, "REPLICATION SLAVE")),
+        [0xff, ..] => Err(errors::from_packet(packet, |error| in_log(error, "REPLICATION SLAVE"))),
         [0xfe, ..] => Err(unreachable("MySQL ended the stream, as it does when it shuts down.")),
         _ => Err(garbled()),
     }
