@@ -81,7 +81,9 @@ impl Survey {
 
     fn note(&mut self, statement: Statement, at: &Position) {
         match statement {
-            Statement::CreateTable { name, if_not_exists, .. } => _ = self.touch(name, !if_not_exists, at),
+            Statement::CreateTable { name, if_not_exists, or_replace, .. } => {
+                _ = self.touch(name, !if_not_exists && !or_replace, at)
+            }
             Statement::CreateSequence(name) => _ = self.touch(name, true, at),
             Statement::AlterTable { rename: None, alteration, .. } if alteration.keeps_definition() => {}
             Statement::AlterTable { name, rename, alteration } => {

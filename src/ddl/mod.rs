@@ -37,10 +37,10 @@ pub struct Context<'a> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
-    /// Also `CREATE OR REPLACE`.
     CreateTable {
         name: TableName,
         if_not_exists: bool,
+        or_replace: bool,
         body: TableBody,
     },
     /// MariaDB logs a sequence's progress as row changes of a table of this name.

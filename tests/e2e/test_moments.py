@@ -120,6 +120,18 @@ def test_installed_after_the_accident(own_rig):
     rig.check(good, moment=f"before {accident}")
 
 
+@on_any("mariadb")
+@pytest.mark.parametrize("replace", [["CREATE OR REPLACE TABLE"], ["DROP TABLE account", "CREATE TABLE"]])
+def test_a_table_replaced_since_a_past_start_is_refused_and_not_denied(rig, replace):
+    open_accounts(rig, 3)
+    start = rig.mysql.position()
+    rig.my.run(*replace[:-1], f"{replace[-1]} account (id INT PRIMARY KEY)", "INSERT INTO account VALUES (7)")
+    rig.capture(start_at=start)
+    assert rig.as_of("account") == [{"id": 7}]
+    with raises(REFUSED, "account"):
+        rig.as_of("account", start)
+
+
 def test_without_a_snapshot_only_new_tables_can_be_read(rig):
     open_accounts(rig, 3)
     rig.capture(snapshot=False)

@@ -76,7 +76,7 @@ impl<O: Outside> Decoder<O> {
                 *if_not_exists = false;
             }
             // MySQL logs one that did nothing; MariaDB does so only for a database.
-            Statement::CreateTable { name, if_not_exists: true, body }
+            Statement::CreateTable { name, if_not_exists: true, body, .. }
                 if !server.is_mariadb() && !self.catalog.databases.contains_key(&name.database) =>
             {
                 *body = TableBody::Unknown;

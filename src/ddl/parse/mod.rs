@@ -160,7 +160,7 @@ impl Cursor<'_> {
         };
         let if_not_exists = self.eat("IF NOT EXISTS");
         match object {
-            "TABLE" => self.create_table(if_not_exists),
+            "TABLE" => self.create_table(if_not_exists, or_replace),
             "SEQUENCE" => self.table_name().map(Statement::CreateSequence),
             _ => {
                 let name = self.stored_name()?;

@@ -48,7 +48,7 @@ const OPTIONS: &[&str] = &[
 ];
 
 impl Cursor<'_> {
-    pub(super) fn create_table(&mut self, if_not_exists: bool) -> Option<Statement> {
+    pub(super) fn create_table(&mut self, if_not_exists: bool, or_replace: bool) -> Option<Statement> {
         let name = self.table_name()?;
         let like = |ahead: &mut Self| {
             ahead.eat_symbol(b'(');
@@ -65,7 +65,7 @@ impl Cursor<'_> {
                 None => TableBody::Unknown,
             }
         };
-        Some(Statement::CreateTable { name, if_not_exists, body })
+        Some(Statement::CreateTable { name, if_not_exists, or_replace, body })
     }
 
     /// These words are reserved, and only the bounds of a partition use one of them otherwise.
