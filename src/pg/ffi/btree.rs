@@ -11,8 +11,23 @@ use pgrx::pg_sys::{self, Buffer, IndexTuple, OffsetNumber, Page, Relation};
 
 type Key = *mut c_void;
 
-// pgrx has no bindings for these, so each call needs its own guard.
+// Unlike pgrx's bindings, these have no guard of their own. One round a whole leaf costs far less than one for each call,
+// and in a critical section an error ends the process.
 unsafe extern "C-unwind" {
+    fn pfree(memory: *mut c_void);
+    fn PageAddItemExtended(
+        page: Page,
+        item: IndexTuple,
+        size: usize,
+        place: OffsetNumber,
+        flags: c_int,
+    ) -> OffsetNumber;
+    fn XLogCheckBufferNeedsBackup(buffer: Buffer) -> bool;
+    fn XLogBeginInsert();
+    fn XLogRegisterData(data: *const c_void, size: u32);
+    fn XLogRegisterBuffer(block: u8, buffer: Buffer, flags: u8);
+    fn XLogRegisterBufData(block: u8, data: *const c_void, size: u32);
+    fn XLogInsert(manager: u8, kind: u8) -> pg_sys::XLogRecPtr;
     fn _bt_mkscankey(index: Relation, entry: IndexTuple) -> Key;
     fn _bt_compare(index: Relation, key: Key, page: Page, place: OffsetNumber) -> i32;
     fn _bt_freestack(stack: *mut c_void);
@@ -73,24 +88,38 @@ pub unsafe fn fill_leaf(table: Relation, index: Relation, entries: &[IndexTuple]
         let header = page.cast::<pg_sys::PageHeaderData>();
         let has_high_key = (*page.add((*header).pd_special.into()).cast::<Siblings>()).right != 0;
         let (mut from, end) = (HIGH_KEY + u16::from(has_high_key), pg_sys::PageGetMaxOffsetNumber(page) + 1);
-        let (mut places, mut free) = (Vec::new(), usize::from((*header).pd_upper - (*header).pd_lower));
-        let mut goes_on = false;
-        // All that can fail comes before the page is touched.
-        for &entry in entries {
-            let key = guarded(|| _bt_mkscankey(index, entry));
-            let compare = |place| guarded(|| _bt_compare(index, key, page, place));
-            goes_on = has_high_key && compare(HIGH_KEY) > 0;
-            let fits = !goes_on && size(entry) <= LARGEST_ENTRY && size(entry) + POINTER <= free;
-            let place = fits.then(|| first_greater(from, end, !places.is_empty(), compare)).flatten();
-            pg_sys::pfree(key);
-            let Some(place) = place else { break };
-            places.push(place + places.len() as OffsetNumber);
-            (from, free) = (place, free - size(entry) - POINTER);
+        let mut free = usize::from((*header).pd_upper - (*header).pd_lower);
+        let (mut places, mut goes_on) = (Vec::with_capacity(entries.len().min(free / POINTER)), false);
+        if has_high_key {
+            warm(page);
         }
+        // All that can fail comes before the page is touched. The closure owns nothing that an error could leak.
+        guarded(|| {
+            for &entry in entries {
+                let mut place = Some(end);
+                if from < end || has_high_key {
+                    let key = _bt_mkscankey(index, entry);
+                    let compare = |place| _bt_compare(index, key, page, place);
+                    place = first_greater(from, end, !places.is_empty(), compare);
+                    goes_on = place == Some(end) && has_high_key && compare(HIGH_KEY) > 0;
+                    pfree(key);
+                }
+                let fits = !goes_on && size(entry) <= LARGEST_ENTRY && size(entry) + POINTER <= free;
+                let Some(place) = place.filter(|_| fits) else { break };
+                places.push(place + places.len() as OffsetNumber);
+                (from, free) = (place, free - size(entry) - POINTER);
+            }
+        });
         add(leaf, &entries[..places.len()], &places, pg_sys::BLCKSZ as usize - free);
         pg_sys::UnlockReleaseBuffer(leaf);
         (places.len(), goes_on && !places.is_empty())
     }
+}
+
+/// Reads the page in order, which the processor overlaps. A search would wait for each part of it in turn.
+unsafe fn warm(page: Page) {
+    const CACHE_LINE: usize = 64;
+    (0..pg_sys::BLCKSZ as usize).step_by(CACHE_LINE).for_each(|at| _ = unsafe { page.add(at).read_volatile() });
 }
 
 unsafe fn size(entry: IndexTuple) -> usize {
@@ -100,8 +129,9 @@ unsafe fn size(entry: IndexTuple) -> usize {
 #[cfg_attr(feature = "pg15", expect(unused_variables))]
 unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple) -> Buffer {
     unsafe {
-        let (key, mut leaf) = (guarded(|| _bt_mkscankey(index, entry)), 0);
+        let mut leaf = 0;
         guarded(|| {
+            let key = _bt_mkscankey(index, entry);
             _bt_freestack(_bt_search(
                 index,
                 #[cfg(not(feature = "pg15"))]
@@ -111,9 +141,9 @@ unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple) -> Buff
                 pg_sys::BUFFER_LOCK_EXCLUSIVE as c_int,
                 #[cfg(any(feature = "pg15", feature = "pg16"))]
                 std::ptr::null_mut(),
-            ))
+            ));
+            pfree(key);
         });
-        pg_sys::pfree(key);
         leaf
     }
 }
@@ -138,25 +168,26 @@ fn first_greater(
     Some(low)
 }
 
-/// Logs each entry, or the `used` bytes of the page if they are fewer.
+/// Logs each entry, or the `used` bytes of the page if they are fewer, or due anyway after a checkpoint.
 unsafe fn add(leaf: Buffer, entries: &[IndexTuple], places: &[OffsetNumber], used: usize) {
     if entries.is_empty() {
         return;
     }
     unsafe {
         let page = pg_sys::BufferGetPage(leaf);
-        let as_page = entries.iter().map(|&entry| size(entry) + RECORD).sum::<usize>() >= used;
+        let as_page = entries.iter().map(|&entry| size(entry) + RECORD).sum::<usize>() >= used
+            || XLogCheckBufferNeedsBackup(leaf);
         pg_sys::CritSectionCount += 1;
         pg_sys::MarkBufferDirty(leaf);
-        for (&entry, &(mut place)) in entries.iter().zip(places) {
-            let added = pg_sys::PageAddItemExtended(page, entry.cast(), size(entry), place, 0);
-            assert_eq!(added, place, "the leaf had room for the entry");
+        for (&entry, place) in entries.iter().zip(places) {
+            let added = PageAddItemExtended(page, entry, size(entry), *place, 0);
+            assert_eq!(added, *place, "the leaf had room for the entry");
             if !as_page {
-                pg_sys::XLogBeginInsert();
-                pg_sys::XLogRegisterData((&raw mut place).cast(), size_of::<OffsetNumber>() as _);
-                pg_sys::XLogRegisterBuffer(0, leaf, pg_sys::REGBUF_STANDARD as u8);
-                pg_sys::XLogRegisterBufData(0, entry.cast(), size(entry) as _);
-                let end = pg_sys::XLogInsert(pg_sys::RmgrIds::RM_BTREE_ID as u8, XLOG_BTREE_INSERT_LEAF);
+                XLogBeginInsert();
+                XLogRegisterData(std::ptr::from_ref(place).cast(), size_of::<OffsetNumber>() as _);
+                XLogRegisterBuffer(0, leaf, pg_sys::REGBUF_STANDARD as u8);
+                XLogRegisterBufData(0, entry.cast(), size(entry) as _);
+                let end = XLogInsert(pg_sys::RmgrIds::RM_BTREE_ID as u8, XLOG_BTREE_INSERT_LEAF);
                 (*page.cast::<pg_sys::PageHeaderData>()).pd_lsn =
                     pg_sys::PageXLogRecPtr { xlogid: (end >> 32) as u32, xrecoff: end as u32 };
             }

@@ -47,6 +47,8 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
             );
             self.make_slots(table);
             let mut tuples = self.waiting.heap_tuples();
+            #[cfg(all(feature = "pg15", target_os = "linux"))]
+            super::extend::make_room(table, &tuples);
             for (tuple, &slot) in tuples.iter_mut().zip(&self.slots) {
                 // A slot that seems to own its row is not made to copy it.
                 (*slot.cast::<pg_sys::HeapTupleTableSlot>()).tuple = tuple;
@@ -155,13 +157,16 @@ impl<const COLUMNS: usize> Inserter<COLUMNS> {
                 let slot = self.slots[row];
                 &raw mut (*slot).tts_tid
             };
-            let (rows, mut entries) = (self.in_order_of(&columns), Vec::with_capacity(self.waiting.len()));
-            for &row in &rows {
+            // They are made in the order in which the rows lie in memory, which is far quicker than the index's.
+            let mut made = Vec::with_capacity(self.waiting.len());
+            for row in 0..self.waiting.len() {
                 let address = *load(row, &mut values, &mut nulls);
                 let entry = pg_sys::index_form_tuple((*index).rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
                 (*entry).t_tid = address;
-                entries.push(entry);
+                made.push(entry);
             }
+            let rows = self.in_order_of(&columns);
+            let entries = Vec::from_iter(rows.iter().map(|&row| made[row]));
             let mut done = 0;
             while done < rows.len() {
                 let (added, goes_on) = btree::fill_leaf(table, index, &entries[done..]);

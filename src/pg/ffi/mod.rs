@@ -10,6 +10,8 @@ pub mod call;
 pub mod catalog;
 pub mod datum;
 pub mod entry;
+#[cfg(all(feature = "pg15", target_os = "linux"))]
+mod extend;
 pub mod insert;
 pub mod log;
 pub mod process;
