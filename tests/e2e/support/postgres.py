@@ -91,9 +91,18 @@ class Standby(Postgres):
         if OWNER:
             shutil.chown(self.folder, OWNER)
         self.tool("pg_basebackup", *address(primary), "-D", self.data, "-R", "--checkpoint=fast", "--no-sync")
+        feedback = ["hot_standby_feedback = on", "wal_receiver_status_interval = 1"]
         with open(self.data / "postgresql.conf", "a") as conf:
-            print(f"port = {self.port}", "hot_standby_feedback = on", sep="\n", file=conf)
+            print(f"port = {self.port}", *feedback, sep="\n", file=conf)
         self.start()
+        self.await_feedback(primary)
+
+    def await_feedback(self, primary):
+        """Until its first report, the primary removes rows without regard for the standby's readers."""
+        with primary.connect() as there, self.connect() as here:
+            heard = "SELECT pg_current_wal_lsn() FROM pg_stat_replication WHERE backend_xmin IS NOT NULL"
+            [[place]] = until(lambda: there.rows(heard), "the standby's feedback")
+            until(lambda: here.one("SELECT pg_last_wal_replay_lsn() >= %s", place), "the replay")
 
 
 def address(cluster):
