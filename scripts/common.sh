@@ -58,16 +58,6 @@ require_supported_postgres() {
       "Install one (https://www.postgresql.org/download/), and name it: make PG_CONFIG=/path/to/pg_config"
 }
 
-# A Postgres that was built on an old glibc, as conda-forge's is, includes a header that has since become locale.h.
-supply_xlocale() {
-  grep -q '^#define HAVE_XLOCALE_H' "$("$PG_CONFIG" --includedir-server)/pg_config.h" || return 0
-  cc -E - <<<'#include <xlocale.h>' &>/dev/null && return
-  mkdir -p "$TARGET/include"
-  echo '#include <locale.h>' >"$TARGET/include/xlocale.h"
-  C_INCLUDE_PATH=$(realpath "$TARGET/include")${C_INCLUDE_PATH:+:$C_INCLUDE_PATH}
-  export C_INCLUDE_PATH
-}
-
 # Checks what a build with Postgres needs, and sets PG_FEATURE and pgrx's environment for it.
 prepare_cargo() {
   local remedy="On Debian and Ubuntu, 'make setup' installs it."
@@ -77,7 +67,6 @@ prepare_cargo() {
   has_postgres_headers || die "The PostgreSQL that $PG_CONFIG names lacks its server headers." "$remedy"
   has_libclang || die "libclang was not found. Install it, or set LIBCLANG_PATH." "$remedy"
   require_supported_postgres "$(postgres_major)"
-  supply_xlocale
   PG_FEATURE=pg$(postgres_major)
   PGRX_PG_CONFIG_PATH=$(command -v "$PG_CONFIG")
   export PGRX_PG_CONFIG_PATH
