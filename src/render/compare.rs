@@ -47,7 +47,7 @@ pub fn equality(column: &Column, value: Value<'_>) -> Option<String> {
 fn text(name: &str, charset: &Charset, value: Value<'_>) -> Option<Match> {
     let stored = match value.escaped(BYTES_TAG) {
         Some(bytes) => hex::decode(bytes.strip_prefix("\\x")?).ok()?.into(),
-        None if has_twin_codes(charset) => {
+        None if charset.has_twin_codes() => {
             let text = text_literal(value.as_str()?);
             return Some(Match {
                 lax: true,
@@ -57,11 +57,6 @@ fn text(name: &str, charset: &Charset, value: Value<'_>) -> Option<Match> {
         None => charset.encode(value.as_str()?)?,
     };
     Some(format!("CAST({name} AS BINARY) = {}", bytes_literal(&stored)).into())
-}
-
-/// Whether some character has two codes.
-fn has_twin_codes(charset: &Charset) -> bool {
-    matches!(charset.name(), "armscii8" | "big5" | "cp932" | "eucjpms" | "sjis" | "tis620" | "ujis")
 }
 
 /// By the printed text, in which a date or a blob is the string that the history has for it.

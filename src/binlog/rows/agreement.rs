@@ -7,6 +7,7 @@ use super::temporal::{self, Shape, Temporal};
 use crate::model::charset::{Charset, Codec};
 use crate::model::schema::{Column, Definition, IndexKind, Label, Type, Versioning, quote};
 use crate::model::server::Server;
+use crate::model::value::has_twins;
 
 /// One column of a row image.
 #[derive(Clone, Debug)]
@@ -34,6 +35,12 @@ pub fn slots(logged: &[LoggedColumn], definition: &Definition, server: Server) -
     let visible = visible.iter().zip(&definition.columns).map(|(logged, column)| {
         check(logged, column)
             .and_then(|()| slot(logged, &column.kind, server))
+            .map(|mut slot| {
+                if definition.key.contains(&column.id) && has_twins(&column.kind) {
+                    slot.format = Format::TwinKey((column.kind.clone(), slot.format).into());
+                }
+                slot
+            })
             .map_err(|fault| format!("column {} ({}) {fault}", quote(&column.name), column.declared))
     });
     let hidden = hidden.iter().enumerate().map(|(index, logged)| {

@@ -5,8 +5,11 @@ use super::temporal::{Parts, Temporal};
 use super::{Unreadable, compressed, decimal, json, mariadb_types};
 use crate::model::charset::Codec;
 use crate::model::jsonb::{Kind, write_integer};
+use crate::model::schema::Type;
 use crate::model::server::Server;
-use crate::model::value::{finish_document, trim_padding, write_bytes, write_float, write_string, write_vector};
+use crate::model::value::{
+    check_key, finish_document, trim_padding, write_bytes, write_float, write_string, write_vector,
+};
 
 const DAMAGED: Unreadable = Unreadable::Damaged("a value in a row");
 
@@ -32,6 +35,8 @@ pub enum Format {
     },
     Bytes,
     Compressed(Box<Format>),
+    /// A column of the key, of a type in which two values may read alike.
+    TwinKey(Box<(Type, Format)>),
     Enum(Labels),
     Set(Labels),
     Json(Server),
@@ -78,6 +83,11 @@ impl Format {
             }
             Self::Bytes => write_bytes(bytes, out),
             Self::Compressed(format) => format.write(&compressed::inflate_column(bytes)?, out),
+            Self::TwinKey(key) => {
+                let (kind, format) = &**key;
+                check_key(kind, bytes, |bytes| Some(little_endian(bytes)))?;
+                format.write(bytes, out)
+            }
             Self::Enum(labels) => labels.write_one(little_endian(bytes) as usize, out),
             Self::Set(labels) => labels.write_many(little_endian(bytes), out),
             Self::Json(server) => {

@@ -19,6 +19,7 @@ use crate::model::key::write_value;
 use crate::model::layout::Layout;
 use crate::model::projection::Projection;
 use crate::model::schema::{Column, ForeignKey, Type};
+use crate::model::value::has_twins;
 
 const MAX_CURSORS: usize = 100_000;
 
@@ -67,6 +68,9 @@ impl Fold {
             "0900_as_ci",
             "0900_as_cs",
         ];
+        if has_twins(&column.kind) {
+            return Self::Unknown;
+        }
         if matches!(column.kind, Type::Enum { .. } | Type::Set { .. }) || column.kind.charset().is_none() {
             return Self::Exact;
         }

@@ -82,7 +82,9 @@ fn widens(old: &Column, new: &Column, dialect: Dialect, strict: bool) -> bool {
         // Strict mode refuses labels that are equal under the collation, of which only the first would be kept.
         (Type::Enum { labels: from, .. }, Type::Enum { labels: to, .. })
         | (Type::Set { labels: from, .. }, Type::Set { labels: to, .. }) => {
-            (strict || distinct(to)) && to.starts_with(from) && !from.contains(&None)
+            // A new empty label would read like a zero that a key already holds.
+            let appends = to.strip_prefix(&from[..]).is_some_and(|new| !new.iter().flatten().any(String::is_empty));
+            (strict || distinct(to)) && appends && !from.contains(&None)
         }
         _ => false,
     }

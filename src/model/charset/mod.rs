@@ -46,6 +46,11 @@ impl Charset {
         Codec::named(&self.0)
     }
 
+    /// Whether some character has two codes, so that texts which MySQL tells apart may read alike.
+    pub fn has_twin_codes(&self) -> bool {
+        matches!(self.name(), "armscii8" | "big5" | "cp932" | "eucjpms" | "sjis" | "tis620" | "ujis")
+    }
+
     /// What MySQL makes of the bytes. `None` if the character set does not define them all.
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Option<Cow<'a, str>> {
         self.codec()?.decode(bytes)

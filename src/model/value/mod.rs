@@ -9,11 +9,13 @@ mod scalar;
 mod selected;
 #[cfg(test)]
 mod tests;
+mod twins;
 
 pub use json::{finish_document, write_json_double};
 pub use literal::{bytes_literal, is_refused_when_strict, literal, text_literal};
 pub use scalar::{trim_padding, write_bytes, write_float, write_string, write_vector};
 pub use selected::{selection, write_selected};
+pub use twins::{check_key, has_twins};
 
 use super::jsonb::TooLarge;
 
@@ -36,6 +38,10 @@ pub enum Unreadable {
     UnknownCharset,
     #[error("a value is larger than the 256 MiB that jsonb can hold")]
     TooLarge,
+    #[error(
+        "a key reads like another that MySQL tells apart, by a character's second code or an empty or repeated label"
+    )]
+    Twin,
 }
 
 impl From<TooLarge> for Unreadable {

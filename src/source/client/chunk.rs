@@ -298,6 +298,7 @@ impl Walk<'_> {
         let outcome = self.client.scan(&sql, patience, &mut |record| {
             received += size(&record);
             if piece.stop == Stop::Complete && agrees(piece.rows, Some(&record)) {
+                self.order.check(&record, &self.places).map_err(|error| self.plan.error(error))?;
                 self.plan.decode(&record, &mut piece.cells)?;
                 (piece.rows, piece.bytes, piece.last) = (piece.rows + 1, received, Some(record));
             } else {

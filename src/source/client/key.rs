@@ -4,6 +4,7 @@
 
 use super::connection::Record;
 use crate::model::schema::{Column, Definition, IndexKind, Type, quote};
+use crate::model::value::{Unreadable, check_key, has_twins};
 
 /// MySQL reads an `ENUM` or `SET` as a range only if the values are listed. This is the longest such list.
 const MOST_LISTED: u64 = 65_535;
@@ -14,6 +15,7 @@ pub type Key = Vec<String>;
 struct Part<'a> {
     column: &'a Column,
     descending: bool,
+    has_twins: bool,
 }
 
 pub struct KeyOrder<'a> {
@@ -30,7 +32,7 @@ impl<'a> KeyOrder<'a> {
         let index = definition.key_index();
         let part = |(ordinal, id): (usize, _)| {
             let descending = index.and_then(|index| index.parts.get(ordinal)).is_some_and(|part| part.descending);
-            Some(Part { column: definition.column(id)?, descending })
+            definition.column(id).map(|column| Part { column, descending, has_twins: has_twins(&column.kind) })
         };
         let parts: Vec<Part> = definition.key.iter().copied().enumerate().map(part).collect::<Option<_>>()?;
         (!parts.is_empty()).then(|| Self {
@@ -70,6 +72,14 @@ impl<'a> KeyOrder<'a> {
             })
         };
         self.parts.iter().map(place).collect()
+    }
+
+    /// Refuses a row whose key could be taken for another's. `places` are from [`Self::select_in`].
+    pub fn check(&self, record: &Record, places: &[usize]) -> Result<(), Unreadable> {
+        self.parts.iter().zip(places).filter(|(part, _)| part.has_twins).try_for_each(|(part, place)| {
+            let selected = record.bytes(*place).unwrap_or_default();
+            check_key(&part.column.kind, selected, |text| str::from_utf8(text).ok()?.parse().ok())
+        })
     }
 
     /// `None` if the key is not one of this table's.
