@@ -141,6 +141,7 @@ CREATE TABLE table_status (
     last_change_at timestamptz,
     error          text,
     rows           bigint NOT NULL,
+    added          bigint NOT NULL,
     PRIMARY KEY (source_id, table_id)
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE table_status IS 'Internal: see the view tables.';

@@ -56,6 +56,7 @@ CREATE FUNCTION _free(chosen integer) RETURNS boolean
 DECLARE
     step constant integer := 10000;
     history constant text := 'mysql_cdc.history_' || chosen;
+    stripes constant bytea[] := ARRAY['\x00', '\x01', '\x02', '\x03'];
     horizon bigint;
     freed bigint;
     upto bigint;
@@ -70,8 +71,11 @@ BEGIN
     IF upto = horizon THEN
         FOR dead IN SELECT v.key_prefix FROM mysql_cdc.version v WHERE v.source_id = chosen
                     GROUP BY 1 HAVING every(coalesce(v.until <= horizon, false)) LOOP
-            EXECUTE format('DELETE FROM %1$s WHERE ctid = ANY (ARRAY (SELECT ctid FROM %1$s WHERE key >= $1 AND key < $2 LIMIT $3))', history)
-                USING dead, dead || '\xff'::bytea, step;
+            EXECUTE format($sql$
+                DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
+                    SELECT h.ctid FROM unnest($1) stripe,
+                        LATERAL (SELECT ctid FROM %1$s WHERE key >= stripe || $2 AND key < stripe || $3 LIMIT $4) h
+                    LIMIT $4)) $sql$, history) USING stripes, dead, dead || '\xff'::bytea, step;
             GET DIAGNOSTICS deleted = ROW_COUNT;
             IF deleted = step THEN
                 RETURN true;
@@ -86,10 +90,13 @@ BEGIN
     END IF;
     EXECUTE format($sql$
         DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
-            SELECT p.ctid FROM %1$s h, LATERAL (SELECT ctid FROM %1$s p WHERE p.key = h.key AND p.seq < h.seq ORDER BY p.seq DESC LIMIT 1) p
+            SELECT p.ctid FROM %1$s h, LATERAL (
+                SELECT p.ctid FROM unnest($3) stripe, LATERAL (
+                    SELECT ctid, seq FROM %1$s p WHERE p.key = stripe || substr(h.key, 2) AND p.seq < h.seq ORDER BY p.seq DESC LIMIT 1) p
+                ORDER BY p.seq DESC LIMIT 1) p
             WHERE h.seq > $1 AND h.seq <= $2
             UNION ALL
-            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's'))) $sql$, history) USING freed, upto;
+            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's'))) $sql$, history) USING freed, upto, stripes;
     DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.last_seq > freed AND s.last_seq <= upto;
     -- The transaction that ends at the horizon stays, as it tells the horizon's time and position.
     WITH kept AS (SELECT t.seq, t.segment FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq <= upto ORDER BY t.seq DESC LIMIT 1),

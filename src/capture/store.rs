@@ -11,11 +11,12 @@ use crate::model::ledger::Ledger;
 use crate::model::position::Time;
 use crate::model::progress::{Commit, Mark, Place, Progress};
 use crate::model::span::Span;
+use crate::model::stripe::Stripe;
 use crate::model::version::{TableId, VersionId};
 
 /// A failure of the database does not return: it ends the transaction, and the recorder with it.
 pub trait Store {
-    fn add_change(&mut self, change: Change<&[u8]>);
+    fn add_change(&mut self, change: Change<&[u8]>, stripe: Stripe);
     fn add_transaction(&mut self, first: Seq, segment: u32, commit: &Commit);
     /// The file and GTID run that transactions share.
     fn add_segment(&mut self, segment: u32, place: &Place);
@@ -77,7 +78,6 @@ pub struct VersionRow<'a> {
 #[derive(Serialize)]
 pub struct TableStatus {
     pub table_id: TableId,
-    /// Since the last commit.
     pub changes: u64,
     pub last_change_at: Option<Time>,
     pub state: &'static str,
@@ -85,4 +85,5 @@ pub struct TableStatus {
     pub seconds_left: Option<f32>,
     pub error: Option<String>,
     pub rows: i64,
+    pub added: u64,
 }

@@ -34,6 +34,11 @@ impl KeySpace {
         prefix
     }
 
+    /// The prefix that a key starts with.
+    pub fn prefix_of(key: &[u8]) -> &[u8] {
+        key.split_inclusive(|byte| byte >> 7 == 0).next().unwrap_or_default()
+    }
+
     /// Appends a whole key, or the prefix that all keys with these first values share.
     pub fn write_key<'a>(self, parts: impl Iterator<Item = (&'a Type, Value<'a>)>, out: &mut Vec<u8>) {
         let start = out.len();

@@ -17,5 +17,6 @@ pub mod projection;
 pub mod schema;
 pub mod server;
 pub mod span;
+pub mod stripe;
 pub mod value;
 pub mod version;

@@ -1,10 +1,11 @@
-"""The worker fills B-tree leaves itself. Postgres's own checker judges them, as written and as replayed."""
+"""The library fills and reads B-tree leaves itself. Postgres's own checker judges them, as written and as replayed."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.bank import numbers
+from support.bank import Totals, numbers, open_accounts
 from support.machine import until
 from support.postgres import Standby
 from support.settings import seeds
@@ -49,3 +50,44 @@ def test_indexes_are_sound_as_written_on_a_standby_and_after_a_crash(rig_alone, 
     rig.crash()
     rig.postgres.check_indexes()
     rig.check_latest()
+
+
+def test_entries_of_dead_rows_and_entries_of_several_rows_change_no_answer(rig):
+    open_accounts(rig, 300)
+    rig.capture()
+    marks = [rig.play(f"UPDATE account SET moves = moves + 1 WHERE id % {step} = 0") for step in (1, 2, 3, 1)]
+    rig.sync()
+    history = rig.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+    rig.pg.run(
+        f"ALTER INDEX {history}_by_key SET (deduplicate_items = on)",
+        "BEGIN",
+        *[f"INSERT INTO {history} SELECT * FROM {history}"] * 3,
+        f"UPDATE {history} SET seq = seq + 1, image = '{{}}' WHERE seq % 5 = 0",
+        "ROLLBACK",
+    )
+    for mark in marks:
+        rig.check(mark)
+
+
+def test_a_moment_reads_the_same_while_leaves_split_and_go(rig):
+    open_accounts(rig, 3000)
+    rig.capture()
+    rig.my.run(*["UPDATE account SET moves = moves + 1"] * 10, "DELETE FROM account WHERE id BETWEEN 500 AND 2000")
+    horizon = rig.sync()
+    totals = Totals.take(rig)
+    history = rig.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+
+    def churn():
+        with rig.postgres.connect() as pg:
+            pg.call("prune", horizon, source=rig.name)
+            for _ in range(15):
+                rig.my.run("UPDATE account SET moves = moves + 1")
+                pg.call("sync", source=rig.name)
+                pg.run(f"VACUUM {history}")
+
+    with ThreadPoolExecutor() as pool:
+        churning = pool.submit(churn)
+        while not churning.done():
+            totals.check(rig)
+        churning.result()
+    totals.check(rig)

@@ -10,6 +10,7 @@ use crate::model::change::{Change, Op, Origin, Seq};
 use crate::model::jsonb::{Container, TooLarge};
 use crate::model::layout::{Layout, difference, merge};
 use crate::model::projection::Projection;
+use crate::model::stripe::Stripe;
 
 /// A row as it stands, with the columns of the table's present version.
 pub(super) struct Row {
@@ -129,13 +130,8 @@ impl<S: Store> Recorder<S> {
                 let change =
                     self.append(layout, if rekeyed { Op::Rekey } else { Op::Update }, origin, [&key, after, &previous]);
                 if rekeyed {
-                    self.store.add_change(Change {
-                        op: Op::Vacate,
-                        key: &before.key,
-                        image: &before.image,
-                        previous: &[],
-                        ..change
-                    });
+                    let (key, image) = (before.key.as_slice(), before.image.as_slice());
+                    self.add(layout, Change { op: Op::Vacate, key, image, previous: &[], ..change });
                 }
                 change.seq
             }
@@ -157,8 +153,14 @@ impl<S: Store> Recorder<S> {
     ) -> Change<&'a [u8]> {
         let ((seq, txn), [key, image, previous]) = (self.next_seq(), fields);
         let change = Change { seq, txn, version: layout.version.id, op, origin, key, image, previous };
-        self.store.add_change(change);
+        self.add(layout, change);
         change
+    }
+
+    fn add(&mut self, layout: &Layout, change: Change<&[u8]>) {
+        let track = self.tracks.entry(layout.version.table).or_default();
+        track.added += u64::from(matches!(change.op, Op::Insert | Op::Snapshot));
+        self.store.add_change(change, Stripe::after(track.changes, track.added));
     }
 
     fn tally(&mut self, layout: &Layout, count: u64) {
@@ -166,7 +168,7 @@ impl<S: Store> Recorder<S> {
             let (table, time) = (layout.version.table, self.progress.clock);
             let track = self.track(table);
             (track.last_change, track.pristine) = (Some(time), false);
-            track.unsaved_changes += count;
+            track.changes += count;
             self.unsaved.tables.insert(table);
         }
     }

@@ -52,7 +52,8 @@ pub struct Stored {
     pub tables: Vec<Arc<Layout>>,
     /// The last of each table.
     pub spans: Vec<Span>,
-    pub sizes: Vec<(TableId, i64)>,
+    /// Of each table: its rows, all that it ever had, and its changes.
+    pub sizes: Vec<(TableId, i64, u64, u64)>,
 }
 
 /// Capture drops everything that it is given.
@@ -67,11 +68,13 @@ struct Track {
     lookups: Arc<[lookup::Lookup]>,
     /// Whether the key space is known to hold nothing but the rows of one pass of a copy.
     pristine: bool,
-    /// About how many it has, for the planner.
+    /// About how many it has.
     rows: i64,
+    /// Rows ever inserted or copied.
+    added: u64,
+    changes: u64,
     /// The last transaction whose cascades into it were incomplete.
     short_in: Option<Seq>,
-    unsaved_changes: u64,
     last_change: Option<Time>,
     pace: pace::Pace,
 }
@@ -128,7 +131,9 @@ impl<S: Store> Recorder<S> {
             skips_in_a_row: 0,
             alert: None,
         };
-        sizes.into_iter().for_each(|(table, rows)| recorder.track(table).rows = rows);
+        for (table, rows, added, changes) in sizes {
+            recorder.tracks.insert(table, Track { rows, added, changes, ..Track::default() });
+        }
         for span in spans {
             if span.until.is_none() && !span.has_base() {
                 recorder.unbased.insert(span.table);

@@ -121,16 +121,16 @@ impl<S: Store> Recorder<S> {
         };
         let copied_percent = if state == "ready" { Some(100.0) } else { span.map(|_| 100.0 * share.unwrap_or(0.0)) };
         let track = self.track(table);
-        let (changes, last_change_at) = (std::mem::take(&mut track.unsaved_changes), track.last_change);
         TableStatus {
             table_id: table,
-            changes,
-            last_change_at,
+            changes: track.changes,
+            last_change_at: track.last_change,
             state,
             copied_percent,
             seconds_left,
             error,
             rows: track.rows,
+            added: track.added,
         }
     }
 }

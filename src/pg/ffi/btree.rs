@@ -43,9 +43,19 @@ unsafe extern "C-unwind" {
 
 /// The start of `BTPageOpaqueData`.
 #[repr(C)]
-struct Siblings {
+pub struct Special {
     left: pg_sys::BlockNumber,
-    right: pg_sys::BlockNumber,
+    pub right: pg_sys::BlockNumber,
+    level: u32,
+    pub flags: u16,
+}
+
+impl Special {
+    /// # Safety
+    /// `page` is a page of a B-tree.
+    pub unsafe fn of(page: Page) -> Self {
+        unsafe { page.add((*page.cast::<pg_sys::PageHeaderData>()).pd_special.into()).cast::<Self>().read() }
+    }
 }
 
 const HIGH_KEY: OffsetNumber = 1;
@@ -83,10 +93,10 @@ pub unsafe fn sorts_plainly(index: Relation) -> bool {
 /// and they are in the index's order, with ties by their place in the heap. The transaction is not serializable.
 pub unsafe fn fill_leaf(table: Relation, index: Relation, entries: &[IndexTuple]) -> (usize, bool) {
     unsafe {
-        let leaf = lock_leaf(table, index, entries[0]);
+        let leaf = lock_leaf(table, index, entries[0], pg_sys::BUFFER_LOCK_EXCLUSIVE as c_int);
         let page = pg_sys::BufferGetPage(leaf);
         let header = page.cast::<pg_sys::PageHeaderData>();
-        let has_high_key = (*page.add((*header).pd_special.into()).cast::<Siblings>()).right != 0;
+        let has_high_key = Special::of(page).right != 0;
         let (mut from, end) = (HIGH_KEY + u16::from(has_high_key), pg_sys::PageGetMaxOffsetNumber(page) + 1);
         let mut free = usize::from((*header).pd_upper - (*header).pd_lower);
         let (mut places, mut goes_on) = (Vec::with_capacity(entries.len().min(free / POINTER)), false);
@@ -126,8 +136,12 @@ unsafe fn size(entry: IndexTuple) -> usize {
     usize::from(unsafe { (*entry).t_info } & pg_sys::INDEX_SIZE_MASK as u16)
 }
 
+/// The leaf where an entry belongs. With a shared lock it is 0 for an index that has none yet.
+///
+/// # Safety
+/// `index` is an open B-tree on `table`, and `entry` is made for it.
 #[cfg_attr(feature = "pg15", expect(unused_variables))]
-unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple) -> Buffer {
+pub unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple, lock: c_int) -> Buffer {
     unsafe {
         let mut leaf = 0;
         guarded(|| {
@@ -138,7 +152,7 @@ unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple) -> Buff
                 table,
                 key,
                 &mut leaf,
-                pg_sys::BUFFER_LOCK_EXCLUSIVE as c_int,
+                lock,
                 #[cfg(any(feature = "pg15", feature = "pg16"))]
                 std::ptr::null_mut(),
             ));

@@ -13,6 +13,7 @@ pub mod entry;
 #[cfg(all(feature = "pg15", target_os = "linux"))]
 mod extend;
 pub mod insert;
+pub mod leaves;
 pub mod log;
 pub mod process;
 pub mod scan;

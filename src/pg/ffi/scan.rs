@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid};
-use pgrx::varlena;
 
 use super::c_string;
 use super::datum::{Cell, append_varlena, content_of, time_of};
@@ -40,8 +39,8 @@ pub enum Direction {
 /// A column of the index, counted from 0 and in order, and what it must be.
 pub type Condition<'a> = (usize, Compare, Cell<'a>);
 
-#[derive(Clone, Copy)]
-pub struct Address(ItemPointerData);
+#[derive(Clone, Copy, Default)]
+pub struct Address(pub(super) ItemPointerData);
 
 /// A relation in the extension's schema.
 pub fn relation(name: &str) -> Oid {
@@ -60,17 +59,17 @@ pub fn relation(name: &str) -> Oid {
 }
 
 pub struct Scan {
-    table: pg_sys::Relation,
-    index: pg_sys::Relation,
+    pub(super) table: pg_sys::Relation,
+    pub(super) index: pg_sys::Relation,
     slot: *mut pg_sys::TupleTableSlot,
     snapshot: pg_sys::Snapshot,
-    sight: Sight,
     /// Null before the first seek.
     scan: pg_sys::IndexScanDesc,
+    fetcher: *mut pg_sys::IndexFetchTableData,
     /// Holds the values of the conditions.
     arguments: Vec<u8>,
-    /// As the index holds it.
-    last_key: Vec<u8>,
+    /// Of the entry that led to the row last read. The row itself may have moved on within its page.
+    entry: Address,
 }
 
 impl Scan {
@@ -78,30 +77,29 @@ impl Scan {
         let index = relation(index);
         let lock = if sight == Sight::Own { pg_sys::RowExclusiveLock } else { pg_sys::AccessShareLock } as i32;
         // SAFETY: the table is locked before its index, and before the snapshot is taken. A catalogue snapshot of a
-        // table that is no catalogue is always a new one, and unlike others may be taken in parallel mode.
+        // table that is no catalogue is always a new one, and unlike others may be taken in parallel mode. Registering
+        // copies it, so it is ours to change.
         unsafe {
             let table = pg_sys::table_open(pg_sys::IndexGetRelation(index, false), lock);
-            let snapshot = match sight {
-                Sight::Fresh => pg_sys::RegisterSnapshot(pg_sys::GetCatalogSnapshot((*table).rd_id)),
-                Sight::Own => &raw mut pg_sys::SnapshotSelfData,
-            };
-            let (index, slot) = (pg_sys::index_open(index, lock), pg_sys::table_slot_create(table, ptr::null_mut()));
+            let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetCatalogSnapshot((*table).rd_id));
+            if sight == Sight::Own {
+                (*snapshot).curcid = pg_sys::CommandId::MAX;
+            }
             Self {
                 table,
-                index,
-                slot,
+                index: pg_sys::index_open(index, lock),
+                slot: pg_sys::table_slot_create(table, ptr::null_mut()),
                 snapshot,
-                sight,
                 scan: ptr::null_mut(),
+                fetcher: pg_sys::table_index_fetch_begin(table),
                 arguments: Vec::new(),
-                last_key: Vec::new(),
+                entry: Address::default(),
             }
         }
     }
 
     pub fn seek(&mut self, conditions: &[Condition<'_>]) -> &mut Self {
         self.arguments.clear();
-        self.last_key.clear();
         let offsets: Vec<_> = conditions
             .iter()
             .map(|(.., cell)| cell.content().map(|content| append_varlena(&content, &mut self.arguments)))
@@ -141,7 +139,6 @@ impl Scan {
                     count,
                     0,
                 );
-                (*self.scan).xs_want_itup = true;
             }
             pg_sys::index_rescan(self.scan, keys.as_mut_ptr(), count, ptr::null_mut(), 0);
         }
@@ -154,35 +151,20 @@ impl Scan {
     }
 
     pub fn next(&mut self, direction: Direction) -> Option<Tuple<'_>> {
-        // SAFETY: scan and slot belong to the same open table.
-        unsafe { pg_sys::index_getnext_slot(self.started(), direction as i32, self.slot) }.then(|| self.tuple())
+        // SAFETY: scan and slot belong to the same open table. Of the rows behind one entry, the snapshot sees one at most.
+        unsafe {
+            loop {
+                self.entry = Address(*pg_sys::index_getnext_tid(self.started(), direction as i32).as_ref()?);
+                if pg_sys::index_fetch_heap(self.scan, self.slot) {
+                    return Some(self.tuple());
+                }
+            }
+        }
     }
 
-    /// Reads on in an index on `(bytea, bigint)`, without looking at the table. Entries with the key of the last one
-    /// that it returned go into `same`, as far as that has room; the first other one is returned.
-    pub fn next_entries(&mut self, same: &mut Vec<(i64, Address)>) -> Option<(Cow<'_, [u8]>, i64, Address)> {
-        const HEADER: usize = size_of::<pg_sys::IndexTupleData>();
-        let (scan, last_key) = (self.started(), &mut self.last_key);
-        // SAFETY: a condition on the first column rules NULLs out, so the values follow the header, each aligned for
-        // its type. An entry stays in place until the scan moves. The closure owns nothing that an error could leak,
-        // and one guard round the whole loop costs far less than one for each entry.
-        unsafe {
-            let step = (*(*self.index).rd_indam).amgettuple?;
-            let (key, number) = pg_sys::ffi::pg_guard_ffi_boundary(|| {
-                while step(scan, Direction::Forward as i32) {
-                    let key = (*scan).xs_itup.cast::<u8>().add(HEADER);
-                    let key = std::slice::from_raw_parts(key, varlena::varsize_any(key.cast()));
-                    let number = key.as_ptr().add(key.len().next_multiple_of(align_of::<i64>())).cast::<i64>().read();
-                    if key != last_key.as_slice() || same.len() == same.capacity() {
-                        return Some((key, number));
-                    }
-                    same.push((number, Address((*scan).xs_heaptid)));
-                }
-                None
-            })?;
-            key.clone_into(last_key);
-            Some((content_of(key.as_ptr().into()), number, Address((*scan).xs_heaptid)))
-        }
+    /// Where [`fetch`](Self::fetch) finds the row that [`next`](Self::next) last gave.
+    pub fn address(&self) -> Address {
+        self.entry
     }
 
     /// The row of an entry, if it is visible.
@@ -191,9 +173,8 @@ impl Scan {
         // SAFETY: the address came from this table's index. If its place was used again since, the row there is newer
         // than the snapshot.
         let found = unsafe {
-            let fetch = (*self.started()).xs_heapfetch;
             pg_sys::table_index_fetch_tuple(
-                fetch,
+                self.fetcher,
                 &mut address.0,
                 self.snapshot,
                 self.slot,
@@ -236,11 +217,10 @@ impl Drop for Scan {
         // SAFETY: each was acquired in `open`. The locks stay until the transaction ends.
         unsafe {
             pg_sys::ExecDropSingleTupleTableSlot(self.slot);
+            pg_sys::table_index_fetch_end(self.fetcher);
             pg_sys::index_close(self.index, pg_sys::NoLock as i32);
             pg_sys::table_close(self.table, pg_sys::NoLock as i32);
-            if self.sight == Sight::Fresh {
-                pg_sys::UnregisterSnapshot(self.snapshot);
-            }
+            pg_sys::UnregisterSnapshot(self.snapshot);
         }
     }
 }
@@ -255,11 +235,6 @@ impl<'a> Tuple<'a> {
             let slot = &*self.0;
             (column < slot.tts_nvalid as usize && !*slot.tts_isnull.add(column)).then(|| *slot.tts_values.add(column))
         }
-    }
-
-    pub fn address(&self) -> Address {
-        // SAFETY: the slot holds a row.
-        Address(unsafe { (*self.0).tts_tid })
     }
 
     pub fn bigint(&self, column: usize) -> Option<i64> {

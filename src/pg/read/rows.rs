@@ -17,7 +17,7 @@ use crate::model::version::VersionId;
 use crate::pg::fault::Result;
 use crate::pg::ffi::scan::Sight;
 use crate::pg::store::SourceId;
-use crate::pg::store::keys::{KeyRange, Keys, just_after};
+use crate::pg::store::keys::{KeyRange, Keys, Used, just_after};
 
 /// A row as it is stored, and how to read it with the columns of the moment.
 pub struct StoredRow<'a> {
@@ -29,6 +29,7 @@ pub struct StoredRow<'a> {
 pub struct Rows {
     pub table: TableAt,
     ranges: VecDeque<KeyRange>,
+    used: Option<Used>,
     size: PageSize,
     /// Each row's version, and where its key and image lie in `images`.
     page: VecDeque<(VersionId, usize, Range<usize>)>,
@@ -57,7 +58,7 @@ impl Rows {
     /// The ranges must be in order, and not overlap.
     pub fn within(table: TableAt, ranges: Vec<KeyRange>) -> Self {
         let (page, images, projections) = Default::default();
-        Self { table, ranges: ranges.into(), size: PageSize::new(), page, images, projections }
+        Self { table, ranges: ranges.into(), used: None, size: PageSize::new(), page, images, projections }
     }
 
     pub fn restart(&mut self, ranges: Vec<KeyRange>) {
@@ -88,10 +89,11 @@ impl Rows {
     fn read_page(&mut self) -> Result<()> {
         let (rule, rows) = (self.table.rule, self.size.grow());
         let mut keys = Keys::open(self.table.source.id, Sight::Fresh);
+        let used = *self.used.get_or_insert_with(|| keys.used(&self.table.layout.version.keyspace.prefix()));
         let (page, images, mut failure) = (&mut self.page, &mut self.images, None);
         images.clear();
         while let Some(range) = self.ranges.pop_front() {
-            let rest = keys.walk(&range, rule, |change| {
+            let rest = keys.walk(&range, used, rule, |change| {
                 match if change.seq <= rule.moment { Ok(change.after().map(Cow::from)) } else { change.found() } {
                     Ok(Some(image)) => {
                         let key = images.len();

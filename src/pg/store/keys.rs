@@ -1,17 +1,20 @@
-//! The history by key: the rule of a span, applied to a range of keys in one pass over the index.
+//! The history by key: the rule of a span, applied to a range of keys in one pass over each stripe.
 
 use std::ops::ControlFlow;
 
+use rustc_hash::FxHashMap;
+
+use super::lane::Lane;
 use super::{SourceId, change};
 use crate::model::change::{Change, Seq};
+use crate::model::key::successor;
 use crate::model::span::Span;
+use crate::model::stripe::Stripe;
+use crate::model::version::KeySpace;
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::process::check_interrupts;
-use crate::pg::ffi::scan::Compare::{self, Above, AtLeast, AtMost, Below, Equal};
+use crate::pg::ffi::scan::Compare::{self, Above, AtMost, Below, Equal};
 use crate::pg::ffi::scan::{Address, Direction, Scan, Sight, Tuple};
-
-/// With more rows than this under one key, it is quicker to seek than to step.
-const LONG_HISTORY: usize = 64;
 
 /// See [`crate::model::span`].
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +45,15 @@ impl Rule {
         self.since == other.since
     }
 
+    /// Of a key's rows, the one of the highest rank decides it. One without a rank never does.
+    fn rank(&self, seq: Seq) -> Option<(u8, i64)> {
+        if seq > self.moment {
+            self.is_decided_by(seq).then_some((1, -seq.0))
+        } else {
+            Some((if self.is_in_span(seq) { 2 } else { 0 }, seq.0))
+        }
+    }
+
     /// Takes no notice of gaps.
     pub fn best_effort(moment: Seq) -> Self {
         Self { moment, since: Seq::NONE, copied: Seq::MAX }
@@ -56,17 +68,55 @@ pub fn just_after(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
-pub struct Keys(Scan);
+const STRIPES: usize = Stripe::ALL.len();
+
+/// The stripes that hold anything of a key space. Most have one. It holds for all that was written before it was found.
+#[derive(Clone, Copy)]
+pub struct Used([bool; STRIPES]);
+
+impl Used {
+    fn stripes(self) -> impl Iterator<Item = Stripe> {
+        Stripe::ALL.into_iter().zip(self.0).filter_map(|(stripe, is_used)| is_used.then_some(stripe))
+    }
+}
+
+/// Sees all stripes as of one instant. It must be opened again for what was written since.
+pub struct Keys {
+    scan: Scan,
+    used: FxHashMap<Vec<u8>, Used>,
+}
 
 impl Keys {
     pub fn open(source: SourceId, sight: Sight) -> Self {
-        Self(source.scan("history", "key", sight))
+        Self { scan: source.scan("history", "key", sight), used: FxHashMap::default() }
+    }
+
+    /// For the key space that this starts with.
+    pub fn used(&mut self, key: &[u8]) -> Used {
+        let space = KeySpace::prefix_of(key);
+        self.used.get(space).copied().unwrap_or_else(|| {
+            let holds_any = |stripe| Lane::start(&self.scan, stripe, space, &successor(space)).key().is_some();
+            let used = Used(Stripe::ALL.map(holds_any));
+            self.used.insert(space.to_vec(), used);
+            used
+        })
     }
 
     /// The key's nearest row on one side of a `Seq`.
     pub fn nearest(&mut self, key: &[u8], compare: Compare, seq: Seq) -> Option<Tuple<'_>> {
+        let (_, address) = self.find(key, compare, seq)?;
+        self.scan.fetch(address)
+    }
+
+    fn find(&mut self, key: &[u8], compare: Compare, seq: Seq) -> Option<(Seq, Address)> {
         let direction = if matches!(compare, Below | AtMost) { Direction::Backward } else { Direction::Forward };
-        self.0.seek(&[(0, Equal, Cell::bytes(key)), (1, compare, Cell::BigInt(seq.0))]).next(direction)
+        let mut stored = Vec::new();
+        let found = self.used(key).stripes().filter_map(|stripe| {
+            stripe.write(key, &mut stored);
+            let scan = self.scan.seek(&[(0, Equal, Cell::bytes(&stored)), (1, compare, Cell::BigInt(seq.0))]);
+            Some((Seq(scan.next(direction)?.bigint(0)?), scan.address()))
+        });
+        found.min_by_key(|(found, _)| found.0.abs_diff(seq.0))
     }
 
     /// Shows `visit`, for each key, the row that decides it: a change at or before the moment says what it left, a
@@ -74,53 +124,42 @@ impl Keys {
     pub fn walk(
         &mut self,
         (from, to): &KeyRange,
+        used: Used,
         rule: Rule,
         mut visit: impl FnMut(Change<&[u8]>) -> ControlFlow<()>,
     ) -> Option<Vec<u8>> {
-        let (mut key, mut next_key, mut rows) = (Vec::new(), Vec::new(), Vec::with_capacity(LONG_HISTORY));
-        self.0.seek(&[(0, AtLeast, Cell::bytes(from)), (0, Below, Cell::bytes(to))]);
+        let mut lanes = Vec::from_iter(used.stripes().map(|stripe| Lane::start(&self.scan, stripe, from, to)));
+        let (mut key, mut flow) = (Vec::new(), ControlFlow::Continue(()));
         loop {
-            let mut next = self.next_key(&mut rows, &mut next_key);
-            if next.is_some() && next_key == key {
-                let row = |tuple: Tuple<'_>| (tuple.bigint(0).unwrap_or_default(), tuple.address());
-                rows.clear();
-                rows.extend(self.nearest(&key, AtMost, rule.moment).map(row));
-                rows.extend(self.nearest(&key, Above, rule.moment).map(row));
-                self.0.seek(&[(0, Above, Cell::bytes(&key)), (0, Below, Cell::bytes(to))]);
-                next = self.next_key(&mut rows, &mut next_key);
+            lanes.iter().filter_map(Lane::key).min()?.clone_into(&mut key);
+            if flow.is_break() {
+                return Some(key);
             }
             check_interrupts();
-            if self.decide(&rows, rule, &mut visit).is_break() {
-                return next.map(|_| next_key);
+            let (mut rank, mut best, mut saw_all) = (None, None, true);
+            for lane in lanes.iter_mut().filter(|lane| lane.key() == Some(&key)) {
+                saw_all &= lane.pass(&self.scan, |seq, address| {
+                    if rule.rank(seq) > rank {
+                        (rank, best) = (rule.rank(seq), address);
+                    }
+                });
             }
-            rows.clear();
-            rows.push(next?);
-            std::mem::swap(&mut key, &mut next_key);
+            if saw_all && rank.is_none() {
+                continue;
+            }
+            // The best entry may be of a transaction that never committed, or of a row that was rewritten or freed.
+            flow = match best.filter(|_| saw_all).and_then(|address| self.scan.fetch(address)) {
+                Some(row) => visit(change(&row).borrowed()),
+                None => self.decide(&key, rule).map_or(flow, |row| visit(change(&row).borrowed())),
+            };
         }
     }
 
-    /// Adds the rest of one key's rows, and returns the row after them.
-    fn next_key(&mut self, rows: &mut Vec<(i64, Address)>, key: &mut Vec<u8>) -> Option<(i64, Address)> {
-        let (found, seq, address) = self.0.next_entries(rows)?;
-        found.as_ref().clone_into(key);
-        Some((seq, address))
-    }
-
-    /// An entry may belong to a transaction that never committed, so each counts only once its row is seen.
-    fn decide(
-        &mut self,
-        rows: &[(i64, Address)],
-        rule: Rule,
-        visit: &mut impl FnMut(Change<&[u8]>) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let (past, later) = rows.split_at(rows.partition_point(|(seq, _)| Seq(*seq) <= rule.moment));
-        let (before_span, in_span) = past.split_at(past.partition_point(|(seq, _)| !rule.is_in_span(Seq(*seq))));
-        let during_copy = later.iter().take_while(|(seq, _)| rule.is_decided_by(Seq(*seq)));
-        for (_, address) in in_span.iter().rev().chain(during_copy).chain(before_span.iter().rev()) {
-            if let Some(row) = self.0.fetch(*address) {
-                return visit(change(&row).borrowed());
-            }
-        }
-        ControlFlow::Continue(())
+    /// Seeks the row that decides a key, among those that are visible.
+    fn decide(&mut self, key: &[u8], rule: Rule) -> Option<Tuple<'_>> {
+        let last = self.find(key, AtMost, rule.moment);
+        let later = rule.is_decided_by(rule.moment.next()).then(|| self.find(key, Above, rule.moment)).flatten();
+        let ranked = last.into_iter().chain(later).filter_map(|(seq, address)| Some((rule.rank(seq)?, address)));
+        self.scan.fetch(ranked.max_by_key(|(rank, _)| *rank)?.1)
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod chronicle;
 pub mod keys;
+mod lane;
 pub mod meta;
 pub mod sink;
 pub mod writer;
@@ -15,6 +16,7 @@ use super::fault::Code;
 use super::ffi::datum::Cell;
 use super::ffi::scan::{Compare, Direction, Scan, Sight, Tuple};
 use crate::model::change::{Change, Op, Origin, Seq};
+use crate::model::stripe::Stripe;
 use crate::model::version::VersionId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +51,10 @@ pub fn change<'a>(row: &Tuple<'a>) -> Change<Cow<'a, [u8]>> {
         version,
         op,
         origin,
-        key: row.bytes(6),
+        key: match row.bytes(6) {
+            Cow::Borrowed(stored) => Stripe::key_of(stored).into(),
+            Cow::Owned(stored) => Stripe::key_of(&stored).to_vec().into(),
+        },
         image: row.bytes(7),
         previous: row.bytes(8),
     }

@@ -13,6 +13,7 @@ use crate::model::change::{Change, Seq};
 use crate::model::key::successor;
 use crate::model::layout::Layout;
 use crate::model::progress::{Commit, Place};
+use crate::model::stripe::Stripe;
 use crate::model::version::VersionId;
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::insert::Inserter;
@@ -30,6 +31,7 @@ const PULSE_EVERY: u32 = 1024;
 pub struct Writer {
     source: SourceId,
     changes: Inserter<9>,
+    stored_key: Vec<u8>,
     /// The last waiting change of each key, among the first `indexed`. Only a read builds it.
     waiting: FxHashMap<Vec<u8>, usize>,
     indexed: usize,
@@ -38,8 +40,9 @@ pub struct Writer {
     statements: Inserter<4>,
     entries: BTreeSet<Vec<u8>>,
     lookup: Inserter<2>,
-    /// Open for the transaction, once they are needed.
+    /// Open from the first read to the next write.
     keys: Option<Keys>,
+    /// Open for the transaction, once it is needed.
     stored_entries: Option<Scan>,
     reads: u32,
     pulse: Box<dyn Fn()>,
@@ -54,6 +57,7 @@ impl Writer {
         Self {
             source,
             changes: Inserter::new(source.partition("history")),
+            stored_key: Vec::new(),
             waiting: FxHashMap::default(),
             indexed: 0,
             transactions: Inserter::new(source.partition("transaction")),
@@ -78,7 +82,7 @@ impl Writer {
     fn flush_changes(&mut self) {
         self.changes.flush();
         self.waiting.clear();
-        self.indexed = 0;
+        (self.keys, self.indexed) = (None, 0);
         check_interrupts();
         (self.pulse)();
     }
@@ -132,10 +136,11 @@ fn add<const COLUMNS: usize>(table: &mut Inserter<COLUMNS>, row: &[Cell<'_>; COL
 }
 
 impl Store for Writer {
-    fn add_change(&mut self, change: Change<&[u8]>) {
-        let field = |bytes: &'_ [u8]| !bytes.is_empty();
-        let [key, image, previous] = [change.key, change.image, change.previous]
-            .map(|bytes| if field(bytes) { Cell::bytes(bytes) } else { Cell::Null });
+    fn add_change(&mut self, change: Change<&[u8]>, stripe: Stripe) {
+        stripe.write(change.key, &mut self.stored_key);
+        let key = if change.key.is_empty() { change.key } else { &self.stored_key };
+        let [key, image, previous] = [key, change.image, change.previous]
+            .map(|bytes| if bytes.is_empty() { Cell::Null } else { Cell::bytes(bytes) });
         let (seq, txn, version) =
             (Cell::BigInt(change.seq.0), Cell::BigInt(change.txn.0), Cell::Int(change.version.0 as i32));
         let (op, origin) = (Cell::Char(change.op as u8), Cell::Char(change.origin as u8));
@@ -188,7 +193,7 @@ impl Store for Writer {
 
     fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>> {
         let rows = &self.changes.waiting;
-        self.waiting.extend((self.indexed..rows.len()).map(|row| (rows.bytes(row, 6).to_vec(), row)));
+        self.waiting.extend((self.indexed..rows.len()).map(|row| (Stripe::key_of(rows.bytes(row, 6)).to_vec(), row)));
         self.indexed = rows.len();
         let Some(&row) = self.waiting.get(key) else {
             return self.keys().nearest(key, AtMost, Seq::MAX).map(|row| change(&row).owned());
@@ -201,7 +206,7 @@ impl Store for Writer {
             version,
             op,
             origin,
-            key: bytes(6),
+            key: key.to_vec(),
             image: bytes(7),
             previous: bytes(8),
         })
@@ -210,7 +215,8 @@ impl Store for Writer {
     fn live_rows(&mut self, prefix: &[u8], after: &[u8]) -> Vec<Change<Vec<u8>>> {
         self.flush_changes();
         let (mut page, mut size) = (Vec::new(), 0);
-        self.keys().walk(&(just_after(after), successor(prefix)), Rule::LAST, |change| {
+        let used = self.keys().used(prefix);
+        self.keys().walk(&(just_after(after), successor(prefix)), used, Rule::LAST, |change| {
             if change.op.leaves_row() {
                 size += change.image.len();
                 page.push(change.owned());

@@ -49,7 +49,7 @@ struct Loaded {
     seed: Option<Seed>,
     versions: Vec<Version>,
     spans: Vec<Span>,
-    sizes: Vec<(TableId, i64)>,
+    sizes: Vec<(TableId, i64, u64, u64)>,
 }
 
 /// How far the requests of backends have come.

@@ -14,6 +14,7 @@ use mysql_cdc::model::ledger::{Ledger, SkipReason};
 use mysql_cdc::model::position::Time;
 use mysql_cdc::model::progress::{Commit, Place, Progress};
 use mysql_cdc::model::span::Span;
+use mysql_cdc::model::stripe::Stripe;
 use mysql_cdc::model::version::{TableId, Version, VersionId};
 use mysql_cdc::source::SourceError;
 use mysql_cdc::source::files::locate;
@@ -129,7 +130,7 @@ impl Notes {
 }
 
 impl Store for Notes {
-    fn add_change(&mut self, change: Change<&[u8]>) {
+    fn add_change(&mut self, change: Change<&[u8]>, _: Stripe) {
         if matches!(change.op, Op::Insert | Op::Update | Op::Delete) {
             self.rows.push(format!("{} {}", change.op.name(), Container(change.image).document().to_json()));
             self.times.push(self.time);
