@@ -141,6 +141,7 @@ CREATE TABLE table_status (
     last_change_at timestamptz,
     error          text,
     rows           bigint NOT NULL,
+    added          bigint NOT NULL,
     PRIMARY KEY (source_id, table_id)
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE table_status IS 'Internal: see the view tables.';
@@ -460,7 +461,7 @@ CREATE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
         'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
         'versions', (SELECT coalesce(json_agg(v.body), '[]') FROM version v WHERE v.source_id = chosen AND v.until IS NULL),
-        'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows)), '[]') FROM table_status t
+        'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows, t.added, t.changes)), '[]') FROM table_status t
                   WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
                       SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
@@ -471,7 +472,7 @@ CREATE FUNCTION _save(chosen integer, saved jsonb, notify boolean) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     mark constant jsonb := saved -> 'watermark';
-    added constant bigint := saved -> 'incidents';
+    fresh constant bigint := saved -> 'incidents';
     ended jsonb;
     name text;
 BEGIN
@@ -479,9 +480,9 @@ BEGIN
     SET binlog_file = mark #>> '{position, file}', binlog_pos = (mark #> '{position, offset}')::bigint, gtid_set = mark ->> 'gtids',
         seq = nullif((mark -> 'seq')::bigint, -1), committed_at = mysql_cdc._time(mark -> 'clock'),
         progress = (saved ->> 'progress')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
-        skips = coalesce(nullif(saved -> 'skips', 'null'), skips), incidents = incidents + added,
-        skip_incident = CASE WHEN saved -> 'skips' IN ('null', skips) THEN skip_incident ELSE incidents + added END,
-        gap = coalesce(saved ->> 'gap', gap), gap_incident = CASE WHEN saved ->> 'gap' IS NULL THEN gap_incident ELSE incidents + added END
+        skips = coalesce(nullif(saved -> 'skips', 'null'), skips), incidents = incidents + fresh,
+        skip_incident = CASE WHEN saved -> 'skips' IN ('null', skips) THEN skip_incident ELSE incidents + fresh END,
+        gap = coalesce(saved ->> 'gap', gap), gap_incident = CASE WHEN saved ->> 'gap' IS NULL THEN gap_incident ELSE incidents + fresh END
     WHERE source_id = chosen RETURNING source INTO STRICT name;
     IF saved -> 'catalog' <> 'null' THEN
         UPDATE mysql_cdc.source SET seed = NULL WHERE id = chosen AND seed IS NOT NULL;
@@ -509,12 +510,15 @@ BEGIN
     END IF;
     IF saved -> 'tables' <> '[]' THEN
         INSERT INTO mysql_cdc.table_status AS old
-        SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error, rows
+        SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error,
+               rows, added
         FROM jsonb_to_recordset(saved -> 'tables') t (
-            table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text, rows bigint)
+            table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text,
+            rows bigint, added bigint)
         ON CONFLICT (source_id, table_id) DO UPDATE
         SET (state, copied_percent, time_left, error, rows) = (excluded.state, excluded.copied_percent, excluded.time_left, excluded.error, excluded.rows),
-            changes = old.changes + excluded.changes, last_change_at = coalesce(excluded.last_change_at, old.last_change_at);
+            changes = greatest(old.changes, excluded.changes), added = excluded.added,
+            last_change_at = coalesce(excluded.last_change_at, old.last_change_at);
     END IF;
     IF notify THEN
         PERFORM pg_notify('mysql_cdc', name);
@@ -680,6 +684,7 @@ CREATE FUNCTION _free(chosen integer) RETURNS boolean
 DECLARE
     step constant integer := 10000;
     history constant text := 'mysql_cdc.history_' || chosen;
+    stripes constant bytea[] := ARRAY['\x00', '\x01', '\x02', '\x03'];
     horizon bigint;
     freed bigint;
     upto bigint;
@@ -694,8 +699,11 @@ BEGIN
     IF upto = horizon THEN
         FOR dead IN SELECT v.key_prefix FROM mysql_cdc.version v WHERE v.source_id = chosen
                     GROUP BY 1 HAVING every(coalesce(v.until <= horizon, false)) LOOP
-            EXECUTE format('DELETE FROM %1$s WHERE ctid = ANY (ARRAY (SELECT ctid FROM %1$s WHERE key >= $1 AND key < $2 LIMIT $3))', history)
-                USING dead, dead || '\xff'::bytea, step;
+            EXECUTE format($sql$
+                DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
+                    SELECT h.ctid FROM unnest($1) stripe,
+                        LATERAL (SELECT ctid FROM %1$s WHERE key >= stripe || $2 AND key < stripe || $3 LIMIT $4) h
+                    LIMIT $4)) $sql$, history) USING stripes, dead, dead || '\xff'::bytea, step;
             GET DIAGNOSTICS deleted = ROW_COUNT;
             IF deleted = step THEN
                 RETURN true;
@@ -710,10 +718,13 @@ BEGIN
     END IF;
     EXECUTE format($sql$
         DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
-            SELECT p.ctid FROM %1$s h, LATERAL (SELECT ctid FROM %1$s p WHERE p.key = h.key AND p.seq < h.seq ORDER BY p.seq DESC LIMIT 1) p
+            SELECT p.ctid FROM %1$s h, LATERAL (
+                SELECT p.ctid FROM unnest($3) stripe, LATERAL (
+                    SELECT ctid, seq FROM %1$s p WHERE p.key = stripe || substr(h.key, 2) AND p.seq < h.seq ORDER BY p.seq DESC LIMIT 1) p
+                ORDER BY p.seq DESC LIMIT 1) p
             WHERE h.seq > $1 AND h.seq <= $2
             UNION ALL
-            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's'))) $sql$, history) USING freed, upto;
+            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's'))) $sql$, history) USING freed, upto, stripes;
     DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.last_seq > freed AND s.last_seq <= upto;
     -- The transaction that ends at the horizon stays, as it tells the horizon's time and position.
     WITH kept AS (SELECT t.seq, t.segment FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq <= upto ORDER BY t.seq DESC LIMIT 1),

@@ -206,53 +206,53 @@ COPY mysql_cdc.consumer (name, source_id, tables, seq) FROM stdin;
 reader	2	\N	18
 \.
 COPY mysql_cdc.history_1 (seq, txn, source_id, version, op, origin, key, image, previous) FROM stdin;
-2	1	1	1	s	s	\\x01a20004	{"id": 2, "born": "2001-02-03", "name": "b", "photo": null}	\N
-3	1	1	1	s	s	\\x01a20006	{"id": 3, "born": null, "name": "c", "photo": "\\\\x"}	\N
-4	4	1	2	s	s	\\x020104	{"text": "twin", "weight": 0.1}	\N
-5	4	1	2	s	s	\\x020105	{"text": "twin", "weight": 0.1}	\N
-6	4	1	2	s	s	\\x020106	{"text": {"$bytes": "\\\\x6100"}, "weight": 1000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000}	\N
-7	7	1	3	s	s	\\x03fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 1}	\N
-8	7	1	3	s	s	\\x03fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": -7.00, "customer": 2}	\N
-9	7	1	3	s	s	\\x03fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
-10	10	1	3	u	b	\\x03fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": 99.00, "customer": 2}	{"total": -7.00}
-12	11	1	3	u	c	\\x03fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 4}	{"customer": 1}
+2	1	1	1	s	s	\\x0001a20004	{"id": 2, "born": "2001-02-03", "name": "b", "photo": null}	\N
+3	1	1	1	s	s	\\x0001a20006	{"id": 3, "born": null, "name": "c", "photo": "\\\\x"}	\N
+4	4	1	2	s	s	\\x00020104	{"text": "twin", "weight": 0.1}	\N
+5	4	1	2	s	s	\\x00020105	{"text": "twin", "weight": 0.1}	\N
+6	4	1	2	s	s	\\x00020106	{"text": {"$bytes": "\\\\x6100"}, "weight": 1000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000}	\N
+7	7	1	3	s	s	\\x0003fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 1}	\N
+8	7	1	3	s	s	\\x0003fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": -7.00, "customer": 2}	\N
+9	7	1	3	s	s	\\x0003fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
+10	10	1	3	u	b	\\x0003fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": 99.00, "customer": 2}	{"total": -7.00}
+12	11	1	3	u	c	\\x0003fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 4}	{"customer": 1}
 13	13	1	4	A	b	\N	\N	\N
-14	14	1	4	d	b	\\x01a20006	{"id": 3, "name": "c", "level": "high", "photo": "\\\\x", "birthday": null}	\N
-15	14	1	3	d	c	\\x03fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
-16	16	1	2	u	b	\\x020104	{"text": "twin", "weight": 2}	{"weight": 0.1}
-17	17	1	3	i	b	\\x03fc7765737400a2000a	{"n": 5, "at": null, "shop": "west", "total": 5.00, "customer": 4}	\N
-18	18	1	4	d	b	\\x01a20004	{"id": 2, "name": "b", "level": "high", "photo": null, "birthday": "2001-02-03"}	\N
-19	18	1	3	d	c	\\x03fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": 99.00, "customer": 2}	\N
-20	20	1	2	d	b	\\x020104	{"text": "twin", "weight": 2}	\N
+14	14	1	4	d	b	\\x0001a20006	{"id": 3, "name": "c", "level": "high", "photo": "\\\\x", "birthday": null}	\N
+15	14	1	3	d	c	\\x0003fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
+16	16	1	2	u	b	\\x00020104	{"text": "twin", "weight": 2}	{"weight": 0.1}
+17	17	1	3	i	b	\\x0003fc7765737400a2000a	{"n": 5, "at": null, "shop": "west", "total": 5.00, "customer": 4}	\N
+18	18	1	4	d	b	\\x0001a20004	{"id": 2, "name": "b", "level": "high", "photo": null, "birthday": "2001-02-03"}	\N
+19	18	1	3	d	c	\\x0003fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": 99.00, "customer": 2}	\N
+20	20	1	2	d	b	\\x00020104	{"text": "twin", "weight": 2}	\N
 21	21	1	4	g	b	\N	\N	\N
 22	21	1	2	g	b	\N	\N	\N
 23	21	1	3	g	b	\N	\N	\N
-1	1	1	1	s	s	\\x01a20002	{"id": 1, "born": "0000-00-00", "name": {"$redacted": true}, "photo": "\\\\x00ff"}	\N
-11	11	1	1	k	b	\\x01a20008	{"id": 4, "born": "0000-00-00", "name": {"$redacted": true}, "photo": "\\\\x00ff"}	{"id": 1}
-11	11	1	1	v	b	\\x01a20002	{"id": 1, "born": "0000-00-00", "name": {"$redacted": true}, "photo": "\\\\x00ff"}	\N
-24	24	1	4	u	r	\\x01a20008	{"id": 4, "name": {"$redacted": true}, "level": "high", "photo": "\\\\x00ff", "birthday": "0000-00-00"}	{"name": {"$redacted": true}}
+1	1	1	1	s	s	\\x0001a20002	{"id": 1, "born": "0000-00-00", "name": {"$redacted": true}, "photo": "\\\\x00ff"}	\N
+11	11	1	1	k	b	\\x0001a20008	{"id": 4, "born": "0000-00-00", "name": {"$redacted": true}, "photo": "\\\\x00ff"}	{"id": 1}
+11	11	1	1	v	b	\\x0001a20002	{"id": 1, "born": "0000-00-00", "name": {"$redacted": true}, "photo": "\\\\x00ff"}	\N
+24	24	1	4	u	r	\\x0001a20008	{"id": 4, "name": {"$redacted": true}, "level": "high", "photo": "\\\\x00ff", "birthday": "0000-00-00"}	{"name": {"$redacted": true}}
 \.
 COPY mysql_cdc.history_2 (seq, txn, source_id, version, op, origin, key, image, previous) FROM stdin;
 1	1	2	1	C	b	\N	\N	\N
 2	2	2	2	C	b	\N	\N	\N
 3	3	2	3	C	b	\N	\N	\N
-4	4	2	1	i	b	\\x01a20002	{"id": 1, "born": "0000-00-00", "name": "Zoë", "photo": "\\\\x00ff"}	\N
-5	4	2	1	i	b	\\x01a20004	{"id": 2, "born": "2001-02-03", "name": "b", "photo": null}	\N
-6	4	2	1	i	b	\\x01a20006	{"id": 3, "born": null, "name": "c", "photo": "\\\\x"}	\N
-7	7	2	2	i	b	\\x02fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 1}	\N
-8	7	2	2	i	b	\\x02fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": -7.00, "customer": 2}	\N
-9	7	2	2	i	b	\\x02fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
-10	10	2	3	i	b	\\x03010a	{"text": "twin", "weight": 0.1}	\N
-11	10	2	3	i	b	\\x03010b	{"text": "twin", "weight": 0.1}	\N
-12	10	2	3	i	b	\\x03010c	{"text": {"$bytes": "\\\\x6100"}, "weight": 1000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000}	\N
-13	13	2	2	u	b	\\x02fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": 99.00, "customer": 2}	{"total": -7.00}
-14	14	2	1	k	b	\\x01a20008	{"id": 4, "born": "0000-00-00", "name": "Zoë", "photo": "\\\\x00ff"}	{"id": 1}
-14	14	2	1	v	b	\\x01a20002	{"id": 1, "born": "0000-00-00", "name": "Zoë", "photo": "\\\\x00ff"}	\N
-15	14	2	2	u	c	\\x02fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 4}	{"customer": 1}
+4	4	2	1	i	b	\\x0001a20002	{"id": 1, "born": "0000-00-00", "name": "Zoë", "photo": "\\\\x00ff"}	\N
+5	4	2	1	i	b	\\x0001a20004	{"id": 2, "born": "2001-02-03", "name": "b", "photo": null}	\N
+6	4	2	1	i	b	\\x0001a20006	{"id": 3, "born": null, "name": "c", "photo": "\\\\x"}	\N
+7	7	2	2	i	b	\\x0002fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 1}	\N
+8	7	2	2	i	b	\\x0002fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": -7.00, "customer": 2}	\N
+9	7	2	2	i	b	\\x0002fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
+10	10	2	3	i	b	\\x0003010a	{"text": "twin", "weight": 0.1}	\N
+11	10	2	3	i	b	\\x0003010b	{"text": "twin", "weight": 0.1}	\N
+12	10	2	3	i	b	\\x0003010c	{"text": {"$bytes": "\\\\x6100"}, "weight": 1000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000000}	\N
+13	13	2	2	u	b	\\x0002fc736f75746800a20002	{"n": 1, "at": null, "shop": "south", "total": 99.00, "customer": 2}	{"total": -7.00}
+14	14	2	1	k	b	\\x0001a20008	{"id": 4, "born": "0000-00-00", "name": "Zoë", "photo": "\\\\x00ff"}	{"id": 1}
+14	14	2	1	v	b	\\x0001a20002	{"id": 1, "born": "0000-00-00", "name": "Zoë", "photo": "\\\\x00ff"}	\N
+15	14	2	2	u	c	\\x0002fc6e6f72746800a60e6934b105c307770c9e	{"n": 18446744073709551615, "at": "2026-01-02T10:04:05.678Z", "shop": "north", "total": 1.50, "customer": 4}	{"customer": 1}
 16	16	2	4	A	b	\N	\N	\N
-17	17	2	4	d	b	\\x01a20006	{"id": 3, "name": "c", "level": "high", "photo": "\\\\x", "birthday": null}	\N
-18	17	2	2	d	c	\\x02fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
-19	19	2	3	u	b	\\x03010a	{"text": "twin", "weight": 2}	{"weight": 0.1}
+17	17	2	4	d	b	\\x0001a20006	{"id": 3, "name": "c", "level": "high", "photo": "\\\\x", "birthday": null}	\N
+18	17	2	2	d	c	\\x0002fc736f75746800a20004	{"n": 2, "at": null, "shop": "south", "total": 0.00, "customer": 3}	\N
+19	19	2	3	u	b	\\x0003010a	{"text": "twin", "weight": 2}	{"weight": 0.1}
 \.
 COPY mysql_cdc.lookup_1 (source_id, entry) FROM stdin;
 1	\\x02721a47773b6b6b6fe049bb745735a360870000000000000006020106
@@ -276,7 +276,7 @@ COPY mysql_cdc.prepared (source_id, xid, part, steps) FROM stdin;
 2	X'68656c64',X'',1	1	\\x500000005b7b22726f7773223a7b227461626c65223a322c2276657273696f6e223a322c2272616e6765223a7b227374617274223a302c22656e64223a3132337d2c226361736361646573223a747275657d7d5d7b00000001000000690a00000002fc7765737400a2000a5c00000005000020010000800200000004000000050000000800000008000010000000400400000008000010080000106e617473686f70746f74616c637573746f6d6572200000000080050077657374200000000081050020000000008004000000000000000000
 \.
 COPY mysql_cdc.redaction (source_id, table_name, key, columns, changes, redacted_at, redacted_by) FROM stdin;
-1	shop.customer	4	{name}	3	2026-12-26 03:26:51.768482+05:30	postgres
+1	shop.customer	4	{name}	3	2026-12-29 05:04:41.619526+05:30	postgres
 \.
 COPY mysql_cdc.segment (source_id, id, binlog_file, gtid_prefix, gtid_number, gtid_set) FROM stdin;
 1	1	binlog.000001	\N	\N	0-1-7
@@ -287,7 +287,7 @@ COPY mysql_cdc.segment (source_id, id, binlog_file, gtid_prefix, gtid_number, gt
 1	4	binlog.000003	0-1-	8	0-1-8
 \.
 COPY mysql_cdc.sink (id, name, source_id, target, owner, token, tables, options, paused, failure, start, seq, kept, waits, finished, waiting, server) FROM stdin;
-3	mirror	2	schema:mirror	postgres	c4ff40fe-c837-4e8e-9215-ec07439f59e3	\N	{"rename": {"home": "mirror", "tables": {}, "databases": {}}, "stop_at": null, "timeout": 60.0, "snapshot": true, "frequency": 0.0, "max_sql_length": 4194304, "skip_statements": []}	f	\N	19	19	19	0	f	[]	\N
+3	mirror	2	schema:mirror	postgres	fb969159-7f5a-4243-bb4c-884f7d4a70d7	\N	{"rename": {"home": "mirror", "tables": {}, "databases": {}}, "stop_at": null, "timeout": 60.0, "snapshot": true, "frequency": 0.0, "max_sql_length": 4194304, "skip_statements": []}	f	\N	19	19	19	0	f	[]	\N
 \.
 COPY mysql_cdc.sink_table (sink_id, table_id, body) FROM stdin;
 3	1	{"table":1,"origin":{"database":"shop","table":"customer"},"shape":{"name":{"database":"mirror","table":"customer"},"fields":[{"id":0,"name":"id","kind":"integer"},{"id":1,"name":"name","kind":"text"},{"id":2,"name":"birthday","kind":"date"},{"id":3,"name":"photo","kind":"bytea"},{"id":4,"name":"level","kind":"text"}],"key":[[0,null]]},"contents":"in_step","made":true,"copied":1}
@@ -316,45 +316,45 @@ COPY mysql_cdc.statement (source_id, last_seq, first_seq, text) FROM stdin;
 2	3	3	CREATE TABLE note (text TEXT, weight DOUBLE)
 2	16	16	ALTER TABLE customer ADD level ENUM('low', 'high') NOT NULL DEFAULT 'high', CHANGE born birthday DATE
 \.
-COPY mysql_cdc.table_status (source_id, table_id, state, copied_percent, time_left, changes, last_change_at, error, rows) FROM stdin;
-2	1	ready	100	\N	5	2026-12-26 03:26:51+05:30	\N	2
-2	2	ready	100	\N	6	2026-12-26 03:26:51+05:30	\N	2
-2	3	ready	100	\N	4	2026-12-26 03:26:51+05:30	\N	3
-1	1	ready	100	\N	4	2026-12-26 03:26:51.65515+05:30	\N	1
-1	2	ready	100	\N	2	2026-12-26 03:26:51.65515+05:30	\N	2
-1	3	ready	100	\N	5	2026-12-26 03:26:51.65515+05:30	\N	2
+COPY mysql_cdc.table_status (source_id, table_id, state, copied_percent, time_left, changes, last_change_at, error, rows, added) FROM stdin;
+2	1	ready	100	\N	5	2026-12-29 05:04:41+05:30	\N	2	3
+2	2	ready	100	\N	6	2026-12-29 05:04:41+05:30	\N	2	3
+2	3	ready	100	\N	4	2026-12-29 05:04:41+05:30	\N	3	3
+1	1	ready	100	\N	4	2026-12-29 05:04:41.605304+05:30	\N	1	3
+1	2	ready	100	\N	2	2026-12-29 05:04:41.589036+05:30	\N	2	3
+1	3	ready	100	\N	5	2026-12-29 05:04:41.589036+05:30	\N	2	4
 \.
 COPY mysql_cdc.transaction_1 (seq, committed_at, binlog_pos, gtid_number, connection_id, source_id, segment, has_gtid) FROM stdin;
-0	2026-12-26 03:26:51.518413+05:30	2248	\N	\N	1	1	f
-1	2026-12-26 03:26:51.554515+05:30	2248	\N	\N	1	1	f
-4	2026-12-26 03:26:51.554515+05:30	2248	\N	\N	1	1	f
-7	2026-12-26 03:26:51.554515+05:30	2248	\N	\N	1	1	f
-10	2026-12-26 03:26:51.554515+05:30	2542	8	\N	1	2	t
-11	2026-12-26 03:26:51.554515+05:30	2858	9	\N	1	2	t
-13	2026-12-26 03:26:51.554515+05:30	3077	10	6	1	2	t
-14	2026-12-26 03:26:51.554515+05:30	3367	11	\N	1	2	t
-16	2026-12-26 03:26:51.554515+05:30	3631	12	\N	1	2	t
-17	2026-12-26 03:26:51.65515+05:30	479	14	6	1	3	t
-18	2026-12-26 03:26:51.65515+05:30	770	15	\N	1	3	t
-20	2026-12-26 03:26:51.65515+05:30	997	16	\N	1	3	t
-21	2026-12-26 03:26:51.65515+05:30	527	17	6	1	4	t
-24	2026-12-26 03:26:51.65515+05:30	527	17	\N	1	4	f
-25	2026-12-26 03:26:51.745576+05:30	527	17	\N	1	4	f
-26	2026-12-26 03:26:51.745576+05:30	527	17	\N	1	4	f
+0	2026-12-29 05:04:41.469655+05:30	2248	\N	\N	1	1	f
+1	2026-12-29 05:04:41.48877+05:30	2248	\N	\N	1	1	f
+4	2026-12-29 05:04:41.48877+05:30	2248	\N	\N	1	1	f
+7	2026-12-29 05:04:41.48877+05:30	2248	\N	\N	1	1	f
+10	2026-12-29 05:04:41.48877+05:30	2542	8	\N	1	2	t
+11	2026-12-29 05:04:41.48877+05:30	2858	9	\N	1	2	t
+13	2026-12-29 05:04:41.48877+05:30	3077	10	6	1	2	t
+14	2026-12-29 05:04:41.48877+05:30	3367	11	\N	1	2	t
+16	2026-12-29 05:04:41.48877+05:30	3631	12	\N	1	2	t
+17	2026-12-29 05:04:41.589036+05:30	479	14	6	1	3	t
+18	2026-12-29 05:04:41.589036+05:30	770	15	\N	1	3	t
+20	2026-12-29 05:04:41.589036+05:30	997	16	\N	1	3	t
+21	2026-12-29 05:04:41.589036+05:30	527	17	6	1	4	t
+24	2026-12-29 05:04:41.605304+05:30	527	17	\N	1	4	f
+25	2026-12-29 05:04:41.605304+05:30	527	17	\N	1	4	f
+26	2026-12-29 05:04:41.605304+05:30	527	17	\N	1	4	f
 \.
 COPY mysql_cdc.transaction_2 (seq, committed_at, binlog_pos, gtid_number, connection_id, source_id, segment, has_gtid) FROM stdin;
-0	2026-12-26 03:26:51+05:30	285	\N	\N	2	1	f
-1	2026-12-26 03:26:51+05:30	670	2	6	2	2	t
-2	2026-12-26 03:26:51+05:30	1010	3	6	2	2	t
-3	2026-12-26 03:26:51+05:30	1172	4	6	2	2	t
-4	2026-12-26 03:26:51+05:30	1505	5	\N	2	2	t
-7	2026-12-26 03:26:51+05:30	1943	6	\N	2	2	t
-10	2026-12-26 03:26:51+05:30	2248	7	\N	2	2	t
-13	2026-12-26 03:26:51+05:30	2542	8	\N	2	2	t
-14	2026-12-26 03:26:51+05:30	2858	9	\N	2	2	t
-16	2026-12-26 03:26:51+05:30	3077	10	6	2	2	t
-17	2026-12-26 03:26:51+05:30	3367	11	\N	2	2	t
-19	2026-12-26 03:26:51+05:30	3631	12	\N	2	2	t
+0	2026-12-29 05:04:41+05:30	285	\N	\N	2	1	f
+1	2026-12-29 05:04:41+05:30	670	2	6	2	2	t
+2	2026-12-29 05:04:41+05:30	1010	3	6	2	2	t
+3	2026-12-29 05:04:41+05:30	1172	4	6	2	2	t
+4	2026-12-29 05:04:41+05:30	1505	5	\N	2	2	t
+7	2026-12-29 05:04:41+05:30	1943	6	\N	2	2	t
+10	2026-12-29 05:04:41+05:30	2248	7	\N	2	2	t
+13	2026-12-29 05:04:41+05:30	2542	8	\N	2	2	t
+14	2026-12-29 05:04:41+05:30	2858	9	\N	2	2	t
+16	2026-12-29 05:04:41+05:30	3077	10	6	2	2	t
+17	2026-12-29 05:04:41+05:30	3367	11	\N	2	2	t
+19	2026-12-29 05:04:41+05:30	3631	12	\N	2	2	t
 \.
 COPY mysql_cdc.version (source_id, id, table_id, since, until, captured, name, bare_name, columns, key_columns, body, key_prefix) FROM stdin;
 1	2	2	0	\N	t	shop.note	note	{text,weight}	{}	{"id":2,"table":2,"name":{"database":"shop","table":"note"},"keyspace":2,"captured":true,"standing":"known","definition":{"columns":[{"id":0,"name":"text","type":{"text":{"length_bytes":2,"charset":"latin1"}},"declared":"text","nullable":true,"collation":"latin1_swedish_ci"},{"id":1,"name":"weight","type":"double","declared":"double","nullable":true}],"key":[],"foreign_keys":[],"engine":"innodb","versioning":null,"next_column":2,"indexes":[],"encoding":{"charset":"latin1","collation":"latin1_swedish_ci"}}}	\\x02
@@ -367,14 +367,14 @@ COPY mysql_cdc.version (source_id, id, table_id, since, until, captured, name, b
 2	4	1	16	\N	t	shop.customer	customer	{id,name,birthday,photo,level}	{id}	{"id":4,"table":1,"name":{"database":"shop","table":"customer"},"keyspace":1,"captured":true,"standing":"known","definition":{"columns":[{"id":0,"name":"id","type":{"integer":{"bytes":4,"unsigned":false}},"declared":"int","nullable":false},{"id":1,"name":"name","type":{"var_char":{"length":20,"charset":"latin1"}},"declared":"varchar(20)","nullable":true,"collation":"latin1_swedish_ci"},{"id":2,"name":"birthday","type":"date","declared":"date","nullable":true},{"id":3,"name":"photo","type":{"blob":{"length_bytes":2}},"declared":"blob","nullable":true},{"id":4,"name":"level","type":{"enum":{"labels":["low","high"],"charset":"latin1"}},"declared":"enum('low','high')","nullable":false,"fill":"\\"high\\""}],"key":[0],"foreign_keys":[],"engine":"innodb","versioning":null,"next_column":5,"indexes":[{"name":"PRIMARY","kind":"primary","parts":[{"column":0}]}],"encoding":{"charset":"latin1","collation":null}}}	\\x01
 \.
 COPY mysql_cdc.watermark (source, binlog_file, binlog_pos, gtid_set, seq, committed_at, source_id, skips, incidents, gap_incident, gap, progress, catalog, freed, skip_incident) FROM stdin;
-shop	binlog.000003	527	0-1-17	26	2026-12-26 03:26:51.745576+05:30	1	{"statement_format_dml": {"count": 1, "tables": ["shop.customer"], "last_at": "2026-12-25T21:56:51Z", "last_pos": 527, "last_file": "binlog.000003", "last_connection_id": 6, "last_statement_type": "UPDATE"}}	1	0	\N	{"seq": 26, "clock": 1798235811745576, "broken": 23, "stopped": null, "bookmark": {"seal": {"last_event": {"offset": 496, "checksum": 628420073}, "file_created": 1798235811}, "gtids": "0-1-17", "server": "1", "position": {"file": "binlog.000003", "offset": 527}}, "finished": false, "segments": 4, "stretches": [{"gap": null, "last": null, "first": {"seq": 0, "clock": 1798235811518413, "gtids": "0-1-7", "position": {"file": "binlog.000001", "offset": 2248}}}]}	{"tables": 3, "patterns": "shop.*\\n\\n", "versions": 4, "databases": {"shop": {"charset": "latin1", "collation": "latin1_swedish_ci"}}, "keyspaces": 3, "lower_case_names": false}	0	1
-files	binlog.000001	4049	0-1-13	19	2026-12-26 03:26:51+05:30	2	{}	0	0	\N	{"seq": 19, "clock": 1798235811000000, "broken": -1, "stopped": null, "bookmark": {"seal": {"last_event": {"offset": 4005, "checksum": 3102786522}, "file_created": 1798235811}, "gtids": "0-1-13", "server": "1", "position": {"file": "binlog.000001", "offset": 4049}}, "finished": false, "segments": 2, "stretches": [{"gap": null, "last": null, "first": {"seq": 0, "clock": 1798235811000000, "gtids": "", "position": {"file": "binlog.000001", "offset": 285}}}]}	{"tables": 3, "patterns": "\\n\\n", "versions": 4, "databases": {"shop": {"charset": "latin1", "collation": null}}, "keyspaces": 3, "lower_case_names": false}	0	0
+shop	binlog.000003	527	0-1-17	26	2026-12-29 05:04:41.605304+05:30	1	{"statement_format_dml": {"count": 1, "tables": ["shop.customer"], "last_at": "2026-12-28T23:34:41Z", "last_pos": 527, "last_file": "binlog.000003", "last_connection_id": 6, "last_statement_type": "UPDATE"}}	1	0	\N	{"seq": 26, "clock": 1798500881605304, "broken": 23, "stopped": null, "bookmark": {"seal": {"last_event": {"offset": 496, "checksum": 2342536571}, "file_created": 1798500881}, "gtids": "0-1-17", "server": "1", "position": {"file": "binlog.000003", "offset": 527}}, "finished": false, "segments": 4, "stretches": [{"gap": null, "last": null, "first": {"seq": 0, "clock": 1798500881469655, "gtids": "0-1-7", "position": {"file": "binlog.000001", "offset": 2248}}}]}	{"tables": 3, "patterns": "shop.*\\n\\n", "versions": 4, "databases": {"shop": {"charset": "latin1", "collation": "latin1_swedish_ci"}}, "keyspaces": 3, "lower_case_names": false}	0	1
+files	binlog.000001	4049	0-1-13	19	2026-12-29 05:04:41+05:30	2	{}	0	0	\N	{"seq": 19, "clock": 1798500881000000, "broken": -1, "stopped": null, "bookmark": {"seal": {"last_event": {"offset": 4005, "checksum": 3123484385}, "file_created": 1798500881}, "gtids": "0-1-13", "server": "1", "position": {"file": "binlog.000001", "offset": 4049}}, "finished": false, "segments": 2, "stretches": [{"gap": null, "last": null, "first": {"seq": 0, "clock": 1798500881000000, "gtids": "", "position": {"file": "binlog.000001", "offset": 285}}}]}	{"tables": 3, "patterns": "\\n\\n", "versions": 4, "databases": {"shop": {"charset": "latin1", "collation": null}}, "keyspaces": 3, "lower_case_names": false}	0	0
 \.
 SELECT pg_catalog.setval('mysql_cdc.source_id', 3, true);
 ALTER TABLE ONLY mirror.customer
-    ADD CONSTRAINT customer_pkey_956b94e2 PRIMARY KEY (id);
+    ADD CONSTRAINT customer_pkey_0148d821 PRIMARY KEY (id);
 ALTER TABLE ONLY mirror.orders
-    ADD CONSTRAINT orders_pkey_6c3c0f5e PRIMARY KEY (shop, n);
+    ADD CONSTRAINT orders_pkey_cfec9901 PRIMARY KEY (shop, n);
 CREATE INDEX history_1_by_key ON mysql_cdc.history_1 USING btree (key, seq) WITH (deduplicate_items=off);
 CREATE INDEX history_1_by_seq ON mysql_cdc.history_1 USING btree (seq) WITH (fillfactor='100', deduplicate_items=off);
 CREATE INDEX history_2_by_key ON mysql_cdc.history_2 USING btree (key, seq) WITH (deduplicate_items=off);
