@@ -60,8 +60,9 @@ def test_tls_is_verified_as_far_as_asked(own_rig):
     files = {"sslrootcert": "ca.pem", "sslcert": "client-cert.pem", "sslkey": "client-key.pem"}
     for option, name in files.items():
         files[option] = str(shutil.copyfile(rig.mysql.folder / "data" / name, rig.postgres.folder / name))
+    without_files = [{"sslmode": mode} for mode in ("disabled", "preferred", "required")]
     # The certificate that MySQL makes for itself names no host.
-    for options in ({"sslmode": "disabled"}, {"sslmode": "required"}, {"sslmode": "verify_identity", **files}):
+    for options in (*without_files, {"sslmode": "verify_identity", **files}):
         with raises(UNREACHABLE):
             rig.add_source(user="secure", options=options)
     bank(rig, user="secure", options={"sslmode": "verify_ca", **files})

@@ -8,7 +8,7 @@ from support.bank import open_accounts, transfers
 from support.client import BAD_INPUT, FORBIDDEN, NO_SOURCE, NO_TABLE, REFUSED, raises
 from support.machine import until
 
-CONSUME = "SELECT seq, txn FROM mysql_cdc.consume('books', %s)"
+CONSUME = "SELECT seq, txn FROM mysql_cdc.consume('books', max_rows => %s)"
 
 
 def ids(rig, function, *args):
@@ -114,7 +114,7 @@ def test_bad_calls_name_their_cause_and_a_reader_only_reads(rig, new_role):
         with raises(sqlstate):
             rig.pg.run(f"SELECT mysql_cdc.{call}")
     reader = new_role(rig, "reader", "IN ROLE mysql_cdc_reader")
-    reader.run("SELECT mysql_cdc.debezium(c, 'string') FROM mysql_cdc.consume('books') c")
+    reader.run("SELECT mysql_cdc.debezium(c, big_numbers => 'string') FROM mysql_cdc.consume('books') c")
     assert reader.column("SELECT name FROM mysql_cdc.consumers") == ["books"]
     with raises(FORBIDDEN):
         reader.call("drop_consumer", "books")

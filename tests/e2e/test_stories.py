@@ -64,7 +64,9 @@ def test_schema_as_of_gives_the_columns_of_the_moment(rig, start):
     rig.sync()
     then = [(name, nullable, key) for _, name, _, nullable, key in rig.call("schema_as_of", "t", start)]
     assert then == [("id", False, 1), ("a", True, None), ("b", True, None)]
-    first, second = rig.call("schema_as_of", "t")
+    first, second = rig.pg.rows(
+        "SELECT ordinal, column_name, mysql_type, nullable, key_ordinal FROM mysql_cdc.schema_as_of('t')"
+    )
     assert (first[:2], first[3], second[:2]) == ((1, "c"), False, (2, "id"))
     assert first[2].lower().startswith("varchar(9)")
 
