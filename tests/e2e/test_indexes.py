@@ -57,7 +57,7 @@ def test_entries_of_dead_rows_and_entries_of_several_rows_change_no_answer(rig):
     rig.capture()
     marks = [rig.play(f"UPDATE account SET moves = moves + 1 WHERE id % {step} = 0") for step in (1, 2, 3, 1)]
     rig.sync()
-    history = rig.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+    history = rig.partition()
     rig.pg.run(
         f"ALTER INDEX {history}_by_key SET (deduplicate_items = on)",
         "BEGIN",
@@ -75,7 +75,7 @@ def test_a_moment_reads_the_same_while_leaves_split_and_go(rig):
     rig.my.run(*["UPDATE account SET moves = moves + 1"] * 10, "DELETE FROM account WHERE id BETWEEN 500 AND 2000")
     horizon = rig.sync()
     totals = Totals.take(rig)
-    history = rig.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+    history = rig.partition()
 
     def churn():
         with rig.postgres.connect() as pg:

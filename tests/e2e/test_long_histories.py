@@ -76,8 +76,7 @@ def test_a_row_with_a_long_history_is_still_there_once_redacted(rig):
     """Where its page has room, Postgres rewrites a row behind the index entry of the old one."""
     open_accounts(rig, 2)
     rig.capture()
-    partition = rig.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
-    rig.pg.run(f"ALTER TABLE {partition} SET (fillfactor = 30)")
+    rig.pg.run(f"ALTER TABLE {rig.partition()} SET (fillfactor = 30)")
     rig.my.run(*[f"{MOVE} WHERE id = 1"] * 400)
     rig.sync()
     rig.call("redact", "account", 1, ["balance"])

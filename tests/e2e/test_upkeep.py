@@ -35,7 +35,7 @@ def test_capture_goes_on_after_pg_upgrade(servers, cleanup):
 def test_indexes_and_triggers_on_the_history_run_as_its_owner(rig):
     open_accounts(rig, 2)
     rig.capture()
-    owner, history = rig.name, rig.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+    owner, history = rig.name, rig.partition()
     rig.pg.run(
         f"CREATE ROLE {owner} IN ROLE mysql_cdc_reader",
         f"CREATE SCHEMA {owner} AUTHORIZATION {owner}",

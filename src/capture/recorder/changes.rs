@@ -158,9 +158,10 @@ impl<S: Store> Recorder<S> {
     }
 
     fn add(&mut self, layout: &Layout, change: Change<&[u8]>) {
-        let track = self.tracks.entry(layout.version.table).or_default();
+        let track = self.track(layout.version.table);
         track.added += u64::from(matches!(change.op, Op::Insert | Op::Snapshot));
-        self.store.add_change(change, Stripe::after(track.changes, track.added));
+        let stripe = Stripe::after(track.changes, track.added);
+        self.store.add_change(change, stripe);
     }
 
     fn tally(&mut self, layout: &Layout, count: u64) {

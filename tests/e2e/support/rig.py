@@ -70,6 +70,10 @@ class Rig:
         query = "SELECT pid FROM mysql_cdc.sources WHERE name = %s AND pid IN (SELECT pid FROM pg_stat_activity)"
         return until(lambda: self.pg.column(query, self.name), "a worker")[0]
 
+    def partition(self):
+        """The name of the one partition of the history that has rows."""
+        return self.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+
     def crash(self):
         self.postgres.crash(self.worker())
         self.pg = self.postgres.connect()
