@@ -6,21 +6,21 @@ from contextlib import ExitStack
 import pytest
 
 from support.copies import target_server
-from support.mysql import Servers
+from support.mysql import PASSWORD, Servers
 from support.postgres import PRELOAD, Postgres
 from support.rig import Rig
-from support.settings import MISSING, REQUIRE_ALL_SERVERS, USUAL
+from support.settings import MISSING, REQUIRE_ALL_SERVERS, USUAL, WHY_MISSING
 
 
 def pytest_terminal_summary(terminalreporter):
     if MISSING:
-        terminalreporter.write_line(f"NOT TESTED: {', '.join(MISSING)}. Install micromamba to cover them.", yellow=True)
+        terminalreporter.write_line(f"NOT TESTED: {', '.join(MISSING)}. {WHY_MISSING}", yellow=True)
 
 
 @pytest.fixture(scope="session")
 def servers():
     if MISSING and REQUIRE_ALL_SERVERS:
-        pytest.exit(f"{', '.join(MISSING)} are required, and micromamba is not there to install them", 1)
+        pytest.exit(f"{', '.join(MISSING)} are required. {WHY_MISSING}", 1)
     pool = Servers()
     yield pool
     pool.remove()
@@ -119,8 +119,9 @@ def own_rig(rig_on, own_mysql, flavor):
 def rig_alone(own_postgres, servers, flavor, cleanup):
     """Makes a rig in a cluster of its own, with these settings."""
 
-    def make(*settings):
-        rig = Rig(f"db{uuid.uuid4().hex[:8]}", servers.shared(flavor), own_postgres(Postgres(PRELOAD, *settings)))
+    def make(*settings, mysql=None):
+        cluster = own_postgres(Postgres(PRELOAD, *settings))
+        rig = Rig(f"db{uuid.uuid4().hex[:8]}", mysql or servers.shared(flavor), cluster)
         cleanup.callback(rig.mysql.root.run, f"DROP DATABASE {rig.name}")
         rig.pg.run("CREATE EXTENSION mysql_cdc")
         return rig
@@ -137,5 +138,21 @@ def new_role(cleanup):
         rig.pg.run(f"CREATE ROLE {role} LOGIN {options}")
         cleanup.callback(rig.pg.run, f"DROP OWNED BY {role} CASCADE", f"DROP ROLE {role}")
         return cleanup.enter_context(rig.postgres.connect(user=role))
+
+    return make
+
+
+@pytest.fixture
+def new_user(cleanup):
+    """Makes a MySQL user who may read the binlog and has these grants besides, and returns its name."""
+
+    def make(rig, *grants, login=f"IDENTIFIED BY '{PASSWORD}'"):
+        user = f"{rig.name}_user"
+        with rig.mysql.connect(rig.name) as root:
+            root.run("SET sql_log_bin = 0", f"CREATE USER {user} {login}")
+            cleanup.callback(lambda: rig.mysql.root.run(f"DROP USER {user}"))
+            for grant in ("REPLICATION SLAVE, REPLICATION CLIENT ON *.*", *grants):
+                root.run(f"GRANT {grant} TO {user}")
+        return user
 
     return make

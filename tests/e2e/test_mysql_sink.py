@@ -12,7 +12,7 @@ from support.settings import FLAVORS, SEED, on_each
 
 @on_each()
 def test_the_target_may_be_of_another_kind(rig, servers, flavor):
-    other = FLAVORS[(FLAVORS.index(flavor) + 1 + SEED % 4) % len(FLAVORS)]
+    other = FLAVORS[(FLAVORS.index(flavor) + 1 + SEED % (len(FLAVORS) - 1)) % len(FLAVORS)]
     cases.live(rig, random_case(f"{flavor} to {other} {SEED}", steps=3), target_server(servers, other))
 
 

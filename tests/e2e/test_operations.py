@@ -14,7 +14,7 @@ from support.client import NO_SOURCE, raises
 from support.machine import until
 from support.mysql import LEAST_GRANTS
 from support.postgres import PRELOAD, Postgres, Standby, address
-from support.settings import on_each
+from support.settings import MARIADBS, on_each
 
 
 def partition(rig):
@@ -113,10 +113,10 @@ def test_metrics_are_numbers_that_follow_capture(rig):
     assert any(value > before[name] for name, value in metrics().items() if before.get(name) and name != "lag_seconds")
 
 
-@on_each("mysql96", "mariadb")
+@on_each("mysql96", *MARIADBS)
 def test_failover_to_a_mysql_replica_leaves_no_gap(rig_on, own_mysql, flavor):
     primary, replica = own_mysql(flavor), own_mysql(flavor, "--log-slave-updates")
-    if flavor == "mariadb":
+    if flavor in MARIADBS:
         source = f"master_host = '127.0.0.1', master_port = {primary.port}, master_user = 'root'"
         follow = f"CHANGE MASTER TO {source}, master_use_gtid = slave_pos"
     else:

@@ -5,7 +5,7 @@ import time
 
 from support.bank import open_accounts
 from support.client import REFUSED, raises
-from support.settings import on_any, on_each
+from support.settings import WITH_ONE_MARIADB, on_any, on_each
 
 BUMP = "UPDATE account SET moves = moves + 1 WHERE id = 1"
 
@@ -14,7 +14,7 @@ def log_as_statements(rig, *statements):
     rig.my.run("SET binlog_format = STATEMENT", *statements, "SET binlog_format = ROW")
 
 
-@on_each()
+@on_each(*WITH_ONE_MARIADB)
 def test_a_skip_is_counted_healed_and_remembered(rig):
     open_accounts(rig)
     start = rig.capture()

@@ -4,7 +4,7 @@ import pytest
 
 from support.client import REFUSED, raises
 from support.machine import until
-from support.settings import on_any, on_each
+from support.settings import WITH_ONE_MARIADB, on_any, on_each
 
 # A type, the value that MySQL makes of a text, and another value that reads as that text.
 TWINS = {
@@ -65,7 +65,7 @@ def test_an_empty_label_that_is_appended_does_not_hide_a_stored_zero(rig):
     until(lambda: rig.check(both, may_refuse=True, moment="latest") or is_reported(rig), "the table's error")
 
 
-@on_each()
+@on_each(*WITH_ONE_MARIADB)
 @pytest.mark.parametrize("twins", ["cp932", "empty label"])
 def test_a_cascade_spares_the_children_of_a_parent_that_only_reads_alike(rig, twins):
     kind, usual, other = TWINS[twins]

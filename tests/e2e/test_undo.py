@@ -10,7 +10,7 @@ from support.bank import open_accounts
 from support.client import BAD_INPUT, REFUSED, raises
 from support.random_values import random_values
 from support.random_workload import random_case
-from support.settings import on_any, on_each, seeds
+from support.settings import MARIADBS, on_any, on_each, seeds
 
 AWKWARD_MODE = "'NO_BACKSLASH_ESCAPES,ANSI_QUOTES,STRICT_ALL_TABLES,NO_ZERO_DATE'"
 
@@ -153,7 +153,7 @@ def test_a_gtid_names_a_transaction_to_undo_and_a_set_of_them_is_refused(rig, fl
     rig.my.run("DELETE FROM account")
     rig.sync()
     first, second = rig.pg.column("SELECT gtid FROM mysql_cdc.transactions ORDER BY txn")
-    if flavor != "mariadb":
+    if flavor not in MARIADBS:
         with raises(BAD_INPUT, "undo_sql"):
             rig.script("undo_transaction", f"{first},{second}")
     rig.run_script(rig.script("undo_transaction", second))

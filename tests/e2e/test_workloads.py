@@ -9,7 +9,7 @@ from support import cases
 from support.bank import check_transfers_once_each, open_accounts, transfers
 from support.copies import add_both
 from support.random_workload import random_case
-from support.settings import on_any, on_each, seeds
+from support.settings import WITH_ONE_MARIADB, on_any, on_each, seeds
 
 
 @on_each()
@@ -26,7 +26,7 @@ def test_changes_that_the_log_does_not_show(rig, target, mode, seed):
     mode(rig, random_case(seed, breaks=True, steps=4), target)
 
 
-@on_each()
+@on_each(*WITH_ONE_MARIADB)
 @pytest.mark.parametrize("seed", seeds(1))
 def test_dml_ddl_and_crashes(rig, flavor, target, seed):
     dice = random.Random(f"{flavor} {seed}")

@@ -7,7 +7,7 @@ import pytest
 
 from .client import NO_TABLE, REFUSED
 from .copies import add_both
-from .settings import ROOT, spread
+from .settings import MARIADBS, ROOT, spread
 
 DDL = re.compile(r"(/\*M?!\d*|/\*[^*]*\*/|SET STATEMENT .*? FOR)?\s*(ALTER|CREATE|DROP|RENAME|TRUNCATE)\b", re.I | re.S)
 
@@ -26,7 +26,8 @@ class Case:
         header = dict(re.findall(r"^-- (\w+): (.*)$", text, re.M))
         steps = [_statements(step) for step in re.split(r"^-- mark[ \t]*$", text, flags=re.M)[:-1]]
         exact = {"exact": True, "exact-or-refuse": False}[header["expect"]]
-        return cls(path.stem, steps, header["servers"].split(), exact, header.get("options", "").split())
+        flavors = [each for name in header["servers"].split() for each in (MARIADBS if name == "mariadb" else [name])]
+        return cls(path.stem, steps, flavors, exact, header.get("options", "").split())
 
     def play(self, rig, steps=slice(None)):
         """Runs a step, and yields its mark."""

@@ -65,6 +65,12 @@ class Client:
         slots = ["%s"] * len(args) + [f"{key} => %s" for key in named]
         return self.rows(f"SELECT * FROM mysql_cdc.{function}({', '.join(slots)})", *args, *named.values())
 
+    def take_warnings(self):
+        """Those that Postgres has sent since the last call."""
+        warnings = [notice for notice in self.connection.notices if notice.startswith("WARNING")]
+        self.connection.notices.clear()
+        return warnings
+
     def close(self):
         with suppress(pymysql.Error):  # pymysql objects to being closed twice
             self.connection.close()

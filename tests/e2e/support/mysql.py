@@ -8,9 +8,10 @@ from pathlib import Path
 import pymysql
 import pytest
 
+from . import debian
 from .client import Client
 from .machine import free_port, run, scratch, until
-from .settings import CONDA_PACKAGES, INSTALLS, MISSING, RUNNING
+from .settings import CONDA_PACKAGES, INSTALLS, MARIADBS, MISSING, RUNNING, WHY_MISSING
 
 PASSWORD = "s3cret-Pw"
 LEAST_GRANTS = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT"
@@ -46,9 +47,7 @@ class MySQL:
         return f"{file}:{offset}"
 
     def gtids(self):
-        return self.root.one(
-            "SELECT @@gtid_binlog_pos" if self.flavor == "mariadb" else "SELECT @@global.gtid_executed"
-        )
+        return self.root.one("SELECT @@gtid_binlog_pos" if self.flavor in MARIADBS else "SELECT @@global.gtid_executed")
 
     def reset_binlogs(self):
         self.root.run(self._dialect("RESET MASTER", "RESET BINARY LOGS AND GTIDS"))
@@ -69,10 +68,11 @@ class OwnMySQL(MySQL):
 
     def __init__(self, flavor, template, options, port=None):
         self.flavor, self.port, self.folder = flavor, port or free_port(), scratch()
-        shutil.copytree(template, self.folder / "data")
+        self.data = self.folder / "data"
+        shutil.copytree(template, self.data)
         self.command = [
-            "/usr/sbin/mariadbd" if flavor == "mariadb" else _home(flavor) / "bin/mysqld",
-            *_base_options(flavor, self.folder / "data"),
+            *_program(flavor),
+            *_base_options(flavor, self.data),
             f"--port={self.port}",
             f"--server-id={self.port}",
             f"--socket={self.folder}/sock",
@@ -90,8 +90,9 @@ class OwnMySQL(MySQL):
         self.start()
         super().__init__(flavor, self.port)
 
-    def start(self):
-        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    def start(self, *options):
+        """The options hold for this run alone."""
+        self.process = subprocess.Popen([*self.command, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.root = until(self._try_connect, self.flavor)
 
     def _try_connect(self):
@@ -106,9 +107,12 @@ class OwnMySQL(MySQL):
         self.process.terminate()
         self.process.wait()
 
-    def remove(self):
+    def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def remove(self):
+        self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -127,7 +131,7 @@ class Servers:
 
     def start(self, flavor, *options, port=None):
         if flavor in MISSING:
-            pytest.skip(f"{flavor} needs micromamba")
+            pytest.skip(f"{flavor} is missing. {WHY_MISSING}")
         self._started.append(OwnMySQL(flavor, self._template(flavor), options, port))
         return self._started[-1]
 
@@ -137,6 +141,8 @@ class Servers:
             base = _base_options(flavor, data)
             if flavor == "mariadb":
                 run("mariadb-install-db", *base, "--auth-root-authentication-method=normal", "--skip-test-db")
+            elif flavor == "mariadb118":
+                _bootstrap(flavor, data)
             else:
                 run(_home(flavor) / "bin/mysqld", *base, "--initialize-insecure")
                 (data / "auto.cnf").unlink()  # so that each copy draws a UUID of its own
@@ -153,11 +159,35 @@ def _home(flavor):
     if flavor == "mariadb":
         return Path("/usr")
     home = INSTALLS / flavor
+    if flavor == "mariadb118":
+        if not home.exists():
+            debian.unpack(home, "trixie", ["mariadb-server-core"], alone=["mariadb-server"])  # which has the plugins
+        return home / "usr"
     if not (home / "bin/mysqld").exists():
         run("micromamba", "create", "-yqp", home, "-c", "conda-forge", *CONDA_PACKAGES[flavor])
     return home
 
 
+def _program(flavor):
+    home = _home(flavor)
+    if flavor == "mariadb118":
+        return [*debian.launcher(home), home / "sbin/mariadbd"]
+    return [home / ("sbin/mariadbd" if flavor == "mariadb" else "bin/mysqld")]
+
+
 def _base_options(flavor, data):
+    home = _home(flavor)
     user = ["--user=root"] if os.geteuid() == 0 else []
-    return ["--no-defaults", *user, f"--datadir={data}", f"--basedir={_home(flavor)}"]
+    options = ["--no-defaults", *user, f"--datadir={data}", f"--basedir={home}"]
+    if flavor == "mariadb118":
+        options += [f"--plugin-dir={home}/lib/mysql/plugin", f"--lc-messages-dir={home}/share/mariadb"]
+    return options
+
+
+def _bootstrap(flavor, data):
+    """Does the work of mariadb-install-db, which cannot start a server through another release's loader."""
+    parts = ("system_tables", "performance_tables", "system_tables_data")
+    tables = "".join((_home(flavor) / f"share/mariadb/mariadb_{part}.sql").read_text() for part in parts)
+    (data / "mysql").mkdir(parents=True)
+    script = f"USE mysql;\nSET @auth_root_socket = NULL;\n{tables}"
+    run(*_program(flavor), *_base_options(flavor, data), "--bootstrap", input=script)

@@ -5,6 +5,8 @@ import math
 import struct
 from functools import partial
 
+from .settings import MARIADBS
+
 ALPHABETS = ["az AZ09", "'\"\\%_\n\t\r\x1a", "éÿßØ€Š", "жЩґ", "日本語ｱ한", "😀𝄞", "\0 "]
 CHARSETS = "ascii latin1 latin2 cp1251 koi8r greek utf8 utf8mb4 ucs2 utf16 utf16le utf32 sjis ujis gbk euckr big5"
 LABELS = [f"l{n}" for n in range(300)]
@@ -126,9 +128,9 @@ def column_types(flavor, dice):
     types[f"SET{tuple(LABELS[:63])}"] = partial(_integer, 0, 2**63 - 1)
     types["GEOMETRY"] = lambda dice: f"POINT({_float('f', dice)}, {_float('f', dice)})"
     types["JSON"] = lambda dice: _utf8(json.dumps(_document(dice, 3)))
-    if flavor == "mysql96":
+    if flavor in ("mysql96", "mariadb118"):
         types["VECTOR(3)"] = lambda dice: f"X'{struct.pack('<3f', *(_finite('f', dice) for _ in range(3))).hex()}'"
-    if flavor == "mariadb":
+    if flavor in MARIADBS:
         types["UUID"] = partial(_hex_groups, "-", [4, 2, 2, 2, 6])
         types["INET6"] = partial(_hex_groups, ":", [2] * 8)
         types["INET4"] = lambda dice: "'" + ".".join(map(str, dice.randbytes(4))) + "'"

@@ -31,6 +31,21 @@ class Rig:
         self.pg.close()
         self.my, self.pg = self.mysql.connect(self.name), self.postgres.connect()
 
+    def start_mysql(self, *options):
+        """Starts the stopped server, with these options for this run alone."""
+        self.mysql.start(*options)
+        self.reconnect()
+
+    def restart_mysql(self, *options):
+        for session in (self.my, self.mysql.root):  # MySQL would wait for them.
+            session.close()
+        self.mysql.stop()
+        self.start_mysql(*options)
+
+    def restart_postgres(self):
+        self.postgres.restart()
+        self.reconnect()
+
     def call(self, function, *args, **named):
         """The rows of a function, called for this source."""
         return self.pg.call(function, *args, **named, source=self.name)
@@ -44,6 +59,17 @@ class Rig:
         """Adds the source, waits for its first copy, and returns the last seq."""
         self.add_source(**named)
         return self.sync()
+
+    def alter_server(self, options):
+        self.pg.run(f"ALTER SERVER {self.name} OPTIONS ({options})")
+
+    def import_tables(self):
+        """Makes foreign tables in a schema of the rig's name, which becomes the session's search path."""
+        self.pg.run(
+            f"CREATE SCHEMA {self.name}",
+            f"IMPORT FOREIGN SCHEMA {self.name} FROM SERVER {self.name} INTO {self.name}",
+            f"SET search_path = {self.name}",
+        )
 
     def sync(self):
         return self.call("sync", timeout="2 min")[0][0]
@@ -61,6 +87,20 @@ class Rig:
 
     def health(self):
         return self.call("capture_health")[0][0]["sources"][self.name]
+
+    def wait_for_problem(self, *words):
+        """Waits until health is not `ok`, and one of its problems has one of the words."""
+
+        def is_named():
+            health = self.health()
+            return health["status"] != "ok" and any(word in str(health["problems"]) for word in words)
+
+        until(is_named, f"health to name {' or '.join(words)}")
+
+    def table_states(self):
+        """The state of each captured table, by its bare name."""
+        query = "SELECT split_part(table_name, '.', 2), state FROM mysql_cdc.tables WHERE source = %s"
+        return dict(self.pg.rows(query, self.name))
 
     def wait_for_state(self, state):
         until(lambda: self.health()["state"] == state, f"the state {state}")
@@ -81,9 +121,19 @@ class Rig:
     def as_of(self, table, moment="latest"):
         return [row for (row,) in self.call("as_of", table, moment)]
 
+    def answers(self, table, moment="latest"):
+        with refusal_allowed():
+            self.as_of(table, moment)
+            return True
+        return False
+
     def feed(self, since=0, where="op <> 'ddl'"):
         query = f"SELECT to_jsonb(c) FROM mysql_cdc.changes_since(%s, source => %s) c WHERE {where}"
         return self.pg.column(query, since, self.name)
+
+    def heals(self):
+        """The `op` of each row that a heal has written to the feed, in alphabetical order."""
+        return sorted(change["op"] for change in self.feed(where="op = 'gap' OR origin = 'repair'"))
 
     def mark(self):
         return Mark(self.mysql.position(), read_tables(self.mysql, self.name))
@@ -91,6 +141,11 @@ class Rig:
     def play(self, *statements):
         self.my.run(*statements)
         return self.mark()
+
+    def commit(self, *statements):
+        """Runs them in MySQL, waits until they are captured, and returns the last seq."""
+        self.my.run(*statements)
+        return self.sync()
 
     def check(self, mark, may_refuse=False, moment=None):
         """Every table reads at the mark as MySQL had it. A wrong answer always fails."""
@@ -102,6 +157,20 @@ class Rig:
     def check_latest(self):
         self.sync()
         self.check(self.mark(), moment="latest")
+
+    def check_now(self):
+        """MySQL's present rows are read both at its position and as the latest. Returns their mark."""
+        mark = self.mark()
+        self.sync()
+        self.check(mark)
+        self.check(mark, moment="latest")
+        return mark
+
+    def check_untroubled(self):
+        """The present is exact, and it took no skip and no heal to get there."""
+        self.check_now()
+        health = self.health()
+        assert (health["skips"], self.heals(), health["status"]) == ({}, [], "ok"), health
 
     def check_feed(self, mark):
         """Applied in order from the start, the feed yields the tables. It must hold no DDL on them."""

@@ -2,9 +2,9 @@
 
 MATRIX=full            each case on each server; by default the cases are spread over the servers
 SEED=n                 other random workloads, and another spread
-REQUIRE_ALL_SERVERS=1  fail where a MySQL version cannot be had
+REQUIRE_ALL_SERVERS=1  fail where a server cannot be had
 MYSQL_CDC_SERVERS      `flavor=port,…`: running servers on 127.0.0.1 to use as the shared ones
-MYSQL_INSTALLS         where micromamba installs MySQL
+MYSQL_INSTALLS         where the MySQL versions and MariaDB 11.8 are installed
 PG_CONFIG              the Postgres that the extension is installed in
 """
 
@@ -14,6 +14,8 @@ import zlib
 from pathlib import Path
 
 import pytest
+
+from .debian import is_debian
 
 ROOT = Path(__file__).parents[3]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -30,8 +32,23 @@ CONDA_PACKAGES = {
     "mysql84": ["mysql-server=8.4", "mysql-client=8.4"],
     "mysql96": ["mysql-server=9.6", "mysql-client=9.6"],
 }
-FLAVORS = [*CONDA_PACKAGES, "mariadb"]
-MISSING = [f for f in CONDA_PACKAGES if not (shutil.which("micromamba") or (INSTALLS / f / "bin/mysqld").exists())]
+# The machine's own MariaDB, which alone has clients, and 11.8 from Debian 13, which alone has plugins.
+MARIADBS = ["mariadb", "mariadb118"]
+FLAVORS = [*CONDA_PACKAGES, *MARIADBS]
+# For tests that are slow and would show nothing new on a second MariaDB, or that need the server's own clients.
+WITH_ONE_MARIADB = [*CONDA_PACKAGES, "mariadb"]
+
+
+def _can_be_had(flavor):
+    if flavor == "mariadb":
+        return True
+    if flavor == "mariadb118":
+        return (INSTALLS / flavor).exists() or is_debian()
+    return (INSTALLS / flavor / "bin/mysqld").exists() or shutil.which("micromamba") is not None
+
+
+MISSING = [flavor for flavor in FLAVORS if not _can_be_had(flavor)]
+WHY_MISSING = "MySQL needs micromamba, and MariaDB 11.8 needs Debian."
 AVAILABLE = [flavor for flavor in FLAVORS if flavor not in MISSING]
 USUAL = "mysql84" if "mysql84" in AVAILABLE else "mariadb"
 
