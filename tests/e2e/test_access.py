@@ -1,4 +1,4 @@
-"""Who may do what, TLS, and what stays out of the log."""
+"""The password, files, TLS, and what stays out of the log. test_roles.py has each role's rights in full."""
 
 import json
 import shutil
@@ -39,11 +39,18 @@ def test_options_that_name_a_file_need_pg_read_server_files(rig_alone):
     file = str(rig.postgres.folder / "absent")
     rig.pg.run("CREATE ROLE keeper IN ROLE mysql_cdc_admin", "SET ROLE keeper")
     rig.capture()
-    for options in ({"socket": file}, {"sslrootcert": file}, {"sslcert": file, "sslkey": file}):
+    for options in (
+        {"socket": file},
+        {"password_file": file},
+        {"sslrootcert": file},
+        {"sslcert": file, "sslkey": file},
+    ):
         with raises(FORBIDDEN, "pg_read_server_files"):
             rig.pg.call("add_source", "other", rig.mysql.url(), options=json.dumps(options))
         with raises(FORBIDDEN, "pg_read_server_files"):
             rig.pg.call("preflight", rig.mysql.url(), json.dumps(options))
+        with raises(FORBIDDEN, "pg_read_server_files"):
+            rig.pg.call("alter_source", rig.name, json.dumps(options))
         added = ", ".join(f"ADD {name} '{file}'" for name in options)
         with raises(FORBIDDEN, "pg_read_server_files"):
             rig.pg.run(f"ALTER SERVER {rig.name} OPTIONS ({added})")

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from support.bank import open_accounts
-from support.client import BAD_INPUT, NO_TABLE, raises
+from support.client import BAD_INPUT, NO_TABLE, REFUSED, raises
 from support.machine import until
-from support.settings import on_each
+from support.settings import MARIADBS, on_each
+from support.small import TWO_ROWS, capture
 
 
 @on_each()
@@ -30,7 +31,7 @@ def test_what_a_change_holds(rig, flavor):
     assert (update["before"], update["after"]) == ({"id": 1, "a": 1, "b": "x"}, {"id": 1, "a": 2, "b": "x"})
     assert update["txn"] == insert["txn"] == update["seq"] != delete["txn"]
     assert (update["position"], delete["seq"]) == (position, last)
-    assert update["connection_id"] == (None if flavor == "mariadb" else rig.my.one("SELECT connection_id()"))
+    assert update["connection_id"] == (None if flavor in MARIADBS else rig.my.one("SELECT connection_id()"))
     assert (insert["before"], delete["after"]) == (None, None)
     health = rig.health()
     assert (health["status"], health["state"], health["continuity"], health["skips"]) == ("ok", "running", "ok", {})
@@ -121,3 +122,18 @@ def test_row_as_of_takes_a_key_in_each_form(rig):
             rig.call("row_as_of", "line", key)
     with raises(NO_TABLE):
         rig.call("row_as_of", "absent", 7)
+
+
+def test_a_range_that_ends_before_the_history_is_refused(rig):
+    capture(rig, *TWO_ROWS)
+    assert len(rig.feed("2 days ago")) == 2
+    with raises(REFUSED):
+        rig.call("changes_since", "2 days ago", "1 day ago")
+
+
+def test_swapped_bounds_are_an_error_and_equal_ones_are_none(rig):
+    first, last = capture(rig, *TWO_ROWS), rig.commit("UPDATE t SET n = 1")
+    assert rig.feed(last) == rig.call("changes_since", first, first) == []
+    assert rig.pg.rows("SELECT * FROM mysql_cdc.changes_since(now())") == []
+    with raises(BAD_INPUT):
+        rig.call("changes_since", last, first)

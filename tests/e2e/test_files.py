@@ -12,7 +12,7 @@ from support import cases
 from support.bank import open_accounts
 from support.client import REFUSED, raises
 from support.oracle import read_tables
-from support.settings import on_any, on_each
+from support.settings import MARIADBS, WITH_ONE_MARIADB, on_any, on_each
 
 BAD_ARGUMENT, DAMAGED, NOT_ALLOWED = "22023", "XX001", "42501"
 FEED = "SELECT op, table_name, key, before, after, position, gtid FROM mysql_cdc.changes_since(0, source => %s)"
@@ -82,7 +82,7 @@ def test_files_give_the_history_that_the_stream_gives(case_rig, case):
         assert rig.pg.rows(FEED, rig.name) == live
 
 
-@on_each()
+@on_each(*WITH_ONE_MARIADB)
 def test_its_own_tools_replay_what_is_written(rig_on, own_mysql, flavor):
     source, target = own_mysql(flavor), own_mysql(flavor)
     for case in cases.CASES:
@@ -102,7 +102,7 @@ def test_its_own_tools_replay_what_is_written(rig_on, own_mysql, flavor):
             table.check(replayed[name].rows, f"{name} as replayed")
 
 
-@on_any()
+@on_any(*WITH_ONE_MARIADB)
 def test_filtered_shards_merge_into_a_log_that_replays(rig_on, own_mysql, flavor):
     shards, target = [rig_on(own_mysql(flavor)) for _ in range(2)], own_mysql(flavor)
     for shard in shards:
@@ -143,7 +143,7 @@ def test_a_window_of_time_keeps_whole_transactions(rig):
     assert rig.pg.rows(query, output) == [kept]
 
 
-@on_each()
+@on_each(*WITH_ONE_MARIADB)
 def test_a_dump_gives_the_schema_of_older_tables(rig):
     folder = new_folder(rig)
     rig.my.run(
@@ -168,7 +168,7 @@ def test_a_dump_gives_the_schema_of_older_tables(rig):
         rig.as_of("t")
 
 
-@on_any("mysql80", "mysql84", "mysql96", "mariadb")
+@on_any("mysql80", "mysql84", "mysql96", *MARIADBS)
 def test_full_row_metadata_gives_the_schema_of_older_tables(rig_on, own_mysql, flavor):
     rig = rig_on(own_mysql(flavor, "--binlog-row-metadata=FULL"))
     rig.my.run("CREATE TABLE t (id INT UNSIGNED PRIMARY KEY, size ENUM('s', 'l'))")
@@ -181,6 +181,25 @@ def test_full_row_metadata_gives_the_schema_of_older_tables(rig_on, own_mysql, f
     assert [change["after"] for change in rig.feed(where="op = 'insert'")] == [{"id": 4000000000, "size": "l"}]
 
 
+@on_any("mysql80", "mysql84", *MARIADBS)
+def test_a_delete_whose_cascades_are_unknown_is_a_gap_and_is_not_undone(rig_on, own_mysql, flavor):
+    """Full row metadata has no foreign keys."""
+    rig = rig_on(own_mysql(flavor, "--binlog-row-metadata=FULL"))
+    rig.my.run(
+        "CREATE TABLE parent (id INT PRIMARY KEY)",
+        "CREATE TABLE child (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES parent (id) ON DELETE CASCADE)",
+    )
+    first, folder = rotate(rig.mysql), new_folder(rig)
+    before = rig.play("INSERT INTO parent VALUES (1), (2)", "INSERT INTO child VALUES (10, 1), (20, 2)").position
+    after = rig.play("DELETE FROM parent WHERE id = 1").position
+    copy_binlogs(rig, folder, first)
+    add_files(rig, folder)
+    rig.sync()
+    assert {change["position"] for change in rig.feed(before, "op = 'gap'")} == {after}
+    with raises(REFUSED):
+        rig.script("undo_sql", before, after)
+
+
 @on_any()
 def test_files_that_grow_or_come_later_are_followed_through_a_crash_of_mysql(own_rig):
     rig, folder = own_rig, new_folder(own_rig)
@@ -190,8 +209,7 @@ def test_files_that_grow_or_come_later_are_followed_through_a_crash_of_mysql(own
     rig.check_latest()
     rig.my.run("DELETE FROM account WHERE id > 99", "FLUSH BINARY LOGS", "DELETE FROM account WHERE id > 49")
     rig.my.run("FLUSH ENGINE LOGS")
-    rig.mysql.process.kill()
-    rig.mysql.process.wait()
+    rig.mysql.kill()
     rig.mysql.start()
     rig.reconnect()
     rig.my.run("DELETE FROM account WHERE id > 9")

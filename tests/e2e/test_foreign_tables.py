@@ -12,6 +12,7 @@ from support.oracle import encode
 from support.random_values import random_values
 from support.random_workload import random_case
 from support.settings import SEED, on_any, seeds
+from support.small import TWO_ROWS, capture
 from support.typed import check_typed
 
 
@@ -197,3 +198,35 @@ def test_an_import_takes_the_tables_chosen(rig, choice, imported):
     assert rig.pg.column("SELECT ftrelid::regclass::text FROM pg_foreign_table ORDER BY 1") == [
         f"{rig.name}.{name}" for name in imported
     ]
+
+
+@pytest.mark.parametrize(
+    "narrow, wide, value", [("FLOAT", "DOUBLE", "123456789.123"), ("DATE", "DATETIME", "2026-01-01 17:30:00")]
+)
+def test_a_value_of_a_widened_column_is_not_rounded_in_silence(rig, narrow, wide, value):
+    capture(rig, f"CREATE TABLE t (id INT PRIMARY KEY, v {narrow})")
+    rig.import_tables()
+    rig.commit(f"ALTER TABLE t MODIFY v {wide}", f"INSERT INTO t VALUES (1, '{value}')")
+    try:
+        found = rig.pg.one("SELECT v::text FROM t")
+    except psycopg2.Error as error:
+        assert not isinstance(error, psycopg2.errors.InternalError_)
+    else:
+        assert found == value or rig.pg.take_warnings()
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        pytest.param("SELECT v FROM t WHERE v IS NOT NULL", id="foreign"),
+        pytest.param("SELECT v FROM mysql_cdc.as_of(NULL::t, {}) WHERE v IS NOT NULL", id="typed"),
+        pytest.param("SELECT before->>'v' FROM mysql_cdc.diff('t', {}) WHERE after->>'v' IS NULL", id="diff"),
+    ],
+)
+def test_a_column_that_was_dropped_and_added_back_keeps_its_past(rig, query):
+    then = capture(rig, *TWO_ROWS)
+    rig.commit("ALTER TABLE t DROP v", "ALTER TABLE t ADD v VARCHAR(20)")
+    rig.import_tables()
+    assert rig.pg.column("SELECT v FROM t") == [None, None]
+    rig.pg.run(f"SET mysql_cdc.as_of = '{then}'")
+    assert sorted(rig.pg.column(query.format(then))) == ["a", "b"]

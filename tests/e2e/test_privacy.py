@@ -2,6 +2,7 @@
 
 import re
 
+import psycopg2
 import pytest
 
 from support.client import BAD_INPUT, raises
@@ -126,3 +127,12 @@ def test_redact_erases_the_statements_of_its_row_alone(rig):
 def test_no_statement_is_kept_beside_an_excluded_column(rig):
     log_statements(rig, exclude_columns="*.t.s")
     assert [change["statement"] for change in rig.feed(where="origin = 'binlog'")] == [None, None]
+
+
+def test_redact_of_a_key_that_never_existed_is_an_error_and_is_not_recorded(rig):
+    rig.capture()
+    records = rig.pg.rows("TABLE mysql_cdc.redaction")
+    with pytest.raises(psycopg2.Error) as caught:
+        rig.call("redact", "t", 99)
+    assert not isinstance(caught.value, psycopg2.errors.InternalError_)
+    assert rig.pg.rows("TABLE mysql_cdc.redaction") == records

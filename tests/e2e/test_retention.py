@@ -1,8 +1,13 @@
 """Giving history up: later moments still answer, earlier ones are refused, and the space is freed."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
 from support.bank import bank, open_accounts
 from support.client import BAD_INPUT, REFUSED, raises
 from support.machine import until
+from support.small import TWO_ROWS, capture, check_capture_goes_on, prune_all
 
 
 def wait_for_space(rig):
@@ -61,3 +66,62 @@ def test_tables_pinned_to_the_start_do_not_move_with_a_prune(rig):
     rig.call("prune", last)
     with raises(REFUSED, "pruned"):
         rig.pg.rows(f"TABLE {rig.name}.blank")
+
+
+def test_a_retention_of_6m_could_be_minutes_or_months_and_is_refused(rig):
+    with raises(BAD_INPUT, "retention"):
+        rig.add_source(options={"retention": "6m"})
+    rig.add_source(options={"retention": "6 months"})
+    with raises(BAD_INPUT, "retention"):
+        rig.alter_server("SET retention '6m'")
+    rig.alter_server("SET retention '6 min'")
+
+
+@contextmanager
+def pruning_beside_an_open_redact(rig):
+    """Row 1 is being redacted. The prune may wait for that, so it has a session of its own."""
+    with rig.postgres.connect() as pruner, ThreadPoolExecutor() as pool, rig.postgres.connect() as eraser:
+        eraser.run("BEGIN")
+        eraser.call("redact", "t", 1, ["v"])
+        pruning = pool.submit(pruner.call, "prune", "latest")
+        time.sleep(2)  # The worker must get its chance to free rows, and nothing shows that it has held back.
+        yield
+        eraser.run("COMMIT")
+        pruning.result()
+
+
+def test_redact_beside_a_prune_brings_no_deleted_row_back(rig):
+    capture(rig, *TWO_ROWS)
+    rig.commit("UPDATE t SET n = 1")
+    with pruning_beside_an_open_redact(rig):
+        pass
+    prune_all(rig, "DELETE FROM t WHERE id = 1")
+    assert [row["id"] for row in rig.as_of("t")] == [2]
+
+
+def test_an_open_redact_does_not_stall_capture(rig):
+    capture(rig, *TWO_ROWS)
+    rig.commit("UPDATE t SET n = 1")
+    with pruning_beside_an_open_redact(rig):
+        rig.my.run("UPDATE t SET n = 2 WHERE id = 2")
+        rig.call("sync", timeout="10 s")
+        assert rig.call("row_as_of", "t", 2) == [({"id": 2, "n": 2, "v": "b"},)]
+
+
+def test_an_error_in_pruning_is_a_problem_of_health_and_stops_no_capture(rig):
+    capture(rig, *TWO_ROWS)
+    last, history = rig.commit("UPDATE t SET n = 1"), rig.partition()
+    rig.pg.run(
+        f"CREATE SCHEMA {rig.name}",
+        f"CREATE FUNCTION {rig.name}.veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'under audit'; END $$",
+        f"CREATE TRIGGER veto BEFORE DELETE ON {history} FOR EACH ROW EXECUTE FUNCTION {rig.name}.veto()",
+    )
+    try:
+        rig.call("prune", last)
+        rig.wait_for_problem("under audit")
+        check_capture_goes_on(rig)
+        assert (rig.health()["state"], rig.health()["status"]) == ("running", "degraded")
+    finally:
+        rig.pg.run(f"DROP TRIGGER veto ON {history}")
+    prune_all(rig)
+    until(lambda: rig.health()["status"] == "ok", "health to recover")

@@ -1,5 +1,7 @@
 """Schema changes that a case cannot express: real tools, server settings, limits, and what is not copied again."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from support import cases
@@ -108,3 +110,38 @@ def test_a_foreign_key_that_the_default_engine_ignores_does_not_cascade(rig):
         "DELETE FROM owners",
     )
     rig.check_latest()
+
+
+KEY_CHANGES = {
+    "to another": ("PRIMARY KEY", "DROP PRIMARY KEY, ADD PRIMARY KEY (code)"),
+    "to a longer one": ("PRIMARY KEY", "DROP PRIMARY KEY, ADD PRIMARY KEY (id, code)"),
+    "to none": ("PRIMARY KEY", "DROP PRIMARY KEY"),
+    "from none": ("", "ADD PRIMARY KEY (id)"),
+}
+
+
+@on_any()
+@pytest.mark.parametrize("behind", [False, True], ids=["live", "behind"])
+@pytest.mark.parametrize("change", KEY_CHANGES)
+def test_a_change_of_key_needs_no_copy(rig, change, behind):
+    key, alteration = KEY_CHANGES[change]
+    rig.my.run(
+        f"CREATE TABLE t (id INT NOT NULL {key}, code CHAR(1) NOT NULL, n INT)",
+        "INSERT INTO t VALUES (1, 'c', 0), (2, 'b', 0), (3, 'a', 0)",
+    )
+    start, marks = rig.capture(), [rig.mark()]
+    with rig.paused() if behind else nullcontext():
+        for statement in (
+            "UPDATE t SET n = 1 WHERE id = 1",
+            f"ALTER TABLE t {alteration}",
+            "UPDATE t SET n = 2 WHERE id = 2",
+            "DELETE FROM t WHERE id = 1",
+            "INSERT INTO t VALUES (4, 'd', 0)",
+            "DROP TABLE t",
+        ):
+            marks.append(rig.play(statement))
+            if not behind:
+                rig.sync()
+    rig.check_untroubled()
+    cases.check_marks(rig, marks)
+    assert [change["op"] for change in rig.feed(start)] == ["update", "update", "delete", "insert"]

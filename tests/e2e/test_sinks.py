@@ -213,3 +213,16 @@ def test_a_target_that_stays_locked_is_given_up_on_at_the_timeout_and_tried_agai
         assert until(lambda: sink.row()["error"], "the timeout", 20)
     sink.resume()
     sink.check_latest()
+
+
+def test_a_table_that_the_source_no_longer_includes_stays_in_the_target_as_it_was(rig, add):
+    rig.my.run("CREATE TABLE other (id INT PRIMARY KEY)")
+    notes(rig)
+    sink = add()
+    before = held(sink)
+    rig.alter_server(f"SET include '{rig.name}.other'")
+    rig.sync()
+    rig.my.run("INSERT INTO other VALUES (1)", "INSERT INTO note VALUES (3, 3)")
+    assert held(sink) == before and sink.run("SELECT * FROM other") == [(1,)]
+    rig.alter_server(f"SET include '{rig.name}.*'")
+    sink.check_latest()

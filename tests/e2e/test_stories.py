@@ -87,3 +87,10 @@ def test_a_story_with_a_hole_is_refused(rig, start):
     for function, *args in [("row_history", "t", 2), ("blame", "t", 2, between), ("diff", "t", start, between)]:
         with raises(REFUSED):
             rig.call(function, *args)
+
+
+@pytest.mark.parametrize("statement", ["TRUNCATE t", "DROP TABLE t"])
+def test_row_history_ends_with_the_ddl_that_removed_the_row(rig, start, statement):
+    rig.commit(statement)
+    story = rig.pg.column("SELECT op FROM mysql_cdc.row_history('t', 5) ORDER BY seq")
+    assert story == ["snapshot", "update", "update", "ddl"]

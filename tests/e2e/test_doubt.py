@@ -1,0 +1,137 @@
+"""After an event that only may have changed a table, the table is compared, and healed only if it differs."""
+
+from contextlib import nullcontext
+
+import pytest
+
+from support import cases
+from support.client import REFUSED, raises
+from support.settings import on_any, on_each
+from support.small import TWO_ROWS, capture
+
+DATED = (
+    "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(20), made DATE, at TIMESTAMP NULL) CHARSET latin1",
+    "INSERT INTO t VALUES (1, 'a', '2020-01-02', '2025-07-01 12:00:00')",
+)
+COPYING_ALTER = "ALTER TABLE t FORCE, ALGORITHM = COPY"
+each_pace = pytest.mark.parametrize("behind", [False, True], ids=["live", "behind"])
+
+
+@pytest.fixture
+def new_york(rig_on, own_mysql, flavor, monkeypatch):
+    """A rig whose server takes its time zone from a system with daylight saving."""
+    with monkeypatch.context() as environment:
+        environment.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
+        return rig_on(own_mysql(flavor, "--default-time-zone=SYSTEM"))
+
+
+@pytest.fixture
+def tools(rig, cleanup):
+    """A session that logs statements, in a database that is not captured."""
+    database = f"{rig.name}_tools"
+    rig.my.run(f"CREATE DATABASE {database}", f"CREATE TABLE {database}.heartbeat (id INT PRIMARY KEY, n BIGINT)")
+    session = cleanup.enter_context(rig.mysql.connect(database))
+    session.run("SET binlog_format = STATEMENT")
+    return session
+
+
+def check_twice_harmless(rig, event, behind):
+    """Every moment around two such events answers, and the feed shows no trace of them."""
+    capture(rig, *DATED)
+    marks = [rig.mark()]
+    with rig.paused() if behind else nullcontext():
+        for key in (2, 3):
+            event()
+            marks += [rig.mark(), rig.play(f"INSERT INTO t (id) VALUES ({key})")]
+    rig.check_latest()
+    cases.check_marks(rig, marks)
+    assert [change["op"] for change in rig.feed()] == ["snapshot", "insert", "insert"]
+
+
+@on_any()
+@each_pace
+def test_a_copying_alter_outside_strict_mode_that_changes_nothing_leaves_no_gap(rig, behind):
+    check_twice_harmless(rig, lambda: rig.my.run("SET sql_mode = ''", COPYING_ALTER), behind)
+    rig.check_untroubled()
+
+
+@on_any("mysql57", "mysql80", "mysql84", "mysql96")
+@each_pace
+def test_a_copying_alter_under_daylight_saving_that_changes_nothing_leaves_no_gap(new_york, behind):
+    check_twice_harmless(new_york, lambda: new_york.my.run(COPYING_ALTER), behind)
+    new_york.check_untroubled()
+
+
+@on_any()
+@each_pace
+def test_a_crash_that_loses_nothing_of_an_unsynced_binlog_leaves_no_gap(own_rig, behind):
+    def crash():
+        own_rig.mysql.kill()
+        own_rig.start_mysql()
+
+    check_twice_harmless(own_rig, crash, behind)
+    own_rig.check_untroubled()
+
+
+@on_any()
+@each_pace
+def test_a_statement_that_changes_only_an_uncaptured_table_leaves_no_gap(rig, tools, behind):
+    check_twice_harmless(rig, lambda: tools.run("REPLACE INTO heartbeat VALUES (1, 1)"), behind)
+
+
+@on_each("mysql57", "mysql84")
+def test_a_copying_alter_that_moves_a_timestamp_of_the_repeated_hour_is_healed(new_york):
+    rig = new_york
+    # Both are half past one there.
+    twins = "INSERT INTO t (id, at) VALUES (2, '2025-11-02 05:30:00'), (3, '2025-11-02 06:30:00')"
+    capture(rig, *DATED, "SET time_zone = '+00:00'", twins)
+    before = rig.mark()
+    rig.my.run("SET time_zone = DEFAULT", "ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4")
+    assert rig.check_now().tables != before.tables
+    rig.check(before)
+    assert rig.heals() == ["gap", "update"]
+
+
+@pytest.mark.parametrize("length", [30, 300], ids=["in place", "by a copy"])
+def test_widening_outside_strict_mode_heals_only_where_a_date_changes(rig, length):
+    capture(rig, *DATED)
+    rig.my.run("SET sql_mode = ''", f"ALTER TABLE t MODIFY v VARCHAR({length})")
+    rig.check_untroubled()
+    before = rig.play("SET sql_mode = 'ALLOW_INVALID_DATES'", "INSERT INTO t (id, made) VALUES (2, '2020-02-31')")
+    rig.my.run("SET sql_mode = ''", "ALTER TABLE t MODIFY v VARCHAR(400), ALGORITHM = COPY")
+    assert rig.check_now().tables != before.tables
+    rig.check(before)
+    assert rig.heals() == ["gap", "update"]
+
+
+@on_each("mysql84", "mariadb")
+def test_statements_on_an_uncaptured_table_leave_no_gap_until_it_has_a_trigger(rig, tools, new_user):
+    capture(rig, *TWO_ROWS, user=new_user(rig, "SELECT, TRIGGER ON *.*"))
+    checksum = "COALESCE(BIT_XOR(CRC32(CONCAT_WS('#', id, v))), 0)"
+    tools.run(
+        "REPLACE INTO heartbeat VALUES (1, 1)",
+        "UPDATE heartbeat SET n = 2 WHERE id = 1",
+        f"REPLACE INTO heartbeat SELECT 2, {checksum} FROM {rig.name}.t WHERE id < 9",
+    )
+    rig.check_untroubled()
+    with rig.paused():
+        tools.run(
+            f"CREATE TRIGGER beat AFTER INSERT ON heartbeat FOR EACH ROW UPDATE {rig.name}.t SET v = 'beaten'",
+            "INSERT INTO heartbeat VALUES (3, 3)",
+            "DROP TRIGGER beat",
+        )
+    rig.check_now()
+    assert rig.heals() == ["gap", "update", "update"]
+
+
+def test_health_names_the_uncaptured_table_whose_statements_have_others_refused(rig, tools):
+    """Without the TRIGGER grant, nothing shows that the statement wrote no other table. A lock holds up the proof."""
+    capture(rig, *TWO_ROWS)
+    rig.my.run("LOCK TABLES t WRITE")
+    tools.run("REPLACE INTO heartbeat VALUES (1, 1)")
+    with raises(REFUSED):
+        rig.as_of("t", rig.mysql.position())
+    rig.wait_for_problem(f"{rig.name}_tools.heartbeat")
+    rig.my.run("UNLOCK TABLES")
+    rig.check_now()
+    assert rig.heals() == []
