@@ -19,8 +19,9 @@ CREATE SEQUENCE source_id AS integer;
 COMMENT ON TABLE source IS 'Internal: one row for each source. Programs use the view sources.';
 COMMENT ON SEQUENCE source_id IS 'Internal: numbers the sources and the sinks.';
 
--- Left out of dumps, so that a restored source or sink stays paused until it is resumed.
-CREATE TABLE live (source_id integer PRIMARY KEY);
+-- A copy of a source or sink stays paused until it is resumed. So this table is left out of dumps, and names its
+-- database, which tells it from its copy in a database that was made with TEMPLATE.
+CREATE TABLE live (source_id integer PRIMARY KEY, database oid NOT NULL);
 COMMENT ON TABLE live IS 'Internal: the sources and sinks that were started in this very database.';
 
 CREATE TABLE watermark (
@@ -164,6 +165,8 @@ CREATE TABLE redaction (
     redacted_at timestamptz NOT NULL,
     redacted_by text NOT NULL
 );
+-- In a publication FOR ALL TABLES, a table's rows can be changed only if it has a key or this setting.
+ALTER TABLE redaction REPLICA IDENTITY FULL;
 COMMENT ON TABLE redaction IS 'Each call of redact: who erased which row''s values, and when.';
 
 CREATE TABLE consumer (

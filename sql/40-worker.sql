@@ -5,20 +5,19 @@ CREATE FUNCTION _time(microseconds jsonb) RETURNS timestamptz LANGUAGE sql STABL
 
 CREATE VIEW _runnable AS
     SELECT o.id, o.name, s.oid AS server, s.owner, s.options, NULL::text[] AS source_options
-    FROM source o JOIN live l ON l.source_id = o.id JOIN _servers s USING (name) WHERE NOT o.paused AND o.failure IS NULL
+    FROM source o JOIN _live l ON l.source_id = o.id JOIN _servers s USING (name) WHERE NOT o.paused AND o.failure IS NULL
     UNION ALL
     SELECT k.id, k.name, s.oid, s.owner, s.options,
            coalesce((SELECT s.options || '{user=-}' FROM source o JOIN _servers s USING (name) WHERE o.id = k.source_id), '{}')
-    FROM sink k JOIN live l ON l.source_id = k.id LEFT JOIN _all_servers s ON s.name = k.name AND s.is_sink AND k.target = 'mysql'
+    FROM sink k JOIN _live l ON l.source_id = k.id LEFT JOIN _all_servers s ON s.name = k.name AND s.is_sink AND k.target = 'mysql'
     WHERE NOT k.paused AND NOT k.finished AND k.failure IS NULL;
 
--- NULL if the source or sink is not to run. After a change of owner, the one mapping that there is still serves.
+-- NULL if the source or sink is not to run.
 CREATE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
-    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options, 'options', coalesce(r.options, '{}') || (
-                SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = r.server
-                ORDER BY m.umuser = r.owner DESC, m.umuser = 0 DESC, m.oid LIMIT 1))
+    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options, 
+                                     'options', coalesce(r.options, '{}') || mysql_cdc._login(r.server, r.owner))
             FROM mysql_cdc._runnable r WHERE r.id = chosen);
 END $$;
 
@@ -30,7 +29,6 @@ END;
 CREATE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
         'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
-        'versions', (SELECT coalesce(json_agg(v.body), '[]') FROM version v WHERE v.source_id = chosen AND v.until IS NULL),
         'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows, t.added, t.changes)), '[]') FROM table_status t
                   WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
@@ -56,14 +54,6 @@ BEGIN
     WHERE source_id = chosen RETURNING source INTO STRICT name;
     IF saved -> 'catalog' <> 'null' THEN
         UPDATE mysql_cdc.source SET seed = NULL WHERE id = chosen AND seed IS NOT NULL;
-    END IF;
-    IF saved -> 'versions' <> '[]' THEN
-        INSERT INTO mysql_cdc.version
-        SELECT chosen, v.id, v.table_id, v.since, NULL, v.captured, v.name, v.bare_name, v.columns, v.key_columns, v.body::json,
-               decode(v.key_prefix, 'hex')
-        FROM jsonb_to_recordset(saved -> 'versions') v (
-            id integer, table_id integer, since bigint, captured boolean, name text, bare_name text, columns text[], key_columns text[],
-            body text, key_prefix text);
     END IF;
     IF saved -> 'ended' <> '[]' THEN
         FOR ended IN SELECT jsonb_array_elements(saved -> 'ended') LOOP

@@ -22,7 +22,7 @@ CREATE VIEW changes AS
     JOIN version v ON (v.source_id, v.id) = (h.source_id, h.version)
     JOIN transaction t ON (t.source_id, t.seq) = (h.source_id, h.txn)
     JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment)
-    WHERE h.op <> 'v';
+    WHERE h.op NOT IN ('v', 'm');
 COMMENT ON VIEW changes IS 'Every change, with whole rows before and after. For a range in order, changes_since is quicker.';
 
 -- In FROM, a function written in C runs to its end before the first row is used. Called from the select list of an

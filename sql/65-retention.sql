@@ -49,14 +49,18 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prune IS 'Gives up the history before a moment, once consumers and sinks have read it. Every later moment still answers.';
 
+-- Freeing deletes rows by their address, and so would miss one that a redaction is rewriting. The two exclude each other
+-- by an advisory lock with these keys. Freeing runs in the worker, and never waits for it.
+CREATE FUNCTION _rewrite_lock() RETURNS integer LANGUAGE sql STABLE RETURN 'history'::regclass::oid::integer;
+
 -- Frees a little of what lies before the horizon, and says whether there is more. Each key keeps its last row there,
 -- if that left it one. So each row passed frees the one before it, and the work is that of the rows given up.
 CREATE FUNCTION _free(chosen integer) RETURNS boolean
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '200ms' AS $$
 DECLARE
     step constant integer := 10000;
     history constant text := 'mysql_cdc.history_' || chosen;
-    stripes constant bytea[] := ARRAY['\x00', '\x01', '\x02', '\x03'];
+    stripes constant bytea[] := ARRAY[decode('00', 'hex'), decode('01', 'hex'), decode('02', 'hex'), decode('03', 'hex')];
     horizon bigint;
     freed bigint;
     upto bigint;
@@ -64,7 +68,7 @@ DECLARE
     deleted bigint;
 BEGIN
     SELECT o.horizon, w.freed INTO horizon, freed FROM mysql_cdc.source o JOIN mysql_cdc.watermark w ON w.source_id = o.id WHERE o.id = chosen;
-    IF freed >= horizon THEN
+    IF freed >= horizon OR NOT pg_try_advisory_xact_lock(mysql_cdc._rewrite_lock(), chosen) THEN
         RETURN false;
     END IF;
     upto := least(freed + step, horizon);
@@ -75,7 +79,7 @@ BEGIN
                 DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
                     SELECT h.ctid FROM unnest($1) stripe,
                         LATERAL (SELECT ctid FROM %1$s WHERE key >= stripe || $2 AND key < stripe || $3 LIMIT $4) h
-                    LIMIT $4)) $sql$, history) USING stripes, dead, dead || '\xff'::bytea, step;
+                    LIMIT $4)) $sql$, history) USING stripes, dead, dead || decode('ff', 'hex'), step;
             GET DIAGNOSTICS deleted = ROW_COUNT;
             IF deleted = step THEN
                 RETURN true;
@@ -96,7 +100,7 @@ BEGIN
                 ORDER BY p.seq DESC LIMIT 1) p
             WHERE h.seq > $1 AND h.seq <= $2
             UNION ALL
-            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's'))) $sql$, history) USING freed, upto, stripes;
+            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's', 'm'))) $sql$, history) USING freed, upto, stripes;
     DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.last_seq > freed AND s.last_seq <= upto;
     -- The transaction that ends at the horizon stays, as it tells the horizon's time and position.
     WITH kept AS (SELECT t.seq, t.segment FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq <= upto ORDER BY t.seq DESC LIMIT 1),
@@ -120,6 +124,7 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'redact needs the isolation level READ COMMITTED',
             DETAIL = 'An older snapshot would miss the newest changes.', HINT = 'Call it in a transaction of its own.';
     END IF;
+    PERFORM pg_advisory_xact_lock_shared(mysql_cdc._rewrite_lock(), chosen);
     FOR change IN SELECT * FROM mysql_cdc._redactions(table_name, key, columns, source) LOOP
         UPDATE mysql_cdc.history h
         SET image = h.image || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n),

@@ -131,8 +131,8 @@ CREATE FUNCTION debezium(change changes, big_numbers text DEFAULT 'number') RETU
 DECLARE
     op constant text := CASE coalesce(change.ddl_kind, change.op) WHEN 'insert' THEN 'c' WHEN 'update' THEN 'u' WHEN 'delete' THEN 'd'
                                                                   WHEN 'snapshot' THEN 'r' WHEN 'truncate' THEN 't' END;
-    names constant text[] := regexp_match(change.table_name, '^(?:`((?:[^`]|``)*)`|([^.`]*))\.(?:`((?:[^`]|``)*)`|([^.`]*))$');
-    place constant text[] := regexp_match(change.position, '^(.*):(\d+)$');
+    names constant text[] := regexp_match(change.table_name, '^(?:`((?:[^`]|``)*)`|([^.`]*))[.](?:`((?:[^`]|``)*)`|([^.`]*))$');
+    place constant text[] := regexp_match(change.position, '^(.*):([0-9]+)$');
     micros constant bigint := extract(epoch FROM change.committed_at) * 1000000;
     images jsonb := jsonb_build_object('before', change.before, 'after', change.after);
 BEGIN

@@ -27,16 +27,13 @@ BEGIN
     END IF;
 END $$;
 
+-- Only the library calls it, with its own caller as the owner.
 CREATE FUNCTION _register_sink(facts jsonb, owner regrole) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     new constant mysql_cdc.sink := jsonb_populate_record(NULL::mysql_cdc.sink, facts);
     id constant integer := nextval('mysql_cdc.source_id');
 BEGIN
-    IF NOT pg_has_role(session_user, owner, 'MEMBER') THEN
-        RAISE insufficient_privilege USING MESSAGE = format('permission denied for a sink of %s', owner),
-            DETAIL = 'It would write with rights that this session does not have.', HINT = 'Call add_sink directly.';
-    END IF;
     PERFORM mysql_cdc._keep_from(new.source_id, new.start);
     INSERT INTO mysql_cdc.sink (id, name, source_id, target, owner, tables, options, start, kept)
     VALUES (id, new.name, new.source_id, new.target, owner, new.tables, new.options, new.start, new.start) ON CONFLICT DO NOTHING;
@@ -44,7 +41,7 @@ BEGIN
         RAISE duplicate_object USING MESSAGE = format('sink "%s" already exists', new.name), DETAIL = 'It was left as it is.',
             HINT = 'Choose another name, or remove it with mysql_cdc.drop_sink().';
     END IF;
-    INSERT INTO mysql_cdc.live VALUES (id);
+    PERFORM mysql_cdc._make_live(id);
     PERFORM mysql_cdc._wake(id);
 END $$;
 
@@ -78,7 +75,7 @@ DECLARE
     chosen constant integer := mysql_cdc._halt_sink(name);
 BEGIN
     UPDATE mysql_cdc.sink SET paused = false, failure = NULL WHERE id = chosen;
-    INSERT INTO mysql_cdc.live VALUES (chosen) ON CONFLICT DO NOTHING;
+    PERFORM mysql_cdc._make_live(chosen);
 END $$;
 COMMENT ON FUNCTION resume_sink IS 'Has a sink go on after a pause, a failure or a restore.';
 
@@ -107,7 +104,7 @@ CREATE VIEW _sink_state AS
                 WHEN p.report ->> 'state' = 'running' AND p.pid IS NOT NULL THEN 'running'
                 ELSE 'starting' END AS state,
            coalesce((k.failure ->> 'message') || ': ' || (k.failure ->> 'detail'), CASE WHEN NOT k.paused THEN p.report ->> 'error' END) AS error
-    FROM sink k LEFT JOIN live l ON l.source_id = k.id LEFT JOIN _workers() p ON p.source_id = k.id;
+    FROM sink k LEFT JOIN _live l ON l.source_id = k.id LEFT JOIN _workers() p ON p.source_id = k.id;
 
 CREATE VIEW sinks AS
     SELECT k.name::text COLLATE "default" AS name, w.source, k.seq,

@@ -10,7 +10,7 @@ CREATE VIEW _state AS
                 ELSE coalesce(k.report ->> 'state', 'starting') END AS state
     FROM source o
     JOIN watermark w ON w.source_id = o.id
-    LEFT JOIN live l ON l.source_id = o.id
+    LEFT JOIN _live l ON l.source_id = o.id
     LEFT JOIN _servers s USING (name)
     LEFT JOIN _workers() k ON k.source_id = o.id;
 
@@ -31,11 +31,13 @@ COMMENT ON VIEW sources IS 'Each source''s state, lag, and how far its binlog is
 
 CREATE VIEW tables AS
     SELECT o.name::text COLLATE "default" AS source, v.name AS table_name, t.state, t.copied_percent, t.time_left, t.changes,
-           t.last_change_at, t.error
+           t.last_change_at, t.error,
+           (SELECT _time(nullif(s.copy -> 'verified_at', 'null')) FROM span s
+            WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) AND s.verified IS NOT NULL ORDER BY s.opened DESC LIMIT 1) AS verified_at
     FROM source o
     JOIN version v ON v.source_id = o.id AND v.until IS NULL AND v.captured
     JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id);
-COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, and its error.';
+COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, its error, and when it was last compared with MySQL.';
 
 CREATE FUNCTION _progress(source text) RETURNS text LANGUAGE sql RETURN (
     SELECT format('Source "%s" is %s, %s s behind', s.name, s.state, round(s.lag_seconds)) || coalesce(' (' || s.error || ')', '')
@@ -78,7 +80,7 @@ CREATE VIEW _sink_problems AS
         UNION ALL
         SELECT 'degraded', 'is retrying: ' || k.error, k.report ->> 'hint' WHERE k.state = 'retrying'
         UNION ALL
-        SELECT 'ok', CASE WHEN k.restored THEN 'was restored from a dump.' ELSE 'is paused.' END, 'Call mysql_cdc.resume_sink().'
+        SELECT 'ok', CASE WHEN k.restored THEN 'was restored from a dump, or copied with its database.' ELSE 'is paused.' END, 'Call mysql_cdc.resume_sink().'
         WHERE k.state = 'paused'
         UNION ALL
         SELECT 'degraded', 'has no worker.', 'Call mysql_cdc.resume_sink() to start one.'
@@ -95,6 +97,14 @@ CREATE VIEW _sink_problems AS
          JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id)
          WHERE t.state IN ('changes_only', 'diverged', 'error') LIMIT 20)
     ) p (status, message, hint);
+
+-- The tables that are refused until they have been copied again, by cause.
+CREATE VIEW _heals AS
+    SELECT t.source_id, s.cause ->> 'text' AS cause, (s.cause -> 'routine')::boolean AS routine, count(*) AS tables, min(v.name) AS example
+    FROM table_status t JOIN version v ON (v.source_id, v.table_id) = (t.source_id, t.table_id) AND v.until IS NULL,
+    LATERAL (SELECT s.copy -> 'cause' FROM span s WHERE (s.source_id, s.table_id) = (t.source_id, t.table_id) ORDER BY s.opened DESC LIMIT 1) s (cause)
+    WHERE t.state IN ('healing', 'copying') AND s.cause <> 'null'
+    GROUP BY 1, 2, 3;
 
 -- Each with the status that it imposes.
 CREATE VIEW _problems AS
@@ -123,7 +133,8 @@ CREATE VIEW _problems AS
                'Create it again and call mysql_cdc.start(), or delete the history with mysql_cdc.drop_source().'
         WHERE t.dropped
         UNION ALL
-        SELECT 'paused', 'The source was restored from a dump.', 'Call mysql_cdc.resume() if this copy is to capture.' WHERE t.restored
+        SELECT 'paused', 'The source was restored from a dump, or copied with its database.',
+               'Call mysql_cdc.resume() if this copy is to capture.' WHERE t.restored
         UNION ALL
         SELECT 'degraded', 'Changes were never received. ' || w.gap,
                'The view mysql_cdc.coverage shows what can be answered. Call mysql_cdc.acknowledge() to accept the gap.'
@@ -141,6 +152,13 @@ CREATE VIEW _problems AS
                              ELSE 'Mend the cause, or exclude the table. After a new grant, pause and resume the source.' END
          FROM tables b WHERE b.source = w.source AND b.error IS NOT NULL ORDER BY b.table_name LIMIT 20)
         UNION ALL
+        (SELECT CASE WHEN h.routine THEN 'ok' ELSE 'degraded' END,
+                format('%s cannot be answered until copied again, because %s.',
+                       h.example || CASE WHEN h.tables > 1 THEN format(' and %s more table(s)', h.tables - 1) ELSE '' END, rtrim(h.cause, '.')),
+                'The copy starts by itself, and mysql_cdc.sync() waits for it. If the cause keeps coming back, mend it: '
+                    || 'for statements on a table that is not captured, grant the MySQL user TRIGGER on that table.'
+         FROM _heals h WHERE h.source_id = t.id ORDER BY h.routine, h.tables DESC LIMIT 20)
+        UNION ALL
         SELECT 'degraded', warning ->> 0, warning ->> 1 FROM jsonb_array_elements(t.report -> 'warnings') warning WHERE t.state = 'running'
         UNION ALL
         SELECT 'degraded', format('%s "%s" holds up retention: it has not read the history after %s.', r.kind, r.name, r.seq),
@@ -149,8 +167,8 @@ CREATE VIEW _problems AS
         UNION ALL
         SELECT k.status, k.message, k.hint FROM _sink_problems k WHERE k.source_id = t.id
         UNION ALL
-        SELECT 'ok', 'Capture will not come back by itself after a restart of Postgres.',
-               'Add mysql_cdc to shared_preload_libraries. Until then, call mysql_cdc.resume() after each restart.'
+        SELECT 'ok', 'After a restart of Postgres, capture waits for the first call of a function of mysql_cdc.',
+               'Add mysql_cdc to shared_preload_libraries.'
         WHERE NOT _is_preloaded() AND t.state <> 'finished'
     ) p (status, message, hint);
 

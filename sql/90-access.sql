@@ -28,19 +28,19 @@ GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, tex
 
 GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc, mysql_cdc_sink TO mysql_cdc_admin;
 GRANT SELECT ON _servers TO mysql_cdc_admin;
-GRANT EXECUTE ON FUNCTION preflight, discover, add_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, redact, _redact,
+GRANT EXECUTE ON FUNCTION preflight, discover, add_source, alter_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, redact, _redact,
     binlog_events, _binlog_events, write_binlog,
-    add_consumer, drop_consumer, add_sink, pause_sink, resume_sink, drop_sink, _register_sink, _prepare_schema, _bytes,
-    _create_server, _fix_stop, _register, _progress, _lock TO mysql_cdc_admin;
+    add_consumer, drop_consumer, add_sink, pause_sink, resume_sink, drop_sink, _prepare_schema, _bytes,
+    _create_server, _fix_stop, _progress TO mysql_cdc_admin;
 
 DO $$
 DECLARE
     object text;
 BEGIN
     FOR object IN
-        SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'mysql_cdc'::regnamespace AND proname LIKE '\_%'
+        SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'mysql_cdc'::regnamespace AND starts_with(proname, '_')
         UNION ALL
-        SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relname LIKE '\_%'
+        SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND starts_with(relname, '_')
         UNION ALL
         SELECT 'INDEX ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relkind = 'i'
     LOOP

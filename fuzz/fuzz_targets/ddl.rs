@@ -23,11 +23,14 @@ fuzz_target!(|data: &[u8]| {
         server_charset: None,
         explicit_defaults_for_timestamp: Some(settings & 64 != 0),
         lower_case_names: settings & 128 != 0,
+        used_temporary_table: text.len() % 2 == 1,
+        uses_shifting_zone: text.len() % 3 == 1,
     };
     let database = Encoding { charset: Charset::named("utf8mb4"), collation: None };
     let name = TableName::new("d", "t");
     let mut table = ddl::parse_definition(TABLE, &name, server, false).unwrap();
     ddl::parse_definition(text, &name, server, false);
+    ddl::tables_read(text, &context);
     // A NUL parts statements, so that one can alter what another made.
     for text in [text].into_iter().chain(text.split(|&byte| byte == 0).take(8)) {
         let changed = match ddl::parse(text, &context) {

@@ -91,6 +91,19 @@ pub(super) enum Contents {
     Empty,
     /// Completes "The history ends here because …".
     Changed(String),
+    /// They are probably as they were. The text is like that of `Changed`.
+    Doubtful(String),
+}
+
+/// Which tables may have changed while the server was down, or was replaced by another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// It lost only what it kept in memory.
+    Orderly,
+    /// It crashed, with its binlog and its transactions safe on disk.
+    Crash,
+    /// It crashed, and its settings let the binlog and the tables end at different points.
+    UnsyncedCrash,
 }
 
 /// The steps that can be part of a prepared XA transaction are stored, as JSON, until its fate is known.
@@ -110,6 +123,11 @@ pub(super) enum Step {
     /// Changes of this table were dropped, and so were their cascades.
     Miss(TableId, String),
     MissAll(String),
+    /// The table may have changed in ways that were not logged, and probably has not.
+    Doubt(TableId, String),
+    DoubtAll(String),
+    #[serde(skip)]
+    Outage(Outage),
     #[serde(skip)]
     Begin(Commit),
     #[serde(skip)]
@@ -166,6 +184,16 @@ impl Default for Batch {
 impl Batch {
     pub fn position(&self) -> Option<&Position> {
         self.end.as_ref().map(|end| &end.bookmark.position)
+    }
+
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let text = |step: &Step| match step {
+            Step::Statement(Some(text)) => text.len(),
+            Step::Prepare { part, .. } => part.len(),
+            _ => 0,
+        };
+        self.rows.size() + self.steps.iter().map(|step| size_of::<Step>() + text(step)).sum::<usize>()
     }
 
     pub(super) fn to_part(&self) -> Vec<u8> {

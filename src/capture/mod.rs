@@ -5,13 +5,15 @@
 
 mod batch;
 mod decoder;
+mod inspection;
 mod recorder;
 mod store;
 mod survey;
 mod tables;
 
-pub use batch::{Batch, Rows};
+pub use batch::{Batch, Outage, Rows};
 pub use decoder::{Catalog, Decoder, Outside, context};
-pub use recorder::{Alert, Ending, Findings, Order, Piece, Recorder, Settings, Stop, Stored};
-pub use store::{Save, Store, TableStatus, VersionRow};
+pub use inspection::{Formulas, Inspection};
+pub use recorder::{Alert, CLOCK_TOLERANCE, Ending, Findings, Order, Piece, Recorder, Settings, Stop, Stored};
+pub use store::{Save, Store, TableStatus};
 pub use survey::{Survey, agrees};

@@ -22,6 +22,9 @@ pub trait Store {
     fn add_segment(&mut self, segment: u32, place: &Place);
     fn add_statement(&mut self, first: Seq, last: Seq, text: &str);
 
+    /// A new version of a table, which holds from that `Seq` on.
+    fn add_version(&mut self, layout: &Layout, since: Seq);
+
     fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>>;
     /// For some of the next keys after `after` that start with `prefix` and have a row, their last change.
     fn live_rows(&mut self, prefix: &[u8], after: &[u8]) -> Vec<Change<Vec<u8>>>;
@@ -52,27 +55,10 @@ pub struct Save<'a> {
     /// Skips and gaps since the last commit.
     pub incidents: u64,
     pub gap: Option<String>,
-    pub versions: Vec<VersionRow<'a>>,
     /// Versions, and where they end.
     pub ended: Vec<(VersionId, Seq)>,
     pub spans: Vec<Span>,
     pub tables: Vec<TableStatus>,
-}
-
-#[derive(Serialize)]
-pub struct VersionRow<'a> {
-    pub since: Seq,
-    pub name: String,
-    pub columns: Vec<&'a str>,
-    pub key_columns: Vec<&'a str>,
-    pub id: VersionId,
-    pub table_id: TableId,
-    pub bare_name: &'a str,
-    pub captured: bool,
-    /// The whole version as JSON text, which unlike `jsonb` can hold the NUL of a label.
-    pub body: String,
-    /// What its keys start with, in hexadecimal.
-    pub key_prefix: String,
 }
 
 #[derive(Serialize)]

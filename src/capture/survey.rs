@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::decoder::context;
 use crate::binlog::events::{Damage, Event, Transaction};
 use crate::ddl::Statement;
-use crate::model::listing::{Listed, Listing};
+use crate::model::listing::{Listed, Listing, PackedListed};
 use crate::model::position::Position;
 use crate::model::schema::{ColumnId, Definition, Encoding, Label, TableName, Type};
 
@@ -25,24 +26,27 @@ pub struct Survey {
     pub(super) lower_case_names: bool,
     /// The tables outside the source's databases that were looked for.
     pub(super) also: BTreeSet<TableName>,
-    tables: BTreeMap<TableName, Listed>,
+    pub(super) partly_visible: BTreeSet<String>,
+    tables: BTreeMap<TableName, PackedListed>,
     databases: BTreeMap<String, Encoding>,
     touches: BTreeMap<TableName, Touch>,
     database_touches: BTreeMap<String, Position>,
     dropped_databases: BTreeMap<String, Position>,
     /// The last statement that was not understood, and so may have changed any table.
     confusion: Option<Position>,
+    /// The last statement that created or dropped a trigger.
+    last_trigger: Option<Position>,
 }
 
-pub(super) enum Verdict<'a> {
-    Is(&'a Listed),
+pub(super) enum Verdict {
+    Is(Box<Listed>),
     Absent,
     NotYet,
 }
 
 impl Survey {
     pub fn new(listing: Listing, also: &[TableName]) -> Self {
-        let Listing { from, to, lower_case_names, databases, tables } = listing;
+        let Listing { from, to, lower_case_names, databases, partly_visible, tables } = listing;
         Self {
             from,
             to,
@@ -54,14 +58,29 @@ impl Survey {
             database_touches: BTreeMap::new(),
             dropped_databases: BTreeMap::new(),
             confusion: None,
+            last_trigger: None,
+            partly_visible,
         }
     }
 
     /// One that can never tell, of any table.
     pub fn blind(lower_case_names: bool) -> Self {
         let never = Position::new(&format!(".{}", u64::MAX), u64::MAX);
-        let (from, to, databases, tables) = (never.clone(), never.clone(), BTreeMap::new(), Vec::new());
-        Self { confusion: Some(never), ..Self::new(Listing { from, to, lower_case_names, databases, tables }, &[]) }
+        let listing = Listing::empty(never.clone(), never.clone(), lower_case_names);
+        Self { confusion: Some(never), ..Self::new(listing, &[]) }
+    }
+
+    /// Gives up on a scan that cannot reach its end. The survey then names the tables, and tells nothing of them.
+    pub fn blinded(self) -> Self {
+        let blind = Self::blind(self.lower_case_names);
+        Self { from: blind.from, to: blind.to, confusion: blind.confusion, ..self }
+    }
+
+    /// The last scanned statement that may have changed the table's definition or any trigger.
+    pub fn last_change(&self, name: &TableName) -> Option<Position> {
+        let own = self.touches.get(name).map(|touch| &touch.last);
+        let others = [self.dropped_databases.get(&name.database), self.confusion.as_ref(), self.last_trigger.as_ref()];
+        others.into_iter().chain([own]).max().flatten().cloned()
     }
 
     /// The scan must go on until it reaches this.
@@ -73,7 +92,7 @@ impl Survey {
         let (at, server) = (&transaction.bookmark.position, transaction.server);
         while let Some(logged) = transaction.next_event()? {
             if let Event::Query(query) = logged.event {
-                self.note(super::decoder::parse(&query, server, self.lower_case_names), at);
+                self.note(super::decoder::parse(&query, context(&query, server, self.lower_case_names).as_ref()), at);
             }
         }
         Ok(())
@@ -106,7 +125,9 @@ impl Survey {
                 self.database_touches.insert(name, at.clone());
             }
             Statement::Unknown { .. } => self.confusion = Some(at.clone()),
-            Statement::Truncate(_) | Statement::Rewrite(_) | Statement::Dml { .. } | Statement::Harmless => {}
+            Statement::Trigger => self.last_trigger = Some(at.clone()),
+            Statement::Truncate(_) | Statement::Rewrite(_) | Statement::Optimize(..) => {}
+            Statement::Dml { .. } | Statement::Harmless => {}
         }
     }
 
@@ -122,9 +143,9 @@ impl Survey {
         touched.max(self.confusion.as_ref()).is_none_or(|touched| touched <= at && *touched <= self.from)
     }
 
-    pub(super) fn verdict(&self, name: &TableName, at: &Position) -> Verdict<'_> {
-        let listed = self.tables.get(name);
-        let parents = match listed {
+    pub(super) fn verdict(&self, name: &TableName, at: &Position) -> Verdict {
+        let listed = self.tables.get(name).map(PackedListed::unpack);
+        let parents = match &listed {
             Some(Listed::Table(definition)) => definition.foreign_keys.as_slice(),
             _ => &[],
         };
@@ -133,7 +154,7 @@ impl Survey {
         if !self.is_past(renames.chain(own.into_iter().flatten()).max(), at) {
             return Verdict::NotYet;
         }
-        listed.map_or(Verdict::Absent, Verdict::Is)
+        listed.map_or(Verdict::Absent, |listed| Verdict::Is(Box::new(listed)))
     }
 
     pub(super) fn database(&self, name: &str, at: &Position) -> Option<&Encoding> {
@@ -175,4 +196,6 @@ pub fn agrees(tracked: &Definition, listed: &Definition) -> bool {
     tracked.columns.len() == listed.columns.len()
         && tracked.columns.iter().zip(&listed.columns).all(|(a, b)| a.name == b.name && types_agree(&a.kind, &b.kind))
         && relations(tracked) == relations(listed)
+        && tracked.granted == listed.granted
+        && tracked.holds_logged_rows() == listed.holds_logged_rows()
 }

@@ -38,6 +38,11 @@ impl Tables {
         self.get(*self.by_name.get(name)?)
     }
 
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Layout>> {
+        self.by_id.values()
+    }
+
     /// In the order in which they became known.
     pub fn all(&self) -> Vec<Arc<Layout>> {
         let mut all: Vec<_> = self.by_id.values().cloned().collect();

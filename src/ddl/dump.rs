@@ -72,7 +72,8 @@ impl Dump {
             Statement::AlterDatabase { name, encoding: Some(new) } => {
                 self.databases.entry(name).and_modify(|encoding| *encoding = new);
             }
-            Statement::Harmless | Statement::DropDatabase(_) | Statement::AlterDatabase { .. } => {}
+            Statement::Harmless | Statement::Trigger | Statement::Optimize(..) => {}
+            Statement::DropDatabase(_) | Statement::AlterDatabase { .. } => {}
             _ => return Err("A statement is not one that a dump holds"),
         }
         Ok(())

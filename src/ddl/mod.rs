@@ -1,7 +1,7 @@
 //! The text of a statement to a change of schema. No I/O.
 //!
 //! [`parse`] reads a logged statement without knowing any table. [`create`] and [`alter`] then apply what it read.
-//! Neither guesses: doubt about stored values is [`Altered::rewrites`], and doubt about the schema is `None`.
+//! Neither guesses: what may have happened to stored values is [`Altered::effect`], and doubt about the schema is `None`.
 
 mod apply;
 mod dump;
@@ -10,9 +10,9 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{Altered, alter, create, create_like, rename};
+pub use apply::{Altered, RowEffect, alter, create, create_like, rename};
 pub use dump::{Dump, read_dump};
-pub use parse::{Outline, Subject, outline, parse};
+pub use parse::{Outline, Subject, outline, parse, tables_read};
 pub use syntax::{Alteration, TableSpec};
 
 use crate::model::charset::Charset;
@@ -33,6 +33,9 @@ pub struct Context<'a> {
     pub explicit_defaults_for_timestamp: Option<bool>,
     /// `lower_case_table_names` is not 0, so the names of databases and tables are folded.
     pub lower_case_names: bool,
+    pub used_temporary_table: bool,
+    /// The statement converted times by the session's zone, and that zone may set its clocks back.
+    pub uses_shifting_zone: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +73,10 @@ pub enum Statement {
     DropDatabase(String),
     /// Rows may have changed without being logged. The schema has not.
     Rewrite(Vec<TableName>),
+    /// `OPTIMIZE TABLE`, which is an alteration with no items that may copy each table.
+    Optimize(Vec<TableName>, Alteration),
+    /// A trigger was created or dropped.
+    Trigger,
     /// A change of rows that was logged as its text.
     Dml {
         verb: &'static str,
@@ -123,5 +130,7 @@ fn catalogue_context(server: Server, database: &str, lower_case_names: bool) -> 
         server_charset: None,
         explicit_defaults_for_timestamp: Some(true),
         lower_case_names,
+        used_temporary_table: false,
+        uses_shifting_zone: false,
     }
 }

@@ -10,6 +10,9 @@ pub mod mode {
     pub const ANSI_QUOTES: u64 = 1 << 2;
     pub const ORACLE: u64 = 1 << 9;
     pub const MAXDB: u64 = 1 << 12;
+    /// Under any of these, a `CREATE TABLE` that the server writes lacks the table's options or its columns'. They are
+    /// POSTGRESQL, ORACLE, MSSQL, DB2, MAXDB, the three NO_…_OPTIONS, MYSQL323, MYSQL40 and ANSI.
+    pub const HIDES_OPTIONS: u64 = 0x7FF << 8;
     pub const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
     pub const STRICT_TRANS_TABLES: u64 = 1 << 21;
     pub const STRICT_ALL_TABLES: u64 = 1 << 22;
@@ -29,6 +32,8 @@ pub struct Dialect {
     pub explicit_defaults_for_timestamp: Option<bool>,
     /// The text is `SHOW CREATE`'s: it leaves nothing implied, and may have lost characters.
     pub catalogue: bool,
+    /// The statement converted times by the session's zone, and that zone may set its clocks back.
+    pub uses_shifting_zone: bool,
 }
 
 impl Dialect {
@@ -265,6 +270,8 @@ pub struct Changes {
     /// It has an item for which even InnoDB copies every row.
     pub copies: bool,
     pub rewrites: Option<&'static str>,
+    /// It does more than rename the table.
+    pub has_items: bool,
 }
 
 impl Changes {
@@ -279,6 +286,7 @@ impl Changes {
             sequence: false,
             copies: false,
             rewrites: None,
+            has_items: false,
         }
     }
 }
@@ -297,7 +305,12 @@ impl Alteration {
         &self.other_tables
     }
 
-    /// Whether it leaves the columns, key, foreign keys and rows of any table as they are. It may still add an index.
+    pub fn only_renames(&self) -> bool {
+        self.changes.as_deref().is_some_and(|changes| !changes.has_items && !changes.copies)
+    }
+
+    /// Whether it leaves the columns, key and foreign keys of any table as they are, and removes no rows. It may still
+    /// add an index.
     pub fn keeps_definition(&self) -> bool {
         let keeps = |clause: &Clause| match clause {
             Clause::AddIndex(index) => matches!(index.kind, IndexKind::Plain | IndexKind::Search),
@@ -311,7 +324,6 @@ impl Alteration {
                 && changes.convert.is_none()
                 && changes.rewrites.is_none()
                 && !changes.versioned
-                && !(changes.copies && changes.dialect.zeroes_odd_dates())
         })
     }
 }

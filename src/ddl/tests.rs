@@ -34,7 +34,6 @@ fn change(old: &Definition, items: &str) -> Altered {
 #[test]
 fn statements_on_other_objects_are_harmless() {
     for text in [
-        "CREATE DEFINER=`root`@`%` TRIGGER x AFTER UPDATE ON t FOR EACH ROW DELETE FROM u",
         "CREATE OR REPLACE ALGORITHM=MERGE VIEW v AS SELECT 1",
         "DROP /*!40005 TEMPORARY */ TABLE IF EXISTS `t`",
         "CREATE TEMPORARY TABLE t (a INT)",
@@ -44,6 +43,21 @@ fn statements_on_other_objects_are_harmless() {
     ] {
         assert_eq!(read(text), Statement::Harmless, "{text}");
     }
+}
+
+#[test]
+fn the_body_of_a_trigger_changes_nothing() {
+    let text = "CREATE DEFINER=`root`@`%` TRIGGER x AFTER UPDATE ON t FOR EACH ROW DELETE FROM u";
+    assert_eq!(read(text), Statement::Trigger);
+}
+
+#[test]
+fn logged_dml_tells_what_it_reads_unless_it_may_call_a_stored_function() {
+    let reads = |text: &str| tables_read(text.as_bytes(), &context("8.4.2"));
+    assert_eq!(reads("REPLACE INTO beat (id, at) VALUES (1, NOW())"), Some(vec![]));
+    assert_eq!(reads("INSERT INTO sums SELECT COUNT(*) FROM a"), Some(vec![table("a")]));
+    assert_eq!(reads("UPDATE beat SET n = bump(n)"), None);
+    assert_eq!(reads("UPDATE beat SET n = d.now()"), None);
 }
 
 #[test]
@@ -120,7 +134,7 @@ fn changes_that_can_touch_values_are_rewrites() {
         "DISCARD TABLESPACE",
         "REORGANIZE PARTITION p INTO (PARTITION q VALUES IN (1))",
     ] {
-        assert!(change(&old, items).rewrites.is_some(), "{items}");
+        assert!(matches!(change(&old, items).effect, RowEffect::Rewritten(_)), "{items}");
     }
 }
 
@@ -141,10 +155,31 @@ fn a_fill_is_padded_with_its_column() {
 }
 
 #[test]
-fn converted_text_is_reported_as_recoded() {
-    let old = definition("a char(1) CHARSET latin1, b char(1) CHARSET utf8");
-    let new = change(&old, "CONVERT TO CHARACTER SET utf8mb4");
-    assert_eq!((new.rewrites, new.recoded_columns), (None, vec![old.columns[0].id]));
+fn only_text_that_is_recoded_is_in_doubt() {
+    let convert = |columns| change(&definition(columns), "CONVERT TO CHARACTER SET utf8mb4").effect;
+    assert!(matches!(convert("a char(1) CHARSET cp1250"), RowEffect::Doubtful(_)));
+    assert_eq!(convert("a char(1) CHARSET utf8"), RowEffect::Kept);
+}
+
+#[test]
+fn a_copy_puts_generated_columns_and_local_times_in_doubt() {
+    let generated = definition("a int, b int AS (a + 1) STORED");
+    assert!(matches!(change(&generated, "MODIFY a BIGINT").effect, RowEffect::Doubtful(_)));
+    assert_eq!(change(&generated, "ADD INDEX (a)").effect, RowEffect::Kept);
+
+    let times = definition("a timestamp NULL");
+    let shifting = Context { uses_shifting_zone: true, ..context("8.4.2") };
+    let copied = altered(&times, b"ALTER TABLE t FORCE, ALGORITHM = COPY", &shifting).unwrap();
+    assert!(matches!(copied.effect, RowEffect::Doubtful(_)));
+    assert_eq!(change(&times, "FORCE, ALGORITHM = COPY").effect, RowEffect::Kept);
+}
+
+#[test]
+fn a_create_that_the_server_wrote_is_distrusted_where_it_may_have_lost_a_label() {
+    let is_known = |text| !matches!(read(text), Statement::CreateTable { body: TableBody::Unknown, .. });
+    assert!(!is_known("CREATE TABLE `t` (\n  `a` enum('?','x') DEFAULT NULL\n)"));
+    assert!(is_known("CREATE TABLE `t` (\n  `a` enum('y','x') DEFAULT NULL\n)"));
+    assert!(is_known("CREATE TABLE t (a enum('?','x'))"));
 }
 
 #[test]

@@ -43,6 +43,8 @@ pub enum Op {
     /// Its image is the row that was deleted.
     Delete = b'd',
     Snapshot = b's',
+    /// An unchanged row, stored again under the new key of a table whose key was redefined. It is not in the feed.
+    Carry = b'm',
     Gap = b'g',
     Create = b'C',
     Alter = b'A',
@@ -54,14 +56,18 @@ pub enum Op {
 impl Op {
     pub fn from_letter(letter: u8) -> Option<Self> {
         use Op::*;
-        [Insert, Update, Rekey, Vacate, Delete, Snapshot, Gap, Create, Alter, Drop, Rename, Truncate]
+        [Insert, Update, Rekey, Vacate, Delete, Snapshot, Carry, Gap, Create, Alter, Drop, Rename, Truncate]
             .into_iter()
             .find(|op| *op as u8 == letter)
     }
 
     /// Whether the key has a row afterwards: the image.
     pub fn leaves_row(self) -> bool {
-        matches!(self, Self::Insert | Self::Update | Self::Rekey | Self::Snapshot)
+        matches!(self, Self::Insert | Self::Update | Self::Rekey | Self::Snapshot | Self::Carry)
+    }
+
+    pub fn is_in_feed(self) -> bool {
+        !matches!(self, Self::Vacate | Self::Carry)
     }
 
     /// The word in the feed's column `op`.
@@ -70,7 +76,7 @@ impl Op {
             Self::Insert => "insert",
             Self::Update | Self::Rekey | Self::Vacate => "update",
             Self::Delete => "delete",
-            Self::Snapshot => "snapshot",
+            Self::Snapshot | Self::Carry => "snapshot",
             Self::Gap => "gap",
             Self::Create | Self::Alter | Self::Drop | Self::Rename | Self::Truncate => "ddl",
         }

@@ -16,7 +16,8 @@ pub const KEPT_BYTES: usize = 512;
 const ZERO: u8 = 0x80;
 /// Weights within this distance of zero fit in a number's first byte.
 const NEAR_WEIGHT: i32 = 32;
-const TEXT: u8 = 0xFC;
+/// Starts a text, which a NUL ends.
+pub const TEXT: u8 = 0xFC;
 /// Starts text that is kept as bytes, which sorts after all other.
 pub const DOCUMENT: u8 = 0xFD;
 const NOTHING: u8 = 0x00;

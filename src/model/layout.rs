@@ -43,6 +43,15 @@ impl Layout {
         self.columns().position(|column| column.id == id)
     }
 
+    /// The slot that stands for a column of another version of this table: its own, or else that of a column of the
+    /// same name which the other version lacks. One of the two was then dropped, and the other added in its place.
+    pub fn slot_for(&self, column: &Column, other: &Self) -> Option<usize> {
+        self.slot(column.id).or_else(|| {
+            let namesake = self.version.definition.column_named(&column.name)?;
+            self.slot(namesake.id).filter(|_| other.version.definition.column(namesake.id).is_none())
+        })
+    }
+
     pub fn slots(&self, ids: &[ColumnId]) -> Option<Vec<usize>> {
         ids.iter().map(|&id| self.slot(id)).collect()
     }

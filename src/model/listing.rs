@@ -1,7 +1,8 @@
 //! A server's catalogue, as read between two positions of its binlog.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::position::Position;
@@ -17,7 +18,36 @@ pub struct Listing {
     pub lower_case_names: bool,
     /// All but the system's.
     pub databases: BTreeMap<String, Encoding>,
-    pub tables: Vec<(TableName, Listed)>,
+    /// The databases that may have tables which the MySQL user cannot see.
+    pub partly_visible: BTreeSet<String>,
+    pub tables: Vec<(TableName, PackedListed)>,
+}
+
+impl Listing {
+    pub fn empty(from: Position, to: Position, lower_case_names: bool) -> Self {
+        let (databases, partly_visible, tables) = Default::default();
+        Self { from, to, lower_case_names, databases, partly_visible, tables }
+    }
+}
+
+/// A [`Listed`] as compressed JSON in base 64. A wide table then takes about a thirtieth of the memory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PackedListed(String);
+
+impl PackedListed {
+    pub fn new(listed: &Listed) -> Self {
+        let json = serde_json::to_vec(listed).unwrap_or_default();
+        let compressed = zstd::bulk::compress(&json, 1).unwrap_or_default();
+        Self(BASE64_STANDARD.encode(compressed))
+    }
+
+    pub fn unpack(&self) -> Listed {
+        let unpacked = || {
+            let compressed = BASE64_STANDARD.decode(&self.0).ok()?;
+            serde_json::from_slice(&zstd::decode_all(&compressed[..]).ok()?).ok()
+        };
+        unpacked().unwrap_or_else(|| Listed::Unreadable("its stored definition is damaged".into()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

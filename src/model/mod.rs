@@ -10,6 +10,7 @@ pub mod layout;
 pub mod ledger;
 pub mod listing;
 pub mod moment;
+pub mod multiset;
 pub mod pattern;
 pub mod position;
 pub mod progress;

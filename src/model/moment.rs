@@ -1,5 +1,8 @@
 //! The ways to name a moment, which always falls between two source transactions.
 
+use once_cell::sync::Lazy;
+use regex_lite::{Captures, Regex};
+
 use super::gtid::GtidSet;
 use super::position::Position;
 
@@ -41,6 +44,29 @@ impl Moment {
             _ => Self::Clock(text.to_owned()),
         })
     }
+}
+
+/// A time or an interval as people say it, in words that Postgres reads: `an hour ago` as `1 hour ago`, and `5pm` as
+/// `today 5:00 pm`.
+pub fn as_postgres_reads_it(spoken: &str) -> String {
+    const NUMBERS: [&str; 12] =
+        ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
+    static TIME_OF_DAY: Lazy<Option<Regex>> =
+        Lazy::new(|| Regex::new(r"(^| )(\d{1,2})(?:[:.](\d\d(?::\d\d(?:\.\d+)?)?))? ?([ap])\.?m\.?($| )").ok());
+    let spoken = spoken.to_lowercase().replace("half an hour", "30 minutes");
+    let word = |word: &str| match (word, NUMBERS.iter().position(|number| *number == word)) {
+        ("a" | "an", _) => "1".to_owned(),
+        ("noon", _) => "12pm".to_owned(),
+        (_, Some(index)) => (index + 1).to_string(),
+        _ => word.to_owned(),
+    };
+    let text = Vec::from_iter(spoken.split_whitespace().map(word)).join(" ");
+    let with_minutes = |found: &Captures<'_>| {
+        let before = if found.get(0).is_some_and(|whole| whole.len() == text.len()) { "today " } else { &found[1] };
+        let minutes = found.get(3).map_or("00", |minutes| minutes.as_str());
+        format!("{before}{}:{minutes} {}m{}", &found[2], &found[4], &found[5])
+    };
+    TIME_OF_DAY.as_ref().map_or(text.clone(), |pattern| pattern.replace(&text, with_minutes).into_owned())
 }
 
 fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
@@ -117,6 +143,19 @@ mod tests {
         for text in ["2026-12-25", "2026-1-5", "01-02-2026", "2026-12-25 09:00:00.5+05:30", "10 minutes ago", "-01:30"]
         {
             assert_eq!(Moment::parse(text), Ok(Moment::Clock(text.into())));
+        }
+    }
+
+    #[test]
+    fn spoken_times_become_what_postgres_reads() {
+        for (spoken, read) in [
+            ("An hour ago", "1 hour ago"),
+            ("two  days ago", "2 days ago"),
+            ("10:20 am", "today 10:20 am"),
+            ("yesterday at 5PM", "yesterday at 5:00 pm"),
+            ("2026-12-25 9.30 p.m. UTC", "2026-12-25 9:30 pm utc"),
+        ] {
+            assert_eq!(as_postgres_reads_it(spoken), read);
         }
     }
 

@@ -52,6 +52,10 @@ fn globs(text: &str) -> Result<Vec<Glob>, String> {
                 '`' if quoted && chars.next_if_eq(&'`').is_some() => piece.push('`'),
                 '`' => quoted = !quoted,
                 '*' if !quoted => pieces.push(std::mem::take(&mut piece)),
+                // A stray one would make a pattern that matches nothing.
+                '{' | '}' | '"' | '\'' if !quoted => {
+                    return Err(format!("\"{text}\" has a {c} outside backticks"));
+                }
                 _ => piece.push(c),
             }
         }
@@ -67,9 +71,14 @@ fn globs(text: &str) -> Result<Vec<Glob>, String> {
     split(text, '.').map(glob).collect()
 }
 
-/// The items of a comma-separated list. A comma inside backticks belongs to its item.
+/// The items of a list that is written as `a,b`, or as the Postgres array `{a,b}` or `{"a","b"}`. A comma inside
+/// backticks belongs to its item.
 pub fn split_list(text: &str) -> Vec<String> {
-    split(text, ',').filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    let text = text.trim();
+    let items = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+    let unquoted =
+        |item: &str| item.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(item).to_owned();
+    split(items, ',').filter(|item| !item.is_empty()).map(unquoted).collect()
 }
 
 /// Where names are case-sensitive, `MySQL` and `SYS` are ordinary databases.
@@ -153,6 +162,12 @@ impl Filter {
 
     pub fn excludes_columns(&self) -> bool {
         !self.exclude_columns.is_empty()
+    }
+
+    /// Whether a pattern of `exclude_columns` is about this table.
+    pub fn excludes_columns_of(&self, name: &TableName) -> bool {
+        let (database, table) = (self.name(&name.database), self.name(&name.table));
+        self.exclude_columns.iter().any(|[d, t, _]| d.matches(&database) && t.matches(&table))
     }
 
     pub fn excludes_column(&self, name: &TableName, column: &str) -> bool {

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,23 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
+impl Time {
+    pub const MAX: Self = Self(i64::MAX);
+
+    pub fn from_seconds(seconds: u32) -> Self {
+        Self(i64::from(seconds) * 1_000_000)
+    }
+
+    /// How much later it is than the other. It is zero if it is not later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
 /// Ordered by the number that ends the file's name, which outgrows its six digits, and then by offset.
+///
+/// The order means something only within one [series](Self::series). A server that is restarted with another base
+/// name for its binlog numbers the files from 1 again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     pub file: Arc<str>,
@@ -32,6 +49,12 @@ impl Position {
     /// The name that all files of this log share.
     pub fn series(&self) -> &str {
         self.file.rsplit_once('.').map_or(&self.file, |(series, _)| series)
+    }
+
+    /// Whether a reader at this position has come as far as one that the server reported. A position in another
+    /// series lies ahead, since the server reports only the series that it writes now.
+    pub fn has_reached(&self, reported: &Self) -> bool {
+        self.series() == reported.series() && self >= reported
     }
 
     pub fn file_number(&self) -> Option<u64> {

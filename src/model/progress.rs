@@ -121,6 +121,53 @@ pub struct Progress {
     pub stopped: Option<(String, Mark)>,
     /// Those copies are done.
     pub finished: bool,
+    /// Where the server was last started, or another took its place. Tables not compared since then are due for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restarted: Option<Seq>,
+    /// Why the server is changing tables without logging it, for as long as it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlogged: Option<String>,
+    /// How far the server had replicated at the last probe, if it does not log what it replicates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicated: Option<String>,
+    #[serde(default, skip_serializing_if = "UnclearTimes::is_empty")]
+    pub unclear_times: UnclearTimes,
+}
+
+/// The periods in which commits cannot be dated, because the source's clock jumped. Each is a start and an end, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnclearTimes(Vec<(Time, Time)>);
+
+impl UnclearTimes {
+    /// Beyond so many periods, the two oldest are joined.
+    const MOST: usize = 50;
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A period that ends at [`Time::MAX`] is open until [`Self::close`] is called.
+    pub fn add(&mut self, mut start: Time, mut end: Time) {
+        while let Some((earlier_start, earlier_end)) = self.0.pop_if(|(_, earlier_end)| *earlier_end >= start) {
+            start = start.min(earlier_start);
+            end = end.max(earlier_end);
+        }
+        self.0.push((start, end));
+        if self.0.len() > Self::MOST {
+            self.0[1].0 = self.0[0].0;
+            self.0.remove(0);
+        }
+    }
+
+    pub fn close(&mut self, at: Time) {
+        if let Some((_, end @ Time::MAX)) = self.0.last_mut() {
+            *end = at;
+        }
+    }
+
+    pub fn around(&self, time: Time) -> Option<(Time, Time)> {
+        self.0.iter().copied().find(|&(start, end)| start <= time && time < end)
+    }
 }
 
 impl Progress {
@@ -136,6 +183,10 @@ impl Progress {
             segments: 0,
             stopped: None,
             finished: false,
+            restarted: None,
+            unlogged: None,
+            replicated: None,
+            unclear_times: UnclearTimes::default(),
         }
     }
 
@@ -155,5 +206,22 @@ impl Progress {
             let (cause, last, first) = (pair[1].gap.as_deref()?, pair[0].last.as_ref()?, pair[1].first.as_ref()?);
             (last.seq < moment && moment < first.seq).then_some((cause, last, first))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unclear_periods_that_meet_are_joined() {
+        let mut periods = UnclearTimes::default();
+        periods.add(Time(10), Time(20));
+        periods.add(Time(30), Time::MAX);
+        periods.close(Time(40));
+        assert_eq!(periods.around(Time(25)), None);
+        assert_eq!(periods.around(Time(40)), None);
+        periods.add(Time(15), Time(35));
+        assert_eq!(periods.around(Time(25)), Some((Time(10), Time(40))));
     }
 }

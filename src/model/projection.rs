@@ -32,7 +32,16 @@ pub struct Projection {
 
 impl Projection {
     pub fn new(from: &Layout, to: &Layout) -> Self {
-        let source = |column: &Column| match from.slot(column.id) {
+        Self::by(from, to, |column| from.slot(column.id))
+    }
+
+    /// Like [`Self::new`], but a column that was dropped and added again reads as the one that had its name.
+    pub fn through_namesakes(from: &Layout, to: &Layout) -> Self {
+        Self::by(from, to, |column| from.slot_for(column, to))
+    }
+
+    fn by(from: &Layout, to: &Layout, slot_in_from: impl Fn(&Column) -> Option<usize>) -> Self {
+        let source = |column: &Column| match slot_in_from(column) {
             Some(slot) => Widening::between(&from.column(slot).kind, &column.kind)
                 .map_or(Source::Slot(slot), |widening| Source::Widened(slot, widening)),
             None => {

@@ -236,6 +236,9 @@ pub struct ForeignKey {
     pub parent_columns: Vec<String>,
     pub on_delete: Action,
     pub on_update: Action,
+    /// The catalogue lists it, but InnoDB may no longer act on it, so its cascades cannot be derived.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncertain: bool,
 }
 
 /// MariaDB's system versioning. A row is current while its period's end is the greatest value of its type.
@@ -268,6 +271,18 @@ pub struct Definition {
     /// The table's default, where it is known.
     #[serde(default)]
     pub encoding: Option<Encoding>,
+    /// Set if the MySQL user may read only some columns. `columns` then holds just those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub granted: Option<GrantedColumns>,
+}
+
+/// What is known of a table on which the MySQL user has column grants alone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GrantedColumns {
+    /// The place of each column in a row image.
+    pub places: Vec<usize>,
+    /// MariaDB shows such a user no foreign keys.
+    pub foreign_keys_known: bool,
 }
 
 /// An InnoDB table with no columns yet.
@@ -282,6 +297,7 @@ impl Default for Definition {
             next_column: ColumnId(0),
             indexes: Vec::new(),
             encoding: None,
+            granted: None,
         }
     }
 }
@@ -326,5 +342,27 @@ impl Definition {
     /// Whether a rollback undoes its changes, and a read can see a past state.
     pub fn is_transactional(&self) -> bool {
         matches!(self.engine.as_str(), "innodb" | "rocksdb")
+    }
+
+    /// Whether the engine is one whose rows are known to be what its log says. BLACKHOLE keeps no rows, and the rows
+    /// of MERGE, FEDERATED and their like are other tables'. The changes of such a table are captured, and no more.
+    pub fn holds_logged_rows(&self) -> bool {
+        const SAFE: [&str; 8] = ["innodb", "myisam", "aria", "rocksdb", "tokudb", "csv", "archive", "memory"];
+        self.is_from_table_map() || SAFE.contains(&self.engine.as_str())
+    }
+
+    /// A definition that was made from a table map has no engine, which stands for all else that it lacks.
+    pub fn is_from_table_map(&self) -> bool {
+        self.engine.is_empty()
+    }
+
+    pub fn knows_foreign_keys(&self) -> bool {
+        !self.is_from_table_map() && self.granted.as_ref().is_none_or(|granted| granted.foreign_keys_known)
+    }
+
+    /// Whether a generated column's value may depend on the time zone of the session that computes it.
+    pub fn may_depend_on_time_zone(&self) -> bool {
+        let is_timestamp = |column: &Column| !column.generated && matches!(column.kind, Type::Timestamp { .. });
+        self.columns.iter().any(|column| column.generated) && self.columns.iter().any(is_timestamp)
     }
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::change::{Change, Op, Seq};
 use super::jsonb::TooLarge;
 use super::layout::merge;
+use super::position::Time;
 use super::version::{KeySpace, TableId};
 
 /// One row of the table `span`.
@@ -54,6 +55,33 @@ pub struct CopyState {
     /// A cascade within the table may have passed through rows that were not stored yet, and left orphans.
     pub orphans: bool,
     pub rows: u64,
+    /// Why the span before this one ended, if that is why this one waits for a copy.
+    pub cause: Option<BreakCause>,
+    /// Set while the table is only in doubt: no difference has shown since this moment, and the feed has no `gap` row.
+    pub unchanged_since: Option<Seq>,
+    /// The span began with a doubt that came to nothing, so no change is missing between it and the one before.
+    pub cleared: bool,
+    /// The source's time at which a copy or a comparison last ended.
+    pub verified_at: Option<Time>,
+}
+
+/// Why a table needs a copy. The view `_problems` reads it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BreakCause {
+    /// Completes "The history ends here because …".
+    pub text: String,
+    /// A heal after DDL is routine, and does not degrade health.
+    pub routine: bool,
+}
+
+impl BreakCause {
+    pub fn routine(text: impl Into<String>) -> Self {
+        Self { text: text.into(), routine: true }
+    }
+
+    pub fn trouble(text: impl Into<String>) -> Self {
+        Self { text: text.into(), routine: false }
+    }
 }
 
 impl Span {

@@ -112,6 +112,10 @@ impl From<TooLarge> for Fault {
     }
 }
 
+pub fn no_room(error: std::io::Error) -> Fault {
+    Code::TooLarge.fault("cannot write a temporary file", error.to_string(), "Check the disk.")
+}
+
 /// Reads what the extension itself stored.
 pub fn stored<T: serde::de::DeserializeOwned>(json: &[u8]) -> T {
     serde_json::from_slice(json).unwrap_or_else(|error| {

@@ -20,6 +20,9 @@ pub enum Contents {
     At(Seq),
     /// The rows of the sink's own moment.
     InStep,
+    /// The rows of that moment, after which the source's patterns left the table out. It stays as it is, and is loaded
+    /// anew if it is captured again.
+    Left(Seq),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,11 +39,15 @@ pub struct Held {
 }
 
 impl Held {
+    pub fn is_left(&self) -> bool {
+        matches!(self.contents, Contents::Left(_))
+    }
+
     /// The moment whose rows it has, if any. `own` is the sink's.
     pub fn moment(&self, own: Seq) -> Option<Seq> {
         match self.contents {
             Contents::Empty => None,
-            Contents::Loading { moment, .. } | Contents::At(moment) => Some(moment),
+            Contents::Loading { moment, .. } | Contents::At(moment) | Contents::Left(moment) => Some(moment),
             Contents::InStep => Some(own),
         }
     }

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use super::client::{Client, preflight};
 use super::log::{Reader, Start};
 use super::options::Options;
+use super::patterns::PatternCheck;
 use super::pipeline::Seed;
 use super::{Cancel, ErrorClass, SourceError, files};
 use crate::model::bookmark::Bookmark;
+use crate::model::listing::{Listed, Listing};
 use crate::model::position::{Position, Time};
 
 pub struct Admission {
@@ -17,6 +19,7 @@ pub struct Admission {
     /// Where a stop of `earliest` or `latest` lies.
     pub stop: Option<Position>,
     pub seed: Option<Seed>,
+    pub warnings: Vec<SourceError>,
 }
 
 pub fn admit(
@@ -26,25 +29,52 @@ pub fn admit(
     spool_folder: PathBuf,
     cancel: &Cancel,
 ) -> Result<Admission, SourceError> {
-    if options.is_files() {
-        return place(start, stop, |start| files::locate_unless(options, start, cancel));
+    if let Some(source) = &options.files {
+        let admission = place(start, stop, |start| files::locate_unless(options, start, cancel))?;
+        let listing = files::listing_in_schema_file(source, cancel)?;
+        let warnings = if listing.tables.is_empty() { Vec::new() } else { check_patterns(options, &listing)? };
+        return Ok(Admission { warnings, ..admission });
     }
-    if let Some(check) = preflight(&options.endpoint, &options.filter, cancel).into_iter().find(|check| check.blocks) {
-        let (message, detail) = (
-            format!("MySQL's {} rules capture out", check.item),
-            format!("It is {}, and must be {}.", check.found, check.wanted),
-        );
-        return Err(check.error.unwrap_or_else(|| SourceError::new(ErrorClass::Setup, message, detail, check.hint)));
-    }
+    require_preflight(options, cancel)?;
     let mut client = Client::connect(&options.endpoint, cancel)?;
     let (endpoint, server_id) = (options.endpoint.clone(), client.free_server_id()?);
     let reader = Reader { endpoint, server_id, spool_folder, cancel: cancel.clone(), annotations: false };
     let admission = place(start, stop, |start| {
         let (bookmark, logged) = reader.locate(start)?;
-        Ok((bookmark, if *start == Start::Latest { client.probe()?.time } else { logged }))
+        let now = client.probe()?.time;
+        Ok((bookmark, if *start == Start::Latest { now } else { logged.min(now) }))
     })?;
     let seed = Seed { patterns: options.patterns.clone(), listing: client.catalog(&options.filter, &[])? };
-    Ok(Admission { seed: Some(seed), ..admission })
+    let warnings = check_patterns(options, &seed.listing)?;
+    Ok(Admission { seed: Some(seed), warnings, ..admission })
+}
+
+/// Checks new options for a source that reads a server. Returns the warnings.
+pub fn readmit(options: &Options, has_new_patterns: bool, cancel: &Cancel) -> Result<Vec<SourceError>, SourceError> {
+    require_preflight(options, cancel)?;
+    if !has_new_patterns {
+        return Ok(Vec::new());
+    }
+    check_patterns(options, &Client::connect(&options.endpoint, cancel)?.catalog(&options.filter, &[])?)
+}
+
+fn check_patterns(options: &Options, listing: &Listing) -> Result<Vec<SourceError>, SourceError> {
+    let mut check = PatternCheck::new(options, listing.lower_case_names);
+    for (name, listed) in &listing.tables {
+        if let Listed::Table(definition) = listed.unpack() {
+            check.see(name, &definition)?;
+        }
+    }
+    check.finish()
+}
+
+/// The error is the first check that rules capture out.
+fn require_preflight(options: &Options, cancel: &Cancel) -> Result<(), SourceError> {
+    let checks = preflight(&options.endpoint, &options.filter, options.binlog_filters, cancel);
+    let Some(check) = checks.into_iter().find(|check| check.blocks) else { return Ok(()) };
+    let message = format!("MySQL's {} rules capture out", check.item);
+    let detail = format!("It is {}, and must be {}.", check.found, check.wanted);
+    Err(check.error.unwrap_or_else(|| SourceError::new(ErrorClass::Setup, message, detail, check.hint)))
 }
 
 fn place(
@@ -73,5 +103,5 @@ fn place(
             "Give an earlier start_at.",
         ));
     }
-    Ok(Admission { bookmark, time, stop: end, seed: None })
+    Ok(Admission { bookmark, time, stop: end, seed: None, warnings: Vec::new() })
 }

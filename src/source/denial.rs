@@ -4,6 +4,7 @@ use mysql_async::ServerError;
 
 use super::{Endpoint, ErrorClass, SourceError};
 
+pub const UNREADABLE_FOLDER: u16 = 1018;
 pub const DATABASE_DENIED: u16 = 1044;
 const ACCESS_DENIED: u16 = 1045;
 pub const NO_SUCH_DATABASE: u16 = 1049;
@@ -16,15 +17,18 @@ pub const DEADLOCK: u16 = 1213;
 pub const GRANT_MISSING: u16 = 1227;
 /// The sender's one error, for a purged file, a damaged one, and on MySQL an evicted reader too.
 const CANNOT_SEND_LOG: u16 = 1236;
-const NO_BINLOG: u16 = 1381;
+pub const NO_BINLOG: u16 = 1381;
 const PASSWORD_EXPIRED: u16 = 1820;
 pub const LOCK_NOWAIT: u16 = 3572;
 
 pub const LOST: &str = "lost the connection to MySQL";
 pub const REACH_HINT: &str =
     "Check that MySQL runs, and that its host and port can be reached from the Postgres machine.";
+pub const LOG_BIN_HINT: &str = "Put log_bin and a server_id in MySQL's configuration, and restart it.";
 pub const DAMAGE_HINT: &str = "Check the file with mysqlbinlog, and the disk that holds it.";
-pub const PLUGIN_HINT: &str = "Let the MySQL user log in with caching_sha2_password or mysql_native_password.";
+pub const PLUGIN_HINT: &str = "Let the MySQL user log in with caching_sha2_password, mysql_native_password or ed25519.";
+/// The stream and its watch, the probe, a copy and its lock, a question to the catalogue and its scan of the log.
+pub const CONNECTIONS_NEEDED: u64 = 7;
 const PASSWORD_HINT: &str = "Give the MySQL user a new password, and put it in the user mapping.";
 
 /// Whether MySQL turned one statement down, and the session goes on.
@@ -52,11 +56,35 @@ pub fn login_refused(endpoint: &Endpoint) -> String {
 }
 
 pub fn no_binlog() -> SourceError {
-    SourceError::new(ErrorClass::Setup, "MySQL keeps no binlog", "log_bin is OFF.", "Start MySQL with --log-bin.")
+    let error = SourceError::new(ErrorClass::Setup, "MySQL writes no binlog", "log_bin is OFF.", LOG_BIN_HINT);
+    SourceError { code: Some(NO_BINLOG), ..error }
+}
+
+pub fn cleartext_refused() -> SourceError {
+    let detail = "The account's plugin wants the password itself, and the connection is not encrypted.";
+    SourceError::new(ErrorClass::Login, "cannot log in to MySQL", detail, "Connect with TLS, or through a socket.")
+}
+
+pub fn connections_hint() -> String {
+    format!(
+        "A source needs up to {CONNECTIONS_NEEDED} connections at once. Raise the MySQL user's MAX_USER_CONNECTIONS."
+    )
+}
+
+/// MySQL does not send transactions without GTIDs while `gtid_mode` is ON, nor those with one while it is OFF.
+pub fn is_other_gtid_mode(error: &SourceError) -> bool {
+    error.code == Some(CANNOT_SEND_LOG) && error.detail.contains("GTID_MODE")
+}
+
+/// The file ends within an event.
+pub fn is_torn(error: &SourceError) -> bool {
+    error.code == Some(CANNOT_SEND_LOG) && error.detail.contains("truncated")
 }
 
 pub fn at_login(error: &ServerError, endpoint: &Endpoint) -> SourceError {
+    let connections = connections_hint();
     let hint = match error.code {
+        1203 | 1226 => &connections,
         _ if is_passing(error) => "MySQL is busy or shutting down. Try again later.",
         1129 => "Empty MySQL's host cache, with mysqladmin flush-hosts.",
         1130 => "Create the MySQL user for the address of the Postgres machine.",
@@ -96,7 +124,11 @@ pub fn in_log(error: &ServerError, grant: &str) -> SourceError {
             quoting(error, ErrorClass::Setup, &format!("the MySQL user lacks the {grant} grant"), &hint)
         }
         PASSWORD_EXPIRED => in_query(error),
-        NO_BINLOG => quoting(error, ErrorClass::Setup, &no_binlog().message, &no_binlog().hint),
+        NO_BINLOG => no_binlog(),
+        CANNOT_SEND_LOG if says(&["GTID_MODE"]) => {
+            let message = "MySQL does not send what it logged before gtid_mode was changed";
+            quoting(error, ErrorClass::Setup, message, "Start after that change, or read the files with a file source.")
+        }
         CANNOT_SEND_LOG | 4052 if says(&["same server"]) => {
             let hint = "Give each replica and each source a server_id of its own.";
             quoting(error, ErrorClass::Unreachable, "another reader uses the same server_id", hint)

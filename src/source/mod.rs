@@ -2,13 +2,16 @@
 
 pub mod admit;
 pub mod client;
-mod denial;
+pub mod denial;
 mod endpoint;
 mod error;
 pub mod files;
 pub mod log;
 pub mod options;
+pub mod patterns;
 pub mod pipeline;
+pub mod secrets;
+mod tls;
 mod url;
 
 pub use endpoint::{Endpoint, SslMode};

@@ -8,11 +8,12 @@ use crate::model::moment::Moment;
 use crate::model::pattern::{Filter, split_list};
 
 /// The options that name a file or socket on the Postgres machine.
-pub const FILE_OPTIONS: &[&str] = &["socket", "sslrootcert", "sslcert", "sslkey", "path", "schema_file"];
+pub const FILE_OPTIONS: &[&str] =
+    &["socket", "sslrootcert", "sslcert", "sslkey", "password_file", "path", "schema_file"];
 
 /// Those that say how to reach a server, and nothing about capture.
 pub const CONNECTION_OPTIONS: &[&str] =
-    &["host", "port", "socket", "sslmode", "sslrootcert", "sslcert", "sslkey", "user", "password"];
+    &["host", "port", "socket", "sslmode", "sslrootcert", "sslcert", "sslkey", "user", "password", "password_file"];
 
 const SERVER_OPTIONS: &[&str] = &[
     "host",
@@ -29,7 +30,10 @@ const SERVER_OPTIONS: &[&str] = &[
     "sslrootcert",
     "sslcert",
     "sslkey",
+    "password_file",
     "retention",
+    "verify_every",
+    "binlog_filters",
     "on_gap",
     "statements",
     "path",
@@ -44,6 +48,17 @@ const SSL_MODES: &[(&str, SslMode)] = &[
     ("verify_ca", SslMode::VerifyCa),
     ("verify_identity", SslMode::VerifyIdentity),
 ];
+
+/// How Postgres and the drivers of applications spell the same modes.
+const OTHER_SSL_MODES: &[(&str, SslMode)] = &[
+    ("disable", SslMode::Disabled),
+    ("prefer", SslMode::Preferred),
+    ("require", SslMode::Required),
+    ("trust", SslMode::Required),
+    ("verify_full", SslMode::VerifyIdentity),
+];
+
+const DEFAULT_VERIFY_EVERY: &str = "7 days";
 
 const BOOLEANS: &[(&str, bool)] = &[
     ("true", true),
@@ -73,6 +88,14 @@ impl Scope {
             _ => SERVER_OPTIONS.contains(&option).then_some(Self::Server),
         }
     }
+
+    pub fn require(option: &str) -> Result<Self, SourceError> {
+        Self::of(option).ok_or_else(|| {
+            let hint =
+                format!("The options are {}; and in the user mapping, user and password.", SERVER_OPTIONS.join(", "));
+            setup(format!("unknown option \"{option}\""), "mysql_cdc has no option of that name.", hint)
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,6 +103,14 @@ pub enum OnGap {
     #[default]
     Heal,
     Fail,
+}
+
+/// What to do if the server has `binlog_do_db` or `binlog_ignore_db`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BinlogFilters {
+    #[default]
+    Refuse,
+    Accept,
 }
 
 /// Binlog files to read in place of a server.
@@ -107,6 +138,9 @@ pub struct Options {
     pub server_id: Option<u32>,
     /// An interval, for Postgres to read.
     pub retention: Option<String>,
+    /// An interval, for Postgres to read. `None` is `off`.
+    pub verify_every: Option<String>,
+    pub binlog_filters: BinlogFilters,
     pub on_gap: OnGap,
     pub statements: bool,
 }
@@ -146,7 +180,7 @@ impl Options {
     }
 
     fn read(pairs: Pairs<'_>) -> Result<Self, SourceError> {
-        pairs.0.iter().try_for_each(|(name, _)| check_name(name))?;
+        pairs.0.iter().try_for_each(|(name, _)| Scope::require(name).map(drop))?;
         let list = |name: &str| split_list(pairs.get(name).unwrap_or_default());
         if pairs.get("include").is_some() && list("include").is_empty() {
             let hint = "Name some tables, or write *.* for all of them.";
@@ -158,8 +192,12 @@ impl Options {
             let option = ["include", "exclude"].into_iter().find(is_bad).unwrap_or("exclude_columns");
             setup(format!("invalid pattern in option \"{option}\""), format!("The trouble is that {why}."), hint)
         })?;
+        let verify_every = pairs.value("verify_every", "an interval, such as '7 days', or off", filled)?;
+        let filters = [("refuse", BinlogFilters::Refuse), ("accept", BinlogFilters::Accept)];
         Ok(Self {
             endpoint: pairs.endpoint()?,
+            verify_every: Some(verify_every.unwrap_or(DEFAULT_VERIFY_EVERY.into())).filter(|text| !is_off(text)),
+            binlog_filters: pairs.word("binlog_filters", &filters)?.unwrap_or_default(),
             files: pairs.files()?,
             filter,
             patterns: ["include", "exclude", "exclude_columns"].map(|name| list(name).join(",")).join("\n"),
@@ -174,12 +212,16 @@ impl Options {
     }
 }
 
-pub(super) fn check_name(name: &str) -> Result<(), SourceError> {
-    Scope::of(name).map(drop).ok_or_else(|| {
-        let hint =
-            format!("The options are {}; and in the user mapping, user and password.", SERVER_OPTIONS.join(", "));
-        setup(format!("unknown option \"{name}\""), "mysql_cdc has no option of that name.", hint)
-    })
+/// Whether an interval has a bare `m` that could mean months as well as minutes. Postgres takes it for minutes.
+pub fn has_ambiguous_unit(interval: &str) -> bool {
+    let interval = interval.trim().to_ascii_lowercase();
+    let units = Vec::from_iter(interval.split(|c: char| !c.is_ascii_alphabetic()));
+    let is_iso_8601 = interval.starts_with('p');
+    !is_iso_8601 && units.contains(&"m") && !units.iter().any(|unit| unit.starts_with(['h', 's']))
+}
+
+pub fn is_off(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("off")
 }
 
 pub fn boolean(text: &str) -> Option<bool> {
@@ -261,13 +303,16 @@ impl<'a> Pairs<'a> {
         }
         // As in MySQL's own client, naming an authority asks for it to be checked.
         let implied = if ssl_root_cert.is_some() { SslMode::VerifyCa } else { SslMode::Preferred };
+        let other_spelling = self.word("sslmode", OTHER_SSL_MODES).ok().flatten();
+        let ssl_mode = if other_spelling.is_some() { other_spelling } else { self.word("sslmode", SSL_MODES)? };
         Ok(Endpoint {
             host: host.unwrap_or_default(),
             port: self.value("port", "a number from 1 to 65535", positive)?.unwrap_or(3306),
             socket: path("socket")?,
             user: self.get("user").unwrap_or_default().to_owned(),
             password: self.get("password").unwrap_or_default().to_owned(),
-            ssl_mode: self.word("sslmode", SSL_MODES)?.unwrap_or(implied),
+            password_file: path("password_file")?,
+            ssl_mode: ssl_mode.unwrap_or(implied),
             ssl_root_cert,
             ssl_cert,
             ssl_key,
@@ -281,6 +326,16 @@ mod tests {
 
     fn pairs(text: &str) -> Vec<(String, String)> {
         text.split(' ').filter_map(|pair| pair.split_once('=')).map(|(a, b)| (a.into(), b.into())).collect()
+    }
+
+    #[test]
+    fn a_bare_m_is_ambiguous_unless_hours_or_seconds_stand_beside_it() {
+        for interval in ["6m", " 6 M ", "1y 6m", "1d 6m"] {
+            assert!(has_ambiguous_unit(interval), "{interval}");
+        }
+        for interval in ["6 min", "6 months", "1h 30m", "6m 10s", "P6M"] {
+            assert!(!has_ambiguous_unit(interval), "{interval}");
+        }
     }
 
     #[test]

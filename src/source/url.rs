@@ -3,12 +3,67 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::options::{Scope, boolean};
 use super::{ErrorClass, SourceError};
 use crate::model::schema::quote;
 
 const FORM: &str = "Write it as mysql://user:password@host:3306/database, or as file:///path/to/binlogs.";
 const ENCODE: &str =
     "If the password holds @, /, ? or #, write those as %40, %2F, %3F and %23, and % as %25. An IPv6 host goes in [ ].";
+
+/// The parameters with which applications set up their own drivers. None of them bears on capture, so a URL that is
+/// pasted from an application may keep them. They are in lower case, without `_` and `-`.
+const DRIVER_PARAMETERS: &[&str] = &[
+    "allowmultiqueries",
+    "allownativepasswords",
+    "allowpublickeyretrieval",
+    "autocommit",
+    "autoreconnect",
+    "binaryprefix",
+    "cacheprepstmts",
+    "characterencoding",
+    "charactersetresults",
+    "charset",
+    "collation",
+    "connectioncollation",
+    "connectionlimit",
+    "connectiontimezone",
+    "connecttimeout",
+    "createdatabaseifnotexist",
+    "datestrings",
+    "encoding",
+    "interpolateparams",
+    "loc",
+    "multiplestatements",
+    "multistatements",
+    "parsetime",
+    "pool",
+    "pooltimeout",
+    "prepstmtcachesize",
+    "prepstmtcachesqllimit",
+    "readtimeout",
+    "reconnect",
+    "rewritebatchedstatements",
+    "servertimezone",
+    "serverversion",
+    "sockettimeout",
+    "timeout",
+    "timezone",
+    "tinyint1isbit",
+    "usejdbccomplianttimezoneshift",
+    "uselegacydatetimecode",
+    "useserverprepstmts",
+    "useunicode",
+    "writetimeout",
+    "zerodatetimebehavior",
+];
+
+/// Whether it is ours, or one that JDBC, SQLAlchemy or Rails uses for MySQL.
+fn is_server_scheme(scheme: &str) -> bool {
+    let scheme = scheme.to_ascii_lowercase();
+    let without_jdbc = scheme.strip_prefix("jdbc:").unwrap_or(&scheme);
+    matches!(without_jdbc.split('+').next(), Some("mysql" | "mariadb" | "mysql2" | "trilogy"))
+}
 
 fn bad(detail: &str, hint: &str) -> SourceError {
     SourceError::new(ErrorClass::Setup, "invalid MySQL URL", detail, hint)
@@ -21,8 +76,11 @@ fn decode(text: &str) -> Result<String, SourceError> {
 
 /// Each option appears once; a query parameter overrides the rest of the URL.
 pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, SourceError> {
-    let known = |scheme: &str| ["mysql", "mariadb", "file"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
-    let Some((scheme, rest)) = url.trim().split_once("://").filter(|(scheme, _)| known(scheme)) else {
+    let url = url.trim();
+    let known = |(scheme, _): &(&str, &str)| is_server_scheme(scheme) || scheme.eq_ignore_ascii_case("file");
+    // Go's driver writes `user:password@tcp(host:3306)/database`, with no scheme.
+    let go = url.contains("@tcp(").then_some(("mysql", url));
+    let Some((scheme, rest)) = url.split_once("://").filter(known).or(go) else {
         return Err(bad("It does not start with mysql://, mariadb:// or file://.", FORM));
     };
     if scheme.eq_ignore_ascii_case("file") {
@@ -40,6 +98,7 @@ pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, SourceError> {
     }
     let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let address = address.strip_prefix("tcp(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(address);
     let (host, port) = split_address(address)?;
     let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
     let database = path.trim_matches('/');
@@ -64,16 +123,30 @@ pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, SourceError> {
 fn with_parameters(mut pairs: Vec<(String, String)>, query: &str) -> Result<Vec<(String, String)>, SourceError> {
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         let (name, value) = parameter.split_once('=').ok_or_else(|| bad("A parameter has no value.", FORM))?;
-        let name = match decode(name)?.to_ascii_lowercase().as_str() {
-            "ssl-mode" | "ssl_mode" => "sslmode".to_owned(),
-            "ssl-ca" => "sslrootcert".to_owned(),
-            "ssl-cert" => "sslcert".to_owned(),
-            "ssl-key" => "sslkey".to_owned(),
-            name => name.to_owned(),
+        let (name, mut value) = (decode(name)?.to_ascii_lowercase(), decode(value)?);
+        let name = match name.replace(['_', '-'], "").as_str() {
+            driver if DRIVER_PARAMETERS.contains(&driver) => continue,
+            // An application that uses no TLS does not forbid it, so the default stays.
+            "usessl" | "requiressl" | "ssl" | "tls" if boolean(&value) == Some(false) => continue,
+            "usessl" | "requiressl" | "ssl" if boolean(&value) == Some(true) => {
+                value = "required".to_owned();
+                "sslmode".to_owned()
+            }
+            "tls" => {
+                let mode = if boolean(&value) == Some(true) { "verify_identity" } else { &value };
+                value = mode.replace("skip-verify", "required");
+                "sslmode".to_owned()
+            }
+            "sslmode" => "sslmode".to_owned(),
+            "sslca" => "sslrootcert".to_owned(),
+            "sslcert" => "sslcert".to_owned(),
+            "sslkey" => "sslkey".to_owned(),
+            "unixsocket" => "socket".to_owned(),
+            _ => name,
         };
-        super::options::check_name(&name)?;
+        Scope::require(&name)?;
         pairs.retain(|(earlier, _)| *earlier != name);
-        pairs.push((name, decode(value)?));
+        pairs.push((name, value));
     }
     Ok(pairs)
 }
@@ -109,6 +182,22 @@ mod tests {
         assert_eq!(read("mysql://u@/a.b%2C*?socket=/run/m.sock"), "user=u;include=`a.b,*`.*;socket=/run/m.sock;");
         assert_eq!(read("mysql://h/a?include=a.b"), "host=h;include=a.b;");
         assert_eq!(read("file:///my%20logs/a@b?schema_file=/s.sql"), "path=/my logs/a@b;schema_file=/s.sql;");
+    }
+
+    #[test]
+    fn the_url_of_an_application_is_read_without_its_drivers_settings() {
+        for url in [
+            "jdbc:mysql://db:3307/shop?user=u&password=p&useSSL=false&serverTimezone=UTC",
+            "mysql+pymysql://u:p@db:3307/shop?charset=utf8mb4",
+            "mysql2://u:p@db:3307/shop?pool=5&reconnect=true",
+            "u:p@tcp(db:3307)/shop?parseTime=true",
+        ] {
+            let mut pairs = Vec::from_iter(read(url).split_terminator(';').map(str::to_owned));
+            pairs.sort();
+            assert_eq!(pairs, ["host=db", "include=shop.*", "password=p", "port=3307", "user=u"], "{url}");
+        }
+        assert_eq!(read("mysql://h?tls=true"), "host=h;sslmode=verify_identity;");
+        assert!(parse_url("mysql://h?exclude_colums=a.b.c").is_err());
     }
 
     #[test]

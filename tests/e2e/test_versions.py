@@ -31,13 +31,14 @@ def cluster(own_postgres):
     return own_postgres(Postgres(PRELOAD))
 
 
-def test_the_sql_does_not_change_within_a_version(postgres):
+def test_the_sql_of_a_released_version_does_not_change(postgres):
     with postgres.connect() as pg:
         version = pg.one("SELECT extversion FROM pg_extension WHERE extname = 'mysql_cdc'")
-    assert version in RELEASED, "run scripts/keep-version.sh"
     joined = "".join(path.read_text() for path in sorted((ROOT / "sql").glob("[0-9]*.sql")))
-    kept = (ROOT / f"sql/released/mysql_cdc--{version}.sql").read_text()
-    assert joined == kept, "changed SQL needs a new version and an upgrade script: see docs/contributing.md"
+    kept = {released: (ROOT / f"sql/released/mysql_cdc--{released}.sql").read_text() for released in RELEASED}
+    is_unchanged = kept.get(version) == joined
+    is_new = version not in kept and (ROOT / f"sql/mysql_cdc--{RELEASED[-1]}--{version}.sql").exists()
+    assert is_unchanged or is_new, "changed SQL needs a new version and an upgrade script: see docs/contributing.md"
 
 
 @pytest.mark.parametrize("version", RELEASED)

@@ -9,6 +9,7 @@ use mysql_cdc::model::listing::Listed;
 use mysql_cdc::model::pattern::{Filter, split_list};
 use mysql_cdc::model::schema::{TableName, Type};
 use mysql_cdc::source::client::{Client, preflight};
+use mysql_cdc::source::options::BinlogFilters;
 use mysql_cdc::source::{Cancel, Endpoint, ErrorClass, SslMode};
 
 use crate::{Session, sessions};
@@ -31,7 +32,7 @@ fn account(session: &mut Session, grants: &[&str]) -> Endpoint {
 }
 
 fn failures(endpoint: &Endpoint, patterns: &str) -> Vec<(String, bool)> {
-    let checks = preflight(endpoint, &including(patterns), &Cancel::default());
+    let checks = preflight(endpoint, &including(patterns), BinlogFilters::Refuse, &Cancel::default());
     checks.into_iter().filter(|check| !check.ok).map(|check| (check.item, check.blocks)).collect()
 }
 
@@ -39,7 +40,10 @@ fn failures(endpoint: &Endpoint, patterns: &str) -> Vec<(String, bool)> {
 fn a_wrong_password_is_a_login_error_with_mysqls_number() {
     for session in sessions("client_login") {
         let endpoint = Endpoint { password: "hunter2".into(), ..session.endpoint };
-        let error = preflight(&endpoint, &Filter::default(), &Cancel::default()).remove(0).error.unwrap();
+        let error = preflight(&endpoint, &Filter::default(), BinlogFilters::Refuse, &Cancel::default())
+            .remove(0)
+            .error
+            .unwrap();
         assert_eq!(error.class, ErrorClass::Login);
         assert!(error.detail.starts_with("MySQL error 1045 (28000)") && !format!("{error:?}").contains("hunter2"));
     }
@@ -154,7 +158,7 @@ fn the_catalogue_has_ancestors_and_no_views() {
         let listing = client.catalog(&including("client_catalog.*"), &also).unwrap();
         let names: Vec<&str> = listing.tables.iter().map(|(name, _)| name.table.as_str()).collect();
         assert_eq!(names, ["é'.`t", "parent", "root", "wanted"]);
-        assert!(listing.tables.iter().all(|(_, listed)| matches!(listed, Listed::Table(_))), "{listing:?}");
+        assert!(listing.tables.iter().all(|(_, listed)| matches!(listed.unpack(), Listed::Table(_))), "{listing:?}");
         assert!(listing.databases.contains_key("client_elsewhere") && !listing.databases.contains_key("mysql"));
         assert_eq!(client.definition(&TableName::new("client_catalog", "v")).unwrap(), None);
 

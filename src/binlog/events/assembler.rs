@@ -18,6 +18,16 @@ use crate::model::server::{Flavor, Server};
 const WRONG_CHECKSUM: Cause = Cause::Bytes("an event does not match its checksum");
 const WRONG_LENGTH: Cause = Cause::Bytes("an event is not as long as its header says");
 
+/// The server was stopped or crashed between two files.
+#[derive(Clone, Debug)]
+pub struct Restart {
+    /// The end of what it had logged before.
+    pub before: Bookmark,
+    pub crashed: bool,
+    /// When it began the new file.
+    pub time: Time,
+}
+
 /// Is pushed a file's format event, and then the events from the bookmark on. It is of no use after an error.
 pub struct Assembler {
     bookmark: Bookmark,
@@ -34,6 +44,9 @@ pub struct Assembler {
     group: Group,
     group_start: u64,
     last_seconds: u32,
+    /// Whether the last event was the one that a server writes as it shuts down.
+    stopped: bool,
+    restart: Option<Restart>,
     unpacker: Unpacker,
     /// Making a hasher probes the processor; copying one does not.
     empty_sum: crc32fast::Hasher,
@@ -52,6 +65,8 @@ impl Assembler {
             group: Group::new(spool_folder),
             group_start: 0,
             last_seconds: 0,
+            stopped: false,
+            restart: None,
             unpacker: Unpacker::default(),
             empty_sum: crc32fast::Hasher::new(),
         }
@@ -76,6 +91,16 @@ impl Assembler {
         (self.cursor, self.checksums) = (Position::new(file, FIRST_OFFSET), None);
     }
 
+    /// The restart that lies just before the bookmark, if the last event began a file.
+    pub fn take_restart(&mut self) -> Option<Restart> {
+        self.restart.take()
+    }
+
+    /// Is told the type of the event that ends at the bookmark, which is not pushed.
+    pub fn resume_after(&mut self, event_kind: u8) {
+        self.stopped = event_kind == kind::STOP;
+    }
+
     /// The checksum that a seal holds for this event of the current file.
     pub fn fingerprint(&self, event: &[u8]) -> Option<u32> {
         self.verify(event).ok().map(|(_, checksum)| checksum)
@@ -97,7 +122,7 @@ impl Assembler {
         Transaction {
             bookmark: &self.bookmark,
             server: self.server,
-            time: group.opening.committed.unwrap_or(Time(i64::from(self.last_seconds) * 1_000_000)),
+            time: group.opening.committed.unwrap_or(Time::from_seconds(self.last_seconds)),
             gtid: group.opening.gtid.clone(),
             connection_id: group.connection_id,
             fate: group.fate.clone(),
@@ -127,7 +152,9 @@ impl Assembler {
             _ => {}
         }
         let (body, checksum) = self.verify(event)?;
-        if header.is_artificial() {
+        // MariaDB repeats its note on encryption to a reader who starts in the middle of a file.
+        let is_repeated = header.kind == kind::START_ENCRYPTION && self.bookmark.seal.last_event.is_some();
+        if header.is_artificial() || is_repeated {
             return Ok(false);
         }
         let end = self.end_of(&header)?;
@@ -222,6 +249,7 @@ impl Assembler {
     /// Moves past an event. True if it ends a transaction that was not read before.
     fn pass(&mut self, header: &Header, end: u64, checksum: u32) -> Result<bool, Cause> {
         self.cursor.offset = end;
+        self.stopped = header.kind == kind::STOP;
         if matches!(self.group.stage, Stage::Opened | Stage::Begun) {
             return Ok(false);
         }
@@ -291,6 +319,10 @@ impl Assembler {
         (self.server, self.checksums) = (format.server, Some(format.checksums));
         // A transaction that is still open was cut off by a crash, and rolled back.
         self.group.close();
+        if format.after_start && self.cursor.file != self.bookmark.position.file {
+            let time = Time::from_seconds(header.seconds);
+            self.restart = Some(Restart { before: self.bookmark.clone(), crashed: !self.stopped, time });
+        }
         self.bookmark.seal.file_created = Some(header.seconds);
         if self.cursor.offset <= FIRST_OFFSET {
             self.cursor.offset = FIRST_OFFSET + u64::from(header.length);

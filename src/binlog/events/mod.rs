@@ -18,7 +18,7 @@ mod transaction;
 pub mod writer;
 mod xid;
 
-pub use assembler::Assembler;
+pub use assembler::{Assembler, Restart};
 pub use damage::{Cause, Damage};
 pub use format::Format;
 pub use payload::Unpacker;

@@ -24,6 +24,11 @@ pub struct Query<'a> {
     pub client_collation: Option<u16>,
     pub server_collation: Option<u16>,
     pub explicit_defaults_for_timestamp: Option<bool>,
+    /// The session's time zone. It is logged only if the statement converted a time by it.
+    pub time_zone: Option<&'a [u8]>,
+    /// The databases of all tables that it opened, those of its triggers and stored functions too, each ended by a
+    /// NUL. Only MySQL logs them, and not for a table that a foreign key refers to.
+    pub opened_databases: Option<&'a [u8]>,
     /// Set where it used a temporary table, though never on `RENAME TABLE`, and by most servers on any `DROP TABLE`.
     pub thread_specific: bool,
     /// MySQL 8.0 logged it as an atomic change of its dictionary, so it was no `IF NOT EXISTS` that did nothing.
@@ -74,7 +79,7 @@ impl<'a> Query<'a> {
     }
 
     /// A setting has a code but no length, so an unknown one ends the reading. Servers write newer ones last.
-    fn read_settings(&mut self, mut bytes: Bytes, server: Server) -> Result<(), Cause> {
+    fn read_settings(&mut self, mut bytes: Bytes<'a>, server: Server) -> Result<(), Cause> {
         while let Ok(code) = bytes.u8() {
             match code {
                 0 => {
@@ -90,8 +95,9 @@ impl<'a> Query<'a> {
                 }
                 16 => self.explicit_defaults_for_timestamp = Some(bytes.u8()? != 0),
                 17 => self.atomic = bytes.u64().map(|_xid| true)?,
-                // Time zone, catalogue.
-                5 | 6 => _ = bytes.counted()?,
+                5 => self.time_zone = Some(bytes.counted()?),
+                // The catalogue.
+                6 => _ = bytes.counted()?,
                 // Locale, the database's collation.
                 7 | 8 => _ = bytes.take(2)?,
                 // Microseconds.
@@ -102,11 +108,13 @@ impl<'a> Query<'a> {
                 9 => _ = bytes.take(8)?,
                 // The invoker's user and host.
                 11 => _ = (bytes.counted()?, bytes.counted()?),
-                // The databases that were changed.
                 12 => {
-                    for _ in 0..Some(bytes.u8()?).filter(|&count| count != TOO_MANY_DATABASES).unwrap_or(0) {
+                    let count = Some(bytes.u8()?).filter(|&count| count != TOO_MANY_DATABASES).unwrap_or(0);
+                    let names = bytes.0;
+                    for _ in 0..count {
                         while bytes.u8()? != 0 {}
                     }
+                    self.opened_databases = (count > 0).then(|| &names[..names.len() - bytes.0.len()]);
                 }
                 _ => break,
             }

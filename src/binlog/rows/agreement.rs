@@ -25,6 +25,9 @@ pub enum Extent {
 
 /// The definition's columns, then the server's hidden ones.
 pub fn slots(logged: &[LoggedColumn], definition: &Definition, server: Server) -> Result<Vec<Slot>, String> {
+    if let Some(granted) = &definition.granted {
+        return slots_with_granted(logged, definition, &granted.places, server);
+    }
     let period = if definition.versioning == Some(Versioning::Hidden) { 2 } else { 0 };
     let hashes = definition.indexes.iter().filter(|index| index.kind == IndexKind::UniqueHash).count();
     let expected = definition.columns.len() + period + hashes;
@@ -32,23 +35,73 @@ pub fn slots(logged: &[LoggedColumn], definition: &Definition, server: Server) -
         return Err(format!("the binlog has {} columns where {expected} are expected", logged.len()));
     }
     let (visible, hidden) = logged.split_at(definition.columns.len());
-    let visible = visible.iter().zip(&definition.columns).map(|(logged, column)| {
-        check(logged, column)
-            .and_then(|()| slot(logged, &column.kind, server))
-            .map(|mut slot| {
-                if definition.key.contains(&column.id) && has_twins(&column.kind) {
-                    slot.format = Format::TwinKey((column.kind.clone(), slot.format).into());
-                }
-                slot
-            })
-            .map_err(|fault| format!("column {} ({}) {fault}", quote(&column.name), column.declared))
-    });
+    let visible = visible.iter().zip(&definition.columns);
+    let visible = visible.map(|(logged, column)| checked_slot(logged, column, definition, server));
     let hidden = hidden.iter().enumerate().map(|(index, logged)| {
         let kind =
             if index < period { Type::Timestamp { digits: 6 } } else { Type::Integer { bytes: 8, unsigned: true } };
         slot(logged, &kind, server).map_err(|fault| format!("a hidden column {fault}"))
     });
     visible.chain(hidden).collect()
+}
+
+pub fn has_layout(logged: &[LoggedColumn], definition: &Definition, server: Server) -> bool {
+    let fits = |(logged, column): (&LoggedColumn, &Column)| slot(logged, &column.kind, server).is_ok();
+    logged.len() == definition.columns.len() && logged.iter().zip(&definition.columns).all(fits)
+}
+
+/// One for each logged column. Those that the MySQL user may not read are only stepped over.
+fn slots_with_granted(
+    logged: &[LoggedColumn],
+    definition: &Definition,
+    places: &[usize],
+    server: Server,
+) -> Result<Vec<Slot>, String> {
+    if places.iter().any(|&place| place >= logged.len()) {
+        return Err(format!("the binlog has only {} columns", logged.len()));
+    }
+    let slot_at = |(place, logged): (usize, &LoggedColumn)| match places
+        .binary_search(&place)
+        .ok()
+        .and_then(|index| definition.columns.get(index))
+    {
+        Some(column) => checked_slot(logged, column, definition, server),
+        None => unread_slot(logged.layout, server),
+    };
+    logged.iter().enumerate().map(slot_at).collect()
+}
+
+fn unread_slot(layout: Layout, server: Server) -> Result<Slot, String> {
+    use Extent::{Fixed, Prefixed};
+
+    let extent = match layout {
+        Layout::Integer { bytes } | Layout::Enum { bytes } | Layout::Set { bytes } => Fixed(bytes.into()),
+        Layout::Decimal { precision, scale } => Fixed(decimal::size(precision, scale)),
+        Layout::Float => Fixed(4),
+        Layout::Double => Fixed(8),
+        Layout::Bit { bits } => Fixed(bits.div_ceil(8).into()),
+        Layout::Year => Fixed(1),
+        Layout::Date => Fixed(3),
+        Layout::Temporal { shape, digits } => Fixed(Temporal { shape, digits, old: false }.size()),
+        Layout::OldTemporal { .. } => return Err("a column that the user may not read has no logged size".into()),
+        Layout::Char { bytes } | Layout::VarChar { bytes, .. } => Prefixed(if bytes > 255 { 2 } else { 1 }),
+        Layout::Blob { length_bytes, .. }
+        | Layout::Json { length_bytes }
+        | Layout::Geometry { length_bytes }
+        | Layout::Vector { length_bytes } => Prefixed(length_bytes.into()),
+    };
+    // A partial update has a bit for each JSON column, read or not.
+    let format = if matches!(layout, Layout::Json { .. }) { Format::Json(server) } else { Format::Bytes };
+    Ok(Slot { extent, format })
+}
+
+fn checked_slot(logged: &LoggedColumn, column: &Column, table: &Definition, server: Server) -> Result<Slot, String> {
+    let checked = check(logged, column).and_then(|()| slot(logged, &column.kind, server));
+    let mut slot = checked.map_err(|fault| format!("column {} ({}) {fault}", quote(&column.name), column.declared))?;
+    if table.key.contains(&column.id) && has_twins(&column.kind) {
+        slot.format = Format::TwinKey((column.kind.clone(), slot.format).into());
+    }
+    Ok(slot)
 }
 
 fn check(logged: &LoggedColumn, column: &Column) -> Result<(), String> {
@@ -138,6 +191,9 @@ fn slot(logged: &LoggedColumn, kind: &Type, server: Server) -> Result<Slot, Stri
         (Layout::Json { length_bytes }, Type::Json) => (Prefixed(length_bytes.into()), Format::Json(server)),
         (Layout::Geometry { length_bytes }, Type::Geometry) => (Prefixed(length_bytes.into()), Format::Bytes),
         (Layout::Vector { length_bytes }, Type::Vector) => (Prefixed(length_bytes.into()), Format::Vector),
+        (Layout::VarChar { bytes, compressed: false }, Type::Vector) if server.is_mariadb() => {
+            (string(bytes), Format::Vector)
+        }
         (layout, _) => return Err(format!("is laid out as {layout:?} in the binlog")),
     };
     Ok(Slot { extent, format })

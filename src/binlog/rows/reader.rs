@@ -5,7 +5,7 @@ use super::cursor::{Bitmap, Cursor};
 use super::event::DAMAGED;
 use super::format::Format;
 use super::{RowsEvent, RowsKind, TableMap, Unreadable, json_diff};
-use crate::model::jsonb::Kind;
+use crate::model::jsonb::{Kind, Value};
 use crate::model::schema::{Definition, Versioning};
 use crate::model::server::Server;
 use crate::model::value::finish_document;
@@ -21,6 +21,8 @@ pub enum Field<'a> {
     Bytes(&'a [u8]),
     /// Edits of the document in the before image.
     JsonDiff(&'a [u8]),
+    /// The log left it out, and the server has computed it since.
+    Computed(Value<'a>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,8 +35,10 @@ pub struct Image<'a> {
 #[derive(Clone, Debug)]
 pub struct RowReader {
     slots: Vec<Slot>,
-    /// How many of the slots are the definition's.
-    visible: usize,
+    /// The slot of each of the definition's columns.
+    places: Vec<usize>,
+    /// Whether other slots lie between those.
+    has_holes: bool,
     /// The slot that ends the period of system versioning.
     period_end: Option<usize>,
     server: Server,
@@ -51,7 +55,15 @@ impl RowReader {
                 definition.columns.iter().position(|column| column.id == end).ok_or("the period's end is no column")
             }
         });
-        Ok(Self { slots, visible, period_end: period_end.transpose()?, server: map.server })
+        let places =
+            definition.granted.as_ref().map_or_else(|| (0..visible).collect(), |granted| granted.places.clone());
+        let has_holes = !places.iter().copied().eq(0..visible);
+        Ok(Self { slots, places, has_holes, period_end: period_end.transpose()?, server: map.server })
+    }
+
+    /// Whether the map lays its rows out as the definition does, whatever it names the columns.
+    pub fn fits(map: &TableMap, definition: &Definition) -> bool {
+        map.columns.as_ref().is_ok_and(|logged| agreement::has_layout(logged, definition, map.server))
     }
 
     pub fn rows<'a>(&'a self, event: &'a RowsEvent<'_>) -> Result<Rows<'a>, Unreadable> {
@@ -71,7 +83,7 @@ impl RowReader {
     /// Appends the value of a [`Field::Bytes`].
     #[inline]
     pub fn write(&self, column: usize, bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
-        self.slots.get(column).ok_or(DAMAGED)?.format.write(bytes, out)
+        self.places.get(column).and_then(|&place| self.slots.get(place)).ok_or(DAMAGED)?.format.write(bytes, out)
     }
 
     /// Appends the value of a [`Field::JsonDiff`], given the column's bytes in the before image.
@@ -115,8 +127,12 @@ impl<'a> Rows<'a> {
             for (image, exists) in [(&mut *before, was), (&mut *after, is)] {
                 if !exists {
                     image.fields.clear();
+                } else if self.reader.has_holes {
+                    for (index, &place) in self.reader.places.iter().enumerate() {
+                        image.fields[index] = image.fields[place];
+                    }
                 }
-                image.fields.resize(self.reader.visible, Field::Absent);
+                image.fields.resize(self.reader.places.len(), Field::Absent);
             }
             match (was, is) {
                 (false, true) => return Ok(Some(RowsKind::Insert)),

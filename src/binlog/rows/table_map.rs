@@ -11,6 +11,11 @@ const DAMAGED: Unreadable = Unreadable::Damaged("a table map");
 /// Servers allow 4,096, and a few hidden ones.
 pub const MAX_COLUMNS: usize = 8192;
 
+/// MySQL sets this flag of a map if a foreign key refers to its table.
+const REFERRED_TO: u8 = 2;
+/// Up to the first of these versions MySQL logs no sign for `YEAR`, and from the second it does.
+const YEAR_SIGN_UNCLEAR: (u32, u32) = (80_020, 80_029);
+
 /// MySQL's `enum_field_types`.
 pub mod code {
     pub const TINY: u8 = 1;
@@ -60,6 +65,8 @@ mod tag {
 #[derive(Clone, Debug)]
 pub struct TableMap {
     pub name: TableName,
+    /// Whether a foreign key refers to the table. MariaDB does not say.
+    pub is_referred_to: bool,
     pub(super) server: Server,
     /// An error if a column's type is not known. The name still serves, to pass the table over.
     pub(super) columns: Result<Vec<LoggedColumn>, Unreadable>,
@@ -153,7 +160,8 @@ impl TableMap {
                 read_optional(tag, Cursor(field), server, columns, &mut key).ok_or(DAMAGED)?;
             }
         }
-        Ok(Self { name, server, columns, key })
+        let is_referred_to = !server.is_mariadb() && body.get(6).is_some_and(|flags| flags & REFERRED_TO != 0);
+        Ok(Self { name, is_referred_to, server, columns, key })
     }
 
     /// Those of its columns, where the server logs them.
@@ -225,8 +233,9 @@ fn read_layout(code: u8, metadata: &mut Cursor<'_>) -> Result<Layout, Unreadable
 }
 
 impl Layout {
-    fn has_sign(self) -> bool {
-        matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Float | Self::Double | Self::Year)
+    fn has_sign(self, server: Server) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Decimal { .. } | Self::Float | Self::Double)
+            || (self == Self::Year && (server.is_mariadb() || server.version > YEAR_SIGN_UNCLEAR.0))
     }
 
     fn has_charset(self, server: Server) -> bool {
@@ -248,7 +257,7 @@ fn read_optional(
     key: &mut Vec<(usize, usize)>,
 ) -> Option<()> {
     let is_listed = |layout: Layout| match tag {
-        tag::SIGNEDNESS => layout.has_sign(),
+        tag::SIGNEDNESS => layout.has_sign(server),
         tag::DEFAULT_CHARSET | tag::COLUMN_CHARSET => layout.has_charset(server),
         tag::LABELS_DEFAULT_CHARSET | tag::LABELS_COLUMN_CHARSET => layout.has_labels(),
         tag::ENUM_LABELS => matches!(layout, Layout::Enum { .. }),
@@ -259,7 +268,9 @@ fn read_optional(
     let charset = |id: usize| Charset::of_collation_id(id.try_into().ok()?);
     match tag {
         tag::SIGNEDNESS => {
-            for (index, column) in listed.into_iter().enumerate() {
+            let is_unclear = !server.is_mariadb() && server.version < YEAR_SIGN_UNCLEAR.1;
+            let certain = listed.into_iter().take_while(|column| !(is_unclear && column.layout == Layout::Year));
+            for (index, column) in certain.enumerate() {
                 column.unsigned = Some(field.0.get(index / 8)? & 0x80 >> (index % 8) != 0);
             }
             return Some(());

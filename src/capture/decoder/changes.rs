@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use super::generated::Computed;
 use super::{Decoder, Outside};
 use crate::binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind};
 use crate::capture::batch::{PARTIAL, Rows, Step};
@@ -55,6 +56,7 @@ impl<O: Outside> Decoder<O> {
         layout: &Layout,
         reader: &RowReader,
         event: &RowsEvent<'_>,
+        computed: &Computed,
     ) -> Result<(), Unhandled> {
         // A statement may spell out the value of an excluded column.
         self.push_statement(!self.filter.excludes_columns());
@@ -62,7 +64,16 @@ impl<O: Outside> Decoder<O> {
         let mut writer = Writer { layout, reader, scratch: &mut self.scratch, out: &mut self.batch.rows };
         let (mut before, mut after) = (Image::default(), Image::default());
         let mut rows = reader.rows(event)?;
+        let mut images = 0;
         while let Some(kind) = rows.next(&mut before, &mut after)? {
+            if kind != RowsKind::Insert {
+                computed.fill(images, &mut before);
+                images += 1;
+            }
+            if kind != RowsKind::Delete {
+                computed.fill(images, &mut after);
+                images += 1;
+            }
             match kind {
                 RowsKind::Insert => writer.whole(Op::Insert, &after.fields)?,
                 RowsKind::Delete if writer.is_whole(&before.fields) => writer.whole(Op::Delete, &before.fields)?,
@@ -177,6 +188,10 @@ fn value(
     match (field, before) {
         (Field::Null, _) => Ok(Kind::Null),
         (Field::Bytes(bytes), _) => Ok(reader.write(index, bytes, out)?),
+        (Field::Computed(value), _) => {
+            out.extend_from_slice(value.bytes);
+            Ok(value.kind)
+        }
         (Field::JsonDiff(diff), Field::Bytes(document)) => Ok(reader.write_patched(document, diff, out)?),
         (Field::JsonDiff(_) | Field::Absent, _) => Err(Unhandled::Incomplete),
     }

@@ -6,16 +6,26 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Decoder, Outside, offline};
-use crate::binlog::rows::{RowReader, RowsEvent, RowsKind, TableMap, table_id};
+use crate::binlog::rows::{RowReader, RowsEvent, RowsKind, TableMap, kind_of, table_id};
 use crate::capture::batch::Step;
 use crate::model::bookmark::Bookmark;
 use crate::model::layout::Layout;
 use crate::model::ledger::{Skip, SkipReason};
+use crate::model::schema::TableName;
 use crate::model::server::Server;
-use crate::model::version::Standing;
+use crate::model::version::{Standing, TableId};
 
 /// A server numbers a table anew each time it opens it, so old numbers pile up.
 const MAX_MAPS: usize = 100_000;
+
+/// What becomes of the rows that follow a table map.
+pub(super) struct Route {
+    target: Target,
+    pub name: TableName,
+    pub is_referred_to: bool,
+    /// If it is a MERGE table, the tables that may hold its rows.
+    members: Vec<TableId>,
+}
 
 enum Target {
     Ignored,
@@ -26,24 +36,34 @@ enum Target {
 struct Map {
     bytes: Vec<u8>,
     /// With the count of schema changes at which it was worked out.
-    target: Option<(u64, Rc<Target>)>,
+    route: Option<(u64, Rc<Route>)>,
 }
 
 #[derive(Default)]
 pub(super) struct Maps {
     maps: FxHashMap<u64, Map>,
     pub schema_changes: u64,
+    /// The maps that the present statement began with, in order. MariaDB maps the tables of its cascades too.
+    pub of_statement: Vec<u64>,
+    /// Whether rows have come since the last map, so that the next map begins another statement.
+    has_rows: bool,
 }
 
 impl Maps {
     pub fn remember(&mut self, body: &[u8]) {
-        if let Some(id) = table_id(body).filter(|id| self.maps.get(id).is_none_or(|map| map.bytes != body)) {
-            self.maps.insert(id, Map { bytes: body.to_vec(), target: None });
+        let Some(id) = table_id(body) else { return };
+        if std::mem::take(&mut self.has_rows) {
+            self.of_statement.clear();
+        }
+        self.of_statement.push(id);
+        if self.maps.get(&id).is_none_or(|map| map.bytes != body) {
+            self.maps.insert(id, Map { bytes: body.to_vec(), route: None });
         }
     }
 
-    /// Only between transactions, as each one maps its tables again.
-    pub fn trim(&mut self) {
+    /// Maps may be forgotten here, as each transaction maps its tables again.
+    pub fn end_transaction(&mut self) {
+        self.of_statement.clear();
         if self.maps.len() > MAX_MAPS {
             self.maps.clear();
         }
@@ -61,14 +81,21 @@ impl<O: Outside> Decoder<O> {
     ) -> Result<(), O::Error> {
         let unhandled =
             |detail: &dyn ToString| Skip::new(SkipReason::UnhandledRowEvent).with_detail(detail.to_string());
-        let Some(target) = self.target(body, server, at)? else {
+        self.maps.has_rows = true;
+        let Some(route) = table_id(body).map_or(Ok(None), |id| self.route(id, server, at))? else {
             self.skip_all(unhandled(&"rows came without a readable table map"));
             return Ok(());
         };
-        if !O::HAS_CATALOGUE && !matches!(&*target, Target::Read(layout, _) if offline::is_whole(layout)) {
-            self.miss_unseen_cascades(event_type, body);
+        let may_cascade = || {
+            kind_of(event_type) != Some(RowsKind::Insert)
+                && RowsEvent::parse(event_type, body).ok().is_none_or(|event| event.cascades_unlogged())
+        };
+        let is_whole = matches!(&route.target, Target::Read(layout, _) if offline::is_whole(layout));
+        if !O::HAS_CATALOGUE && !is_whole && may_cascade() {
+            self.miss_cascades_through_unknown_tables();
         }
-        match &*target {
+        self.miss_members(&route.members);
+        match &route.target {
             Target::Ignored => {}
             Target::Skipped(layout, skip) => self.skip(layout, skip.clone()),
             Target::Read(layout, _) if undone && layout.version.definition.is_transactional() => {}
@@ -79,12 +106,16 @@ impl<O: Outside> Decoder<O> {
                 Ok(event)
                     if !layout.version.captured && (event.kind == RowsKind::Insert || !event.cascades_unlogged()) => {}
                 Ok(event) => {
-                    if let Err(detail) = self.changes(layout, reader, &event) {
+                    let computed = self.compute_generated(layout, reader, &event, server, at)?;
+                    if let Err(detail) = self.changes(layout, reader, &event, &computed) {
                         self.skip(layout, unhandled(&detail));
                     }
                 }
                 Err(damage) => self.skip(layout, unhandled(&damage)),
             },
+        }
+        if (route.is_referred_to || self.maps.of_statement.len() > 1) && !undone && may_cascade() {
+            self.miss_cascades_by_unknown_keys(&route, server, at)?;
         }
         Ok(())
     }
@@ -99,28 +130,32 @@ impl<O: Outside> Decoder<O> {
         self.push(Step::Miss(layout.version.table, cause.into()));
     }
 
-    fn target(&mut self, body: &[u8], server: Server, at: &Bookmark) -> Result<Option<Rc<Target>>, O::Error> {
-        let Some((id, map)) = table_id(body).and_then(|id| Some((id, self.maps.maps.get(&id)?))) else {
-            return Ok(None);
-        };
+    /// `None` if the map with that number is missing or cannot be read.
+    pub(super) fn route(&mut self, id: u64, server: Server, at: &Bookmark) -> Result<Option<Rc<Route>>, O::Error> {
+        let Some(map) = self.maps.maps.get(&id) else { return Ok(None) };
         let changes = self.maps.schema_changes;
-        if let Some((_, target)) = map.target.as_ref().filter(|(known_at, _)| *known_at == changes) {
-            return Ok(Some(target.clone()));
+        if let Some((_, route)) = map.route.as_ref().filter(|(known_at, _)| *known_at == changes) {
+            return Ok(Some(route.clone()));
         }
         let Ok(parsed) = TableMap::parse(&map.bytes, server) else { return Ok(None) };
-        let target = Rc::new(self.work_out(parsed, at)?);
-        self.maps.maps.entry(id).and_modify(|map| map.target = Some((changes, target.clone())));
-        Ok(Some(target))
-    }
-
-    fn work_out(&mut self, map: TableMap, at: &Bookmark) -> Result<Target, O::Error> {
-        let mut name = map.name.clone();
+        let mut name = parsed.name.clone();
         if self.catalog.lower_case_names {
             (name.database, name.table) = (name.database.to_lowercase(), name.table.to_lowercase());
         }
+        let route = Rc::new(Route {
+            target: self.work_out(name.clone(), &parsed, at)?,
+            members: self.merge_members(&name, Some(&parsed))?,
+            is_referred_to: parsed.is_referred_to,
+            name,
+        });
+        self.maps.maps.entry(id).and_modify(|map| map.route = Some((changes, route.clone())));
+        Ok(Some(route))
+    }
+
+    fn work_out(&mut self, name: TableName, map: &TableMap, at: &Bookmark) -> Result<Target, O::Error> {
         if !O::HAS_CATALOGUE {
             self.doubt_namesakes(&name, at)?;
-            self.finish_creation(&name, &map);
+            self.finish_creation(&name, map);
         }
         if !self.filter.captures(&name) && !self.tables.descendants(&name).iter().any(|child| child.version.captured) {
             return Ok(Target::Ignored);
@@ -128,7 +163,7 @@ impl<O: Outside> Decoder<O> {
         let tracked = self.tables.named(&name);
         let is_new = tracked.is_none() && O::HAS_CATALOGUE;
         let layout = tracked.map_or_else(|| self.meet(name, at), Ok)?;
-        let layout = if O::HAS_CATALOGUE { layout } else { self.adopt_metadata(layout, &map) };
+        let layout = if O::HAS_CATALOGUE { layout } else { self.adopt_metadata(layout, map) };
         let skip = match &layout.version.standing {
             Standing::Sequence => return Ok(Target::Ignored),
             Standing::Unknown if !O::HAS_CATALOGUE && !self.knows_any_table() => Skip::new(SkipReason::NoResolver),
@@ -136,7 +171,7 @@ impl<O: Outside> Decoder<O> {
             Standing::Unreadable(why) => Skip::new(SkipReason::TableExcludedFromSnapshot).with_detail(why),
             // What was done to it off the log, and so its schema here, is anyone's guess.
             Standing::Known if is_new => Skip::new(SkipReason::TableNotInSnapshot),
-            Standing::Known => match RowReader::new(&map, &layout.version.definition) {
+            Standing::Known => match RowReader::new(map, &layout.version.definition) {
                 Ok(reader) => return Ok(Target::Read(layout, reader)),
                 Err(mismatch) => {
                     self.recheck(&layout, at)?;

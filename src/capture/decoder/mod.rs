@@ -1,10 +1,12 @@
 //! The first stage: transactions to batches of steps. It knows the schema of the log's own time, and no stored row.
 
 mod changes;
+mod generated;
 mod maps;
 mod offline;
 mod schema;
 mod statements;
+mod unlogged;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -13,17 +15,19 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Batch, Checkpoint, Step};
+use super::batch::{Batch, Checkpoint, Outage, Step};
+use super::inspection::{Formulas, Inspection};
 use super::survey::Survey;
 use super::tables::Tables;
 use crate::binlog::events::{Damage, Event, Fate, Transaction};
 use crate::model::bookmark::Bookmark;
+use crate::model::jsonb::Cells;
 use crate::model::layout::Layout;
 use crate::model::ledger::{Skip, SkipReason};
 use crate::model::pattern::Filter;
 use crate::model::position::Time;
 use crate::model::progress::{Commit, Place};
-use crate::model::schema::{Encoding, TableName};
+use crate::model::schema::{Definition, Encoding, TableName};
 use crate::model::version::{Standing, TableId};
 pub use statements::context;
 pub(super) use statements::parse;
@@ -39,6 +43,9 @@ pub struct Catalog {
     pub patterns: Option<String>,
     pub lower_case_names: bool,
     databases: BTreeMap<String, Encoding>,
+    /// The databases that had, when they were listed, room for tables which the MySQL user cannot see. `None` has the
+    /// tables listed anew.
+    partly_visible: Option<BTreeSet<String>>,
     tables: u32,
     versions: u32,
     keyspaces: u32,
@@ -54,9 +61,24 @@ pub trait Outside {
     fn survey(&mut self, from: &Bookmark, also: &[TableName]) -> Result<Survey, Self::Error>;
     fn send(&mut self, batch: Batch) -> Result<(), Self::Error>;
 
-    /// The engine that the table has now, if that can be asked.
-    fn engine(&mut self, _table: &TableName) -> Result<Option<String>, Self::Error> {
+    /// The definition that the table has now, if that can be asked.
+    fn definition(&mut self, _table: &TableName) -> Result<Option<Definition>, Self::Error> {
         Ok(None)
+    }
+
+    /// Asks about one table, and scans the log from the bookmark up to the answer.
+    fn inspect(&mut self, _from: &Bookmark, _table: &TableName) -> Result<Option<Inspection>, Self::Error> {
+        Ok(None)
+    }
+
+    /// Has the server compute the generated columns of each row from its inputs, both in the order of the formulas.
+    fn compute(&mut self, _formulas: &Formulas, _inputs: &[Cells]) -> Result<Option<Vec<Cells>>, Self::Error> {
+        Ok(None)
+    }
+
+    /// Whether the server's machine is known to keep UTC, which is then what the time zone `SYSTEM` means.
+    fn system_keeps_utc(&mut self) -> Result<bool, Self::Error> {
+        Ok(false)
     }
 }
 
@@ -69,6 +91,8 @@ pub struct Decoder<O: Outside> {
     catalog_changed: bool,
     survey: Option<Survey>,
     unknown: BTreeSet<TableId>,
+    /// Each is kept until the stream meets a statement that it could not know of.
+    inspections: BTreeMap<TableName, Inspection>,
     maps: maps::Maps,
     offline: offline::Offline,
     /// The count of schema changes when the unknown tables were last looked at.
@@ -108,6 +132,7 @@ impl<O: Outside> Decoder<O> {
             catalog,
             catalog_changed: false,
             survey: None,
+            inspections: BTreeMap::new(),
             maps: maps::Maps::default(),
             offline: offline::Offline::default(),
             settled: u64::MAX,
@@ -124,10 +149,11 @@ impl<O: Outside> Decoder<O> {
 
     /// Brings the tables into line with the patterns. After a gap nothing about them is trusted.
     pub fn start(&mut self, at: &Bookmark, patterns: String, after_gap: bool) -> Result<(), O::Error> {
-        self.place = Place::new(at, None);
+        self.move_to(at);
         self.between(at, |decoder| {
             let unreadable = |layout: &Arc<Layout>| matches!(layout.version.standing, Standing::Unreadable(_));
             if after_gap
+                || decoder.catalog.partly_visible.is_none()
                 || decoder.catalog.patterns.as_ref() != Some(&patterns)
                 || decoder.tables.all().iter().any(unreadable)
             {
@@ -140,6 +166,26 @@ impl<O: Outside> Decoder<O> {
             }
             Ok(())
         })
+    }
+
+    /// Goes on at a place whose position does not compare with those before it.
+    pub fn move_to(&mut self, at: &Bookmark) {
+        self.place = Place::new(at, None);
+        self.survey = None;
+        self.inspections.clear();
+    }
+
+    /// The server was down just before the bookmark, until `time`.
+    ///
+    /// The step is taken twice: at the time that the history had reached, and at the outage's end. The moments between
+    /// the two are then refused for each table that turns out to differ.
+    pub fn outage(&mut self, at: &Bookmark, outage: Outage, time: Time) -> Result<(), O::Error> {
+        self.place.pass(at, None);
+        for time in [Time(0), time] {
+            let commit = Commit { time, ..Commit::synthetic(self.place.clone()) };
+            self.batch.steps.extend([Step::Begin(commit), Step::Outage(outage), Step::End]);
+        }
+        self.between(at, |_| Ok(()))
     }
 
     /// Looks again at a table that a copy found to differ from its tracked schema.
@@ -199,7 +245,7 @@ impl<O: Outside> Decoder<O> {
             }
         }
         self.scratch.forget_statement();
-        self.maps.trim();
+        self.maps.end_transaction();
         match &transaction.fate {
             Fate::Committed => {}
             Fate::Prepared(_) => {

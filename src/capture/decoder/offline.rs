@@ -7,13 +7,13 @@ use rustc_hash::FxHashMap;
 use super::schema::Draft;
 use super::{Decoder, Outside, context};
 use crate::binlog::events::Query;
-use crate::binlog::rows::{RowReader, RowsEvent, RowsKind, TableMap, kind_of};
+use crate::binlog::rows::{RowReader, TableMap};
 use crate::capture::batch::{Contents, Step};
 use crate::capture::tables::acting_keys;
-use crate::ddl::{self, Statement, Subject, TableBody, TableSpec};
+use crate::ddl::{self, Statement, Subject, TableSpec};
 use crate::model::bookmark::Bookmark;
 use crate::model::layout::Layout;
-use crate::model::listing::{Listed, Listing};
+use crate::model::listing::{Listed, Listing, PackedListed};
 use crate::model::position::Position;
 use crate::model::schema::{Definition, Encoding, TableName};
 use crate::model::server::Server;
@@ -27,34 +27,38 @@ pub(super) struct Offline {
     at_risk: (u64, Vec<TableId>),
 }
 
-/// A definition from a table map has no engine, which stands for all else that it lacks.
-fn is_from_map(definition: &Definition) -> bool {
-    definition.engine.is_empty()
-}
-
 /// Whether its foreign keys are known too.
 pub(super) fn is_whole(layout: &Layout) -> bool {
-    layout.version.standing == Standing::Known && !is_from_map(&layout.version.definition)
+    layout.version.standing == Standing::Known && layout.version.definition.knows_foreign_keys()
 }
 
 /// An empty table is a base only if every later change of it will be seen.
 pub(super) fn emptied(definition: &Definition) -> Contents {
-    if is_from_map(definition) { Contents::Changed("its foreign keys are not known".into()) } else { Contents::Empty }
+    if definition.is_from_table_map() {
+        Contents::Changed("its foreign keys are not known".into())
+    } else {
+        Contents::Empty
+    }
 }
 
 impl<O: Outside> Decoder<O> {
     /// The schema as it was followed up to here, for another decoder to start from.
     pub fn listing(&self, at: &Position) -> Listing {
-        let (mut databases, mut tables) = (self.catalog.databases.clone(), Vec::new());
+        let mut listing = Listing::empty(at.clone(), at.clone(), self.catalog.lower_case_names);
+        listing.databases.clone_from(&self.catalog.databases);
         for layout in self.tables.all() {
             let version = &layout.version;
-            match version.standing {
-                Standing::Known => tables.push((version.name.clone(), Listed::Table(version.definition.clone()))),
-                Standing::Sequence => tables.push((version.name.clone(), Listed::Sequence)),
-                Standing::Unknown | Standing::Unreadable(_) => _ = databases.remove(&version.name.database),
-            }
+            let listed = match version.standing {
+                Standing::Known => Listed::Table(version.definition.clone()),
+                Standing::Sequence => Listed::Sequence,
+                Standing::Unknown | Standing::Unreadable(_) => {
+                    listing.databases.remove(&version.name.database);
+                    continue;
+                }
+            };
+            listing.tables.push((version.name.clone(), PackedListed::new(&listed)));
         }
-        Listing { from: at.clone(), to: at.clone(), lower_case_names: self.catalog.lower_case_names, databases, tables }
+        listing
     }
 
     pub(super) fn knows_any_table(&self) -> bool {
@@ -70,22 +74,12 @@ impl<O: Outside> Decoder<O> {
         at: &Bookmark,
     ) -> Result<Statement, O::Error> {
         match &mut statement {
-            Statement::CreateTable { if_not_exists, .. } | Statement::CreateDatabase { if_not_exists, .. }
-                if query.atomic =>
-            {
-                *if_not_exists = false;
-            }
-            // MySQL logs one that did nothing; MariaDB does so only for a database.
-            Statement::CreateTable { name, if_not_exists: true, body, .. }
-                if !server.is_mariadb() && !self.catalog.databases.contains_key(&name.database) =>
-            {
-                *body = TableBody::Unknown;
-            }
+            Statement::CreateDatabase { if_not_exists, .. } if query.atomic => *if_not_exists = false,
             Statement::CreateDatabase { if_not_exists: true, .. } => statement = Statement::Harmless,
             Statement::AlterDatabase { name, .. } if !self.catalog.databases.contains_key(name) => {
                 statement = Statement::Harmless;
             }
-            Statement::CreateTable { .. } | Statement::Dml { .. } | Statement::Harmless => {}
+            Statement::CreateTable { .. } | Statement::Dml { .. } | Statement::Trigger | Statement::Harmless => {}
             _ => {
                 let outline = context(query, server, false).map(|context| ddl::outline(query.text, &context).subject);
                 if let Some(Subject::Tables { changed: names, .. } | Subject::Dropped(names)) = outline {
@@ -148,7 +142,7 @@ impl<O: Outside> Decoder<O> {
     }
 
     /// Rows of a table that is not wholly known may cascade, through another such table, into one that is.
-    pub(super) fn miss_unseen_cascades(&mut self, event_type: u8, body: &[u8]) {
+    pub(super) fn miss_cascades_through_unknown_tables(&mut self) {
         if self.offline.at_risk.0 != self.maps.schema_changes {
             let mut children = self.tables.all();
             children.retain(|child| {
@@ -156,12 +150,6 @@ impl<O: Outside> Decoder<O> {
             });
             self.offline.at_risk =
                 (self.maps.schema_changes, children.iter().map(|child| child.version.table).collect());
-        }
-        if self.offline.at_risk.1.is_empty()
-            || kind_of(event_type) == Some(RowsKind::Insert)
-            || RowsEvent::parse(event_type, body).is_ok_and(|event| !event.cascades_unlogged())
-        {
-            return;
         }
         for child in self.offline.at_risk.1.clone() {
             self.push(Step::Miss(child, "a change may have cascaded through a table whose schema is not known".into()));

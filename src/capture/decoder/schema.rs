@@ -63,14 +63,15 @@ impl<O: Outside> Decoder<O> {
             standing = Standing::Unreadable("exclude_columns names a column of its key".into());
         }
         let same_key = old.filter(|old| old.definition.key == definition.key);
-        if contents == Contents::Kept && old.is_some_and(Version::is_recorded) {
-            if same_key.is_none() {
-                contents = Contents::Changed("its key was redefined".into());
-            } else if old.is_some_and(|old| {
-                old.omitted.iter().any(|id| !omitted.contains(id) && definition.column(*id).is_some())
-            }) {
-                contents = Contents::Changed("a column is no longer excluded".into());
-            }
+        let shows_more = |old: &Version| {
+            old.is_recorded() && old.omitted.iter().any(|id| !omitted.contains(id) && definition.column(*id).is_some())
+        };
+        if matches!(contents, Contents::Kept | Contents::Doubtful(_)) && old.is_some_and(shows_more) {
+            contents = Contents::Changed("a column is no longer excluded".into());
+        }
+        if standing == Standing::Known && definition.granted.is_some() && !self.filter.excludes_columns_of(&name) {
+            let why = "the MySQL user may read only some of its columns; name the others in exclude_columns";
+            standing = Standing::Unreadable(why.into());
         }
         let captured = standing != Standing::Sequence && !name.is_unlisted() && self.filter.captures(&name);
         let catalog = self.catalog_mut();
@@ -137,14 +138,16 @@ impl<O: Outside> Decoder<O> {
         draft.standing = match self.survey(Some(&draft.name), at)?.verdict(&draft.name, &at.position) {
             Verdict::Absent => return Ok(Err(draft)),
             Verdict::NotYet => Standing::Unknown,
-            Verdict::Is(Listed::Sequence) => Standing::Sequence,
-            Verdict::Is(Listed::Unreadable(why)) => Standing::Unreadable(why.clone()),
-            Verdict::Is(Listed::Table(listed)) => {
-                if !agrees(&draft.definition, listed) {
-                    draft.definition = listed.clone().with_ids_of(&draft.definition);
+            Verdict::Is(listed) => match *listed {
+                Listed::Sequence => Standing::Sequence,
+                Listed::Unreadable(why) => Standing::Unreadable(why),
+                Listed::Table(listed) => {
+                    if !agrees(&draft.definition, &listed) || draft.definition.engine != listed.engine {
+                        draft.definition = listed.with_ids_of(&draft.definition);
+                    }
+                    Standing::Known
                 }
-                Standing::Known
-            }
+            },
         };
         Ok(Ok(draft))
     }
@@ -207,7 +210,8 @@ impl<O: Outside> Decoder<O> {
     /// Adopts the catalogue's definition if it is not the tracked one.
     pub(super) fn recheck(&mut self, layout: &Arc<Layout>, at: &Bookmark) -> Result<(), O::Error> {
         match self.look_up(Draft::of(layout), at)? {
-            Ok(draft) if draft.standing == Standing::Known && draft.definition == layout.version.definition => {}
+            Ok(draft) if draft.standing == Standing::Known && agrees(&layout.version.definition, &draft.definition) => {
+            }
             found => {
                 let layout =
                     self.define(found.unwrap_or_else(Draft::invisible), None, Contents::Changed(SCHEMA_DIFFERS.into()));
@@ -233,6 +237,7 @@ impl<O: Outside> Decoder<O> {
         self.maps.schema_changes += 1;
         let survey = self.survey(None, at)?;
         let (mut names, lower_case_names) = (survey.names(), survey.lower_case_names);
+        self.catalog.partly_visible = Some(survey.partly_visible.clone());
         if lower_case_names {
             self.filter.fold_case();
         }
@@ -245,6 +250,8 @@ impl<O: Outside> Decoder<O> {
             names.remove(&version.name);
             if cause.is_some() || version.standing != Standing::Known {
                 self.refresh(version.name.clone(), cause, at)?;
+            } else if version.definition.granted.is_some() {
+                self.recheck(&layout, at)?;
             } else if version.captured != self.filter.captures(&version.name) {
                 self.define(Draft::of(&layout), None, Contents::Kept);
             }
@@ -273,6 +280,9 @@ impl<O: Outside> Decoder<O> {
                         survey.database(name, &at.position).filter(|_| !self.catalog.databases.contains_key(name))
                     {
                         self.catalog.databases.insert(name.clone(), encoding.clone());
+                        if survey.partly_visible.contains(name) {
+                            self.catalog.partly_visible.get_or_insert_default().insert(name.clone());
+                        }
                         self.catalog_changed = true;
                     }
                 }

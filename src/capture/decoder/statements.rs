@@ -6,14 +6,13 @@ use super::schema::Draft;
 use super::{Decoder, Outside, offline};
 use crate::binlog::events::Query;
 use crate::capture::batch::{Contents, Step};
-use crate::ddl::{self, Alteration, Context, Statement, TableBody};
+use crate::ddl::{self, Alteration, Context, RowEffect, Statement, TableBody};
 use crate::model::bookmark::Bookmark;
 use crate::model::change::Op;
 use crate::model::charset::Charset;
 use crate::model::layout::Layout;
 use crate::model::ledger::{Skip, SkipReason};
-use crate::model::pattern::is_system_database;
-use crate::model::schema::{Encoding, ForeignKey, TableName};
+use crate::model::schema::{Column, Definition, Encoding, ForeignKey, TableName};
 use crate::model::server::Server;
 use crate::model::version::Standing;
 
@@ -30,17 +29,58 @@ pub fn context<'a>(query: &Query<'a>, server: Server, lower_case_names: bool) ->
         server_charset: query.server_collation.and_then(Charset::of_collation_id),
         explicit_defaults_for_timestamp: query.explicit_defaults_for_timestamp,
         lower_case_names,
+        used_temporary_table: query.thread_specific,
+        uses_shifting_zone: query.time_zone.is_some_and(|zone| !is_fixed_zone(zone)),
     })
 }
 
-pub(in crate::capture) fn parse(query: &Query<'_>, server: Server, lower_case_names: bool) -> Statement {
-    let context = context(query, server, lower_case_names);
-    context.map_or(Statement::Unknown { verb: String::new() }, |context| ddl::parse(query.text, &context))
+/// Whether the time zone never sets its clocks back.
+fn is_fixed_zone(name: &[u8]) -> bool {
+    let is_utc = [&b"UTC"[..], b"Etc/UTC"].iter().any(|utc| name.eq_ignore_ascii_case(utc));
+    is_utc || name.starts_with(b"+") || name.starts_with(b"-")
+}
+
+pub(in crate::capture) fn parse(query: &Query<'_>, context: Option<&Context<'_>>) -> Statement {
+    context.map_or(Statement::Unknown { verb: String::new() }, |context| ddl::parse(query.text, context))
+}
+
+fn contents_after(effect: RowEffect) -> Contents {
+    match effect {
+        RowEffect::Kept => Contents::Kept,
+        RowEffect::Doubtful(cause) => Contents::Doubtful(cause.into()),
+        RowEffect::Rewritten(cause) => Contents::Changed(cause.into()),
+    }
+}
+
+/// Whether a setting that is not logged gave a new table another engine than its statement implies, or a column another
+/// character set. `present` may also be the outcome of later DDL, or another table of the same name.
+fn differs_by_a_setting(created: &Definition, present: &Definition) -> bool {
+    let has_other_charset = |column: &Column| {
+        let namesake = present.column_named(&column.name).and_then(|namesake| namesake.kind.charset());
+        column
+            .kind
+            .charset()
+            .zip(namesake)
+            .is_some_and(|(own, other)| (own.name(), other.name()) == ("utf8mb3", "utf8mb4"))
+    };
+    created.engine != present.engine || created.columns.iter().any(has_other_charset)
 }
 
 impl<O: Outside> Decoder<O> {
     pub(super) fn query(&mut self, query: &Query<'_>, server: Server, at: &Bookmark) -> Result<(), O::Error> {
-        let mut statement = parse(query, server, self.catalog.lower_case_names);
+        let mut context = context(query, server, self.catalog.lower_case_names);
+        if let Some(context) = context.as_mut().filter(|_| query.time_zone == Some(b"SYSTEM")) {
+            context.uses_shifting_zone = !self.outside.system_keeps_utc()?;
+        }
+        let mut statement = parse(query, context.as_ref());
+        if !matches!(statement, Statement::Dml { .. }) {
+            self.inspections.retain(|_, inspection| at.position <= inspection.asked_at);
+        }
+        if let Statement::CreateTable { name, if_not_exists: true, body, .. } = &mut statement
+            && self.may_have_existed(name, query, server)
+        {
+            *body = TableBody::Unknown;
+        }
         if !O::HAS_CATALOGUE {
             statement = self.vet(statement, query, server, at)?;
         }
@@ -50,10 +90,9 @@ impl<O: Outside> Decoder<O> {
             ..Skip::new(reason)
         };
         match statement {
-            Statement::Harmless => Ok(()),
+            Statement::Harmless | Statement::Trigger => Ok(()),
             Statement::Dml { verb, targets } => {
-                self.unlogged_rows(skip(SkipReason::StatementFormatDml, verb), &targets);
-                Ok(())
+                self.statement_change(skip(SkipReason::StatementFormatDml, verb), &targets, query, context.as_ref(), at)
             }
             Statement::Unknown { verb } => {
                 self.push(Step::Skip(
@@ -68,8 +107,9 @@ impl<O: Outside> Decoder<O> {
             }
             _ if query.error_code != 0 => self.relist(at, Some("DDL failed half-way")),
             Statement::CreateTable { ref name, body: TableBody::Selected, .. } => {
-                self.unlogged_rows(skip(SkipReason::StatementFormatDml, "CREATE"), std::slice::from_ref(name));
-                self.ddl(statement, at)
+                let skip = skip(SkipReason::StatementFormatDml, "CREATE");
+                self.statement_change(skip, std::slice::from_ref(name), query, context.as_ref(), at)?;
+                self.ddl(statement, server, at)
             }
             Statement::AlterTable { name, rename, alteration } if query.thread_specific => {
                 let names = [name].into_iter().chain(rename).chain(alteration.other_tables().iter().cloned());
@@ -84,7 +124,7 @@ impl<O: Outside> Decoder<O> {
                 }
                 let text = query.charset().and_then(|charset| charset.decode(query.text));
                 self.scratch.announce(text.as_ref().map_or(query.text, |text| text.as_bytes()));
-                self.ddl(statement, at)
+                self.ddl(statement, server, at)
             }
         }
     }
@@ -104,24 +144,36 @@ impl<O: Outside> Decoder<O> {
         Ok(())
     }
 
-    /// Triggers cannot be seen without a grant, so a statement on any table but the server's own may have changed any.
-    fn unlogged_rows(&mut self, mut skip: Skip, targets: &[TableName]) {
-        skip.tables = targets.iter().filter(|name| self.filter.captures(name)).map(TableName::to_string).collect();
-        if targets.is_empty() || !skip.tables.is_empty() {
-            self.skip_all(skip);
-        } else if !targets.iter().all(|name| is_system_database(&name.database)) {
-            self.miss_all(skip.reason.cause());
-        }
+    /// MySQL logs a `CREATE TABLE IF NOT EXISTS` that did nothing, and MariaDB does not. So a table that is not followed
+    /// is new only if every table of its database is known.
+    fn may_have_existed(&self, name: &TableName, query: &Query<'_>, server: Server) -> bool {
+        let is_partly_visible = self.catalog.partly_visible.iter().any(|databases| databases.contains(&name.database));
+        let is_known = self.catalog.databases.contains_key(&name.database) && !is_partly_visible;
+        !(server.is_mariadb() || query.atomic || is_known)
     }
 
-    fn ddl(&mut self, statement: Statement, at: &Bookmark) -> Result<(), O::Error> {
+    fn ddl(&mut self, statement: Statement, server: Server, at: &Bookmark) -> Result<(), O::Error> {
         match statement {
             Statement::CreateTable { name, if_not_exists: true, .. } if self.tables.named(&name).is_some() => {}
             Statement::CreateTable { name, body, .. } => self.create(name, &body, at)?,
             Statement::CreateSequence(name) if self.follows(&name) && self.tables.named(&name).is_none() => {
                 self.define(Draft { standing: Standing::Sequence, ..Draft::new(name) }, None, Contents::Kept);
             }
-            Statement::AlterTable { name, rename, alteration } => self.alter(name, rename, &alteration, at)?,
+            Statement::AlterTable { name, rename, alteration } => {
+                let renamed_to = rename.clone().filter(|_| !alteration.only_renames());
+                self.alter(name, rename, &alteration, at)?;
+                if let Some(parent) = renamed_to {
+                    self.distrust_children(&parent, server, at)?;
+                }
+            }
+            Statement::Optimize(names, alteration) => {
+                for layout in Vec::from_iter(names.iter().filter_map(|name| self.tables.named(name))) {
+                    let altered = ddl::alter(&layout.version.definition, &layout.version.name, &alteration, None);
+                    if let Some(RowEffect::Doubtful(cause)) = altered.map(|altered| altered.effect) {
+                        self.define(Draft::of(&layout), None, Contents::Doubtful(cause.into()));
+                    }
+                }
+            }
             Statement::RenameTables(pairs) => {
                 for (from, to) in pairs {
                     let draft = self.tables.named(&from).map(|layout| Draft::of(&layout));
@@ -130,6 +182,8 @@ impl<O: Outside> Decoder<O> {
             }
             Statement::DropTables(names) => names.iter().for_each(|name| self.drop_named(name)),
             Statement::Truncate(name) => {
+                let members = self.merge_members(&name, None)?;
+                self.miss_members(&members);
                 if let Some(layout) = self.tables.named(&name) {
                     self.define(Draft::of(&layout), Some(Op::Truncate), offline::emptied(&layout.version.definition));
                 }
@@ -192,11 +246,10 @@ impl<O: Outside> Decoder<O> {
             }
             TableBody::Selected | TableBody::Unknown => (None, Contents::Kept),
         };
-        // The default engine is not logged, and whether foreign keys act depends on it.
-        let has_keys = definition.as_ref().is_some_and(|definition| !definition.foreign_keys.is_empty());
-        let engine = if has_keys { self.outside.engine(&name)? } else { None };
-        let draft = match definition.filter(|definition| engine.is_none_or(|engine| engine == definition.engine)) {
-            Some(definition) => Draft { definition, standing: Standing::Known, omitted, ..Draft::new(name) },
+        let draft = match definition {
+            Some(definition) => {
+                self.confirm(Draft { definition, standing: Standing::Known, omitted, ..Draft::new(name) }, at)?
+            }
             None => self.look_up(Draft::new(name), at)?.unwrap_or_else(Draft::invisible),
         };
         let layout = self.define(draft, Some(Op::Create), contents);
@@ -205,6 +258,36 @@ impl<O: Outside> Decoder<O> {
             self.offline.unfinished.insert(layout.version.table, (layout.version.id, spec.clone()));
         }
         self.meet_parents(&layout, at)
+    }
+
+    /// Holds a new table against the server's, since the default engine and the meaning of `utf8` are not logged.
+    fn confirm(&mut self, created: Draft, at: &Bookmark) -> Result<Draft, O::Error> {
+        let present = self.outside.definition(&created.name)?;
+        let Some(present) = present.filter(|present| differs_by_a_setting(&created.definition, present)) else {
+            return Ok(created);
+        };
+        let engine_matters = present.engine != created.definition.engine
+            && (!present.holds_logged_rows()
+                || present.engine == "memory"
+                || !created.definition.foreign_keys.is_empty());
+        Ok(match self.look_up(created.clone(), at)? {
+            // Later DDL is the likelier cause of the difference.
+            Ok(listed) if listed.standing == Standing::Unknown && !engine_matters => created,
+            found => found.unwrap_or_else(Draft::invisible),
+        })
+    }
+
+    /// An `ALTER` that rebuilds a parent while it renames it can leave the children behind. MariaDB and MySQL 5.7 then
+    /// keep the old name in their foreign keys. MySQL 8 shows the new one, and may or may not act on it.
+    fn distrust_children(&mut self, parent: &TableName, server: Server, at: &Bookmark) -> Result<(), O::Error> {
+        if !O::HAS_CATALOGUE || (!server.is_mariadb() && server.version >= 80_000) {
+            self.update_children(parent, |key| key.uncertain = true);
+            return Ok(());
+        }
+        for child in self.tables.children(parent) {
+            self.refresh(child.version.name.clone(), None, at)?;
+        }
+        Ok(())
     }
 
     fn alter(
@@ -227,7 +310,7 @@ impl<O: Outside> Decoder<O> {
         match altered {
             Some(altered) => {
                 (draft.definition, renamed) = (altered.definition, altered.renamed_columns);
-                contents = altered.rewrites.map_or(contents, |cause| Contents::Changed(cause.into()));
+                contents = contents_after(altered.effect);
             }
             None if alteration.keeps_definition() => {}
             None => (draft.standing, contents) = (Standing::Unknown, Contents::Changed(NOT_FOLLOWED.into())),

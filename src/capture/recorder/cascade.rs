@@ -11,7 +11,7 @@ use crate::model::change::{Op, Origin};
 use crate::model::jsonb::{Container, TooLarge, Value};
 use crate::model::key::successor;
 use crate::model::layout::{Layout, object};
-use crate::model::schema::{Action, ForeignKey, Type};
+use crate::model::schema::{Action, ColumnId, ForeignKey, Type};
 use crate::model::version::TableId;
 
 /// InnoDB gives up at 15 levels.
@@ -27,6 +27,8 @@ pub(super) struct Link {
     parent_slots: Option<Vec<usize>>,
     /// `None` if the children cannot be found.
     lookup: Option<Lookup>,
+    /// InnoDB writes a `CHAR` parent's padded bytes into a `VARCHAR` child.
+    pads: bool,
 }
 
 impl Link {
@@ -68,10 +70,18 @@ impl<S: Store> Recorder<S> {
             };
             let lookup =
                 Lookup::by_foreign_key(child, key).filter(|lookup| child.version.is_recorded() && alike(lookup));
-            Link { child: child.clone(), key: key.clone(), parent_slots, lookup }
+            let is_padded = |(&from, &id): (&usize, &ColumnId)| {
+                let to = child.version.definition.column(id).map(|column| &column.kind);
+                matches!((&parent.column(from).kind, to), (Type::Char { .. }, Some(Type::VarChar { .. })))
+            };
+            let pads = parent_slots.iter().flatten().zip(&key.columns).any(is_padded);
+            Link { child: child.clone(), key: key.clone(), parent_slots, lookup, pads }
         };
         let links = self.links.entry(parent.version.table).or_insert_with(|| {
-            let children = tables.children(name);
+            // A foreign key may name a table of another engine, and then does nothing.
+            let definition = &parent.version.definition;
+            let acts = definition.engine == "innodb" || definition.is_from_table_map();
+            let children = if acts { tables.children(name) } else { Vec::new() };
             let keys = children.iter().flat_map(|child| acting_keys(child).map(move |key| (child, key)));
             keys.filter(|(_, key)| key.parent == *name).map(|(child, key)| link(child, key)).collect()
         });
@@ -99,7 +109,7 @@ impl<S: Store> Recorder<S> {
             let deletes = action == Action::Cascade && after.is_none();
             let derived = match (&old, &link.lookup) {
                 (Some(old), Some(lookup)) if action != Action::SetDefault && depth < MAX_DEPTH => {
-                    self.apply(&link.child, lookup, old, new.as_deref(), depth)
+                    self.apply(link, lookup, old, new.as_deref(), depth)
                 }
                 _ => Err(Doubt),
             };
@@ -118,7 +128,10 @@ impl<S: Store> Recorder<S> {
     fn fall_short(&mut self, link: &Link, deletes: bool) {
         let (child, table) = (&link.child, link.child.version.table);
         let first = self.transaction();
-        if self.track(table).short_in.replace(first) != Some(first) {
+        let is_first = self.track(table).short_in.replace(first) != Some(first);
+        if self.is_in_doubt(table) {
+            self.confirm_doubt(child);
+        } else if is_first {
             self.add_marker(child, Op::Gap);
         }
         let moves = !deletes && link.key.columns.iter().any(|id| child.version.definition.key.contains(id));
@@ -182,20 +195,20 @@ impl<S: Store> Recorder<S> {
     /// Gives the children that have the values `old` the values `new`, or deletes them.
     fn apply(
         &mut self,
-        child: &Arc<Layout>,
+        link: &Link,
         lookup: &Lookup,
         old: &[Value<'_>],
         new: Option<&[Value<'_>]>,
         depth: usize,
     ) -> Result<(), Doubt> {
+        let child = &link.child;
         let table = child.version.table;
         let Some(bucket) = lookup.bucket(child, old) else { return Ok(()) };
-        let doubtful = lookup.doubtful_bucket();
-        if bucket == doubtful || !self.store.entries(&doubtful, &doubtful, 1).is_empty() {
+        if bucket == lookup.doubtful_bucket() || self.may_equal_unclear_text(child, lookup, old)? {
             return Err(Doubt);
         }
         if self.unbased.contains(&table) {
-            self.copier.cascaded(table, &bucket);
+            self.cascaded(table, &bucket);
         }
         let links = self.links(child);
         let mut from = bucket.clone();
@@ -206,7 +219,7 @@ impl<S: Store> Recorder<S> {
                     Some(row) if lookup.bucket(child, &lookup.values(&row.image)).as_ref() == Some(&bucket) => {
                         self.expose(table);
                         if self.is_certain(child, &row) {
-                            let after = changed_child(child, lookup, &row, old, new)?;
+                            let after = changed_child(link, lookup, &row, old, new)?;
                             self.change(child, Origin::Cascade, Some(&row), after.as_deref())?;
                             self.cascade(&links, &row.image, after.as_deref(), depth + 1);
                         }
@@ -226,19 +239,19 @@ impl<S: Store> Recorder<S> {
 }
 
 fn changed_child(
-    child: &Layout,
+    link: &Link,
     lookup: &Lookup,
     row: &Row,
     old: &[Value<'_>],
     new: Option<&[Value<'_>]>,
 ) -> Result<Option<Vec<u8>>, Doubt> {
     // Only the collation knows whether text that merely folds alike is equal.
-    if lookup.values(&row.image) != old {
+    if lookup.values(&row.image) != old || link.key.uncertain {
         return Err(Doubt);
     }
     let Some(new) = new else { return Ok(None) };
-    let padded = new.iter().any(|value| value.as_str().is_some_and(|text| text.ends_with(' ')));
-    if padded || child.columns().any(|column| column.generated) {
+    let padded = new.iter().any(|value| value.as_str().is_some_and(|text| link.pads || text.ends_with(' ')));
+    if padded || link.child.columns().any(|column| column.generated) {
         return Err(Doubt);
     }
     let pairs = Container(&row.image).pairs().enumerate().map(|(slot, (name, value))| {

@@ -11,6 +11,7 @@ use crate::model::jsonb::{Container, TooLarge};
 use crate::model::layout::{Layout, difference, merge};
 use crate::model::projection::Projection;
 use crate::model::stripe::Stripe;
+use crate::model::version::KeySpace;
 
 /// A row as it stands, with the columns of the table's present version.
 pub(super) struct Row {
@@ -33,7 +34,7 @@ impl<S: Store> Recorder<S> {
     pub(super) fn rows<'a>(&mut self, layout: &Arc<Layout>, changes: impl Iterator<Item = Logged<'a>>, cascades: bool) {
         let table = layout.version.table;
         let links = cascades.then(|| self.links(layout)).filter(|links| !links.is_empty());
-        let plain = layout.version.captured && self.track(table).lookups.is_empty();
+        let plain = layout.version.captured && self.track(table).lookups.is_empty() && !self.is_in_doubt(table);
         let (mut count, mut growth) = (0, 0);
         for change in changes {
             match change.op {
@@ -95,6 +96,9 @@ impl<S: Store> Recorder<S> {
             self.identify(layout, before)?;
         }
         if captured {
+            if self.is_in_doubt(layout.version.table) {
+                self.check_doubted_change(layout, before.as_ref(), after.as_deref())?;
+            }
             if matches!(change.op, Some(Op::Insert | Op::Rekey) | None) {
                 after.iter().for_each(|row| self.watch_orphans(layout, row));
             }
@@ -159,7 +163,7 @@ impl<S: Store> Recorder<S> {
 
     fn add(&mut self, layout: &Layout, change: Change<&[u8]>) {
         let track = self.track(layout.version.table);
-        track.added += u64::from(matches!(change.op, Op::Insert | Op::Snapshot));
+        track.added += u64::from(matches!(change.op, Op::Insert | Op::Snapshot | Op::Carry));
         let stripe = Stripe::after(track.changes, track.added);
         self.store.add_change(change, stripe);
     }
@@ -203,9 +207,19 @@ impl<S: Store> Recorder<S> {
     pub(super) fn each_row(
         &mut self,
         layout: &Layout,
+        visit: impl FnMut(&mut Self, Row) -> Result<(), TooLarge>,
+    ) -> Result<(), TooLarge> {
+        self.each_row_in(layout.version.keyspace, layout, visit)
+    }
+
+    /// Visits the rows of a key space, which may be an earlier one, with the columns of `layout`.
+    pub(super) fn each_row_in(
+        &mut self,
+        keyspace: KeySpace,
+        layout: &Layout,
         mut visit: impl FnMut(&mut Self, Row) -> Result<(), TooLarge>,
     ) -> Result<(), TooLarge> {
-        let prefix = layout.version.keyspace.prefix();
+        let prefix = keyspace.prefix();
         let mut page = self.store.live_rows(&prefix, &prefix);
         while let Some(after) = page.last().map(|last| last.key.clone()) {
             for change in page {

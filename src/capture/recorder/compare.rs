@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
 use super::Recorder;
 use super::changes::Row;
 use super::lookup::{Lookup, Purpose};
@@ -12,65 +10,25 @@ use crate::capture::store::Store;
 use crate::model::change::{Op, Origin, Seq};
 use crate::model::jsonb::{Container, TooLarge};
 use crate::model::layout::{Layout, merge, object};
-use crate::model::version::TableId;
 
 const PAGE: usize = 1000;
 
-/// One row of `verify`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Findings {
-    pub table_name: String,
-    pub checked: i64,
-    /// In MySQL and not in the history.
-    pub missing: i64,
-    pub extra: i64,
-    pub different: i64,
-    /// Why the table could not be compared.
-    pub error: Option<String>,
-}
-
-impl Findings {
-    pub(super) fn of(layout: &Layout) -> Self {
-        Self { table_name: layout.version.name.to_string(), ..Self::default() }
-    }
-}
-
 /// A value that was erased on purpose is no difference, and is not brought back.
-fn keeping_redactions<'a>(read: &'a [u8], stored: Option<&Row>) -> Result<Cow<'a, [u8]>, TooLarge> {
+pub(super) fn keeping_redactions<'a>(read: &'a [u8], stored: Option<&Row>) -> Result<Cow<'a, [u8]>, TooLarge> {
     let Some(stored) = stored.filter(|stored| stored.image != read) else { return Ok(read.into()) };
     Ok(merge(read, &object(Container(&stored.image).pairs().filter(|(_, value)| value.is_redacted()))?)?.into())
 }
 
+/// Whether two rows differ in more than generated columns that each session computes by its own time zone.
+fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
+    if stored == read || !layout.version.definition.may_depend_on_time_zone() {
+        return stored != read;
+    }
+    let values = Container(stored).values().zip(Container(read).values());
+    layout.columns().zip(values).any(|(column, (stored, read))| !column.generated && stored != read)
+}
+
 impl<S: Store> Recorder<S> {
-    /// Queues the captured tables that `chosen` picks. [`take_findings`](Self::take_findings) has the result.
-    pub fn verify(&mut self, chosen: impl Fn(&Layout) -> bool, repair: bool) {
-        let tables = self.tables.all().into_iter().filter(|layout| layout.version.captured && chosen(layout));
-        self.copier.unchecked = tables.map(|layout| (layout.version.table, repair)).collect();
-        self.copier.findings.clear();
-        self.copier.look_again();
-    }
-
-    pub fn take_findings(&mut self) -> Vec<Findings> {
-        std::mem::take(&mut self.copier.findings)
-    }
-
-    pub(super) fn is_comparable(&self, table: TableId) -> bool {
-        let patient = self.tracks.get(&table).is_some_and(|track| !track.pace.is_hopeless());
-        patient && self.span(table).is_some_and(|span| span.has_base() || span.copy.diverged)
-    }
-
-    /// Gives up on the next table to verify if no copy is going to make it whole.
-    pub(super) fn drop_impossible_checks(&mut self) {
-        while let Some(&(table, _)) = self.copier.unchecked.front().filter(|(table, _)| !self.is_comparable(*table)) {
-            let layout = self.tables.get(table).filter(|layout| layout.version.captured);
-            if let Some(layout) = layout {
-                let Some(error) = self.obstacle(&layout) else { return };
-                self.copier.findings.push(Findings { error: Some(error), ..Findings::of(&layout) });
-            }
-            self.copier.unchecked.pop_front();
-        }
-    }
-
     pub(super) fn was_seen(&mut self, layout: &Layout, key: &[u8]) -> bool {
         let started = self.span(layout.version.table).is_some_and(|span| span.copy.cursor.is_some());
         started && self.has_seen_entry(layout, key)
@@ -101,7 +59,7 @@ impl<S: Store> Recorder<S> {
     ) -> Result<(), TooLarge> {
         let table = layout.version.table;
         let Some(span) = self.span(table) else { return Ok(()) };
-        let checking = self.copier.check.as_ref().map(|check| check.since);
+        let checking = self.checks.running.as_ref().map(|check| check.since);
         let (since, has_past) = (checking.unwrap_or(span.since), checking.is_some() || span.copy.has_past);
         let origin = if span.copy.heals { Origin::Repair } else { Origin::Snapshot };
         let unclaimed = Lookup::by_content(layout, Purpose::Unclaimed);
@@ -137,10 +95,10 @@ impl<S: Store> Recorder<S> {
         if doubted {
             // The same rows are read again, after the cascades. Those that were stored are then passed over.
             self.track(table).pristine = false;
-            self.copier.interrupt(table);
+            self.interrupt(table);
             return Ok(());
         }
-        match &mut self.copier.check {
+        match &mut self.checks.running {
             Some(check) => check.findings.checked += count as i64,
             None => self.edit_span(table, |span| {
                 span.copy.rows += count;
@@ -176,7 +134,7 @@ impl<S: Store> Recorder<S> {
         origin: Origin,
     ) -> Result<bool, TooLarge> {
         let key = layout.key_of(row);
-        let pristine = self.track(layout.version.table).pristine && self.copier.check.is_none();
+        let pristine = self.track(layout.version.table).pristine && self.checks.running.is_none();
         let last = if pristine { None } else { self.store.last_change(&key) };
         if last.as_ref().is_some_and(|last| last.seq > since) {
             return Ok(true);
@@ -192,8 +150,11 @@ impl<S: Store> Recorder<S> {
         }
         let stored = last.filter(|last| last.op.leaves_row()).map(|last| self.project(last, layout)).transpose()?;
         let row = &*keeping_redactions(row, stored.as_ref())?;
-        let same = stored.as_ref().is_some_and(|stored| stored.image == row);
-        if has_past && stored.is_some() && (same || self.copier.check.is_some()) {
+        let is_check = self.checks.running.is_some();
+        let same = stored.as_ref().is_some_and(|stored| {
+            if is_check { !differ_for_certain(layout, &stored.image, row) } else { stored.image == row }
+        });
+        if has_past && stored.is_some() && (same || is_check) {
             self.store.add_entry(&[&Purpose::Seen.prefix(layout), &key[..]].concat());
         }
         if !same {
@@ -209,7 +170,8 @@ impl<S: Store> Recorder<S> {
         stored: Option<&Row>,
         read: Option<&[u8]>,
     ) -> Result<(), TooLarge> {
-        let Some(check) = &mut self.copier.check else {
+        let Some(check) = &mut self.checks.running else {
+            self.confirm_doubt(layout);
             return self.change(layout, if stored.is_some() { Origin::Repair } else { origin }, stored, read);
         };
         match (stored, read) {
@@ -245,27 +207,22 @@ impl<S: Store> Recorder<S> {
 
     fn finish(&mut self, layout: &Layout) {
         let table = layout.version.table;
-        let check = self.copier.check.take();
-        self.copier.interrupt(table);
-        let now = self.now();
-        let Some(check) = check else {
-            self.unbased.remove(&table);
-            return self.edit_span(table, |span| (span.copied, span.verified) = (Some(now), Some(now)));
-        };
-        let repair = self.copier.unchecked.pop_front().is_some_and(|(_, repair)| repair);
-        let Findings { missing, extra, different, .. } = check.findings;
-        let differs = missing + extra + different > 0;
-        self.copier.findings.push(check.findings);
-        let Some(span) = self.span(table).cloned() else { return };
-        if span.has_base() && !differs {
-            return self.edit_span(table, |span| span.verified = Some(now));
+        let check = self.checks.running.take();
+        self.interrupt(table);
+        if let Some(check) = check {
+            return self.finish_check(layout, check);
         }
-        self.break_table(layout, "verify found changes that were never logged");
-        // When they were made is not known, so no moment since the last clean comparison can be trusted.
-        if let (Some(verified), Some(ended)) = (span.verified, self.unsaved.spans.get_mut(&(table, span.opened))) {
-            ended.until = Some(verified);
-        }
-        self.edit_span(table, |span| span.copy.diverged = differs && !repair);
-        self.track(table).pace = super::pace::Pace::default();
+        let (now, time) = (self.now(), self.progress.clock);
+        self.unbased.remove(&table);
+        self.edit_span(table, |span| {
+            span.copied = Some(now);
+            span.verified = Some(now);
+            span.copy.verified_at = Some(time);
+            if let Some(unchanged_since) = span.copy.unchanged_since.take() {
+                span.since = span.since.min(unchanged_since);
+                span.floor = unchanged_since;
+                span.copy.cleared = unchanged_since == span.opened;
+            }
+        });
     }
 }

@@ -4,14 +4,13 @@
 //! the stream has reached its position. DDL or a break on the table before then voids the order. The pieces of a table
 //! without a key all belong to one exact position, and the stream waits there for them.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
 use super::Recorder;
-use super::compare::Findings;
+use super::checks::CheckReason;
 use crate::capture::batch::{Rows, Step};
 use crate::capture::store::Store;
 use crate::capture::tables::acting_keys;
@@ -31,6 +30,10 @@ pub struct Order {
     pub after: Option<serde_json::Value>,
     /// All that was logged up to here must be visible to the read.
     pub barrier: Bookmark,
+    /// The rows are only compared.
+    pub is_check: bool,
+    /// Nobody waits for it, so it is to leave MySQL time to rest.
+    pub is_gentle: bool,
 }
 
 pub struct Piece {
@@ -64,16 +67,8 @@ pub(super) struct Job {
     pub began: (Instant, u64),
 }
 
-/// A comparison that writes nothing.
-pub(super) struct Check {
-    /// Keys changed after this are not compared.
-    pub since: Seq,
-    pub findings: Findings,
-}
-
 pub(super) struct Copier {
     pub job: Option<Job>,
-    pub check: Option<Check>,
     piece: Option<Piece>,
     /// Whether the copy has set up its scratch entries.
     pub begun: bool,
@@ -82,26 +77,19 @@ pub(super) struct Copier {
     /// Whether a span began, or a cascade was missed, after the barrier.
     barrier_is_stale: bool,
     next_look: Option<Instant>,
-    /// Tables to verify, and whether to repair them.
-    pub unchecked: VecDeque<(TableId, bool)>,
-    pub findings: Vec<Findings>,
     outdated: Option<TableId>,
 }
 
 impl Copier {
     pub fn new(barrier: Bookmark) -> Self {
-        let (unchecked, findings) = Default::default();
         Self {
             job: None,
-            check: None,
             piece: None,
             begun: false,
             tickets: 0,
             barrier,
             barrier_is_stale: false,
             next_look: None,
-            unchecked,
-            findings,
             outdated: None,
         }
     }
@@ -109,23 +97,27 @@ impl Copier {
     pub fn look_again(&mut self) {
         (self.next_look, self.barrier_is_stale) = (None, true);
     }
+}
 
-    pub fn interrupt(&mut self, table: TableId) {
-        if self.job.take_if(|job| job.layout.version.table == table).is_some() {
-            (self.piece, self.check, self.next_look) = (None, None, None);
+impl<S: Store> Recorder<S> {
+    /// Gives up the table's order, if it has one. Its copy goes on from its cursor, and its check starts over.
+    pub(super) fn interrupt(&mut self, table: TableId) {
+        if self.copier.job.take_if(|job| job.layout.version.table == table).is_some() {
+            self.copier.piece = None;
+            self.copier.next_look = None;
+            self.checks.postpone();
         }
     }
 
-    pub fn cascaded(&mut self, table: TableId, bucket: &[u8]) {
-        self.barrier_is_stale = true;
-        let job = self.job.as_mut().filter(|job| job.layout.version.table == table && job.layout.has_key());
+    /// Notes that a cascade has reached the rows in a bucket of a table without a base.
+    pub(super) fn cascaded(&mut self, table: TableId, bucket: &[u8]) {
+        self.copier.barrier_is_stale = true;
+        let job = self.copier.job.as_mut().filter(|job| job.layout.version.table == table && job.layout.has_key());
         if job.is_some_and(|job| job.cascades.insert(bucket.to_vec()) && job.cascades.len() > MAX_CASCADES) {
             self.interrupt(table);
         }
     }
-}
 
-impl<S: Store> Recorder<S> {
     /// The order that is being carried out, or 0.
     pub fn ticket(&self) -> u64 {
         self.copier.job.as_ref().map_or(0, |job| job.ticket)
@@ -141,7 +133,7 @@ impl<S: Store> Recorder<S> {
             job.exact_position = Some(piece.position.clone());
             if self.timeline.place.position > piece.position && matches!(piece.ending, Ending::More(_) | Ending::Done) {
                 let table = job.layout.version.table;
-                return self.copier.interrupt(table);
+                return self.interrupt(table);
             }
         }
         if !matches!(piece.ending, Ending::More(_) | Ending::Done) {
@@ -158,7 +150,7 @@ impl<S: Store> Recorder<S> {
     /// Whether no copy is left that anyone should wait for.
     pub fn is_settled(&self) -> bool {
         let unknown = |layout: &Arc<Layout>| layout.version.captured && layout.version.standing == Standing::Unknown;
-        self.copier.unchecked.is_empty()
+        !self.checks.is_any_awaited()
             && self.due().all(|layout| {
                 self.tracks.get(&layout.version.table).is_some_and(|track| track.pace.is_hopeless())
                     || self.blocker(&layout).is_some_and(|parent| parent.version.standing != Standing::Unknown)
@@ -173,9 +165,10 @@ impl<S: Store> Recorder<S> {
             move |table: &&TableId| self.span(**table).is_some_and(|span| !span.copy.diverged && span.since <= last);
         self.unbased
             .iter()
-            .take_while(|_| self.settings.copies)
+            .take_while(|_| self.settings.copies && self.progress.unlogged.is_none())
             .filter(wanted)
             .filter_map(|&table| self.tables.get(table))
+            .filter(|layout| layout.version.definition.holds_logged_rows())
     }
 
     /// A table above this one whose cascades cannot be followed.
@@ -183,58 +176,61 @@ impl<S: Store> Recorder<S> {
         self.tables.ancestors(layout).into_iter().find(|parent| parent.version.standing != Standing::Known)
     }
 
-    /// A table without a key holds up the stream, and so is copied only when the stream has `caught_up`.
+    /// A table without a key holds up the stream, and so is read only when the stream has `caught_up`.
+    pub(super) fn is_ready(&self, layout: &Layout, caught_up: bool) -> bool {
+        let not_before = self.tracks.get(&layout.version.table).and_then(|track| track.pace.not_before);
+        not_before.is_none_or(|time| time <= Instant::now()) && (caught_up || layout.has_key())
+    }
+
     pub fn next_order(&mut self, caught_up: bool) -> Option<Order> {
         let now = Instant::now();
-        if self.copier.job.is_some() || !self.at_checkpoint || self.copier.next_look.is_some_and(|next| now < next) {
+        let is_busy = self.copier.job.is_some() && !self.is_gentle();
+        if is_busy || !self.at_checkpoint || self.copier.next_look.is_some_and(|next| now < next) {
             return None;
         }
-        let ready = |layout: &Arc<Layout>| {
-            let rested = self
-                .tracks
-                .get(&layout.version.table)
-                .is_none_or(|track| track.pace.not_before.is_none_or(|time| time <= now));
-            rested && (caught_up || layout.has_key())
-        };
-        let candidates = || self.due().filter(ready).filter(|layout| self.blocker(layout).is_none());
+        let candidates =
+            || self.due().filter(|layout| self.is_ready(layout, caught_up) && self.blocker(layout).is_none());
         let has_whole_parents = |layout: &Arc<Layout>| {
             let mut parents = acting_keys(layout).filter_map(|key| self.tables.named(&key.parent));
             parents.all(|parent| Arc::ptr_eq(&parent, layout) || !self.unbased.contains(&parent.version.table))
         };
         let copy = candidates().find(has_whole_parents).or_else(|| candidates().next());
-        let check = self.copier.unchecked.front().and_then(|(table, _)| self.tables.get(*table)).filter(ready);
-        let layout = match (copy, check) {
-            (Some(layout), _) => layout,
-            (None, Some(layout)) if self.is_comparable(layout.version.table) => {
-                self.copier.check = Some(Check { since: self.progress.seq, findings: Findings::of(&layout) });
-                self.copier.barrier_is_stale = true;
-                layout
-            }
-            _ => {
-                self.drop_impossible_checks();
-                self.copier.next_look = Some(now + LOOK_EVERY).filter(|_| !self.unbased.is_empty());
-                return None;
-            }
+        if let Some(layout) = copy {
+            self.interrupt_check();
+            return Some(self.order(layout));
+        }
+        let check = if self.copier.job.is_none() { self.start_check(caught_up) } else { None };
+        let Some(layout) = check else {
+            self.copier.next_look = Some(now + LOOK_EVERY).filter(|_| !self.unbased.is_empty());
+            return None;
         };
+        self.copier.barrier_is_stale = true;
         Some(self.order(layout))
+    }
+
+    fn is_gentle(&self) -> bool {
+        self.checks.running.as_ref().is_some_and(|check| check.reason == CheckReason::Scheduled)
     }
 
     fn order(&mut self, layout: Arc<Layout>) -> Order {
         let table = layout.version.table;
         self.expose(table);
-        self.track(table).pace.copying();
+        if self.checks.running.is_none() {
+            self.track(table).pace.copying();
+        }
         if std::mem::take(&mut self.copier.barrier_is_stale) {
             self.copier.barrier = self.progress.bookmark.clone();
         }
         let copy = self.span(table).map(|span| span.copy.clone()).unwrap_or_default();
-        let after = copy.cursor.filter(|_| self.copier.check.is_none());
+        let after = copy.cursor.filter(|_| self.checks.running.is_none());
         self.copier.tickets += 1;
         let ticket = self.copier.tickets;
         let (cascades, began) = (FxHashSet::default(), (Instant::now(), copy.rows));
         self.copier.job =
             Some(Job { ticket, layout: layout.clone(), exact_position: None, cascades, estimated_rows: 0, began });
         self.copier.begun = after.is_some();
-        Order { ticket, layout, after, barrier: self.copier.barrier.clone() }
+        let is_check = self.checks.running.is_some();
+        Order { ticket, layout, after, barrier: self.copier.barrier.clone(), is_check, is_gentle: self.is_gentle() }
     }
 
     fn has_reached(&self, position: &Position) -> bool {
@@ -269,7 +265,8 @@ impl<S: Store> Recorder<S> {
             Ending::Failed { error, lasting } => Some((error, lasting)),
         };
         if let Some((error, lasting)) = failure {
-            self.copier.interrupt(table);
+            self.checks.give_way();
+            self.interrupt(table);
             self.track(table).pace.failed(error, lasting);
         }
         self.unsaved.tables.insert(table);

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::Recorder;
@@ -15,13 +15,16 @@ use crate::capture::store::Store;
 use crate::capture::tables::acting_keys;
 use crate::model::change::Seq;
 use crate::model::jsonb::{Container, TooLarge, Value};
-use crate::model::key::write_value;
+use crate::model::key::{successor, write_value};
 use crate::model::layout::Layout;
 use crate::model::projection::Projection;
 use crate::model::schema::{Column, ForeignKey, Type};
 use crate::model::value::has_twins;
 
 const MAX_CURSORS: usize = 100_000;
+/// With more skeletons than this for one foreign key, every cascade by it is in doubt.
+const MAX_SKELETONS: usize = 10_000;
+const PAGE: usize = 1000;
 
 /// The byte after the key space in an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -142,6 +145,13 @@ impl Lookup {
         [&self.prefix[..], &[0; 8]].concat()
     }
 
+    /// See [`UnclearTexts`]. A value that is redacted or kept as bytes adds nothing, and so may equal any.
+    fn skeleton(&self, values: &[Value<'_>]) -> Vec<u8> {
+        let texts = self.folds.iter().zip(values).filter(|(fold, _)| matches!(fold, Fold::Case | Fold::Spaces));
+        let bytes = texts.filter_map(|(_, value)| value.as_str()).flat_map(str::bytes);
+        bytes.filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()).collect()
+    }
+
     /// What the entries of all rows with these values start with. `None` for a foreign key with a NULL.
     pub fn bucket(&self, layout: &Layout, values: &[Value<'_>]) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
@@ -180,6 +190,33 @@ impl Lookup {
     }
 }
 
+/// The values of a foreign key that hold text which only the collation can compare, such as `josé`.
+///
+/// Of each value this keeps its *skeleton*: its ASCII letters and digits, in lower case. In the common collations
+/// those keep their weights and their order, whatever the other characters turn into. So a plain text can equal the
+/// value only if it has the skeleton's characters in order. `u1001` cannot equal `josé`, and `jose` can.
+#[derive(Default)]
+pub(super) struct UnclearTexts {
+    skeletons: FxHashSet<Vec<u8>>,
+}
+
+impl UnclearTexts {
+    fn add(&mut self, lookup: &Lookup, values: &[Value<'_>]) {
+        if self.skeletons.len() >= MAX_SKELETONS {
+            self.skeletons.clear();
+            self.skeletons.insert(Vec::new());
+        }
+        self.skeletons.insert(lookup.skeleton(values));
+    }
+
+    fn may_equal(&self, plain_skeleton: &[u8]) -> bool {
+        self.skeletons.iter().any(|skeleton| {
+            let mut rest = plain_skeleton.iter();
+            skeleton.iter().all(|wanted| rest.any(|byte| byte == wanted))
+        })
+    }
+}
+
 /// The last entry taken from each queue of equal rows. Postgres would otherwise step over all the entries that the
 /// open transaction has deleted, for each of a million duplicates.
 #[derive(Default)]
@@ -193,6 +230,12 @@ impl<S: Store> Recorder<S> {
                 .filter(|row| !row.key.is_empty())
                 .and_then(|row| lookup.entry(layout, &row.key, &row.image, row.seq));
             let new = after.and_then(|(key, row, seq)| lookup.entry(layout, key, row, seq));
+            if let Some((_, row, _)) = after
+                && new.as_ref().is_some_and(|entry| entry.starts_with(&lookup.doubtful_bucket()))
+                && let Some(unclear) = self.track(table).unclear_texts.get_mut(&lookup.prefix)
+            {
+                unclear.add(lookup, &lookup.values(row));
+            }
             // Without a base, the row may never have had an entry.
             if old != new || self.unbased.contains(&table) {
                 old.inspect(|entry| self.store.remove_entry(entry));
@@ -201,10 +244,45 @@ impl<S: Store> Recorder<S> {
         }
     }
 
+    /// Whether the foreign key's collation might take some stored row's unclear text for these plain values.
+    pub(super) fn may_equal_unclear_text(
+        &mut self,
+        layout: &Layout,
+        lookup: &Lookup,
+        values: &[Value<'_>],
+    ) -> Result<bool, TooLarge> {
+        let table = layout.version.table;
+        if !self.track(table).unclear_texts.contains_key(&lookup.prefix) {
+            let unclear = self.read_unclear_texts(layout, lookup)?;
+            self.track(table).unclear_texts.insert(lookup.prefix.clone(), unclear);
+        }
+        let unclear = self.track(table).unclear_texts.get(&lookup.prefix);
+        Ok(unclear.is_some_and(|unclear| unclear.may_equal(&lookup.skeleton(values))))
+    }
+
+    fn read_unclear_texts(&mut self, layout: &Layout, lookup: &Lookup) -> Result<UnclearTexts, TooLarge> {
+        let bucket = lookup.doubtful_bucket();
+        let mut unclear = UnclearTexts::default();
+        let mut from = bucket.clone();
+        // Once a value may equal any other, the rest do not matter.
+        while !unclear.may_equal(&[]) {
+            let entries = self.store.entries(&bucket, &from, PAGE);
+            let Some(last) = entries.last() else { break };
+            from = successor(last);
+            for entry in &entries {
+                if let Some(row) = self.stored_row(layout, &entry[bucket.len()..])? {
+                    unclear.add(lookup, &lookup.values(&row.image));
+                }
+            }
+        }
+        Ok(unclear)
+    }
+
     /// Builds the lookups that a new version needs from the stored rows, and clears those that it does not.
     pub(super) fn update_lookups(&mut self, old: Option<&Layout>, new: Option<&Arc<Layout>>) {
         let Some(table) = new.map(|new| &**new).or(old).map(|layout| layout.version.table) else { return };
         let wanted = new.map(|new| Lookup::all_of(new)).unwrap_or_default();
+        self.track(table).unclear_texts.clear();
         let had = std::mem::replace(&mut self.track(table).lookups, wanted.clone());
         let same_values = old
             .zip(new)

@@ -5,17 +5,20 @@
 
 mod cascade;
 mod changes;
+mod checks;
 mod compare;
 mod copy;
+mod doubt;
 mod lookup;
 mod pace;
+mod rekey;
 mod saving;
 mod spans;
 mod timeline;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -28,11 +31,11 @@ use crate::model::ledger::{Ledger, Skip, SkipReason};
 use crate::model::position::{Position, Time};
 use crate::model::progress::{Commit, Place, Progress};
 use crate::model::projection::Projection;
-use crate::model::span::Span;
+use crate::model::span::{BreakCause, Span};
 use crate::model::version::{TableId, VersionId};
-pub use compare::Findings;
+pub use checks::Findings;
 pub use copy::{Ending, Order, Piece};
-pub use timeline::Stop;
+pub use timeline::{CLOCK_TOLERANCE, Stop};
 
 /// This many skips with no captured event between them raise an [`Alert`].
 const SKIPS_IN_A_ROW: u64 = 100;
@@ -40,6 +43,8 @@ const SKIPS_IN_A_ROW: u64 = 100;
 pub struct Settings {
     /// Whether tables are ever copied.
     pub copies: bool,
+    /// How often each table is compared with MySQL unasked.
+    pub verify_every: Option<Duration>,
     /// The option as it is written, and what it means.
     pub stop: Option<(String, Stop)>,
 }
@@ -76,6 +81,8 @@ struct Track {
     /// The last transaction whose cascades into it were incomplete.
     short_in: Option<Seq>,
     last_change: Option<Time>,
+    /// By lookup, what is known of the foreign-key values that only a collation can match. It is read on first use.
+    unclear_texts: FxHashMap<Vec<u8>, lookup::UnclearTexts>,
     pace: pace::Pace,
 }
 
@@ -95,6 +102,7 @@ pub struct Recorder<S> {
     links: FxHashMap<TableId, Arc<[cascade::Link]>>,
     cursors: lookup::Cursors,
     copier: copy::Copier,
+    checks: checks::Checks,
     timeline: timeline::Timeline,
     /// What is left of the batch in hand.
     steps: VecDeque<Step>,
@@ -115,6 +123,7 @@ impl<S: Store> Recorder<S> {
             settings,
             timeline: timeline::Timeline::new(Place::new(&progress.bookmark, None)),
             copier: copy::Copier::new(progress.bookmark.clone()),
+            checks: checks::Checks::default(),
             progress,
             ledger: ledger.clone().unwrap_or_default(),
             tables: Tables::new(&tables),
@@ -144,6 +153,7 @@ impl<S: Store> Recorder<S> {
             recorder.track(layout.version.table).lookups = lookup::Lookup::all_of(layout);
             recorder.expose(layout.version.table);
         }
+        recorder.queue_checks_after_restart();
         if ledger.is_none() {
             recorder.count(Skip::new(SkipReason::UnreadablePreviousLedger));
         }
@@ -216,6 +226,13 @@ impl<S: Store> Recorder<S> {
             Step::Skip(skip) => self.count(skip),
             Step::Miss(table, cause) => self.miss(table, &cause),
             Step::MissAll(cause) => self.break_all(&cause),
+            Step::Doubt(table, cause) => {
+                if let Some(layout) = self.tables.get(table) {
+                    self.doubt(&layout, BreakCause::trouble(cause));
+                }
+            }
+            Step::DoubtAll(cause) => self.doubt_all(&cause),
+            Step::Outage(outage) => self.outage(outage),
             Step::Define { layout, ddl, contents } => self.define(layout, ddl, contents),
             Step::Drop { table, ddl } => self.drop_table(table, ddl),
             Step::Prepare { xid, part } => self.store.add_prepared(&xid, &part),

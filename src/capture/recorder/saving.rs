@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Recorder;
 use crate::capture::decoder::Catalog;
-use crate::capture::store::{Save, Store, TableStatus, VersionRow};
+use crate::capture::store::{Save, Store, TableStatus};
 use crate::model::change::Seq;
 use crate::model::layout::Layout;
 use crate::model::span::Span;
@@ -50,18 +50,9 @@ impl<S: Store> Recorder<S> {
     pub fn save(&mut self) {
         let mut unsaved = std::mem::take(&mut self.unsaved);
         let tables = unsaved.tables.iter().map(|&table| self.status(table)).collect();
-        let versions = unsaved.versions.values().map(|(layout, since)| VersionRow {
-            since: *since,
-            name: layout.version.name.to_string(),
-            columns: layout.table_order().map(|column| column.name.as_str()).collect(),
-            key_columns: layout.key.iter().map(|&slot| layout.column(slot).name.as_str()).collect(),
-            id: layout.version.id,
-            table_id: layout.version.table,
-            bare_name: &layout.version.name.table,
-            captured: layout.version.captured,
-            key_prefix: hex::encode(layout.version.keyspace.prefix()),
-            body: serde_json::to_string(&layout.version).unwrap_or_default(),
-        });
+        for (layout, since) in unsaved.versions.values() {
+            self.store.add_version(layout, *since);
+        }
         self.store.save(&Save {
             watermark: self.progress.watermark(),
             progress: &self.progress,
@@ -69,7 +60,6 @@ impl<S: Store> Recorder<S> {
             skips: (unsaved.incidents > 0).then_some(&self.ledger),
             incidents: unsaved.incidents,
             gap: unsaved.gap.take(),
-            versions: versions.collect(),
             ended: std::mem::take(&mut unsaved.ended),
             spans: std::mem::take(&mut unsaved.spans).into_values().collect(),
             tables,
@@ -88,6 +78,11 @@ impl<S: Store> Recorder<S> {
         let blocker = self.blocker(layout).filter(|parent| parent.version.standing != Standing::Unknown);
         match (&layout.version.standing, blocker) {
             (Standing::Unreadable(why), _) => Some(why.clone()),
+            _ if !layout.version.definition.holds_logged_rows() => Some(format!(
+                "the rows of a table of the engine {} are not its log's",
+                layout.version.definition.engine
+            )),
+            _ if self.progress.unlogged.is_some() => self.progress.unlogged.clone(),
             _ if pace.is_hopeless() => pace.trouble(),
             (_, Some(parent)) => Some(format!("{} cascades into it and cannot be read", parent.version.name)),
             _ => (!self.settings.copies).then(|| "it is not copied, as the option snapshot is off".into()),
@@ -98,19 +93,20 @@ impl<S: Store> Recorder<S> {
         let layout = self.tables.get(table);
         let span = self.span(table).cloned();
         let job =
-            self.copier.job.as_ref().filter(|job| job.layout.version.table == table && self.copier.check.is_none());
+            self.copier.job.as_ref().filter(|job| job.layout.version.table == table && self.checks.running.is_none());
         let rows = span.as_ref().map_or(0, |span| span.copy.rows);
         let share = job.map(|job| (rows as f32 / job.estimated_rows.max(1) as f32).min(0.99));
         let seconds_left = job.filter(|job| rows > job.began.1).map(|job| {
             job.began.0.elapsed().as_secs_f32() * job.estimated_rows.saturating_sub(rows) as f32
                 / (rows - job.began.1) as f32
         });
-        let unwanted = !self.settings.copies && span.is_some();
+        let holds_rows = layout.as_ref().is_some_and(|layout| layout.version.definition.holds_logged_rows());
+        let unwanted = !(self.settings.copies && holds_rows) && span.is_some();
         let obstacle = layout.as_ref().filter(|_| !unwanted).and_then(|layout| self.obstacle(layout));
         let (state, error) = match (&layout, &span) {
             (None, _) => ("dropped", None),
             (Some(layout), _) if !layout.version.captured => ("excluded", None),
-            (_, Some(span)) if span.has_base() => ("ready", None),
+            (_, Some(span)) if span.has_base() && holds_rows => ("ready", None),
             (_, Some(span)) if span.copy.diverged => {
                 ("diverged", Some("verify found changes that were never logged".into()))
             }

@@ -9,7 +9,7 @@ use crate::capture::store::Store;
 use crate::model::change::{Op, Origin};
 use crate::model::layout::Layout;
 use crate::model::projection::Projection;
-use crate::model::span::{CopyState, Span};
+use crate::model::span::{BreakCause, CopyState, Span};
 use crate::model::version::{Standing, TableId};
 
 impl<S: Store> Recorder<S> {
@@ -17,7 +17,7 @@ impl<S: Store> Recorder<S> {
         let table = new.version.table;
         let old = self.tables.insert(new.clone());
         self.links.clear();
-        self.copier.interrupt(table);
+        self.interrupt(table);
         let captured = old.as_deref().filter(|old| old.version.captured);
         if let Some((op, shown)) = ddl.zip(Some(&*new).filter(|new| new.version.captured).or(captured)) {
             self.add_marker(shown, op);
@@ -33,13 +33,19 @@ impl<S: Store> Recorder<S> {
             (_, Standing::Unknown) => Some("its schema is not known"),
             (_, Standing::Unreadable(why)) => Some(why.as_str()),
             (Contents::Empty, _) => Some("it was truncated"),
-            (Contents::Kept, _) => None,
+            (Contents::Kept | Contents::Doubtful(_), _) => None,
         };
+        let rekeyed =
+            old.as_deref().filter(|old| old.version.is_recorded() && old.version.keyspace != new.version.keyspace);
         match cause {
             Some(cause) if !new.version.captured || contents == Contents::Empty => self.close(table, cause),
             Some(cause) if old.is_some() || contents != Contents::Kept => self.mark_gap(&new, cause),
             Some(_) => {}
-            None => old.iter().for_each(|old| self.follow(old, &new)),
+            None => match (rekeyed, &old) {
+                (Some(old), _) => self.carry_rows(old, &new),
+                (None, Some(old)) => self.follow(old, &new),
+                (None, None) => {}
+            },
         }
         if !new.version.captured {
             self.exposed.remove(&table);
@@ -48,7 +54,10 @@ impl<S: Store> Recorder<S> {
             if old.is_some() && captured.is_none() && self.track(table).span.is_some() {
                 self.mark_gap(&new, "it was excluded");
             }
-            self.open(&new, contents == Contents::Empty);
+            let ended_by = self.track(table).span.as_ref().and_then(|last| last.ended_by.clone());
+            self.open(&new, (contents != Contents::Empty).then(|| BreakCause::routine(ended_by.unwrap_or_default())));
+        } else if let Contents::Doubtful(cause) = &contents {
+            self.doubt(&new, BreakCause::routine(cause));
         }
         self.update_lookups(old.as_deref(), Some(&new));
         // While a table's own foreign keys are unknown, so are the cascades that pass through it.
@@ -65,7 +74,10 @@ impl<S: Store> Recorder<S> {
         }
         if !Projection::is_reversible(old, new) {
             let now = self.now();
-            self.edit_span(table, |span| span.floor = now);
+            self.edit_span(table, |span| {
+                span.floor = now;
+                span.copy.unchanged_since = span.copy.unchanged_since.and(Some(now));
+            });
         }
         // If the key's order has changed, the copy starts over and meets its own rows again.
         self.track(table).pristine = false;
@@ -74,7 +86,8 @@ impl<S: Store> Recorder<S> {
     pub(super) fn drop_table(&mut self, table: TableId, ddl: bool) {
         let Some(old) = self.tables.remove(table) else { return };
         self.links.clear();
-        self.copier.interrupt(table);
+        self.interrupt(table);
+        self.confirm_doubt(&old);
         if old.version.captured {
             self.add_marker(&old, if ddl { Op::Drop } else { Op::Gap });
         }
@@ -104,18 +117,26 @@ impl<S: Store> Recorder<S> {
     }
 
     pub(super) fn break_table(&mut self, layout: &Layout, cause: &str) {
+        self.break_for(layout, BreakCause::trouble(cause));
+    }
+
+    pub(super) fn break_for(&mut self, layout: &Layout, cause: BreakCause) {
         let table = layout.version.table;
         if !layout.version.captured {
             return;
         }
         if self.exposed.contains(&table) {
-            self.mark_gap(layout, cause);
+            self.mark_gap(layout, &cause.text);
             if layout.version.is_recorded() {
-                self.open(layout, false);
+                self.open(layout, Some(cause));
             }
         } else {
             let now = self.now();
-            self.edit_span(table, |span| (span.since, span.floor) = (now, now));
+            self.edit_span(table, |span| {
+                span.since = now;
+                span.floor = now;
+                span.copy.cause = Some(cause);
+            });
         }
     }
 
@@ -138,24 +159,29 @@ impl<S: Store> Recorder<S> {
         self.expose(layout.version.table);
     }
 
-    fn close(&mut self, table: TableId, cause: &str) {
+    pub(super) fn close(&mut self, table: TableId, cause: &str) {
         let now = self.now();
-        self.copier.interrupt(table);
+        self.interrupt(table);
         self.edit_span(table, |span| (span.until, span.ended_by) = (Some(now), Some(cause.into())));
         self.unbased.remove(&table);
     }
 
-    fn open(&mut self, layout: &Layout, empty: bool) {
+    /// With a cause, the new span waits for a copy. Without one, the table is known to be empty.
+    pub(super) fn open(&mut self, layout: &Layout, cause: Option<BreakCause>) {
+        let empty =
+            cause.is_none() && layout.version.definition.holds_logged_rows() && self.progress.unlogged.is_none();
         let (table, keyspace) = (layout.version.table, layout.version.keyspace);
         let now = self.now();
         let last = self.track(table).span.take();
-        let copy = last.filter(|last| last.keyspace == keyspace).map_or_else(CopyState::default, |last| CopyState {
-            has_past: true,
-            heals: last.has_base() || last.copy.heals,
-            ..CopyState::default()
+        let cause = cause.filter(|_| last.is_some());
+        let mut copy = last.filter(|last| last.keyspace == keyspace).map_or_else(CopyState::default, |last| {
+            CopyState { has_past: true, heals: last.has_base() || last.copy.heals, ..CopyState::default() }
         });
+        copy.cause = cause;
+        copy.verified_at = empty.then_some(self.progress.clock);
         let track = self.track(table);
         track.pristine = !copy.has_past;
+        track.unclear_texts.clear();
         track.rows *= i64::from(copy.has_past);
         track.pace.broke();
         let based = empty.then_some(now);

@@ -1,7 +1,7 @@
 //! Gives each transaction its `Seq` and its time, and keeps track of where in which log the history is.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Recorder;
 use crate::capture::batch::Checkpoint;
@@ -11,6 +11,9 @@ use crate::model::change::Seq;
 use crate::model::gtid::GtidSet;
 use crate::model::position::{Position, Time};
 use crate::model::progress::{Commit, Mark, Place, Progress, Stretch};
+
+/// Two times that should agree may differ by this much before a clock is taken to have jumped.
+pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
 
 /// The last moment that readers are to see.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +44,7 @@ impl Timeline {
     }
 
     fn source_time(&self, at: Instant) -> Time {
-        self.source_clock.map_or(Time(i64::MAX), |(time, asked)| {
+        self.source_clock.map_or(Time::MAX, |(time, asked)| {
             Time(time.0.saturating_add(at.saturating_duration_since(asked).as_micros() as i64))
         })
     }
@@ -60,15 +63,48 @@ impl<S: Store> Recorder<S> {
 
     /// All that the source had committed at this time is in the history, up to the last checkpoint.
     pub fn caught_up(&mut self, time: Time) {
-        self.progress.clock = self.progress.clock.max(time);
+        self.advance_clock(time);
         self.place_stretch();
         self.stop_if_reached();
     }
 
+    fn advance_clock(&mut self, time: Time) {
+        if time > self.progress.clock {
+            self.progress.clock = time;
+            self.progress.unclear_times.close(time);
+        }
+    }
+
+    /// The time that the history gives to a commit. It never falls, and never lies after the commit was received.
+    ///
+    /// A logged time in the future is false. While capture keeps up, the time of receipt is close enough. In a backlog
+    /// it could be hours late, and would drag all later commits along. So the commit keeps the time of the one before
+    /// it, and the times from there to the next true one are refused.
+    fn date(&mut self, logged: Time, received: Instant) -> Time {
+        let (clock, latest) = (self.progress.clock, self.timeline.source_time(received));
+        if logged.since(latest) > CLOCK_TOLERANCE && latest.since(clock) > CLOCK_TOLERANCE {
+            self.progress.unclear_times.add(clock, Time::MAX);
+            return clock;
+        }
+        logged.min(latest).max(clock)
+    }
+
+    /// Refuses the times around a commit that shows the source's clock to have been set back.
+    ///
+    /// Only a time with a fraction is that of the commit itself. One in whole seconds is when its last statement began,
+    /// which may well lie before other commits.
+    fn notice_fall(&mut self, logged: Time) {
+        let clock = self.progress.clock;
+        if logged.0 % 1_000_000 != 0 && clock.since(logged) > CLOCK_TOLERANCE {
+            self.progress.unclear_times.add(Time(logged.0 - (clock.0 - logged.0)), Time(clock.0 + 1));
+        }
+    }
+
     pub(super) fn begin(&mut self, mut commit: Commit, received: Instant) {
-        commit.time = commit.time.min(self.timeline.source_time(received)).max(self.progress.clock);
+        self.notice_fall(commit.time);
+        commit.time = self.date(commit.time, received);
         let beyond = self.stop().is_some_and(|stop| match stop {
-            Stop::Position(last) => commit.place.position > *last,
+            Stop::Position(last) => commit.place.position.has_reached(last) && commit.place.position != *last,
             Stop::Time(last) => commit.time > *last,
             Stop::Before(gtids) => commit.place.executed().is_some_and(|executed| executed.contains_all(gtids)),
             Stop::After(gtids) => {
@@ -79,7 +115,7 @@ impl<S: Store> Recorder<S> {
         if beyond && self.progress.seq != Seq::NONE {
             self.freeze();
         }
-        self.progress.clock = commit.time;
+        self.advance_clock(commit.time);
         self.timeline.place = commit.place.clone();
         if commit.has_gtid {
             self.place_stretch();
@@ -144,7 +180,9 @@ impl<S: Store> Recorder<S> {
         if self.progress.seq == Seq::NONE {
             self.on_its_own(|recorder| _ = recorder.now());
         }
-        self.progress.clock = self.progress.clock.max(checkpoint.time.min(self.timeline.source_time(received)));
+        if checkpoint.time <= self.timeline.source_time(received) {
+            self.advance_clock(checkpoint.time);
+        }
         self.timeline.place = checkpoint.place;
         self.progress.bookmark = checkpoint.bookmark;
         self.unsaved.catalog = checkpoint.catalog.or(self.unsaved.catalog.take());
@@ -156,7 +194,11 @@ impl<S: Store> Recorder<S> {
     pub fn moved(&mut self, bookmark: Bookmark) {
         self.end_stretch();
         self.progress.stretches.push(Stretch::default());
+        let is_same_server = bookmark.server == self.progress.bookmark.server;
         self.jump(bookmark);
+        if is_same_server {
+            self.place_stretch();
+        }
     }
 
     /// Goes on at a later place, where the source's clock showed `time`. What lies between cannot be known.
@@ -171,7 +213,7 @@ impl<S: Store> Recorder<S> {
         });
         self.store.clear_prepared();
         self.jump(bookmark);
-        self.progress.clock = self.progress.clock.max(time);
+        self.advance_clock(time);
         self.on_its_own(|recorder| _ = recorder.now());
         self.progress.stretches.push(Stretch {
             first: Some(self.progress.mark()),
@@ -192,6 +234,10 @@ impl<S: Store> Recorder<S> {
     }
 
     fn jump(&mut self, bookmark: Bookmark) {
+        // The positions of a running copy do not compare with the new ones.
+        if let Some(table) = self.copier.job.as_ref().map(|job| job.layout.version.table) {
+            self.interrupt(table);
+        }
         self.timeline.place = Place::new(&bookmark, None);
         self.copier.barrier = bookmark.clone();
         self.progress.bookmark = bookmark;
@@ -221,7 +267,7 @@ impl<S: Store> Recorder<S> {
     pub fn has_overrun(&self) -> bool {
         let Progress { bookmark, clock, seq, .. } = &self.progress;
         let beyond = |stop: &Stop| match stop {
-            Stop::Position(last) => bookmark.position > *last,
+            Stop::Position(last) => bookmark.position.has_reached(last) && bookmark.position != *last,
             Stop::Time(last) => clock > last,
             Stop::After(gtids) | Stop::Before(gtids) => {
                 bookmark.gtids.as_ref().is_some_and(|all| all.contains_all(gtids))

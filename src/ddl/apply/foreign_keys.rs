@@ -52,6 +52,7 @@ pub fn apply(old: &Definition, new: &mut Definition, table: &TableName, changes:
             parent_columns: spec.parent_columns.clone(),
             on_delete: spec.on_delete,
             on_update: spec.on_update,
+            uncertain: false,
         });
     }
     sort(&mut new.foreign_keys);

@@ -1,6 +1,7 @@
 //! Applies what a statement says to a table's definition, in the order in which the server does.
 
 mod columns;
+mod copying;
 mod fill;
 mod foreign_keys;
 mod indexes;
@@ -8,17 +9,24 @@ mod types;
 mod widening;
 
 use super::syntax::{Alteration, Changes, Clause, Object, TableSpec, mode, same_name};
-use crate::model::schema::{Column, ColumnId, Definition, Encoding, IndexKind, TableName, Type, Versioning};
+use crate::model::schema::{Column, Definition, Encoding, IndexKind, TableName, Versioning};
+
+/// What an alteration did to the stored rows. Each cause is a phrase, and the worse of two effects is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RowEffect {
+    Kept,
+    /// Unusual values may have changed, and most likely there are none.
+    Doubtful(&'static str),
+    /// Rows are likely to differ or be gone.
+    Rewritten(&'static str),
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Altered {
     pub definition: Definition,
-    /// Why stored rows may differ or be gone, as a phrase.
-    pub rewrites: Option<&'static str>,
+    pub effect: RowEffect,
     /// Each old name with its new one.
     pub renamed_columns: Vec<(String, String)>,
-    /// Columns whose text is now stored as other bytes. Their strings hold, but a `$bytes` escape in them does not.
-    pub recoded_columns: Vec<ColumnId>,
 }
 
 /// `None` if the definition is in doubt. A statement that names no engine is taken to mean InnoDB.
@@ -44,7 +52,8 @@ pub fn alter(
     alteration: &Alteration,
     database: Option<&Encoding>,
 ) -> Option<Altered> {
-    let changes = alteration.changes.as_deref()?;
+    // Where the other columns stand is not known, so neither is where the statement puts any.
+    let changes = alteration.changes.as_deref().filter(|_| old.granted.is_none())?;
     let mut definition = define(old, name, changes, database)?;
     if definition.versioning != old.versioning || (changes.versioned && old.versioning.is_none()) {
         return None;
@@ -53,15 +62,12 @@ pub fn alter(
     let strict = dialect.has(mode::STRICT_ALL_TABLES)
         || (dialect.has(mode::STRICT_TRANS_TABLES) && old.is_transactional() && definition.is_transactional());
     let keeps_rows = |engine: &str| matches!(engine, "innodb" | "myisam" | "aria");
-    let mut rewrites = changes.rewrites;
+    let mut effect = changes.rewrites.map_or(RowEffect::Kept, RowEffect::Rewritten);
     if old.engine != definition.engine && !(keeps_rows(&old.engine) && keeps_rows(&definition.engine)) {
-        rewrites = rewrites.or(Some("its engine was changed"));
+        effect = effect.max(RowEffect::Rewritten("its engine was changed"));
     }
-    if dialect.zeroes_odd_dates() && copies_dates(old, &definition, changes) {
-        rewrites = rewrites.or(Some("its dates were copied outside strict mode"));
-    }
-    let computes = definition.columns.iter().any(|column| column.generated);
-    let (mut renamed_columns, mut recoded_columns) = (Vec::new(), Vec::new());
+    effect = effect.max(copying::effect(old, &definition, changes));
+    let mut renamed_columns = Vec::new();
     for column in &mut definition.columns {
         let before = old.column(column.id);
         let spec = columns::spec_of(changes, &column.name, before.is_none());
@@ -71,35 +77,17 @@ pub fn alter(
                 if before.name != column.name {
                     renamed_columns.push((before.name.clone(), column.name.clone()));
                 }
-                if widening::recodes(&before.kind, &column.kind) {
-                    recoded_columns.push(column.id);
-                }
-                let retyped = before.kind != column.kind || before.collation != column.collation;
-                if (computes && retyped) || (spec.is_some() && (before.generated || column.generated)) {
-                    Err("generated columns were computed again")
-                } else {
-                    widening::check(before, column, spec.is_some(), dialect, strict)
-                        .and_then(|()| fill::carried(before, column))
-                }
+                let own_effect = widening::effect(before, column, spec.is_some(), dialect, strict);
+                effect = effect.max(own_effect);
+                if matches!(own_effect, RowEffect::Rewritten(_)) { Ok(None) } else { fill::carried(before, column) }
             }
         };
-        rewrites = rewrites.or(fill.as_ref().err().copied());
+        if let Err(cause) = fill {
+            effect = effect.max(RowEffect::Rewritten(cause));
+        }
         column.fill = fill.unwrap_or_default();
     }
-    Some(Altered { definition, rewrites, renamed_columns, recoded_columns })
-}
-
-/// Whether the server may have copied the rows, with dates in them, rather than altered the table in place.
-fn copies_dates(old: &Definition, new: &Definition, changes: &Changes) -> bool {
-    let kept = || new.columns.iter().filter_map(|column| Some((old.column(column.id)?, column)));
-    let copies = changes.copies
-        || old.engine != "innodb"
-        || new.engine != "innodb"
-        || (new.key.is_empty() && !old.key.is_empty())
-        || kept().any(|(before, after)| {
-            (&before.kind, &before.collation) != (&after.kind, &after.collation) || (before.nullable && !after.nullable)
-        });
-    copies && kept().any(|(before, _)| matches!(before.kind, Type::Date | Type::DateTime { .. }))
+    Some(Altered { definition, effect, renamed_columns })
 }
 
 /// Renames the foreign keys that are named after the table, as the server does.

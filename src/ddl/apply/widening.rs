@@ -1,33 +1,40 @@
 //! Decides whether every value of a column is sure to come through a change of its definition.
 
+use super::RowEffect;
 use super::types::capacity;
 use crate::ddl::syntax::{Dialect, mode};
 use crate::model::charset::Charset;
 use crate::model::schema::{Column, Type};
 
-/// The error says why values may differ. `redefined` is whether the statement spells the column anew, and `strict`
-/// whether it would have failed on a value that it could not keep.
-pub fn check(old: &Column, new: &Column, redefined: bool, dialect: Dialect, strict: bool) -> Result<(), &'static str> {
-    if new.auto_increment && (!old.auto_increment || (old.nullable && !new.nullable)) {
-        return Err("a column became AUTO_INCREMENT");
-    }
-    // A NULL in a `TIMESTAMP` becomes the present time, even in strict mode.
-    if old.nullable && !new.nullable && (!strict || matches!(new.kind, Type::Timestamp { .. })) {
-        return Err("a column became NOT NULL");
-    }
+/// `redefined` is whether the statement spells the column anew, and `strict` whether it would have failed on a value
+/// that it could not keep.
+pub fn effect(old: &Column, new: &Column, redefined: bool, dialect: Dialect, strict: bool) -> RowEffect {
     let same = old.kind == new.kind && old.declared == new.declared && old.collation == new.collation;
     // Two labels that are not known may be two different ones.
     let unknown = matches!(&old.kind, Type::Enum { labels, .. } | Type::Set { labels, .. } if labels.contains(&None));
-    if (same && !(redefined && unknown)) || widens(old, new, dialect, strict) {
-        return Ok(());
+    let is_unchanged = same && !(redefined && unknown);
+    if !is_unchanged && !widens(old, new, dialect, strict) {
+        RowEffect::Rewritten("a column's type was narrowed or converted")
+    } else if new.auto_increment && (!old.auto_increment || (old.nullable && !new.nullable)) {
+        RowEffect::Doubtful("a column became AUTO_INCREMENT")
+    } else if redefined && (old.generated || new.generated) {
+        RowEffect::Doubtful("a generated column was defined anew")
+    } else if old.nullable && !new.nullable && (!strict || matches!(new.kind, Type::Timestamp { .. })) {
+        // A NULL in a `TIMESTAMP` becomes the present time, even in strict mode.
+        RowEffect::Doubtful("a column became NOT NULL")
+    } else if !strict && !same && matches!(old.kind, Type::DateTime { .. } | Type::Timestamp { .. }) {
+        // A date that the session would not accept becomes zero.
+        RowEffect::Doubtful("its dates were converted outside strict mode")
+    } else if !strict && may_lose_codes(&old.kind, &new.kind) {
+        RowEffect::Doubtful("its text was converted outside strict mode")
+    } else {
+        RowEffect::Kept
     }
-    Err("a column's type was narrowed or converted")
 }
 
-/// Whether the same text is other bytes afterwards.
-pub fn recodes(old: &Type, new: &Type) -> bool {
-    let has_escapes = !matches!(old, Type::Enum { .. } | Type::Set { .. });
-    has_escapes && old.charset().zip(new.charset()).is_some_and(|(from, to)| !keeps_bytes(from, to))
+/// A conversion turns a code that has no character into a question mark.
+fn may_lose_codes(old: &Type, new: &Type) -> bool {
+    old.charset().zip(new.charset()).is_some_and(|(from, to)| from != to && !from.defines_all_codes())
 }
 
 fn keeps_bytes(from: &Charset, to: &Charset) -> bool {
@@ -63,9 +70,8 @@ fn widens(old: &Column, new: &Column, dialect: Dialect, strict: bool) -> bool {
         (Type::Bit { bits: from }, Type::Bit { bits: to })
         | (Type::Time { digits: from }, Type::Time { digits: to })
         | (Type::Blob { length_bytes: from }, Type::Blob { length_bytes: to }) => from <= to,
-        // Outside strict mode a date that the session would not accept becomes zero.
         (Type::DateTime { digits: from }, Type::DateTime { digits: to })
-        | (Type::Timestamp { digits: from }, Type::Timestamp { digits: to }) => strict && from <= to,
+        | (Type::Timestamp { digits: from }, Type::Timestamp { digits: to }) => from <= to,
         (Type::VarBinary { length: from }, Type::VarBinary { length: to }) => from <= to,
         (Type::VarBinary { length }, Type::Blob { length_bytes }) => u64::from(*length) <= capacity(*length_bytes),
         (Type::Char { length: from, .. }, Type::Char { length: to, .. }) => from <= to,

@@ -125,6 +125,9 @@ impl Cursor<'_> {
 
     fn alter_items(&mut self, changes: &mut Changes) -> Option<()> {
         while !self.at_end() {
+            let renames_table =
+                self.is_any(&["RENAME"]) && !self.is_any(&["RENAME COLUMN", "RENAME INDEX", "RENAME KEY"]);
+            changes.has_items |= !renames_table;
             if self.is_any(NEUTRAL_TAILS) {
                 break;
             } else if self.is_any(LOSSY_TAILS) {

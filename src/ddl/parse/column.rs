@@ -113,6 +113,8 @@ impl Cursor<'_> {
             Some("DEFAULT") if self.dialect.catalogue => self.skip_item()?,
             Some("DEFAULT") => column.default = Some(self.literal()?),
             Some("ON UPDATE") => _ = self.literal()?,
+            // The catalogue says `NOT NULL` wherever that holds.
+            Some("AUTO_INCREMENT") if self.dialect.catalogue => column.auto_increment = true,
             Some("AUTO_INCREMENT") => (column.auto_increment, column.nullable) = (true, Some(false)),
             Some("AS") => {
                 self.skip_parentheses()?;

@@ -22,8 +22,8 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a [u8], context: &'a Context<'a>, catalogue: bool) -> Self {
-        let Context { server, sql_mode, explicit_defaults_for_timestamp, .. } = *context;
-        let dialect = Dialect { server, sql_mode, explicit_defaults_for_timestamp, catalogue };
+        let Context { server, sql_mode, explicit_defaults_for_timestamp, uses_shifting_zone, .. } = *context;
+        let dialect = Dialect { server, sql_mode, explicit_defaults_for_timestamp, catalogue, uses_shifting_zone };
         let mut lexer = Lexer::new(text, dialect, &context.charset);
         Self { context, dialect, token: lexer.next(), lexer }
     }

@@ -1,13 +1,102 @@
 //! Names the verb and the tables of a change of rows that was logged as its text. Its values are never read.
 
 use super::cursor::Cursor;
-use crate::ddl::Statement;
+use super::lexer::Token;
+use crate::ddl::{Context, Statement};
 use crate::model::schema::TableName;
 
 /// MySQL joins at most 61 tables.
 const MAX_TARGETS: usize = 64;
 const VERBS: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "DO", "CALL"];
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"];
+
+/// Words that may stand before a parenthesis and never name a stored function there: keywords, and the built-in
+/// functions that heartbeat and checksum tools use.
+const NO_STORED_FUNCTIONS: &[&str] = &[
+    "AND",
+    "AS",
+    "BY",
+    "EXISTS",
+    "FROM",
+    "IN",
+    "INDEX",
+    "JOIN",
+    "KEY",
+    "NOT",
+    "ON",
+    "OR",
+    "SELECT",
+    "USING",
+    "VALUE",
+    "VALUES",
+    "WHERE",
+    "AVG",
+    "BIT_XOR",
+    "CAST",
+    "CHAR",
+    "COALESCE",
+    "CONCAT",
+    "CONCAT_WS",
+    "CONV",
+    "CONVERT",
+    "COUNT",
+    "CRC32",
+    "CURRENT_TIMESTAMP",
+    "GREATEST",
+    "HEX",
+    "IF",
+    "IFNULL",
+    "ISNULL",
+    "LEAST",
+    "LEFT",
+    "LENGTH",
+    "LOWER",
+    "LPAD",
+    "MAX",
+    "MD5",
+    "MIN",
+    "NOW",
+    "RIGHT",
+    "ROUND",
+    "SHA1",
+    "SUBSTRING",
+    "SUM",
+    "UNIX_TIMESTAMP",
+    "UPPER",
+    "UTC_TIMESTAMP",
+];
+
+/// The tables and views that a change of rows reads. `None` if it may call a stored function, which can write to any
+/// table, or if it names too many.
+pub fn tables_read(text: &[u8], context: &Context) -> Option<Vec<TableName>> {
+    let mut cursor = Cursor::new(text, context, false);
+    if matches!(cursor.eat_any(VERBS)?, "INSERT" | "REPLACE") {
+        // The list of columns after the target is no call.
+        while cursor.eat_any(MODIFIERS).is_some() {}
+        cursor.table_name()?;
+    }
+    let mut tables = Vec::new();
+    let mut clauses = 0;
+    let mut is_qualified = false;
+    while !cursor.at_end() {
+        let is_harmless = !is_qualified && cursor.is_any(NO_STORED_FUNCTIONS);
+        let lists_tables = cursor.is_any(&["FROM", "JOIN", "STRAIGHT_JOIN", "TABLE"]);
+        let token = cursor.advance();
+        let is_call = matches!(token, Token::Word(_) | Token::Name(..)) && cursor.is_symbol(b'(');
+        if token == Token::Broken || (is_call && !is_harmless) {
+            return None;
+        }
+        is_qualified = token == Token::Symbol(b'.');
+        if lists_tables && !cursor.is_any(&["DUAL"]) {
+            clauses += 1;
+            if clauses > MAX_TARGETS || cursor.is_symbol(b'(') {
+                return None;
+            }
+            tables.extend({ cursor }.joined_tables());
+        }
+    }
+    Some(tables)
+}
 
 impl Cursor<'_> {
     pub(super) fn dml(&mut self) -> Option<Statement> {

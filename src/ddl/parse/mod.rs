@@ -7,13 +7,15 @@ mod datatype;
 mod dml;
 mod lexer;
 mod outline;
+mod rewritten;
 mod script;
 mod table;
 
 use self::cursor::Cursor;
+pub use self::dml::tables_read;
 pub use self::outline::{Outline, Subject, outline};
 pub use self::script::{Command, next_command};
-use super::syntax::EncodingSpec;
+use super::syntax::{Alteration, Changes, EncodingSpec};
 use super::{Context, Encoding, Statement};
 
 /// The most tables that one statement may list. Reading them takes linear time.
@@ -50,7 +52,6 @@ const HARMLESS: &[&str] = &[
     "GRANT",
     "REVOKE",
     "FLUSH",
-    "OPTIMIZE",
     "INSTALL",
     "UNINSTALL",
     "ANALYZE TABLE",
@@ -101,7 +102,7 @@ pub fn parse(text: &[u8], context: &Context) -> Statement {
             }
         }
     }
-    cursor.statement_or_unknown()
+    rewritten::distrust(cursor.statement_or_unknown(), text, context)
 }
 
 pub fn parse_catalogue(text: &[u8], context: &Context) -> Statement {
@@ -117,6 +118,9 @@ impl Cursor<'_> {
     fn statement(&mut self) -> Option<Statement> {
         if self.at_end() || self.is_any(HARMLESS) {
             return Some(Statement::Harmless);
+        }
+        if self.eat("OPTIMIZE") {
+            return self.optimize();
         }
         let Some(verb) =
             self.eat_any(&["CREATE OR REPLACE", "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR"])
@@ -136,6 +140,7 @@ impl Cursor<'_> {
                 }
                 return Some(Statement::Rewrite(self.list(MAX_TABLES, Self::table_name)?));
             }
+            _ if self.is_any(&["TRIGGER", "DEFINER"]) && self.names_trigger() => return Some(Statement::Trigger),
             _ if self.is_any(OTHER_OBJECTS) => return Some(Statement::Harmless),
             "ALTER" if self.eat_any(&["DATABASE", "SCHEMA"]).is_some() => self.alter_database()?,
             "ALTER" => return self.alter_table(),
@@ -145,6 +150,26 @@ impl Cursor<'_> {
         };
         self.skip_wait();
         self.at_end().then_some(statement)
+    }
+
+    fn optimize(&mut self) -> Option<Statement> {
+        self.eat_any(&["NO_WRITE_TO_BINLOG", "LOCAL"]);
+        self.eat_any(&["TABLE", "TABLES"])?;
+        let tables = self.list(MAX_TABLES, Self::table_name)?;
+        let changes = Some(Box::new(Changes::new(self.dialect)));
+        Some(Statement::Optimize(tables, Alteration { changes, other_tables: Vec::new() }))
+    }
+
+    /// Looks past a `DEFINER` clause. The server writes that clause itself, with the user and the host in quotes.
+    fn names_trigger(mut self) -> bool {
+        const MOST_TOKENS: usize = 8;
+        for _ in 0..MOST_TOKENS {
+            if self.is_any(&["TRIGGER"]) {
+                return true;
+            }
+            self.advance();
+        }
+        false
     }
 
     /// MariaDB's limit on the wait for a lock.

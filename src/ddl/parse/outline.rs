@@ -66,10 +66,12 @@ pub fn outline(text: &[u8], context: &Context) -> Outline {
             verb = Outline::VERBS.iter().copied().find(|verb| *verb == own);
             tables(targets)
         }
-        Statement::Harmless if matches!(verb, Some("CREATE" | "ALTER" | "DROP" | "ANALYZE" | "OPTIMIZE")) => {
+        Statement::Harmless | Statement::Trigger | Statement::Optimize(..)
+            if matches!(verb, Some("CREATE" | "ALTER" | "DROP" | "ANALYZE" | "OPTIMIZE")) =>
+        {
             cursor.other_object().unwrap_or(Subject::Unknown)
         }
-        Statement::Harmless => Subject::Server,
+        Statement::Harmless | Statement::Trigger | Statement::Optimize(..) => Subject::Server,
         Statement::Unknown { .. } => Subject::Unknown,
     };
     Outline { verb, subject }

@@ -59,7 +59,9 @@ impl Codec {
     pub fn decode_into(self, bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let mut emit = |character: char| out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         match self.0 {
-            Form::Utf8mb4 | Form::Utf8mb3 => self.as_utf8(bytes).map(|_| out.extend_from_slice(bytes)),
+            // No utf8mb3 column holds a character of four bytes. If one comes, the column was declared as `utf8` in a
+            // MariaDB session whose `old_mode` made that mean utf8mb4, which the log does not record.
+            Form::Utf8mb4 | Form::Utf8mb3 => str::from_utf8(bytes).ok().map(|_| out.extend_from_slice(bytes)),
             Form::Ucs2 => {
                 units(bytes, u16::from_be_bytes)?.try_for_each(|unit| char::from_u32(unit.into()).map(&mut emit))
             }

@@ -51,6 +51,11 @@ impl Charset {
         matches!(self.name(), "armscii8" | "big5" | "cp932" | "eucjpms" | "sjis" | "tis620" | "ujis")
     }
 
+    /// Whether every value that a column can hold has a character for each of its codes.
+    pub fn defines_all_codes(&self) -> bool {
+        matches!(self.name(), "latin1" | "utf8mb3" | "utf8mb4")
+    }
+
     /// What MySQL makes of the bytes. `None` if the character set does not define them all.
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Option<Cow<'a, str>> {
         self.codec()?.decode(bytes)

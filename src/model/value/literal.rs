@@ -86,14 +86,16 @@ fn double(number: f64) -> Option<String> {
     number.is_finite().then(|| if text.contains('e') { text } else { text + "e0" })
 }
 
-/// `STRING_TO_VECTOR` refuses a subnormal number. Bytes store one, but MySQL will not compare a `VECTOR` with bytes.
+/// MariaDB takes the bytes, and ignores a comment that names a version of MySQL 9. MySQL will not compare a `VECTOR`
+/// with bytes, so it gets them only for a subnormal number, which `STRING_TO_VECTOR` refuses.
 fn vector(value: Value<'_>) -> Option<String> {
     let floats: Vec<f32> =
         value.as_container()?.values().map(|item| number(item)?.parse().ok()).collect::<Option<_>>()?;
+    let bytes = binary(&floats.iter().flat_map(|float| float.to_le_bytes()).collect::<Vec<_>>());
     if floats.iter().any(|float| float.is_subnormal()) {
-        return Some(binary(&floats.iter().flat_map(|float| float.to_le_bytes()).collect::<Vec<_>>()));
+        return Some(bytes);
     }
-    Some(format!("STRING_TO_VECTOR('{floats:?}')"))
+    Some(format!("/*!90000 STRING_TO_VECTOR('{floats:?}') */ /*M! {bytes} */"))
 }
 
 fn unhex(text: &str) -> Option<Vec<u8>> {

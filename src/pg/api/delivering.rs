@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::options::{check_name, create_server, json_pairs, parse};
 use super::{source, target};
-use crate::model::change::{Op, Seq};
+use crate::model::change::Seq;
 use crate::model::moment::Moment;
 use crate::model::pattern::TableRef;
 use crate::pg::board;
@@ -16,7 +16,7 @@ use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::Pairs;
 use crate::pg::ffi::datum::{Cell, parse_duration};
 use crate::pg::ffi::scan::Direction;
-use crate::pg::ffi::{catalog, log, settings, spi};
+use crate::pg::ffi::{catalog, log, process, settings, spi};
 use crate::pg::read::feed::{Feed, visit_changes};
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::read::names::Selection;
@@ -75,7 +75,7 @@ fn batch_end(call: &Call) -> Result<Reply> {
     let (mut chosen, mut count, mut first) = (rustc_hash::FxHashMap::default(), 0, None);
     visit_changes(source, (place, end), |change| -> Result<bool> {
         let is_chosen = || tables.has(&source.layout(change.version).version.name);
-        if change.op == Op::Vacate || !*chosen.entry(change.version).or_insert_with(is_chosen) {
+        if !change.op.is_in_feed() || !*chosen.entry(change.version).or_insert_with(is_chosen) {
             return Ok(true);
         }
         count += 1;
@@ -212,10 +212,9 @@ fn add_sink(call: &Call) -> Result<Reply> {
     let facts = json!({
         "name": name, "source_id": source.id.0, "target": shown, "tables": tables, "options": options, "start": start,
     });
-    spi::query(
-        "SELECT mysql_cdc._register_sink($1::jsonb, quote_ident(current_user)::regrole)",
-        &[Cell::text(facts.to_string())],
-    );
+    let owner = Cell::BigInt(process::current_role().into());
+    let sql = "SELECT mysql_cdc._register_sink($1::jsonb, $2::oid)";
+    process::as_superuser(|| spi::query(sql, &[Cell::text(facts.to_string()), owner]));
     if shown == "mysql" {
         if catalog::server_exists(&name) {
             let detail = "A sink keeps its target's address in a foreign server of its own name.";

@@ -19,7 +19,7 @@ use crate::pg::ffi::scan::{Direction, Sight};
 use crate::pg::ffi::settings;
 use crate::pg::read::key::key_values;
 use crate::pg::read::moment::Found;
-use crate::pg::read::story;
+use crate::pg::read::{lookalike, story};
 use crate::pg::store::change;
 use crate::pg::store::meta::{Held, Source};
 
@@ -28,7 +28,7 @@ export!(resolve, redactions);
 fn resolve(call: &Call) -> Result<Reply> {
     let (target, source) = (target(call, 0, "before")?, source(call, 1)?);
     let seq = match target.await_in(&source, settings::wait())? {
-        Found::At(seq) => seq,
+        Found::At(seq) => target.require_clear(&source).map(|()| seq)?,
         Found::BeforeStart => source.horizon,
         Found::NotReached => return Err(target.not_reached(&source)?),
     };
@@ -69,6 +69,12 @@ fn redactions(call: &Call) -> Result<Reply> {
     let mut seqs = story::seqs(id, &layout, &key)?;
     for (held, other) in kin.iter().filter(|(_, other)| !story::has_key_of(&layout, other)) {
         seqs.append(&mut by_values(&source, &layout, &key, held, other)?);
+    }
+    if seqs.is_empty() {
+        let message = format!("{} never had a row with that key", layout.version.name);
+        let unknown =
+            Code::BadArgument.fault(message, "Nothing was erased.", "Check the key with mysql_cdc.row_history().");
+        return Err(lookalike::find(id, &layout, &key, |_| Ok(true))?.unwrap_or(unknown));
     }
     let (name, mut kept) = (layout.version.name.to_string(), BTreeSet::new());
     Ok(Reply::rows(seqs.into_iter().filter_map(move |seq| {

@@ -1,5 +1,6 @@
 //! The functions that `sql/` declares. Each reads its arguments, and leaves the work to the modules below.
 
+mod altering;
 mod delivering;
 mod erasing;
 mod files;

@@ -8,10 +8,11 @@ use crate::pg::fdw::binding;
 use crate::pg::fdw::naming::LONGEST_NAME;
 use crate::pg::ffi::call::{Call, Reply, export};
 use crate::pg::ffi::catalog::{self, Pairs};
-use crate::pg::ffi::datum::{Cell, parse_ago};
+use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::{log, spi};
 use crate::pg::read::moment::Target;
-use crate::source::options::{FILE_OPTIONS, Options, Scope};
+use crate::pg::worker::settings;
+use crate::source::options::{FILE_OPTIONS, Options, Scope, is_off};
 
 export!(validator);
 
@@ -31,7 +32,7 @@ fn validator(call: &Call) -> Result<Reply> {
 }
 
 /// What `source` cannot check.
-fn check_in_postgres(pairs: &Pairs) -> Result<()> {
+pub(super) fn check_in_postgres(pairs: &Pairs) -> Result<()> {
     for (name, value) in pairs {
         if FILE_OPTIONS.contains(&name.as_str()) && !catalog::has_role(c"pg_read_server_files") {
             let hint = "Ask for membership in pg_read_server_files.";
@@ -46,20 +47,29 @@ fn check_in_postgres(pairs: &Pairs) -> Result<()> {
         };
         match name.as_str() {
             "start_at" | "stop_at" => _ = Target::parse(value).map_err(|fault| invalid(fault.detail, fault.hint))?,
-            "retention" if parse_ago(value).is_none() || value.trim().parse::<f64>().is_ok() || value.contains('-') => {
-                return Err(invalid(
-                    "It must be a positive interval, with its unit.".into(),
-                    "Write it as '30 days'.".into(),
-                ));
-            }
+            "verify_every" if is_off(value) => {}
+            "retention" | "verify_every" => _ = settings::period(name, value)?,
             _ => {}
         }
     }
     Ok(())
 }
 
-/// Of an argument that is a JSON object. An array becomes a list with commas.
+/// Like [`json_options`], without the nulls.
 pub(super) fn json_pairs(call: &Call, index: usize, argument: &str, example: &str) -> Result<Pairs> {
+    Ok(json_options(call, index, argument, example)?
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect())
+}
+
+/// The members of an argument that is a JSON object. An array becomes a list with commas.
+pub(super) fn json_options(
+    call: &Call,
+    index: usize,
+    argument: &str,
+    example: &str,
+) -> Result<Vec<(String, Option<String>)>> {
     let json = call.bytes(index).unwrap_or_default();
     let object = Container(&json);
     if !json.is_empty() && !object.is_object() {
@@ -69,9 +79,9 @@ pub(super) fn json_pairs(call: &Call, index: usize, argument: &str, example: &st
     let text = |value: Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
     let pair = |(name, value): (&str, Value<'_>)| {
         let list = value.as_container().map(|list| Vec::from_iter(list.values().map(text)).join(","));
-        (name.to_owned(), list.unwrap_or_else(|| text(value)))
+        (name.to_owned(), (!value.is_null()).then(|| list.unwrap_or_else(|| text(value))))
     };
-    Ok(object.pairs().filter(|(_, value)| !value.is_null()).map(pair).collect())
+    Ok(object.pairs().map(pair).collect())
 }
 
 pub(super) fn check_name(name: &str, of: &str, hint: &str) -> Result<()> {
@@ -89,7 +99,7 @@ pub(super) fn create_server(name: &str, wrapper: &str, pairs: Pairs) {
         unique.into_iter().partition(|(name, _)| Scope::of(name) == Some(Scope::UserMapping));
     let server = serde_json::Value::from_iter(server).to_string();
     spi::query("SELECT mysql_cdc._create_server($1, $2, $3::jsonb)", &[name, wrapper, &server].map(Cell::text));
-    catalog::create_user_mapping(name, &mapping);
+    catalog::create_user_mapping(name, None, &mapping);
 }
 
 pub(super) fn parse(pairs: &Pairs) -> Result<Options> {

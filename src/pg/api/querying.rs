@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::reading::table_at;
+use super::reading::{swapped, table_at};
 use super::{source, target};
 use crate::model::change::Seq;
 use crate::model::layout::Layout;
 use crate::model::moment::Moment;
+use crate::model::projection::Projection;
 use crate::model::version::Standing;
 use crate::pg::fault::{Code, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
@@ -72,7 +73,8 @@ fn blame(call: &Call) -> Result<Reply> {
 }
 
 fn diff(call: &Call) -> Result<Reply> {
-    let differences = diff::diff(table_at(call, [0, 1, 3])?, table_at(call, [0, 2, 3])?)?;
+    let differences =
+        diff::diff(table_at(call, [0, 1, 3])?, table_at(call, [0, 2, 3])?, Projection::through_namesakes)?;
     Ok(Reply::Rows(Box::new(differences.map(|found| {
         let diff::Difference { key, before, after, changed } = found?;
         let op = match (&before, &after) {
@@ -116,15 +118,14 @@ fn script(source: Source, range: (Seq, Seq), tables: Option<Vec<String>>, purpos
 }
 
 fn range(call: &Call, source: &Source) -> Result<(Seq, Seq)> {
-    let (since, until) = (target(call, 0, "since")?.resolve(source)?, target(call, 1, "until")?.resolve(source)?);
-    if since > until {
-        return Err(Code::BadArgument.fault(
-            "since lies after until",
-            format!("They are the moments {since} and {until}."),
-            "Give the earlier one first.",
-        ));
+    let (since, until) = (target(call, 0, "since")?, target(call, 1, "until")?);
+    let (first, last) = (since.resolve(source)?, until.resolve(source)?);
+    match (first > last, &until.moment) {
+        // A moment that was waited for may lie beyond the caller's snapshot.
+        (true, Moment::Latest) => Ok((first, first)),
+        (true, _) => Err(swapped(&since, &until)),
+        (false, _) => Ok((first, last)),
     }
-    Ok((since, until))
 }
 
 fn on_conflict(call: &Call, index: usize) -> Result<Purpose> {

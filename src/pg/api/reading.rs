@@ -3,16 +3,15 @@
 use super::{source, target};
 use crate::model::change::Seq;
 use crate::model::moment::Moment;
-use crate::pg::fault::Result;
+use crate::pg::fault::{Code, Fault, Result};
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::datum::Cell;
 use crate::pg::ffi::scan::Direction;
 use crate::pg::ffi::{log, settings};
 use crate::pg::read::feed::Feed;
-use crate::pg::read::key::stored_key;
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::read::names::{self, Selection};
-use crate::pg::read::rows::{Rows, exactly};
+use crate::pg::read::rows::{Rows, row_with_key};
 use crate::pg::read::table::TableAt;
 use crate::pg::store::meta::Source;
 
@@ -24,15 +23,40 @@ fn moment_in(call: &Call) -> Result<Reply> {
     Target::parse(&text).inspect_err(|_| log::hide_statement()).map(|_| Reply::Value(Cell::text(text)))
 }
 
-/// Unlike elsewhere, a `seq` is not rounded, and a moment before the start of capture is the start.
-fn bound(target: &Target, source: &Source) -> Result<Seq> {
-    match (target.await_in(source, settings::wait())?, &target.moment) {
-        (Found::At(_), &Moment::Seq(seq)) if seq > 0 && Seq(seq) >= source.horizon => Ok(Seq(seq)),
+/// Unlike elsewhere, a `seq` is not rounded. `None` is a moment before the start of capture.
+fn bound(target: &Target, source: &Source) -> Result<Option<Seq>> {
+    let found = target.await_in(source, settings::wait())?;
+    target.require_clear(source)?;
+    match (found, &target.moment) {
+        (Found::At(_), &Moment::Seq(seq)) if seq > 0 && Seq(seq) >= source.horizon => Ok(Some(Seq(seq))),
         (Found::At(_), &Moment::Seq(seq)) if seq > 0 => Err(target.before_start(source)),
-        (Found::At(seq), _) => Ok(seq),
-        (Found::BeforeStart, _) if source.horizon == Seq(0) => Ok(Seq(0)),
-        (found, _) => target.settle(source, found),
+        (Found::BeforeStart, _) if source.horizon == Seq(0) => Ok(None),
+        (found, _) => target.settle(source, found).map(Some),
     }
+}
+
+pub(super) fn swapped(since: &Target, until: &Target) -> Fault {
+    let detail = format!("since is {}, and until is {}.", since.text, until.text);
+    Code::BadArgument.fault("since lies after until", detail, "Give the earlier one first.")
+}
+
+/// The range of each source. An empty answer would pass for "nothing happened", so bounds that can have no other are
+/// errors. `latest` is the caller's snapshot's, which a moment that was waited for may rightly lie beyond.
+fn ranges(sources: &[Source], since: &Target, until: &Target) -> Result<Vec<(Seq, Seq)>> {
+    if since.time.zip(until.time).is_some_and(|(since, until)| since > until) {
+        return Err(swapped(since, until));
+    }
+    let bounds = sources.iter().map(|source| Ok((bound(since, source)?, bound(until, source)?)));
+    let bounds = bounds.collect::<Result<Vec<_>>>()?;
+    if let Some(source) = sources.first().filter(|_| bounds.iter().all(|(_, last)| last.is_none())) {
+        until.settle(source, Found::BeforeStart)?;
+    }
+    let ranges =
+        Vec::from_iter(bounds.iter().map(|(first, last)| (first.unwrap_or_default(), last.unwrap_or_default())));
+    if until.moment != Moment::Latest && ranges.iter().any(|(first, last)| first > last) {
+        return Err(swapped(since, until));
+    }
+    Ok(ranges)
 }
 
 fn changes_since(call: &Call) -> Result<Reply> {
@@ -42,10 +66,7 @@ fn changes_since(call: &Call) -> Result<Reply> {
     if sources.is_empty() || call.text(3).is_some() || !is_common(&since) || !is_common(&until) {
         sources = vec![source(call, 3)?];
     }
-    let ranges = sources
-        .iter()
-        .map(|source| Ok((bound(&since, source)?, bound(&until, source)?)))
-        .collect::<Result<Vec<_>>>()?;
+    let ranges = ranges(&sources, &since, &until)?;
     let tables = Selection::new(&sources, call.texts(2).as_deref())?;
     let feed =
         |(source, range): (Source, _)| (Feed::new(source.id, range, Direction::Forward, tables.clone()), source.name);
@@ -80,6 +101,5 @@ fn as_of(call: &Call) -> Result<Reply> {
 fn row_as_of(call: &Call) -> Result<Reply> {
     let table = table_at(call, [0, 2, 3])?;
     let Some(key) = call.bytes(1) else { return Ok(Reply::Value(Cell::Null)) };
-    let key = stored_key(&table.layout, &key)?;
-    Ok(Reply::Value(Cell::optional(Rows::within(table, vec![exactly(key)]).next_row()?, Cell::bytes)))
+    Ok(Reply::Value(Cell::optional(row_with_key(&table, &key)?, Cell::bytes)))
 }

@@ -2,15 +2,13 @@
 
 use super::aside;
 use super::options::{check_name, create_server, json_pairs, parse};
-use crate::model::listing::{Listed, Listing};
 use crate::model::moment::Moment;
-use crate::model::pattern::Filter;
 use crate::model::progress::Progress;
-use crate::pg::fault::{Code, Result, stored};
+use crate::pg::fault::{Code, Fault, Result, stored};
 use crate::pg::ffi::call::{Call, Reply, export, required};
 use crate::pg::ffi::catalog::{self, Pairs};
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::{log, spi};
+use crate::pg::ffi::{log, process, spi};
 use crate::pg::read::moment::Target;
 use crate::pg::store::meta::Source;
 use crate::source::client::Client;
@@ -39,7 +37,8 @@ fn require_server(options: &Options) -> Result<()> {
 fn preflight(call: &Call) -> Result<Reply> {
     let options = parse(&given_options(call, 0, 1)?)?;
     require_server(&options)?;
-    let checks = aside(move |cancel| Ok(client::preflight(&options.endpoint, &options.filter, cancel)))?;
+    let checks =
+        aside(move |cancel| Ok(client::preflight(&options.endpoint, &options.filter, options.binlog_filters, cancel)))?;
     Ok(Reply::rows(checks.into_iter().map(|check| {
         let hint = Cell::optional(Some(check.hint).filter(|hint| !hint.is_empty()), Cell::text);
         vec![Cell::text(check.item), Cell::Bool(check.ok), Cell::text(check.found), Cell::text(check.wanted), hint]
@@ -157,42 +156,6 @@ fn place_in_log(target: &Target) -> Start {
     }
 }
 
-/// A source may wait for tables that are still to be made, but more often a name is misspelt.
-fn check_tables(mut filter: Filter, listing: &Listing) -> Result<()> {
-    if listing.lower_case_names {
-        filter.fold_case();
-    }
-    let captured = Vec::from_iter(listing.tables.iter().filter(|(name, _)| filter.captures(name)));
-    if captured.is_empty() {
-        let hint =
-            "Check the names, which are case-sensitive, with mysql_cdc.discover(). Tables made later are captured.";
-        Code::NoTable
-            .fault(
-                "the source has no table to capture yet",
-                "None that the MySQL user can see matches its patterns.",
-                hint,
-            )
-            .warn();
-    }
-    for (name, listed) in captured {
-        let Listed::Table(definition) = listed else { continue };
-        if let Some(column) = definition
-            .key
-            .iter()
-            .filter_map(|id| definition.column(*id))
-            .find(|column| filter.excludes_column(name, &column.name))
-        {
-            let detail = format!("{} is part of the key of {name}.", column.name);
-            return Err(Code::BadArgument.fault(
-                "exclude_columns names a key column",
-                detail,
-                "Exclude the whole table, or other columns.",
-            ));
-        }
-    }
-    Ok(())
-}
-
 impl Admitted {
     fn new(pairs: &Pairs) -> Result<Self> {
         if !catalog::is_utf8() {
@@ -210,10 +173,11 @@ impl Admitted {
             start?.as_ref().map_or(if options.is_files() { Start::Earliest } else { Start::Latest }, place_in_log),
             stop?,
         );
-        let (folder, end) = (crate::pg::worker::mailbox::temporary_folder(), stop.as_ref().map(place_in_log));
-        let filter = options.filter.clone();
+        let (folder, end) = (process::temporary_folder(), stop.as_ref().map(place_in_log));
         let admission = aside(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
-        admission.seed.iter().try_for_each(|seed| check_tables(filter.clone(), &seed.listing))?;
+        for warning in &admission.warnings {
+            Fault::from(warning.clone()).warn();
+        }
         let stop_at = stop.map(|stop| admission.stop.as_ref().map_or_else(|| stop.fixed(), ToString::to_string));
         Ok(Self { admission, stop_at })
     }
@@ -222,9 +186,7 @@ impl Admitted {
         let admit::Admission { bookmark, time, seed, .. } = self.admission;
         let progress = serde_json::to_string(&Progress::starting_at(bookmark, time)).unwrap_or_default();
         let seed = serde_json::to_string(&seed).unwrap_or_default();
-        spi::query(
-            "SELECT mysql_cdc._register($1, $2::jsonb, $3)",
-            &[Cell::text(name), Cell::text(progress), Cell::text(seed)],
-        );
+        let arguments = [Cell::text(name), Cell::text(progress), Cell::text(seed)];
+        process::as_superuser(|| spi::query("SELECT mysql_cdc._register($1, $2::jsonb, $3)", &arguments));
     }
 }

@@ -4,10 +4,10 @@ use super::source;
 use super::waiting::await_source;
 use crate::model::change::Seq;
 use crate::pg::board::Seat;
-use crate::pg::fault::{Code, Result};
+use crate::pg::fault::{Code, Result, no_room};
 use crate::pg::ffi::call::{Call, Reply, export};
 use crate::pg::ffi::datum::Cell;
-use crate::pg::ffi::spi;
+use crate::pg::ffi::{process, spi};
 use crate::pg::read::names::Selection;
 use crate::pg::worker::mailbox::{Mailbox, Question};
 
@@ -22,7 +22,10 @@ fn verify(call: &Call) -> Result<Reply> {
     }
     let source = source(call, 0)?;
     // One at a time for each source. The worker's own lock has the positive number.
-    spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]);
+    process::as_superuser(|| spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]));
+    // A call that was cancelled may have left its question, and the worker is not to go on with that.
+    let asking = Asking(Mailbox(Seat::here(source.id)));
+    asking.0.clear();
     await_source(&source)?;
     let tables = call.texts(1);
     let selection = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
@@ -35,11 +38,7 @@ fn verify(call: &Call) -> Result<Reply> {
         tables: tables.map(|_| chosen.map(|held| held.name).collect()),
         repair: call.bool(2) == Some(true),
     };
-    let asking = Asking(Mailbox(Seat::here(source.id)));
-    asking
-        .0
-        .ask(&question)
-        .map_err(|error| Code::TooLarge.fault("cannot write a temporary file", error.to_string(), "Check the disk."))?;
+    asking.0.ask(&question).map_err(no_room)?;
     let findings = loop {
         await_source(&source)?;
         if let Some(findings) = asking.0.answer(question.id) {

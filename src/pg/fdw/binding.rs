@@ -7,20 +7,22 @@ use pgrx::pg_sys::Oid;
 use crate::model::change::Seq;
 use crate::model::layout::Layout;
 use crate::model::pattern::TableRef;
-use crate::model::schema::ColumnId;
 use crate::model::version::VersionId;
 use crate::pg::fault::{Code, Result};
-use crate::pg::ffi::catalog::Pairs;
+use crate::pg::ffi::catalog::{self, Pairs};
 use crate::pg::read::moment::Target;
 use crate::pg::read::names;
 use crate::pg::read::table::TableAt;
 use crate::pg::store::meta::Source;
+
+pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
 
 /// A foreign table as Postgres's catalogues have it.
 pub struct ForeignTable {
     pub server: String,
     pub name: String,
     pub options: Pairs,
+    pub owner: Oid,
     /// By attribute number, from 0. `None` was dropped.
     pub columns: Vec<Option<ForeignColumn>>,
 }
@@ -54,7 +56,15 @@ impl ForeignTable {
         self.options.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
+    /// Its owner can point it at any table of the source, and so must be allowed to read them all.
     pub fn source(&self) -> Result<Source> {
+        if !catalog::is_member(self.owner, READER) {
+            return Err(Code::Forbidden.fault(
+                format!("permission denied for foreign table {}", self.name),
+                "Its owner is not a member of mysql_cdc_reader.",
+                "Give it to a role that is, and grant SELECT on it to others.",
+            ));
+        }
         Source::named(Some(&self.server))
     }
 
@@ -99,14 +109,13 @@ impl ForeignTable {
         let slot = |column: &ForeignColumn| -> Result<Option<usize>> {
             let (name, table) = (column.remote.as_str(), layout.version.table);
             let own = || id_in(layout, name).and_then(|id| layout.slot(id));
-            let known: Option<(&Arc<Layout>, ColumnId)> =
-                reference.as_ref().and_then(|known| Some((known, id_in(known, name)?)));
+            let known =
+                reference.as_ref().and_then(|known| Some((known, known.version.definition.column_named(name)?)));
             match known {
                 _ if pinned && own().is_some() => Ok(own()),
-                // A column that was dropped and added again after the import is what the user now means.
-                Some((known, id)) if known.version.table == table => {
-                    Ok(layout.slot(id).or_else(|| own().filter(|_| layout.version.id > known.version.id)))
-                }
+                Some((known, column)) if known.version.table == table => Ok(layout
+                    .slot_for(column, known)
+                    .or_else(|| own().filter(|_| layout.version.id > known.version.id))),
                 Some(_) => Ok(own()),
                 None => {
                     let id = source.id.versions_of(table).find_map(|held| id_in(&source.id.layout(held.id), name));

@@ -6,10 +6,11 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime};
 use pgrx::pg_sys::{self, Oid};
 
 use crate::model::charset::Charset;
-use crate::model::jsonb::{Kind, Number, Value, write_json};
+use crate::model::jsonb::{Kind, Number, Value, write_json, write_number};
+use crate::model::key::write_value;
 use crate::model::position::Time;
 use crate::model::schema::Type;
-use crate::model::value::{BYTES_TAG, JSON_TAG};
+use crate::model::value::{BYTES_TAG, JSON_TAG, write_float};
 use crate::pg::fault::Code;
 use crate::pg::ffi::datum::{Cell, parse};
 
@@ -74,8 +75,8 @@ impl Converter {
 
     fn warn(&mut self) {
         if !std::mem::replace(&mut self.warned, true) {
-            let hint =
-                "mysql_cdc.as_of() gives the value unaltered, as does a foreign table's column of jsonb or text.";
+            let hint = "If MySQL has widened the column, import the table again. mysql_cdc.as_of() gives the value \
+                        unaltered, as does a foreign table's column of jsonb or text.";
             let message = format!("column {} has a value that its type cannot hold", self.column);
             Code::BadArgument.fault(message, "It reads as NULL, or in text with U+FFFD for a character.", hint).warn();
         }
@@ -93,6 +94,7 @@ impl Converter {
             (pg_sys::NUMERICOID, Some(number), _) => self.numeric(number, value)?,
             (pg_sys::DATEOID, _, Some(_)) if zero => Cell::Int(i32::MIN),
             (pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID, _, Some(_)) if zero => Cell::BigInt(i64::MIN),
+            _ if self.would_round(value) => return None,
             (pg_sys::DATEOID, _, Some(text)) => Cell::Int(date(text)?.num_days_from_ce() - DAYS_TO_2000),
             (pg_sys::TIMESTAMPOID, _, Some(text)) if self.typmod < 0 => Cell::Time(time(text)?),
             (pg_sys::TIMESTAMPTZOID, _, Some(text)) if self.typmod < 0 && text.ends_with('Z') => {
@@ -119,6 +121,33 @@ impl Converter {
             }
             _ => parse(self.to, self.typmod, &self.text(value))?,
         })
+    }
+
+    /// Whether Postgres would take the value, and drop a part of it without a word. That happens once MySQL has widened
+    /// or converted a column that was imported before.
+    fn would_round(&self, value: Value<'_>) -> bool {
+        let text = || value.as_str().map_or_else(|| value.to_json(), |text| text.trim().to_owned());
+        let is_significant = |digits: &str| digits.bytes().any(|digit| (b'1'..=b'9').contains(&digit));
+        let has_decimals_beyond = |digits: i32| {
+            let text = text();
+            let fraction = text
+                .split_once('.')
+                .map_or("", |(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or(""));
+            is_significant(fraction.get(digits as usize..).unwrap_or(""))
+        };
+        match (self.to, &self.from) {
+            (pg_sys::FLOAT4OID, Type::Float) | (pg_sys::FLOAT8OID, Type::Float | Type::Double) => false,
+            (pg_sys::FLOAT4OID, _) => text().parse::<f32>().is_ok_and(|float| !is_same_number(float, &text())),
+            (pg_sys::FLOAT8OID, _) => text().parse::<f64>().is_ok_and(|float| !is_same_number(float, &text())),
+            (pg_sys::DATEOID, Type::Date) => false,
+            (pg_sys::DATEOID, _) => text().get("0000-00-00".len()..).is_some_and(is_significant),
+            (pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID | pg_sys::TIMEOID | pg_sys::INTERVALOID, _) => {
+                // The low bits of the modifier are the digits of a second, and all are set if it names none.
+                self.typmod >= 0 && has_decimals_beyond(self.typmod & 0xFFFF)
+            }
+            (pg_sys::NUMERICOID, _) => self.typmod >= 4 && has_decimals_beyond((self.typmod - 4) & 0x7FF),
+            _ => false,
+        }
     }
 
     fn numeric<'a>(&self, number: Number<'a>, value: Value<'a>) -> Option<Cell<'a>> {
@@ -159,6 +188,20 @@ impl Converter {
         }
         replaced
     }
+}
+
+/// Whether the float prints as the number that it was read from. A key's bytes depend on a number's value alone.
+fn is_same_number(float: impl ryu::Float, text: &str) -> bool {
+    let (mut printed, mut given) = (Vec::new(), Vec::new());
+    let kinds = write_float(float, &mut printed).ok().zip(write_number(text, &mut given));
+    kinds.is_some_and(|(printed_kind, given_kind)| {
+        let [printed, given] = [(printed_kind, &printed), (given_kind, &given)].map(|(kind, bytes)| {
+            let mut key = Vec::new();
+            write_value(&Type::Double, Value { kind, bytes }, &mut key);
+            key
+        });
+        printed == given
+    })
 }
 
 fn stored_bytes(value: Value<'_>) -> Option<Vec<u8>> {

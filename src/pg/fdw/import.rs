@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::binding::check_names;
+use super::binding::{READER, check_names};
 use super::convert::type_name;
 use super::naming::{column_names, identifier, table_names};
 use crate::model::change::Seq;
 use crate::model::version::Standing;
 use crate::pg::fault::{Code, Result};
-use crate::pg::ffi::catalog::Pairs;
+use crate::pg::ffi::catalog::{self, Pairs};
 use crate::pg::read::moment::Target;
 use crate::pg::store::meta::Source;
 
@@ -23,6 +23,10 @@ fn literal(text: &str) -> String {
 }
 
 pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs) -> Result<Vec<String>> {
+    if !catalog::has_role(READER) {
+        let (detail, hint) = ("An import shows the source's tables.", "Ask for membership in mysql_cdc_reader.");
+        return Err(Code::Forbidden.fault(format!("permission denied for source \"{server}\""), detail, hint));
+    }
     check_names(options, &["as_of"])?;
     let source = Source::named(Some(server))?;
     let pin = options.first().map(|(_, moment)| Target::parse(moment)).transpose()?;

@@ -27,7 +27,10 @@ macro_rules! export {
             #[unsafe(export_name = concat!("mysql_cdc_", stringify!($name)))]
             unsafe extern "C-unwind" fn entry(info: pg_sys::FunctionCallInfo) -> pg_sys::Datum {
                 // SAFETY: Postgres passes a valid call.
-                unsafe { $crate::pg::ffi::call::enter(info, $name) }
+                unsafe { $crate::pg::ffi::call::enter(info, |call| {
+                    $crate::pg::ffi::entry::before_each_call();
+                    $name(call)
+                }) }
             }
         };
     )+};

@@ -71,8 +71,12 @@ pub fn require_own_version() {
 }
 
 pub fn has_role(role: &CStr) -> bool {
+    is_member(super::process::current_role().into(), role)
+}
+
+pub fn is_member(member: Oid, role: &CStr) -> bool {
     // SAFETY: within a transaction.
-    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::get_role_oid(role.as_ptr(), false)) }
+    unsafe { pg_sys::has_privs_of_role(member, pg_sys::get_role_oid(role.as_ptr(), false)) }
 }
 
 /// Those that take connections and are no templates.
@@ -139,8 +143,8 @@ pub fn server_options(name: &str) -> Option<Pairs> {
     }
 }
 
-/// For the caller. It is not made through SQL text, which an error would show, password and all.
-pub fn create_user_mapping(server: &str, options: &Pairs) {
+/// For that role, or else the caller. It is not made through SQL text, which an error would show, password and all.
+pub fn create_user_mapping(server: &str, role: Option<&str>, options: &Pairs) {
     // SAFETY: the nodes are complete, and outlive the call.
     unsafe {
         let option = |(name, value): &(String, String)| {
@@ -151,6 +155,10 @@ pub fn create_user_mapping(server: &str, options: &Pairs) {
             roletype: pg_sys::RoleSpecType::ROLESPEC_CURRENT_USER,
             ..Default::default()
         };
+        if let Some(role) = role {
+            user.roletype = pg_sys::RoleSpecType::ROLESPEC_CSTRING;
+            user.rolename = pg_string(role);
+        }
         pg_sys::CommandCounterIncrement();
         pg_sys::CreateUserMapping(&mut pg_sys::CreateUserMappingStmt {
             type_: pg_sys::NodeTag::T_CreateUserMappingStmt,

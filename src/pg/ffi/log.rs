@@ -1,13 +1,15 @@
 //! The server's log, and what is kept out of it.
 
-use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 
 use pgrx::{pg_guard, pg_sys};
 
 use super::{c_string, pg_string};
 use crate::pg::fault::REPORTER;
+use crate::source::secrets;
 
 static STAND_IN: &CStr = c"/* a statement for mysql_cdc, hidden because it may hold a password */";
 
@@ -18,6 +20,8 @@ unsafe extern "C-unwind" {
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
+    /// The running statement without its passwords, for as long as Postgres may point to it.
+    static MASKED_STATEMENT: RefCell<CString> = RefCell::default();
 }
 
 /// From here on, each report passes `censor` on its way to the log.
@@ -37,12 +41,36 @@ unsafe extern "C-unwind" fn censor(report: *mut pg_sys::ErrorData) {
         if is_ours && !line.detail.is_null() && pg_sys::MyBackendType == pg_sys::BackendType::B_BACKEND {
             line.detail_log = pg_string("Only the client is told, as it may hold values of rows.");
         }
+        mask_passwords(line);
         if pg_sys::debug_query_string == STAND_IN.as_ptr() {
             line.output_to_server &= !line.hide_stmt;
             (line.hide_ctx, line.internalquery) = (true, ptr::null_mut());
         }
         if let Some(next) = NEXT_HOOK.get().filter(|_| line.output_to_server) {
             pg_sys::ffi::pg_guard_ffi_boundary(|| next(report));
+        }
+    }
+}
+
+/// A statement that cannot be parsed, or names an argument wrongly, is logged before any function of ours can hide it.
+///
+/// # Safety
+/// The report's texts are null or valid C strings.
+unsafe fn mask_passwords(line: &mut pg_sys::ErrorData) {
+    let masked = |text: *const c_char| {
+        let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy())?;
+        if let Cow::Owned(masked) = secrets::mask(&text) { Some(masked) } else { None }
+    };
+    for text in [&mut line.message, &mut line.detail, &mut line.detail_log, &mut line.context, &mut line.internalquery]
+    {
+        if let Some(masked) = masked(*text) {
+            *text = pg_string(&masked);
+        }
+    }
+    unsafe {
+        if let Some(masked) = masked(pg_sys::debug_query_string) {
+            MASKED_STATEMENT.set(c_string(&masked));
+            pg_sys::debug_query_string = MASKED_STATEMENT.with_borrow(|text| text.as_ptr());
         }
     }
 }

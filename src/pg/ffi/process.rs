@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_int};
 use std::os::fd::RawFd;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::ptr;
 use std::time::Duration;
 
@@ -38,9 +39,24 @@ pub fn is_being_upgraded() -> bool {
     unsafe { pg_sys::IsBinaryUpgrade }
 }
 
+/// Whether this is a client's session on a primary, and not one of `pg_upgrade`'s.
+pub fn is_ordinary_session() -> bool {
+    // SAFETY: reads a number.
+    let is_client = unsafe { pg_sys::MyBackendType } == pg_sys::BackendType::B_BACKEND;
+    is_client && !is_standby() && !is_being_upgraded()
+}
+
 pub fn is_standby() -> bool {
     // SAFETY: has no precondition.
     unsafe { pg_sys::RecoveryInProgress() }
+}
+
+/// Postgres's own folder for temporary files, which a restart empties.
+pub fn temporary_folder() -> PathBuf {
+    let folder = PathBuf::from("base/pgsql_tmp");
+    // If it cannot be made, the first use says why.
+    _ = std::fs::create_dir(&folder);
+    folder
 }
 
 pub fn pid() -> i32 {
@@ -224,6 +240,28 @@ pub(super) fn as_role(role: Oid, work: impl FnOnce()) {
         pg_sys::AtEOXact_GUC(false, level);
         pg_sys::SetUserIdAndSecContext(user, context);
     }
+}
+
+/// For the internal SQL functions that no user may call, once the library has checked the caller's arguments.
+pub fn as_superuser<T: Default>(work: impl FnOnce() -> T) -> T {
+    const BOOTSTRAP_SUPERUSER: u32 = 10;
+    let mut result = T::default();
+    as_role(BOOTSTRAP_SUPERUSER.into(), || {
+        // SAFETY: valid C strings. `as_role` restores the setting.
+        unsafe {
+            let (context, source) = (pg_sys::GucContext::PGC_USERSET, pg_sys::GucSource::PGC_S_SESSION);
+            let (name, value) = (c"search_path".as_ptr(), c"pg_catalog, pg_temp".as_ptr());
+            pg_sys::set_config_option(name, value, context, source, pg_sys::GucAction::GUC_ACTION_SAVE, true, 0, false);
+        }
+        result = work();
+    });
+    result
+}
+
+/// The role whose rights apply now.
+pub fn current_role() -> u32 {
+    // SAFETY: reads a number.
+    unsafe { pg_sys::GetUserId() }.into()
 }
 
 /// What `pg_stat_activity` shows for a worker.

@@ -17,6 +17,9 @@ pub enum Sight {
     Fresh,
     /// Also what this transaction has written so far, and goes on to write.
     Own,
+    /// What the caller's own query sees of any table. It stays the same throughout a statement, and at `REPEATABLE
+    /// READ` throughout a transaction.
+    Statement,
 }
 
 #[derive(Clone, Copy)]
@@ -74,14 +77,27 @@ pub struct Scan {
 
 impl Scan {
     pub fn open(index: &str, sight: Sight) -> Self {
-        let index = relation(index);
         let lock = if sight == Sight::Own { pg_sys::RowExclusiveLock } else { pg_sys::AccessShareLock } as i32;
         // SAFETY: the table is locked before its index, and before the snapshot is taken. A catalogue snapshot of a
         // table that is no catalogue is always a new one, and unlike others may be taken in parallel mode. Registering
         // copies it, so it is ours to change.
         unsafe {
-            let table = pg_sys::table_open(pg_sys::IndexGetRelation(index, false), lock);
-            let snapshot = pg_sys::RegisterSnapshot(pg_sys::GetCatalogSnapshot((*table).rd_id));
+            // `REINDEX CONCURRENTLY` gives the name to a new index, and abandons the old one once all who held a lock
+            // on the table have gone. So the name counts only as it reads under that lock.
+            let table = loop {
+                let table = pg_sys::IndexGetRelation(relation(index), true);
+                if table != Oid::INVALID {
+                    break pg_sys::table_open(table, lock);
+                }
+                pg_sys::AcceptInvalidationMessages();
+                pgrx::check_for_interrupts!();
+            };
+            let index = relation(index);
+            let snapshot = pg_sys::RegisterSnapshot(if sight == Sight::Statement && pg_sys::ActiveSnapshotSet() {
+                pg_sys::GetActiveSnapshot()
+            } else {
+                pg_sys::GetCatalogSnapshot((*table).rd_id)
+            });
             if sight == Sight::Own {
                 (*snapshot).curcid = pg_sys::CommandId::MAX;
             }

@@ -69,6 +69,10 @@ pub fn wait() -> Duration {
 
 /// Fixes one of Postgres's settings for this process, whatever the database or role says.
 pub fn force(name: &str, value: &str) {
+    // SAFETY: a valid C string. An older Postgres may lack the setting.
+    if unsafe { pg_sys::GetConfigOption(c_string(name).as_ptr(), true, false) }.is_null() {
+        return;
+    }
     let (context, source) = (pg_sys::GucContext::PGC_SUSET, pg_sys::GucSource::PGC_S_OVERRIDE);
     // SAFETY: valid C strings.
     unsafe { pg_sys::SetConfigOption(c_string(name).as_ptr(), c_string(value).as_ptr(), context, source) };

@@ -1,7 +1,7 @@
 //! The net changes of a table between two moments: its rows at both, merged by key.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::feed::Feed;
@@ -11,8 +11,10 @@ use super::table::TableAt;
 use crate::model::change::Op;
 use crate::model::jsonb::Container;
 use crate::model::layout::Layout;
+use crate::model::multiset::{Counted, Multiset};
 use crate::model::projection::Projection;
-use crate::pg::fault::Result;
+use crate::pg::fault::{Result, no_room};
+use crate::pg::ffi::process::temporary_folder;
 use crate::pg::ffi::scan::Direction;
 use crate::pg::read::story::Trail;
 use crate::pg::store::keys::KeyRange;
@@ -20,7 +22,14 @@ use crate::pg::store::keys::KeyRange;
 /// With more changes than this in between, both whole tables are read.
 const FEW_CHANGES: usize = 100_000;
 
+/// The memory for counting the rows of a table without a key. Beyond it they go to temporary files.
+const COUNTING_BYTES: usize = 16 << 20;
+
+/// How a row of the earlier moment is read with the columns of the later one.
+pub type Pairing = fn(&Layout, &Layout) -> Projection;
+
 /// Each row has the columns of its own moment.
+#[derive(Clone)]
 pub struct Difference {
     pub key: Option<Vec<u8>>,
     pub before: Option<Vec<u8>>,
@@ -75,9 +84,11 @@ fn changed_keys(old: &TableAt, new: &TableAt) -> Result<Option<Vec<KeyRange>>> {
     Ok(Some(keys.into_iter().map(exactly).collect()))
 }
 
-pub fn diff(old: TableAt, new: TableAt) -> Result<Box<dyn Iterator<Item = Result<Difference>>>> {
-    let keys = changed_keys(&old, &new)?;
+pub fn diff(old: TableAt, new: TableAt, pairing: Pairing) -> Result<Box<dyn Iterator<Item = Result<Difference>>>> {
     let (from, to) = (old.layout.clone(), new.layout.clone());
+    // A column that was dropped and added again may differ in every row.
+    let replaces_column = to.columns().any(|column| from.slot_for(column, &to) != from.slot(column.id));
+    let keys = if replaces_column { None } else { changed_keys(&old, &new)? };
     let same_table = from.version.table == to.version.table;
     let key_names =
         |layout: &Layout| Vec::from_iter(layout.key.iter().map(|&slot| layout.column(slot).name.to_lowercase()));
@@ -88,7 +99,7 @@ pub fn diff(old: TableAt, new: TableAt) -> Result<Box<dyn Iterator<Item = Result
             key_names(&from) == key_names(&to)
         };
     // What DDL did to every row is no change of a row.
-    let projection = same_table.then(|| Projection::new(&from, &to));
+    let projection = same_table.then(|| pairing(&from, &to));
     let target = to.clone();
     let comparable = move |row: &[u8]| -> Result<Vec<u8>> {
         Ok(projection.as_ref().map_or(Ok(row.into()), |projection| projection.row(row.into(), &target))?.into_owned())
@@ -133,17 +144,29 @@ pub fn diff(old: TableAt, new: TableAt) -> Result<Box<dyn Iterator<Item = Result
 fn net(
     differences: impl Iterator<Item = Result<(Difference, Option<Vec<u8>>)>>,
 ) -> Result<Box<dyn Iterator<Item = Result<Difference>>>> {
-    let mut counts: BTreeMap<Vec<u8>, (i64, Option<Vec<u8>>)> = BTreeMap::new();
+    let mut counts = Multiset::new(temporary_folder(), COUNTING_BYTES);
     for difference in differences {
         let (Difference { before, after, .. }, was) = difference?;
-        after.into_iter().for_each(|row| counts.entry(row).or_default().0 += 1);
-        if let Some(entry) = was.map(|row| counts.entry(row).or_default()) {
-            *entry = (entry.0 - 1, before);
+        if let Some(row) = after {
+            counts.add(Counted { row, count: 1, note: Vec::new() }).map_err(no_room)?;
+        }
+        if let Some(row) = was {
+            let note = before.filter(|before| *before != row).unwrap_or_default();
+            counts.add(Counted { row, count: -1, note }).map_err(no_room)?;
         }
     }
-    Ok(Box::new(counts.into_iter().flat_map(|(row, (count, before))| {
-        let (before, after) = if count < 0 { (before, None) } else { (None, Some(row)) };
-        (0..count.abs())
-            .map(move |_| Ok(Difference { key: None, before: before.clone(), after: after.clone(), changed: None }))
-    })))
+    let repeated = |counted: std::io::Result<Counted>| {
+        let times = counted.as_ref().map_or(1, |counted| counted.count.unsigned_abs() as usize);
+        let difference = counted.map_err(no_room).map(|Counted { row, count, note }| {
+            let before = if note.is_empty() { &row } else { &note };
+            Difference {
+                key: None,
+                before: (count < 0).then(|| before.clone()),
+                after: (count > 0).then_some(row),
+                changed: None,
+            }
+        });
+        std::iter::repeat_n(difference, times)
+    };
+    Ok(Box::new(counts.finish().map_err(no_room)?.flat_map(repeated)))
 }

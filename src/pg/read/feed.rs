@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::PageSize;
 use super::names::Selection;
 use super::rows::still_kept;
-use crate::model::change::{Change, Op, Seq};
+use crate::model::change::{Change, Seq};
 use crate::model::jsonb::Container;
 use crate::model::layout::Layout;
 use crate::model::progress::Commit;
@@ -160,7 +160,7 @@ impl Feed {
             let selected =
                 || Some(source.layout(change.version)).filter(|layout| self.tables.has(&layout.version.name));
             if let Some(layout) =
-                self.layouts.entry(change.version).or_insert_with(selected).clone().filter(|_| change.op != Op::Vacate)
+                self.layouts.entry(change.version).or_insert_with(selected).clone().filter(|_| change.op.is_in_feed())
             {
                 self.range = if self.direction == Direction::Forward {
                     (change.seq, last)

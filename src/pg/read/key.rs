@@ -89,12 +89,19 @@ fn canonical(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) -> Option<Kind> {
         }
         Type::Uuid | Type::Inet4 | Type::Inet6 => text.to_ascii_lowercase(),
         Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } => {
-            let mut bytes = match text.strip_prefix("\\x").or(text.strip_prefix("0x")) {
+            let holds_uuid = matches!(kind, Type::Binary { length: 16 } | Type::VarBinary { length: 16 });
+            let uuid =
+                Some(text.trim_matches(['{', '}']).replace('-', "")).filter(|digits| holds_uuid && digits.len() == 32);
+            let mut bytes = match text.strip_prefix("\\x").or(text.strip_prefix("0x")).or(uuid.as_deref()) {
                 Some(digits) => hex::decode(digits).ok()?,
                 None => written.clone().into_bytes(),
             };
+            // Such a value is most likely written in a form that is not understood.
+            if matches!(*kind, Type::Binary { length } | Type::VarBinary { length } if bytes.len() > length as usize) {
+                return None;
+            }
             if let Type::Binary { length } = *kind {
-                bytes.resize(bytes.len().max(length as usize), 0);
+                bytes.resize(length as usize, 0);
             }
             format!("\\x{}", hex::encode(bytes))
         }

@@ -5,6 +5,7 @@
 pub mod diff;
 pub mod feed;
 pub mod key;
+pub mod lookalike;
 pub mod moment;
 pub mod names;
 mod references;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::refuse;
 use crate::model::change::Seq;
 use crate::model::gtid::GtidSet;
-use crate::model::moment::Moment;
+use crate::model::moment::{Moment, as_postgres_reads_it};
 use crate::model::position::{Position, Time};
 use crate::model::progress::{Commit, Mark, Progress};
 use crate::pg::board::Seat;
@@ -47,7 +47,8 @@ impl Target {
                 )));
             }
             Moment::Clock(clock) => {
-                let time = parse_time(clock).or_else(|| parse_ago(clock));
+                let read = |text: &str| parse_time(text).or_else(|| parse_ago(text));
+                let time = read(clock).or_else(|| read(&as_postgres_reads_it(clock)));
                 Some(time.ok_or_else(|| invalid("It is neither a timestamp nor an interval.".into()))?)
             }
             _ => None,
@@ -90,7 +91,25 @@ impl Target {
 
     /// Refuses a moment outside the history.
     pub fn resolve(&self, source: &Source) -> Result<Seq> {
-        self.settle(source, self.await_in(source, settings::wait())?)
+        let found = self.await_in(source, settings::wait())?;
+        self.require_clear(source)?;
+        self.settle(source, found)
+    }
+
+    /// Refuses a time at which the source's commits could not be dated.
+    pub fn require_clear(&self, source: &Source) -> Result<()> {
+        let Some(time) = self.time else { return Ok(()) };
+        let Some((start, end)) = source.id.progress()?.unclear_times.around(time) else { return Ok(()) };
+        let end = end.min(source.id.watermark()?.clock);
+        refuse(Code::Refused.fault(
+            format!("source \"{}\" cannot tell which commits lie before {}", source.name, self.text),
+            format!(
+                "MySQL's clock jumped, so its commits from {} to {} have no true time.",
+                show_time(start),
+                show_time(end)
+            ),
+            "Name the moment by seq, binlog position or GTID, or choose a time outside that period.",
+        ))
     }
 
     pub fn settle(&self, source: &Source, found: Found) -> Result<Seq> {
@@ -134,7 +153,7 @@ impl Target {
             _ if last == Seq::NONE => Found::NotReached,
             (_, Some(time)) if time >= watermark.clock => Found::NotReached,
             (_, Some(time)) => Found::At(last_before(&mut chronicle(), Seq(0), last, |commit| commit.time > time)),
-            (Moment::Latest, _) => Found::At(last),
+            (Moment::Latest, _) => Found::At(source.id.last_in_snapshot().unwrap_or(source.horizon)),
             (Moment::Earliest | Moment::Seq(0) | Moment::Clock(_), _) => Found::At(source.horizon),
             (Moment::BeforeSeq(1), _) => Found::At(Seq(0)),
             (&(Moment::Seq(seq) | Moment::BeforeSeq(seq)), _) if Seq(seq) > last => Found::NotReached,

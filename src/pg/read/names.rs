@@ -60,11 +60,21 @@ pub fn show(name: &TableRef) -> String {
 
 pub fn missing(source: &Source, name: &TableRef, when: &str) -> Fault {
     let message = format!("source \"{}\" has no table {}{when}", source.name, show(name));
-    Code::NoTable.fault(
-        message,
-        "It did not exist, had another name, or is not captured.",
-        "The view mysql_cdc.tables lists today's tables.",
-    )
+    let in_any_case = |text: &str| text.to_lowercase();
+    let is_namesake = |held: &Held| {
+        let Ok(own) = TableRef::parse(&held.name) else { return false };
+        let (database, wanted) = (own.database.as_deref().map(in_any_case), name.database.as_deref().map(in_any_case));
+        let is_same_spelling =
+            own.table == name.table && name.database.as_ref().is_none_or(|_| own.database == name.database);
+        !is_same_spelling
+            && in_any_case(&own.table) == in_any_case(&name.table)
+            && (wanted.is_none() || wanted == database)
+    };
+    let hint = match source.id.all_versions().filter(|held| held.captured).find(is_namesake) {
+        Some(namesake) => format!("Names are case-sensitive. Did you mean {}?", namesake.name),
+        None => "The view mysql_cdc.tables lists today's tables.".to_owned(),
+    };
+    Code::NoTable.fault(message, "It did not exist, had another name, or is not captured.", hint)
 }
 
 /// An argument `tables`: names, or patterns with `*`.

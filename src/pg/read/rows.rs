@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::PageSize;
+use super::key::stored_key;
 use super::moment::Target;
 use super::table::TableAt;
+use super::{PageSize, lookalike};
 use crate::model::change::Seq;
 use crate::model::key::successor;
 use crate::model::projection::Projection;
@@ -46,6 +47,19 @@ pub fn exactly(key: Vec<u8>) -> KeyRange {
 pub fn still_kept(source: SourceId, moment: Seq) -> Result<()> {
     let source = source.source()?;
     if moment < source.horizon { Err(Target::seq(moment).before_start(&source)) } else { Ok(()) }
+}
+
+/// The row with that key, which is the argument as `jsonb`. If there is none, a warning names any that looks alike.
+pub fn row_with_key(table: &TableAt, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    let row_at = |stored: &[u8]| Rows::within(table.clone(), vec![exactly(stored.to_vec())]).next_row();
+    let row = row_at(&stored_key(&table.layout, key)?)?;
+    if row.is_none()
+        && let Some(warning) =
+            lookalike::find(table.source.id, &table.layout, key, |other| Ok(row_at(other)?.is_some()))?
+    {
+        warning.warn();
+    }
+    Ok(row)
 }
 
 impl Rows {

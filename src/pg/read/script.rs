@@ -133,7 +133,8 @@ impl Plan {
         {
             let from = held.since.max(after);
             let span = id.spans(layout.version.table, AtMost, from).next();
-            let cause = match span.filter(|span| span.since <= from) {
+            let span = span.filter(|span| span.since <= from).map(|span| id.through_cleared_doubts(span));
+            let cause = match span {
                 Some(span) if from > after && span.copied != Some(span.opened) => {
                     "It was not captured at the start of the range.".to_owned()
                 }

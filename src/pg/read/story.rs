@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::feed::{Annotator, Entry, Feed};
 use super::key::stored_key;
+use super::lookalike;
 use super::names::Selection;
-use super::rows::{Rows, exactly};
+use super::rows::row_with_key;
 use super::table::{TableAt, require_unbroken};
 use crate::model::change::{Change, Op, Seq};
 use crate::model::jsonb::Container;
@@ -110,6 +111,24 @@ pub fn seqs(id: SourceId, layout: &Layout, key: &[u8]) -> Result<BTreeSet<Seq>> 
     Ok(seqs)
 }
 
+/// Each `TRUNCATE` or `DROP` that removed a row which one of these changes had left.
+fn removals(id: SourceId, layout: &Layout, seqs: &BTreeSet<Seq>) -> BTreeSet<Seq> {
+    let mut trail = Trail::open(id);
+    let mut removals = BTreeSet::new();
+    for (held, version) in kin(id, layout).into_iter().filter(|(held, _)| held.until != Seq::MAX) {
+        if !id.changes_at(held.until).iter().any(|marker| matches!(marker.op, Op::Truncate | Op::Drop)) {
+            continue;
+        }
+        let keyspace = version.version.keyspace.prefix();
+        let earlier = seqs.range(..held.until).rev().flat_map(|&seq| id.changes_at(seq));
+        let mut in_keyspace = earlier.filter(|change| change.key.starts_with(&keyspace) && change.op.leaves_row());
+        if in_keyspace.any(|change| trail.nearest(&change.key, Above, change.seq).is_none()) {
+            removals.insert(held.until);
+        }
+    }
+    removals
+}
+
 pub fn row_history(
     source: &Source,
     layout: &Layout,
@@ -119,7 +138,14 @@ pub fn row_history(
     let id = source.id;
     require_unbroken(source, layout, source.horizon, last)?;
     let kept = source.horizon.next()..=last;
-    let seqs = seqs(id, layout, key)?.into_iter().filter(move |seq| kept.contains(seq));
+    let mut seqs = seqs(id, layout, key)?;
+    if seqs.is_empty()
+        && let Some(warning) = lookalike::find(id, layout, key, |_| Ok(true))?
+    {
+        warning.warn();
+    }
+    seqs.append(&mut removals(id, layout, &seqs));
+    let seqs = seqs.into_iter().filter(move |seq| kept.contains(seq));
     Ok(seqs.flat_map(move |seq| Feed::new(id, (seq.previous(), seq), Direction::Forward, Selection::default())))
 }
 
@@ -133,8 +159,8 @@ pub struct Blame {
 
 pub fn blame(table: TableAt, key: &[u8]) -> Result<Vec<Blame>> {
     let TableAt { source, layout, rule } = table.clone();
+    let Some(row) = row_with_key(&table, key)? else { return Ok(Vec::new()) };
     let key = stored_key(&layout, key)?;
-    let Some(row) = Rows::within(table, vec![exactly(key.clone())]).next_row()? else { return Ok(Vec::new()) };
     let (id, mut trail, mut annotator) = (source.id, Trail::open(source.id), Annotator::open(source.id));
     let (mut found, mut oldest) = (BTreeMap::new(), rule.moment);
     // A copy that ran later may be what tells the row at this moment.

@@ -58,6 +58,18 @@ impl TableAt {
     }
 
     pub fn of(source: &Source, layout: Arc<Layout>, moment: Seq, when: &str) -> Result<Self> {
+        let definition = &layout.version.definition;
+        if !definition.holds_logged_rows() {
+            refuse(Code::Refused.fault(
+                format!("cannot reconstruct {} at {when}", layout.version.name),
+                format!(
+                    "The rows of a table of the engine {} are not what its log says.",
+                    definition.engine.to_uppercase()
+                ),
+                "Its changes are in mysql_cdc.changes_since().",
+            ))?;
+            return Ok(Self { source: source.clone(), layout, rule: Rule::best_effort(moment) });
+        }
         let span = source.id.spans(layout.version.table, AtMost, moment).next();
         let rule = match span.as_ref().filter(|span| span.answers(moment)) {
             Some(span) => Rule::of(span, moment),
@@ -150,7 +162,12 @@ fn refusal(source: &Source, layout: &Layout, span: Option<&Span>, moment: Seq, w
             Some((state, _)) if state == "changes_only" => {
                 "It is never copied, as the source's option snapshot is off.".to_owned()
             }
-            _ => "Its copy has not finished; mysql_cdc.sync() waits for it.".to_owned(),
+            _ => match id.spans(table, AtMost, moment).nth(1) {
+                Some(earlier) => {
+                    format!("It is being copied again, {}. mysql_cdc.sync() waits for that.", ended(&earlier))
+                }
+                None => "Its copy has not finished; mysql_cdc.sync() waits for it.".to_owned(),
+            },
         },
     };
     let hint = match Vec::from_iter([before, after].into_iter().flatten().map(|moment| describe(id, moment))).as_slice()

@@ -60,6 +60,8 @@ impl Delivery {
             layout.version.name == held.origin && !self.held.contains_key(&layout.version.table)
         };
         let (table, is_exact) = (held.table, self.sink.options.is_exact());
+        let is_excluded =
+            self.layout_at(table, to).is_some_and(|now| !now.version.captured && now.version.name == held.origin);
         match wanted.values().find(is_heir) {
             Some(heir) if !self.is_ready(heir, to) => self.postpone(table),
             Some(heir) => {
@@ -69,6 +71,13 @@ impl Delivery {
                 self.forget(table)?;
                 self.hold(Held { table: heir.version.table, copied, ..held })
             }
+            // MySQL still has the table, so the target must not lose its rows.
+            None if is_excluded => {
+                let contents = held.moment(self.seq).map_or(Contents::Empty, Contents::Left);
+                self.hold(Held { contents, ..held })
+            }
+            // What became of it after it was left out is nothing to this sink.
+            None if held.is_left() => Ok(()),
             None if self.sink.options.skips(Op::Drop) => {
                 self.left.insert(table);
                 Ok(())
@@ -163,11 +172,17 @@ impl Delivery {
         let partners = if held.shape.next_step(&wanted).is_some() { self.target.partners(&held)? } else { Vec::new() };
         let is_shared = !partners.is_empty();
         let is_stale = match is_exact {
-            true => self.loses_rows(&held, layout, to) || (is_shared && moves_values(&held.shape, &wanted, layout)),
+            true => {
+                held.is_left()
+                    || self.loses_rows(&held, layout, to)
+                    || (is_shared && moves_values(&held.shape, &wanted, layout))
+            }
             false => self.was_truncated(held.table, to) && !self.sink.options.skips(Op::Truncate),
         };
         if is_stale {
             held = self.empty(held)?;
+        } else if held.is_left() {
+            held.contents = Contents::InStep;
         }
         if is_shared && is_exact {
             held.shape.match_by_name(&wanted);

@@ -111,7 +111,7 @@ impl Delivery {
     }
 
     fn following(&self, table: TableId, to: Seq, astray: &mut Layouts) -> Option<Following> {
-        let held = self.held.get(&table).filter(|_| !self.waiting.contains(&table))?;
+        let held = self.held.get(&table).filter(|held| !held.is_left() && !self.waiting.contains(&table))?;
         let (layout, is_exact) = (self.layout_at(table, to)?, self.sink.options.is_exact());
         let from = held.moment(self.seq)?;
         if is_exact && !self.is_unbroken(table, from, to) {
@@ -200,7 +200,7 @@ impl Delivery {
         let projection = Projection::new(&old.layout, layout);
         for is_removing in [true, false] {
             let (mut writes, mut bytes) = (Writes::default(), 0);
-            for difference in diff(old.clone(), new.clone())? {
+            for difference in diff(old.clone(), new.clone(), Projection::new)? {
                 let difference = difference?;
                 let (list, row) = match (difference.before, difference.after) {
                     (Some(row), None) if is_removing => {

@@ -102,6 +102,12 @@ impl Keys {
         })
     }
 
+    /// The first key of the range that has any entry, visible or not.
+    pub fn first_in(&mut self, (from, to): &KeyRange) -> Option<Vec<u8>> {
+        let lanes = self.used(from).stripes().map(|stripe| Lane::start(&self.scan, stripe, from, to));
+        lanes.filter_map(|lane| lane.key().map(<[u8]>::to_vec)).min()
+    }
+
     /// The key's nearest row on one side of a `Seq`.
     pub fn nearest(&mut self, key: &[u8], compare: Compare, seq: Seq) -> Option<Tuple<'_>> {
         let (_, address) = self.find(key, compare, seq)?;

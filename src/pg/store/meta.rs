@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{SourceId, damaged};
 use crate::capture::Catalog;
 use crate::model::change::Seq;
-use crate::model::jsonb::Container;
+use crate::model::jsonb::{Container, Kind};
 use crate::model::layout::Layout;
 use crate::model::position::Time;
 use crate::model::progress::Progress;
@@ -18,14 +18,17 @@ use crate::model::span::{CopyState, Span};
 use crate::model::version::{KeySpace, TableId, VersionId};
 use crate::pg::fault::{Code, Fault, Result, stored};
 use crate::pg::ffi::datum::Cell;
+use crate::pg::ffi::process;
 use crate::pg::ffi::scan::Compare::{self, Above, AtLeast, Equal};
 use crate::pg::ffi::scan::{Direction, Scan, Sight, Tuple, relation};
 
-const CACHED_LAYOUTS: usize = 20_000;
+/// The cache of layouts is emptied once they have this many columns in all, which take about 30 MB.
+const CACHED_COLUMNS: usize = 100_000;
 
 thread_local! {
     /// By the source's partition, whose OID tells it from a source of an extension that was dropped and made again.
     static LAYOUTS: RefCell<FxHashMap<(Oid, VersionId), Arc<Layout>>> = RefCell::default();
+    static COLUMNS_IN_LAYOUTS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
 #[derive(Clone)]
@@ -118,9 +121,11 @@ impl Held {
     }
 }
 
-/// Of a source or a sink.
+/// Whether a source or sink was started in this very database, and not in one that this is a copy of.
 pub(super) fn is_live(id: i32) -> bool {
-    Scan::open("live_pkey", Sight::Fresh).seek(&[(0, Equal, Cell::Int(id))]).next(Direction::Forward).is_some()
+    let mut scan = Scan::open("live_pkey", Sight::Fresh);
+    let row = scan.seek(&[(0, Equal, Cell::Int(id))]).next(Direction::Forward);
+    row.is_some_and(|row| row.int(1) as u32 == process::database())
 }
 
 impl SourceId {
@@ -147,6 +152,12 @@ impl SourceId {
         self.row("watermark_pkey", |row| Watermark { seq: row.bigint(4).map_or(Seq::NONE, Seq), clock: row.time(5) })
     }
 
+    /// The end of the history as the caller's snapshot has it. `None` if nothing was captured by then.
+    pub fn last_in_snapshot(self) -> Option<Seq> {
+        let mut scan = Scan::open("watermark_pkey", Sight::Statement);
+        scan.seek(&[self.key()]).next(Direction::Forward)?.bigint(4).map(Seq)
+    }
+
     pub fn progress(self) -> Result<Progress> {
         self.row("watermark_pkey", |row| stored(&row.bytes(11)))
     }
@@ -163,12 +174,28 @@ impl SourceId {
             let layout =
                 Arc::new(Layout::new(stored(&row.unwrap_or_else(|| damaged("A change has no version.")).bytes(10))));
             LAYOUTS.with_borrow_mut(|layouts| {
-                if layouts.len() >= CACHED_LAYOUTS {
+                if COLUMNS_IN_LAYOUTS.get() >= CACHED_COLUMNS {
                     layouts.clear();
+                    COLUMNS_IN_LAYOUTS.set(0);
                 }
+                COLUMNS_IN_LAYOUTS.set(COLUMNS_IN_LAYOUTS.get() + 1 + layout.indexes.len());
                 layouts.insert(key, layout.clone());
             });
             layout
+        })
+    }
+
+    /// The present version of each table, read one at a time and not cached.
+    pub fn current_layouts(self) -> impl Iterator<Item = Layout> {
+        let mut scan = Scan::open("version_pkey", Sight::Fresh);
+        scan.seek(&[self.key()]);
+        std::iter::from_fn(move || {
+            loop {
+                let row = scan.next(Direction::Forward)?;
+                if row.bigint(4).is_none() {
+                    return Some(Layout::new(stored(&row.bytes(10))));
+                }
+            }
         })
     }
 
@@ -220,7 +247,8 @@ impl SourceId {
         edges.map(|(_, table)| table).collect()
     }
 
-    /// The table's spans that were opened on one side of a moment, nearest first, without the state of their copies.
+    /// The table's spans that were opened on one side of a moment, nearest first. Of the state of their copies they
+    /// have only `cleared`.
     pub fn spans(self, table: TableId, compare: Compare, moment: Seq) -> impl Iterator<Item = Span> {
         let direction =
             if matches!(compare, Compare::Below | Compare::AtMost) { Direction::Backward } else { Direction::Forward };
@@ -229,7 +257,9 @@ impl SourceId {
         std::iter::from_fn(move || {
             let row = scan.next(direction)?;
             let seq = |column| row.bigint(column).map(Seq);
-            let (keyspace, ended_by, copy) = (KeySpace(row.int(3) as u32), row.text(6), CopyState::default());
+            let (keyspace, ended_by) = (KeySpace(row.int(3) as u32), row.text(6));
+            let cleared = Container(&row.bytes(10)).get("cleared").is_some_and(|value| value.kind == Kind::True);
+            let copy = CopyState { cleared, ..CopyState::default() };
             Some(Span {
                 table,
                 opened: seq(2)?,
@@ -243,6 +273,18 @@ impl SourceId {
                 copy,
             })
         })
+    }
+
+    /// The span, made to reach as far as its changes are known: past each doubt that came to nothing.
+    pub fn through_cleared_doubts(self, mut span: Span) -> Span {
+        for next in self.spans(span.table, Above, span.opened) {
+            if !next.copy.cleared || span.until != Some(next.opened) {
+                break;
+            }
+            span.until = next.until;
+            span.ended_by = next.ended_by;
+        }
+        span
     }
 
     pub fn table_status(self, table: TableId) -> Option<Status> {

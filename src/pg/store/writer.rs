@@ -280,6 +280,29 @@ impl Store for Writer {
         spi::query("DELETE FROM mysql_cdc.prepared WHERE source_id = $1", &[Cell::Int(self.source.0)]);
     }
 
+    fn add_version(&mut self, layout: &Layout, since: Seq) {
+        let version = &layout.version;
+        let sql = "INSERT INTO mysql_cdc.version \
+                   (source_id, id, table_id, since, captured, name, bare_name, columns, key_columns, body, key_prefix) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10::json, $11)";
+        let values = [
+            Cell::Int(self.source.0),
+            Cell::Int(version.id.0 as i32),
+            Cell::Int(version.table.0 as i32),
+            Cell::BigInt(since.0),
+            Cell::Bool(version.captured),
+            Cell::text(version.name.to_string()),
+            Cell::text(&version.name.table),
+            Cell::Texts(layout.table_order().map(|column| column.name.clone()).collect()),
+            Cell::Texts(layout.key.iter().map(|&slot| layout.column(slot).name.clone()).collect()),
+            // Unlike `jsonb`, `json` can hold the NUL of a label.
+            Cell::text(serde_json::to_string(version).unwrap_or_default()),
+            Cell::bytes(version.keyspace.prefix()),
+        ];
+        spi::query(sql, &values);
+        self.reading();
+    }
+
     fn save(&mut self, save: &Save<'_>) {
         self.flush_changes();
         self.flush_entries();

@@ -2,6 +2,7 @@
 //!
 //! It is connected to no database. At its start it sends a scout to each, which takes a slot for every source and sink there.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -20,6 +21,18 @@ pub fn register() {
     }
 }
 
+/// Without preloading, nothing runs after a restart of Postgres. So each session's first call of any of our functions
+/// starts the launcher, if there is none.
+pub fn start_on_first_call() {
+    thread_local! {
+        static IS_FIRST_CALL: Cell<bool> = const { Cell::new(true) };
+    }
+    let may_start = IS_FIRST_CALL.replace(false) && !process::is_preloaded() && process::is_ordinary_session();
+    if may_start && shared::with(|header, _| header.launcher == 0) {
+        Child::spawn(Role::Launcher);
+    }
+}
+
 pub fn run() {
     if !shared::with(|header, _| header.launcher == 0 && std::mem::replace(&mut header.launcher, process::pid()) == 0) {
         return;
@@ -29,7 +42,10 @@ pub fn run() {
     let mut unscouted = databases();
     let mut children: FxHashMap<Seat, (Child, Instant)> = FxHashMap::default();
     loop {
-        if board::occupancy().iter().all(|slot| slot.seat.job != SCOUT) {
+        let is_scouting = board::occupancy().iter().any(|slot| slot.seat.job == SCOUT)
+            || children.iter().any(|(seat, (child, _))| seat.job == SCOUT && !child.has_ended());
+        let is_done_scouting = !is_scouting && unscouted.is_empty();
+        if !is_scouting {
             unscouted.pop_if(|&mut database| Seat { database, job: SCOUT }.request().is_some());
         }
         let slots = board::occupancy();
@@ -51,7 +67,7 @@ pub fn run() {
                 seat.report_no_process();
             }
         }
-        if !process::is_preloaded() && unscouted.is_empty() && retire() {
+        if !process::is_preloaded() && is_done_scouting && retire() {
             return;
         }
         process::sleep(Duration::from_millis(500), None);

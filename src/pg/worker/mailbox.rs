@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::capture::Findings;
 use crate::pg::board::Seat;
+use crate::pg::ffi::process::temporary_folder;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
@@ -24,13 +25,6 @@ pub struct Answer {
 }
 
 pub struct Mailbox(pub Seat);
-
-pub fn temporary_folder() -> PathBuf {
-    let folder = PathBuf::from("base/pgsql_tmp");
-    // If it cannot be made, the first use says why.
-    _ = std::fs::create_dir(&folder);
-    folder
-}
 
 impl Mailbox {
     fn path(&self, kind: &str) -> PathBuf {

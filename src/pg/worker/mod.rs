@@ -12,7 +12,7 @@ pub mod mailbox;
 mod monitor;
 mod retention;
 mod session;
-mod settings;
+pub mod settings;
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,15 @@ const STEADY_SESSION: Duration = Duration::from_secs(1);
 /// An error after a session this long is not the same one again.
 const SOUND_SESSION: Duration = Duration::from_secs(30);
 
-const FORCED: [(&str, &str); 9] = [
+/// A database's or the cluster's own values of these would change what the worker's SQL means, or stop it.
+const FORCED: &[(&str, &str)] = &[
+    ("role", "none"),
+    ("standard_conforming_strings", "on"),
+    ("array_nulls", "on"),
+    ("transform_null_equals", "off"),
+    ("row_security", "on"),
+    ("exit_on_error", "off"),
+    ("transaction_timeout", "0"),
     ("search_path", "pg_catalog"),
     ("default_transaction_isolation", "read committed"),
     ("default_transaction_read_only", "off"),
@@ -57,10 +65,13 @@ pub fn run(database: u32, job: i32) {
     if !seat.claim() {
         return;
     }
+    if seat.job == SCOUT {
+        // It leaves first, so that it is not sent again and again to a database that cannot be entered.
+        seat.leave(u64::MAX);
+    }
     process::connect(database);
     FORCED.iter().for_each(|(name, value)| ffi::settings::force(name, value));
     if seat.job == SCOUT {
-        seat.leave(u64::MAX);
         return scout();
     }
     let hint = "The worker is started again, and nothing is lost. The Postgres log has the details.";

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::position::Position;
 use crate::pg::board::{Report, Seat, State};
 use crate::source::client::Check;
 
@@ -17,13 +18,25 @@ pub struct Monitor {
     rate: f64,
     pub drift: Vec<Check>,
     pub retention: Option<Duration>,
+    pub clock_ahead: Option<Duration>,
+    pub pruning_trouble: Option<String>,
+    /// How far the session before this one had received the log, if it ended in an error. Until this one has come
+    /// further or caught up, it may be about to meet the same error, and so the report goes on showing that.
+    failed_at: Option<Position>,
     /// When the next line is due, and the wait after it, while there is something to wait for.
     log: Option<(Instant, Duration)>,
 }
 
 impl Monitor {
     pub fn new(seat: Seat) -> Self {
+        let mut failed_at = None;
+        seat.edit_report(|last| {
+            failed_at = last.error.as_ref().and(last.received.as_deref()).and_then(Position::parse)
+        });
         Self {
+            failed_at,
+            clock_ahead: None,
+            pruning_trouble: None,
             seat,
             reported: None,
             counted: (Instant::now(), 0),
@@ -36,6 +49,14 @@ impl Monitor {
 
     pub fn count(&mut self, rows: u64) {
         self.counted.1 += rows;
+    }
+
+    pub fn caught_up(&mut self) {
+        self.failed_at = None;
+    }
+
+    pub fn committed(&mut self, position: &Position) {
+        self.failed_at.take_if(|failed_at| position > failed_at || position.series() != failed_at.series());
     }
 
     pub fn is_due(&self) -> bool {
@@ -62,7 +83,20 @@ impl Monitor {
                 (message, "Keep the binlog for longer before what is unread is purged.".to_owned())
             },
         );
-        let warnings = at_risk.into_iter().chain(self.drift.iter().map(drifted)).collect();
+        let clock = self.clock_ahead.map(|ahead| {
+            let message = format!(
+                "MySQL's clock is {} s ahead of this machine's, so commits are dated by this one.",
+                ahead.as_secs()
+            );
+            (message, "Set both clocks right. Until then, name moments by seq, position or GTID.".to_owned())
+        });
+        let pruning = self.pruning_trouble.as_ref().map(|trouble| {
+            (
+                format!("The history is not being pruned: {trouble}"),
+                "Mend the cause. Capture goes on meanwhile.".to_owned(),
+            )
+        });
+        let warnings = at_risk.into_iter().chain(self.drift.iter().map(drifted)).chain(clock).chain(pruning).collect();
         let (lag_seconds, writing) = ((lag_seconds * 1000.0).round() / 1000.0, Some(writing));
         let report = Report {
             state: State::Running,
@@ -73,7 +107,9 @@ impl Monitor {
             warnings,
             ..Report::default()
         };
-        self.seat.edit_report(|old| *old = report);
+        if self.failed_at.is_none() {
+            self.seat.edit_report(|old| *old = report);
+        }
         self.reported = Some(Instant::now());
     }
 

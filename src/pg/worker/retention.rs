@@ -1,16 +1,21 @@
 //! Moves the horizon as the option `retention` says, and frees what lies before it, a little at a time.
+//!
+//! It is housekeeping. When it fails, health says so, it is tried again later, and capture goes on meanwhile.
 
 use std::time::{Duration, Instant};
 
+use super::settings;
 use crate::model::change::Seq;
 use crate::model::position::Time;
 use crate::pg::fault::Result;
 use crate::pg::ffi::datum::{Cell, parse_ago};
+use crate::pg::ffi::statement::catching;
 use crate::pg::ffi::{spi, transaction};
 use crate::pg::read::moment::{Found, Target};
 use crate::pg::store::SourceId;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 pub struct Retention {
     source: SourceId,
@@ -18,11 +23,24 @@ pub struct Retention {
     /// When the interval was last applied.
     looked: Instant,
     may_have_more: bool,
+    /// Why the option cannot be applied. An earlier version may have accepted it.
+    option_error: Option<String>,
+    /// Why the last step failed.
+    error: Option<String>,
 }
 
 impl Retention {
+    /// Must be called within a transaction.
     pub fn new(source: SourceId, interval: Option<String>) -> Self {
-        Self { source, interval, looked: Instant::now(), may_have_more: true }
+        let option_error = interval.as_deref().and_then(|text| settings::period("retention", text).err());
+        Self {
+            source,
+            interval: interval.filter(|_| option_error.is_none()),
+            looked: Instant::now(),
+            may_have_more: true,
+            option_error: option_error.map(|error| error.to_string()),
+            error: None,
+        }
     }
 
     pub fn look_again(&mut self) {
@@ -31,6 +49,10 @@ impl Retention {
 
     pub fn is_due(&self) -> bool {
         self.may_have_more || self.looked.elapsed() >= LOOK_EVERY
+    }
+
+    pub fn trouble(&self) -> Option<&str> {
+        self.error.as_deref().or(self.option_error.as_deref())
     }
 
     fn last_before(&self, time: Time) -> Result<Option<Seq>> {
@@ -43,18 +65,30 @@ impl Retention {
 
     /// In transactions of its own. Not while a copy runs, which needs to see the keys that were deleted under it.
     pub fn step(&mut self) {
+        let applies_interval = self.looked.elapsed() >= LOOK_EVERY;
+        if applies_interval {
+            self.looked = Instant::now();
+        }
+        let outcome = catching(|| self.prune(applies_interval));
+        self.may_have_more = outcome.as_ref().is_ok_and(|has_more| *has_more);
+        if outcome.is_err() {
+            transaction::abort();
+        }
+        let failure = outcome.err().filter(|raised| raised.sqlstate != LOCK_NOT_AVAILABLE);
+        self.error = failure.map(|raised| format!("Postgres error {}: {}", raised.sqlstate, raised.message));
+    }
+
+    /// Returns whether more is left to free.
+    fn prune(&self, applies_interval: bool) -> bool {
         let source = Cell::Int(self.source.0);
         transaction::begin();
-        let mut time = None;
-        if self.looked.elapsed() >= LOOK_EVERY {
-            (time, self.looked) = (self.interval.as_deref().and_then(parse_ago), Instant::now());
-        }
+        let time = self.interval.as_deref().filter(|_| applies_interval).and_then(parse_ago);
         let seq = time.and_then(|time| self.last_before(time).ok()?).unwrap_or_default();
         spi::query("SELECT mysql_cdc._give_up($1, $2, false)", &[source.clone(), Cell::BigInt(seq.0)]);
         transaction::commit();
         transaction::begin();
-        self.may_have_more =
-            spi::text("SELECT mysql_cdc._free($1)::text", &[source]).is_some_and(|more| more == "true");
+        let has_more = spi::text("SELECT mysql_cdc._free($1)::text", &[source]).is_some_and(|more| more == "true");
         transaction::commit();
+        has_more
     }
 }

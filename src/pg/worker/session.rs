@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::End;
-use super::mailbox::{Answer, Mailbox, Question, temporary_folder};
+use super::mailbox::{Answer, Mailbox, Question};
 use super::monitor::Monitor;
 use super::retention::Retention;
 use super::settings::{self, Settings};
@@ -20,7 +20,7 @@ use crate::capture::{self, Alert, Catalog, Recorder, Store, Stored};
 use crate::model::layout::Layout;
 use crate::model::progress::Progress;
 use crate::model::span::Span;
-use crate::model::version::{TableId, Version};
+use crate::model::version::TableId;
 use crate::pg::board::Seat;
 use crate::pg::fault::stored;
 use crate::pg::ffi::datum::Cell;
@@ -28,7 +28,8 @@ use crate::pg::ffi::{self, catalog, log, process, spi, transaction};
 use crate::pg::store::SourceId;
 use crate::pg::store::writer::Writer;
 use crate::source::client::Probe;
-use crate::source::pipeline::{News, Pipeline, Resume, Seed, Streamed, same_server};
+use crate::source::denial;
+use crate::source::pipeline::{Logging, News, Pipeline, Resume, Seed, Streamed, same_server};
 use crate::source::{ErrorClass, SourceError};
 
 /// The longest that rows wait for a commit while more keep coming.
@@ -41,15 +42,26 @@ const NAP: Duration = Duration::from_millis(100);
 /// The stream counts as caught up while it reaches each probe this soon.
 const PROMPT: Duration = Duration::from_secs(2);
 
+/// Behind a longer queue of probes, each new one takes the place of the last.
+const MOST_PROBES: usize = 1000;
+
 #[derive(Deserialize)]
 struct Loaded {
     progress: Progress,
     catalog: Catalog,
     skips: serde_json::Value,
     seed: Option<Seed>,
-    versions: Vec<Version>,
     spans: Vec<Span>,
     sizes: Vec<(TableId, i64, u64, u64)>,
+}
+
+/// A probe whose position the stream has not reached.
+struct PendingProbe {
+    probe: Probe,
+    asked: Instant,
+    request: u64,
+    /// The server may have changed tables without logging it, since the probe before.
+    follows_lapse: bool,
 }
 
 /// How far the requests of backends have come.
@@ -68,8 +80,11 @@ struct Session<'a> {
     recorder: Recorder<Writer>,
     monitor: Monitor,
     retention: Retention,
-    /// Those that the stream has not reached.
-    probes: VecDeque<(Probe, Instant, u64)>,
+    probes: VecDeque<PendingProbe>,
+    /// The series of binlog files that the server writes now.
+    series: Option<String>,
+    /// Whether the server was not logging all its changes at the last probe.
+    is_in_lapse: bool,
     last_probe: Option<Instant>,
     /// Whether the stream has proved which log it is reading.
     open: bool,
@@ -107,16 +122,21 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         .map(|option| settings::stop(option).map(|stop| (option.to_owned(), stop)))
         .transpose()?;
     let loaded = spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(source.0)]).unwrap_or_default();
-    let Loaded { progress, catalog, skips, seed, versions, spans, sizes } = stored(&loaded);
+    let Loaded { progress, catalog, skips, seed, spans, sizes } = stored(&loaded);
+    drop(loaded);
+    let tables: Vec<_> = source.current_layouts().map(Arc::new).collect();
+    let verify_every =
+        options.verify_every.as_deref().map(|text| settings::period("verify_every", text)).transpose()?;
+    let mut retention = Retention::new(source, options.retention.clone());
     transaction::commit();
 
-    let tables: Vec<_> = versions.into_iter().map(|version| Arc::new(Layout::new(version))).collect();
     let new_patterns = catalog.patterns.as_ref().is_some_and(|patterns| *patterns != options.patterns);
     let resume = Resume { bookmark: progress.bookmark.clone(), catalog, tables: tables.clone(), seed };
     let state = Stored { progress, ledger: serde_json::from_value(skips).ok(), tables, spans, sizes };
     let writer = Writer::new(source, move || seat.beat());
-    let mut recorder = Recorder::new(writer, capture::Settings { copies: options.snapshot && !is_files, stop }, state);
-    let mut retention = Retention::new(source, options.retention.clone());
+    let copies = options.snapshot && !is_files;
+    let verify_every = verify_every.filter(|_| copies);
+    let mut recorder = Recorder::new(writer, capture::Settings { copies, verify_every, stop }, state);
     if recorder.progress().finished {
         while retention.is_due() {
             retention.step();
@@ -136,7 +156,7 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
 
     let (bell, ear) = UnixStream::pair().map_err(local)?;
     bell.set_nonblocking(true).and_then(|()| ear.set_nonblocking(true)).map_err(local)?;
-    let folder = temporary_folder();
+    let folder = process::temporary_folder();
     let pipeline =
         process::without_signals(|| Pipeline::start(options, resume, folder, move || _ = (&bell).write(&[0])));
     let (probes, requests, monitor) = (VecDeque::new(), Requests::default(), Monitor::new(seat));
@@ -149,6 +169,8 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
         monitor,
         retention,
         probes,
+        series: None,
+        is_in_lapse: false,
         last_probe: None,
         open: false,
         is_files,
@@ -174,22 +196,17 @@ pub fn run(seat: Seat, settings: &Settings) -> Result<End, SourceError> {
 impl Session<'_> {
     /// Takes what the pipeline has. Returns whether there was anything.
     fn work(&mut self) -> bool {
-        for news in self.pipeline.news.try_iter() {
+        while let Ok(news) = self.pipeline.news.try_recv() {
             match news {
-                News::Probe { probe, asked, request } => {
-                    self.recorder.set_source_clock(probe.time, asked);
-                    self.probes.push_back((probe, asked, request));
-                    self.last_probe = Some(asked);
-                }
+                News::Probe { probe, logging, asked, request } => self.take_probe(probe, logging, asked, request),
                 News::Settings { failed, retention } => {
                     (self.monitor.drift, self.monitor.retention) = (failed, retention)
                 }
                 News::Failed(error) => _ = self.failure.get_or_insert(error),
             }
         }
-        let streamed = (self.last_probe.is_some() && self.recorder.wants_batch())
-            .then(|| self.pipeline.stream.try_recv().ok())
-            .flatten();
+        let streamed =
+            (self.last_probe.is_some() && self.recorder.wants_batch()).then(|| self.pipeline.take_streamed()).flatten();
         let piece = self.recorder.wants_piece().then(|| self.pipeline.pieces.try_recv().ok()).flatten();
         if streamed.is_none() && piece.is_none() && !self.recorder.can_advance() {
             return false;
@@ -222,6 +239,28 @@ impl Session<'_> {
         true
     }
 
+    fn take_probe(&mut self, probe: Probe, logging: Logging, asked: Instant, mut request: u64) {
+        self.recorder.set_source_clock(probe.time, asked);
+        self.last_probe = Some(asked);
+        self.monitor.clock_ahead = probe.clock_ahead;
+        self.series = Some(probe.position.series().to_owned());
+        self.is_in_lapse = logging.lapse.is_some();
+        let has_replicated = self.recorder.has_replicated(logging.replicated.as_ref());
+        let lapse = logging.lapse.or(has_replicated.then(|| "MySQL replicated changes without logging them".into()));
+        if let Some(cause) = &lapse {
+            transaction::begin();
+            self.recorder.not_logging(cause);
+        }
+        let mut follows_lapse = lapse.is_some();
+        if self.probes.len() >= MOST_PROBES
+            && let Some(replaced) = self.probes.pop_back()
+        {
+            follows_lapse |= replaced.follows_lapse;
+            request = request.max(replaced.request);
+        }
+        self.probes.push_back(PendingProbe { probe, asked, request, follows_lapse });
+    }
+
     /// Sees to requests, probes, copies and commits.
     fn attend(&mut self, busy: bool) -> Result<Option<End>, SourceError> {
         let requested = self.seat.requested();
@@ -238,10 +277,14 @@ impl Session<'_> {
         if self.open && self.recorder.can_commit() {
             self.pass_probes()?;
             let caught_up = self.lag() < PROMPT.as_secs_f64();
-            self.recorder.next_order(caught_up).into_iter().for_each(|order| self.pipeline.copy(order));
+            // A copy's positions mean nothing to a stream in an earlier series.
+            let is_in_series = self.series.as_deref() == Some(self.recorder.position().series());
+            if is_in_series && let Some(order) = self.recorder.next_order(caught_up) {
+                self.pipeline.copy(order);
+            }
             let finished = self.recorder.finish_if_done();
             let (waited, awaited) = (self.saved.elapsed(), self.requests.reached > self.requests.saved);
-            let queued = busy && (!self.pipeline.stream.is_empty() || !self.pipeline.pieces.is_empty());
+            let queued = busy && self.pipeline.has_more();
             let more = queued || (self.is_behind() && waited < LULL);
             let ended = if finished || awaited || waited > LAZY_SAVE || (self.has_news() && (!more || waited > GROUP)) {
                 self.commit()
@@ -263,7 +306,21 @@ impl Session<'_> {
         if self.monitor.is_due() {
             self.report();
         }
-        self.failure.take_if(|_| !busy).map_or(Ok(None), Err)
+        match self.failure.take_if(|_| !busy) {
+            Some(error) => self.end_with(error),
+            None => Ok(None),
+        }
+    }
+
+    fn end_with(&mut self, error: SourceError) -> Result<Option<End>, SourceError> {
+        if denial::has_code(&error, &[denial::NO_BINLOG]) && self.recorder.can_commit() {
+            transaction::begin();
+            self.recorder.not_logging("MySQL ran with log_bin OFF");
+            self.commit();
+        }
+        let received = self.pipeline.received().unwrap_or_else(|| self.recorder.position().clone());
+        self.seat.edit_report(|report| report.received = Some(received.to_string()));
+        Err(error)
     }
 
     fn may_free(&self) -> bool {
@@ -271,7 +328,7 @@ impl Session<'_> {
     }
 
     fn is_behind(&self) -> bool {
-        self.probes.front().is_some_and(|(_, asked, _)| asked.elapsed() > NAP)
+        self.probes.front().is_some_and(|pending| pending.asked.elapsed() > NAP)
     }
 
     fn has_news(&self) -> bool {
@@ -279,15 +336,21 @@ impl Session<'_> {
     }
 
     fn pass_probes(&mut self) -> Result<(), SourceError> {
-        while let Some((probe, _, request)) = self.probes.front() {
+        while let Some(PendingProbe { probe, request, .. }) = self.probes.front() {
             let bookmark = &self.recorder.progress().bookmark;
             same_server(&bookmark.server, &probe.server)?;
-            if probe.position > bookmark.position {
+            if !bookmark.position.has_reached(&probe.position) {
                 break;
             }
             self.recorder.caught_up(probe.time);
             self.requests.reached = *request;
             self.probes.pop_front();
+            self.monitor.caught_up();
+            let is_lapse_ahead = || self.is_in_lapse || self.probes.iter().any(|pending| pending.follows_lapse);
+            if self.recorder.progress().unlogged.is_some() && !is_lapse_ahead() {
+                transaction::begin();
+                self.recorder.logging_again();
+            }
         }
         Ok(())
     }
@@ -306,6 +369,7 @@ impl Session<'_> {
         transaction::commit();
         fail_point("after_commit", added);
         self.seat.wake_followers();
+        self.monitor.committed(&self.recorder.progress().bookmark.position);
         (self.saved, self.requests.saved) = (Instant::now(), self.requests.reached);
         wanted.then_some(End::DatabaseWanted)
     }
@@ -337,7 +401,7 @@ impl Session<'_> {
 
     /// While probes are reached promptly, the wait for the oldest open one; else how old the history's end is.
     fn lag(&self) -> f64 {
-        let waiting = self.probes.front().map_or(Duration::ZERO, |(_, asked, _)| asked.elapsed());
+        let waiting = self.probes.front().map_or(Duration::ZERO, |pending| pending.asked.elapsed());
         let heard = self.last_probe.is_some_and(|asked| asked.elapsed() < PROMPT);
         let behind = if self.is_files { waiting.as_secs_f64() } else { self.recorder.seconds_behind() };
         if heard && behind < 2.0 * PROMPT.as_secs_f64() { waiting.as_secs_f64().min(behind) } else { behind }
@@ -349,6 +413,7 @@ impl Session<'_> {
             return;
         }
         let (lag, writing) = (self.lag(), self.recorder.position().to_string());
+        self.monitor.pruning_trouble = self.retention.trouble().map(str::to_owned);
         self.monitor.report(lag, self.pipeline.received().map(|position| position.to_string()), writing);
         if self.monitor.should_log(lag > PROMPT.as_secs_f64() || self.recorder.ticket() != 0) {
             transaction::begin();

@@ -1,5 +1,7 @@
 //! A source's or sink's options, as the catalogues have them now.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
 use crate::capture::Stop;
@@ -7,9 +9,9 @@ use crate::model::moment::Moment;
 use crate::pg::board::Job;
 use crate::pg::fault::stored;
 use crate::pg::ffi::catalog::Pairs;
-use crate::pg::ffi::datum::{Cell, parse_time};
+use crate::pg::ffi::datum::{Cell, parse_duration, parse_time};
 use crate::pg::ffi::{catalog, spi};
-use crate::source::options::Options;
+use crate::source::options::{Options, has_ambiguous_unit};
 use crate::source::{ErrorClass, SourceError};
 
 pub struct Settings {
@@ -59,6 +61,19 @@ impl Settings {
     pub fn options(&self) -> Result<Options, SourceError> {
         Options::parse(&catalog::split(&self.options))
     }
+}
+
+/// The length of an option that is an interval, with months of 30 days.
+pub fn period(option: &str, text: &str) -> Result<Duration, SourceError> {
+    let invalid = |detail: &str, hint: &str| {
+        SourceError::new(ErrorClass::Setup, format!("invalid value for option \"{option}\""), detail, hint)
+    };
+    if has_ambiguous_unit(text) {
+        return Err(invalid("Its unit m could mean minutes or months.", "Write the unit out, as in '6 months'."));
+    }
+    let has_unit = text.trim().parse::<f64>().is_err() && !text.contains('-');
+    let period = parse_duration(text).filter(|period| has_unit && !period.is_zero());
+    period.ok_or_else(|| invalid("It must be a positive interval, with its unit.", "Write it as '30 days'."))
 }
 
 /// `add_source` and `start` write a relative stop as an absolute one; `ALTER SERVER` cannot.

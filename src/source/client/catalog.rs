@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::connection::Record;
 use super::{Client, Result, literal};
+use crate::capture::Formulas;
 use crate::ddl::{parse_database, parse_definition};
-use crate::model::listing::{Listed, Listing};
+use crate::model::listing::{Listed, Listing, PackedListed};
 use crate::model::pattern::{Filter, is_system_database};
 use crate::model::schema::{Definition, Encoding, TableName, Type, quote};
-use crate::source::denial::{self, DATABASE_DENIED, NO_SUCH_DATABASE, NO_SUCH_TABLE};
+use crate::source::denial::{self, DATABASE_DENIED, NO_SUCH_DATABASE, NO_SUCH_TABLE, TABLE_DENIED, UNREADABLE_FOLDER};
 
 /// The estimates of a database's tables may mean opening each.
 const STATISTICS_PATIENCE: Duration = Duration::from_secs(300);
@@ -24,6 +25,16 @@ pub struct Discovered {
     pub has_key: bool,
     pub rows: i64,
     pub bytes: i64,
+}
+
+/// What a table does besides holding its rows.
+#[derive(Default)]
+pub struct Behaviour {
+    /// It exists, is no view, and its engine holds its own rows.
+    pub is_table: bool,
+    /// It has no trigger, and the account would see one.
+    pub lacks_triggers: bool,
+    pub formulas: Option<Formulas>,
 }
 
 impl Client {
@@ -51,10 +62,13 @@ impl Client {
         Ok(databases)
     }
 
-    /// All but views. None if the database is gone, or hidden from the account.
+    /// All but views. None if the database is gone or hidden from the account, or is a stray folder such as `lost+found`.
     pub(super) fn tables_in(&mut self, database: &str) -> Result<Vec<TableName>> {
         let records = match self.connection.records(&format!("SHOW FULL TABLES FROM {}", quote(database))) {
-            Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED]) => Vec::new(),
+            Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED, UNREADABLE_FOLDER]) => {
+                Vec::new()
+            }
+            Err(error) if denial::is_refusal(&error) && database.starts_with("#mysql50#") => Vec::new(),
             outcome => outcome?,
         };
         let tables = records.iter().filter(|record| !record.text(1).ends_with("VIEW"));
@@ -100,31 +114,54 @@ impl Client {
         let from = self.position()?;
         let databases = self.encodings()?;
         let mut waiting = also.to_vec();
+        let mut partly_visible = BTreeSet::new();
         for database in databases.keys().filter(|database| filter.may_capture_in(database)) {
             waiting.extend(self.tables_in(database)?);
+            if !self.may_select_all_of(database)? {
+                partly_visible.insert(database.clone());
+            }
         }
         let (mut seen, mut tables) = (BTreeSet::new(), Vec::new());
+        let mut time_for_labels = LABELS_TIME;
         while let Some(TableName { database, table }) = waiting.pop() {
             let name = TableName::new(self.fold(database), self.fold(table));
-            if seen.insert(name.clone())
-                && let Some(listed) = self.show_create(&name)?
-            {
-                if let Listed::Table(definition) = &listed {
-                    waiting.extend(definition.foreign_keys.iter().map(|key| key.parent.clone()));
-                }
-                tables.push((name, listed));
+            if !seen.insert(name.clone()) {
+                continue;
             }
+            let Some(mut listed) = self.show_create(&name)? else { continue };
+            if let Listed::Table(definition) = &mut listed {
+                waiting.extend(definition.foreign_keys.iter().map(|key| key.parent.clone()));
+                if filter.captures(&name) || also.contains(&name) {
+                    let started = Instant::now();
+                    self.learn_labels(&name, definition, started + time_for_labels)?;
+                    time_for_labels = time_for_labels.saturating_sub(started.elapsed());
+                }
+            }
+            tables.push((name, PackedListed::new(&listed)));
         }
         tables.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let deadline = Instant::now() + LABELS_TIME;
-        for (name, listed) in &mut tables {
-            if let Listed::Table(definition) = listed
-                && (filter.captures(name) || also.contains(name))
-            {
-                self.learn_labels(name, definition, deadline)?;
-            }
-        }
-        Ok(Listing { from, to: self.position()?, lower_case_names: self.lower_case_names, databases, tables })
+        Ok(Listing {
+            from,
+            to: self.position()?,
+            lower_case_names: self.lower_case_names,
+            databases,
+            partly_visible,
+            tables,
+        })
+    }
+
+    pub fn behaviour(&mut self, name: &TableName) -> Result<Behaviour> {
+        let Some(Listed::Table(definition)) = self.show_create(name)? else { return Ok(Behaviour::default()) };
+        let (database, table) = (literal(&name.database), literal(&name.table));
+        let triggers = format!(
+            "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {database} AND event_object_table = {table}"
+        );
+        let has_formulas = self.server.is_mariadb() && definition.columns.iter().any(|column| column.generated);
+        Ok(Behaviour {
+            is_table: definition.holds_logged_rows(),
+            lacks_triggers: self.may_see_triggers(name)? && self.connection.records(&triggers)?.is_empty(),
+            formulas: if has_formulas { self.formulas(name, definition)? } else { None },
+        })
     }
 
     /// `None` if there is no such table.
@@ -136,9 +173,13 @@ impl Client {
         Ok(listed)
     }
 
-    fn show_create(&mut self, name: &TableName) -> Result<Option<Listed>> {
+    /// Like [`Self::definition`], but it reads no rows, so labels may be unknown.
+    pub fn show_create(&mut self, name: &TableName) -> Result<Option<Listed>> {
         let record = match self.connection.record(&format!("SHOW CREATE TABLE {}", name.quoted())) {
             Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, NO_SUCH_TABLE]) => return Ok(None),
+            Err(error) if denial::has_code(&error, &[TABLE_DENIED]) => {
+                return Ok(self.granted_definition(name)?.or(Some(Listed::Unreadable(error.detail))));
+            }
             Err(error) if denial::is_refusal(&error) => return Ok(Some(Listed::Unreadable(error.detail))),
             outcome => outcome?,
         };

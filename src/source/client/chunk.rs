@@ -104,6 +104,14 @@ impl Client {
         let order = KeyOrder::of(&plan.definition).ok_or_else(|| plan.error("It has no key to be read by."))?;
         let start = Cursor { after: None, order: order.signature(), rows: FIRST_ROWS };
         let cursor = after.filter(|cursor| cursor.order == start.order).cloned().unwrap_or(start);
+        self.set_time_zone_for(plan)?;
+        if !plan.definition.is_transactional() {
+            let (name, position) = (plan.name.clone(), barrier.position.clone());
+            if self.writers_awaited.as_ref() != Some(&(name.clone(), position.clone())) {
+                self.await_writers(plan).map_err(|error| plan.blame(error))?;
+                self.writers_awaited = Some((name, position));
+            }
+        }
         let guard = self.guard(plan, barrier)?;
         let mut list = plan.selections();
         let (width, places) = (list.len(), order.select_in(&mut list));
@@ -125,7 +133,6 @@ impl Client {
     }
 
     fn guard(&mut self, plan: &CopyPlan, barrier: &Barrier) -> Result<Guard> {
-        // Other engines change a table before they log.
         Ok(if !plan.definition.is_transactional() || self.await_barrier(barrier)? {
             Guard::None
         } else if self.server.is_mariadb() {

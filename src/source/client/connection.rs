@@ -1,22 +1,22 @@
 //! A blocking connection. Every wait has a limit and answers [`Cancel`].
 
 use std::cell::Cell;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{ClientIdentity, Conn, OptsBuilder, Row, SslOpts, Value};
+use mysql_async::{Conn, OptsBuilder, Row, Value};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
+use super::tunnel::Tunnel;
 use super::{Result, errors, literal};
-use crate::source::denial;
-use crate::source::{Cancel, Endpoint, ErrorClass, SourceError, SslMode};
+use crate::source::{Cancel, Endpoint, ErrorClass, SslMode, denial, tls};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const QUERY_PATIENCE: Duration = Duration::from_secs(15);
 /// For a query that may work through a whole table before it sends a row. TCP keepalive notices a dead peer sooner.
 pub const SCAN_PATIENCE: Duration = Duration::from_secs(3600);
+const KEEPALIVE: Duration = Duration::from_secs(15);
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// A row of a text-protocol result.
@@ -103,27 +103,21 @@ impl Connection {
             .socket(endpoint.socket.as_ref().map(|path| path.to_string_lossy()))
             .prefer_socket(false)
             .user(Some(&endpoint.user))
-            .pass(Some(&endpoint.password))
-            .tcp_keepalive(Some(Duration::from_secs(15)))
+            .pass(Some(endpoint.current_password()?))
+            .enable_cleartext_plugin(endpoint.socket.is_some())
+            .tcp_keepalive(Some(KEEPALIVE))
             .max_allowed_packet(Some(1 << 30))
             .wait_timeout(Some(86_400))
             .connect_attribute("program_name", "mysql_cdc");
-        let tls = tls_options(endpoint)?;
-        let may_fall_back = tls.is_some() && endpoint.ssl_mode == SslMode::Preferred;
-        let connect = async {
-            match Conn::new(options.clone().ssl_opts(tls)).await {
-                Err(error) if may_fall_back && errors::is_about_tls(&error) => Conn::new(options).await,
-                outcome => outcome,
-            }
-        };
+        let connect = connect(endpoint, options);
         let outcome = waiter.wait(CONNECT_PATIENCE, &Cell::new(0), connect).map_err(|error| match error.class {
             ErrorClass::Unreachable => errors::unreachable(endpoint, error.detail),
             _ => error,
         })?;
-        Ok(Self { conn: Some(outcome.map_err(|error| errors::at_login(&error, endpoint))?), waiter })
+        Ok(Self { conn: Some(outcome?), waiter })
     }
 
-    /// Hands over rows as they come, also those that come before an error. If `each` returns false, so does this, and
+    /// Hands over the rows of all results as they come, also those that come before an error. If `each` returns false, so does this, and
     /// the connection is closed. The time that `each` takes does not count against `patience`.
     pub fn stream(&mut self, sql: &str, patience: Duration, each: &mut dyn FnMut(Record) -> bool) -> Result<bool> {
         self.waiter.cancel.check()?;
@@ -131,13 +125,17 @@ impl Connection {
         let (progress, cancel) = (Cell::new(0), &self.waiter.cancel);
         let outcome = self.waiter.wait(patience, &progress, async {
             let mut result = conn.query_iter(sql).await?;
-            while let Some(row) = result.next().await? {
-                if cancel.check().is_err() || !each(Record(row)) {
-                    return Ok(false);
+            loop {
+                while let Some(row) = result.next().await? {
+                    if cancel.check().is_err() || !each(Record(row)) {
+                        return Ok(false);
+                    }
+                    progress.set(progress.get() + 1);
                 }
-                progress.set(progress.get() + 1);
+                if result.is_empty() {
+                    return Ok(true);
+                }
             }
-            Ok(true)
         })?;
         let outcome = outcome.map_err(|error| errors::in_query(&error));
         if outcome.as_ref().map_or_else(denial::is_refusal, |finished| *finished) {
@@ -192,48 +190,31 @@ impl Drop for Connection {
     /// Says goodbye, so that MySQL logs no aborted connection.
     fn drop(&mut self) {
         if let (Some(conn), Some(runtime)) = (self.conn.take(), &self.waiter.runtime) {
-            let _ = runtime.block_on(async { timeout(CANCEL_CHECK, conn.disconnect()).await });
+            runtime.block_on(async {
+                _ = timeout(CANCEL_CHECK, conn.disconnect()).await;
+                // A tunnel has yet to pass the word on.
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            });
         }
     }
 }
 
-/// `None` for no TLS, which a Unix socket never needs.
-fn tls_options(endpoint: &Endpoint) -> Result<Option<SslOpts>> {
-    if endpoint.socket.is_some() {
-        return Ok(None);
+/// With TLS as `sslmode` says, which a Unix socket never needs.
+async fn connect(endpoint: &Endpoint, options: OptsBuilder) -> Result<Conn> {
+    let log_in = async |options| Conn::new(options).await.map_err(|error| errors::at_login(&error, endpoint));
+    if endpoint.socket.is_some() || endpoint.ssl_mode == SslMode::Disabled {
+        return log_in(options).await;
     }
-    let mut tls = match endpoint.ssl_mode {
-        SslMode::Disabled => return Ok(None),
-        SslMode::Preferred | SslMode::Required => SslOpts::default().with_danger_accept_invalid_certs(true),
-        // mysql_async knows a mismatched name, which rustls checks after the chain, by this word in the error's text.
-        // Current rustls words it otherwise, but quotes the name that was expected.
-        SslMode::VerifyCa => SslOpts::default()
-            .with_danger_skip_domain_validation(true)
-            .with_danger_tls_hostname_override(Some("NotValidForName.invalid")),
-        SslMode::VerifyIdentity => SslOpts::default(),
+    let may_be_plain = endpoint.ssl_mode == SslMode::Preferred;
+    let Some(tunnel) = Tunnel::open(endpoint, KEEPALIVE).await? else {
+        return if may_be_plain { log_in(options).await } else { Err(tls::not_offered()) };
     };
-    if let Some(path) = &endpoint.ssl_root_cert {
-        tls = tls.with_root_certs(vec![read_file("sslrootcert", path)?.into()]).with_disable_built_in_roots(true);
+    let private = options.clone().socket(Some(tunnel.socket().to_string_lossy())).enable_cleartext_plugin(true);
+    // The tunnel is polled first, since its error is the cause of the driver's.
+    match futures_util::future::try_join(tunnel.run(), log_in(private)).await {
+        Ok(((), conn)) => Ok(conn),
+        // An old server offers only versions and ciphers that rustls has dropped.
+        Err(error) if may_be_plain && tls::is_failure(&error) => log_in(options).await,
+        Err(error) => Err(error),
     }
-    if let (Some(cert), Some(key)) = (&endpoint.ssl_cert, &endpoint.ssl_key) {
-        let identity = ClientIdentity::new(read_file("sslcert", cert)?.into(), read_file("sslkey", key)?.into());
-        tls = tls.with_client_identity(Some(identity));
-    }
-    Ok(Some(tls))
-}
-
-fn read_file(option: &str, path: &Path) -> Result<Vec<u8>> {
-    let read = || match std::fs::metadata(path)? {
-        file if file.is_file() && file.len() <= 16 << 20 => std::fs::read(path),
-        _ => Err(std::io::Error::other("not a regular file of at most 16 MiB")),
-    };
-    read().map_err(|error| {
-        let hint = "Name a PEM file on the Postgres machine that the user who runs Postgres can read.";
-        SourceError::new(
-            ErrorClass::Setup,
-            format!("cannot read {option}"),
-            format!("{}: {error}", path.display()),
-            hint,
-        )
-    })
 }

@@ -1,6 +1,5 @@
 //! The driver's own errors, by what is to be done about them.
 
-use std::io;
 use std::time::Duration;
 
 use mysql_async::{DriverError, Error, IoError};
@@ -8,27 +7,12 @@ use mysql_async::{DriverError, Error, IoError};
 use crate::source::denial::{self, LOST, PLUGIN_HINT, REACH_HINT};
 use crate::source::{Endpoint, ErrorClass, SourceError};
 
-const TLS_HINT: &str = "Check sslmode, sslrootcert, sslcert and sslkey. MySQL must offer TLS 1.2 or later, and for \
-                        verify_identity its certificate must have the host among its alternative names.";
-
 /// Without the layers of prefixes that the driver adds.
 fn cause(error: &Error) -> String {
     match error {
         Error::Io(IoError::Io(error)) => error.to_string(),
-        Error::Io(IoError::Tls(error)) => error.to_string(),
         Error::Driver(error) => error.to_string(),
         other => other.to_string(),
-    }
-}
-
-pub fn is_about_tls(error: &Error) -> bool {
-    match error {
-        Error::Driver(DriverError::NoClientSslFlagFromServer) => true,
-        Error::Io(IoError::Io(error)) => {
-            error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>())
-                || error.kind() == io::ErrorKind::UnexpectedEof && error.to_string().contains("tls handshake")
-        }
-        _ => false,
     }
 }
 
@@ -44,18 +28,10 @@ pub fn unreachable(endpoint: &Endpoint, detail: String) -> SourceError {
 pub fn at_login(error: &Error, endpoint: &Endpoint) -> SourceError {
     match error {
         Error::Server(error) => denial::at_login(error, endpoint),
-        Error::Io(IoError::Tls(_)) | Error::Driver(DriverError::NoKeyFound) => {
-            SourceError::new(ErrorClass::Setup, "a certificate or key cannot be used", cause(error), TLS_HINT)
+        Error::Driver(DriverError::CleartextPluginDisabled) => denial::cleartext_refused(),
+        Error::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::MysqlOldPasswordDisabled) => {
+            SourceError::new(ErrorClass::Login, denial::login_refused(endpoint), cause(error), PLUGIN_HINT)
         }
-        _ if is_about_tls(error) => {
-            let message = format!("cannot agree on TLS with MySQL at {}", endpoint.address());
-            SourceError::new(ErrorClass::Login, message, cause(error), TLS_HINT)
-        }
-        Error::Driver(
-            DriverError::UnknownAuthPlugin { .. }
-            | DriverError::MysqlOldPasswordDisabled
-            | DriverError::CleartextPluginDisabled,
-        ) => SourceError::new(ErrorClass::Login, denial::login_refused(endpoint), cause(error), PLUGIN_HINT),
         _ => unreachable(endpoint, cause(error)),
     }
 }

@@ -41,16 +41,35 @@ impl Client {
             return Ok(self.connection.attempt(self.show_replicas())?.is_some());
         }
         // No statement of MariaDB's needs just this grant, but its list includes the active roles.
-        Ok(self.connection.records("SHOW GRANTS")?.iter().any(|line| {
-            let line = line.text(0);
-            let grants = line.strip_prefix("GRANT ").and_then(|rest| rest.split_once(" ON *.* TO "));
-            let serves = |grant| matches!(grant, "REPLICATION SLAVE" | "ALL PRIVILEGES");
-            grants.is_some_and(|(grants, _)| grants.split(", ").any(serves))
-        }))
+        self.is_granted("REPLICATION SLAVE", &["*.*".to_owned()])
+    }
+
+    /// MySQL lists no triggers, and gives no error, where the account lacks the grant.
+    pub(super) fn may_see_triggers(&mut self, name: &TableName) -> Result<bool> {
+        let database = quote(&name.database);
+        let escaped = database.replace('_', "\\_");
+        self.is_granted("TRIGGER", &["*.*".to_owned(), format!("{database}.*"), format!("{escaped}.*"), name.quoted()])
+    }
+
+    /// Whether `SHOW GRANTS` has the privilege on one of the objects, and does not partly revoke it.
+    fn is_granted(&mut self, privilege: &str, objects: &[String]) -> Result<bool> {
+        let lines = Vec::from_iter(self.connection.records("SHOW GRANTS")?.iter().map(|line| line.text(0)));
+        let names_it = |list: &str| list.split(", ").any(|item| item == privilege || item == "ALL PRIVILEGES");
+        let lists_it = |line: &String, verb: &str, is_object: &dyn Fn(&str) -> bool| {
+            let parts = line.strip_prefix(verb).and_then(|rest| rest.split_once(" ON "));
+            parts.is_some_and(|(list, rest)| names_it(list) && is_object(rest))
+        };
+        let is_wanted = |rest: &str| objects.iter().any(|object| rest.starts_with(&format!("{object} TO ")));
+        Ok(lines.iter().any(|line| lists_it(line, "GRANT ", &is_wanted))
+            && !lines.iter().any(|line| lists_it(line, "REVOKE ", &|_| true)))
+    }
+
+    pub(super) fn may_select_all_of(&mut self, database: &str) -> Result<bool> {
+        self.may_select(&TableName::new(database, NO_SUCH_NAME))
     }
 
     fn may_select(&mut self, name: &TableName) -> Result<bool> {
-        match self.connection.run(&format!("SELECT * FROM {} LIMIT 0", name.quoted())) {
+        match self.connection.run(&format!("SELECT 1 FROM {} LIMIT 0", name.quoted())) {
             Err(error) if denial::is_refusal(&error) => {
                 Ok(!denial::has_code(&error, &[DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED]))
             }
@@ -65,7 +84,7 @@ impl Client {
         let everywhere = self.may_select(&TableName::new(NO_SUCH_NAME, NO_SUCH_NAME))?;
         let (mut denied, mut reads_any, mut blocks) = (Vec::new(), everywhere, false);
         for database in databases.iter().filter(|database| !everywhere || named.contains(database.as_str())) {
-            if self.may_select(&TableName::new(database, NO_SUCH_NAME))? {
+            if self.may_select_all_of(database)? {
                 reads_any = true;
                 continue;
             }

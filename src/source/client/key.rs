@@ -16,6 +16,8 @@ struct Part<'a> {
     column: &'a Column,
     descending: bool,
     has_twins: bool,
+    /// A `TIMESTAMP` in a session whose time zone may show two instants alike. It is compared in seconds since 1970.
+    in_seconds: bool,
 }
 
 pub struct KeyOrder<'a> {
@@ -30,9 +32,12 @@ impl<'a> KeyOrder<'a> {
     /// `None` for a table without a key.
     pub fn of(definition: &'a Definition) -> Option<Self> {
         let index = definition.key_index();
+        let in_local_time = definition.may_depend_on_time_zone();
         let part = |(ordinal, id): (usize, _)| {
             let descending = index.and_then(|index| index.parts.get(ordinal)).is_some_and(|part| part.descending);
-            definition.column(id).map(|column| Part { column, descending, has_twins: has_twins(&column.kind) })
+            let column = definition.column(id)?;
+            let in_seconds = in_local_time && matches!(column.kind, Type::Timestamp { .. });
+            Some(Part { column, descending, has_twins: has_twins(&column.kind), in_seconds })
         };
         let parts: Vec<Part> = definition.key.iter().copied().enumerate().map(part).collect::<Option<_>>()?;
         (!parts.is_empty()).then(|| Self {
@@ -46,6 +51,7 @@ impl<'a> KeyOrder<'a> {
     pub fn signature(&self) -> String {
         let part = |part: &Part| {
             let order = match &part.column.kind {
+                _ if part.in_seconds => "seconds",
                 Type::Enum { .. } | Type::Set { .. } => "labels",
                 Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } => "bytes",
                 kind => {
@@ -118,6 +124,8 @@ impl Part<'_> {
     fn selection(&self) -> String {
         let name = quote(&self.column.name);
         match self.column.kind {
+            // MariaDB gives NULL for the zero value.
+            _ if self.in_seconds => format!("IFNULL(UNIX_TIMESTAMP({name}), 0)"),
             Type::Enum { .. } | Type::Set { .. } | Type::Bit { .. } => format!("CAST({name} AS UNSIGNED)"),
             // A FLOAT, or a DOUBLE with a declared scale, is printed rounded.
             Type::Float | Type::Double => format!("{name} + 0e0"),
@@ -132,6 +140,7 @@ impl Part<'_> {
         };
         let number = || plain("+-.").filter(|text| text.parse::<f64>().is_ok());
         Some(match &self.column.kind {
+            _ if self.in_seconds => number()?.to_owned(),
             // With the column's character set, a literal takes the column's collation.
             Type::Char { charset, .. } | Type::VarChar { charset, .. } | Type::Text { charset, .. } => {
                 let name = Some(charset.name()).filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric()))?;
@@ -155,6 +164,13 @@ impl Part<'_> {
 
     fn compare(&self, operator: &str, value: &str) -> Option<String> {
         let name = quote(&self.column.name);
+        if self.in_seconds {
+            let exactly = format!("{} {operator} {value}", self.selection());
+            // A bound on the column itself, wider than any change of the clocks, lets MySQL use the index.
+            let has_bound = operator != "<" && value.parse::<f64>().ok()? > 86_400.0;
+            let roughly = format!("{name} >= FROM_UNIXTIME({value}) - INTERVAL 3 HOUR");
+            return Some(if has_bound { format!("{roughly} AND {exactly}") } else { exactly });
+        }
         let greatest = match &self.column.kind {
             Type::Enum { labels, .. } => labels.len() as u64,
             Type::Set { labels, .. } if labels.len() <= MOST_LISTED.count_ones() as usize => (1 << labels.len()) - 1,

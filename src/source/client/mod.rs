@@ -4,10 +4,14 @@ mod catalog;
 mod chunk;
 mod connection;
 mod errors;
+mod generated;
+mod granted;
 mod grants;
 mod key;
 mod preflight;
+mod probe;
 mod target;
+mod tunnel;
 mod whole;
 
 use std::time::Duration;
@@ -16,17 +20,20 @@ pub use catalog::Discovered;
 pub use chunk::{Barrier, ChunkEnd, Cursor};
 use connection::{Connection, Record};
 pub use preflight::{Check, preflight};
+pub use probe::{Durability, Probe, Replication};
 pub use target::{Outcome, TargetSession};
 
-use super::{Cancel, Endpoint, ErrorClass, SourceError};
+use super::{Cancel, Endpoint, ErrorClass, SourceError, denial};
 use crate::model::jsonb::{Cells, TooLarge, Value};
 use crate::model::pattern::Filter;
-use crate::model::position::{Position, Time};
-use crate::model::schema::{Column, Definition, TableName};
+use crate::model::position::Position;
+use crate::model::schema::{Column, Definition, TableName, Type, quote};
 use crate::model::server::Server;
 use crate::model::value::{selection, write_selected};
 
 type Result<T> = std::result::Result<T, SourceError>;
+
+const LOCAL_TIME: &str = "SET time_zone = @@global.time_zone";
 
 /// Takes each row of a copy. It may block for long.
 type RowSink<'a> = &'a mut dyn FnMut(&Cells) -> std::result::Result<(), TooLarge>;
@@ -43,15 +50,10 @@ pub struct Client {
     visible: Option<Position>,
     /// The last barrier that was looked at. It is not waited for again.
     awaited: Option<Position>,
-}
-
-/// Where the server's log stood at a time on its clock, or a little later.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Probe {
-    pub time: Time,
-    pub position: Position,
-    /// `server_uuid`, or MariaDB's `server_id`.
-    pub server: String,
+    /// The last table without transactions whose writers were waited for, and the barrier for which that was done.
+    writers_awaited: Option<(TableName, Position)>,
+    /// Whether the session is in the server's own time zone, and not in UTC.
+    in_local_time: bool,
 }
 
 /// What to copy.
@@ -80,6 +82,8 @@ impl Client {
             lower_case_names: facts.number(1) != Some(0),
             visible: None,
             awaited: None,
+            writers_awaited: None,
+            in_local_time: false,
         })
     }
 
@@ -91,20 +95,20 @@ impl Client {
         self.lower_case_names
     }
 
-    /// The clock is read first, so whatever was committed by `time` lies before `position`.
-    pub fn probe(&mut self) -> Result<Probe> {
-        let clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))";
-        let now = self.connection.record(&format!("SELECT {clock}, {}", identity_variable(self.server)))?;
-        let time = Time(now.text(0).parse().map_err(|_| errors::unexpected("UTC_TIMESTAMP()"))?);
-        Ok(Probe { time, position: self.position()?, server: now.text(1) })
+    /// A virtual column is logged as the writing session computed it. Most sessions keep the server's time zone, so a
+    /// table on whose rows that may bear is copied in that zone.
+    fn set_time_zone_for(&mut self, plan: &CopyPlan) -> Result<()> {
+        let in_local_time = plan.definition.may_depend_on_time_zone();
+        if in_local_time != self.in_local_time {
+            self.connection.run(if in_local_time { LOCAL_TIME } else { "SET time_zone = '+00:00'" })?;
+            self.in_local_time = in_local_time;
+        }
+        Ok(())
     }
 
     /// The end of the binlog. The last transactions before it may not be visible to a read yet.
     pub fn position(&mut self) -> Result<Position> {
-        let status = self.log_status()?.ok_or_else(|| {
-            SourceError::new(ErrorClass::Setup, "MySQL writes no binlog", "log_bin is OFF.", preflight::LOG_BIN_HINT)
-        })?;
-        Ok(Position::new(&status.text(0), status.number(1).ok_or_else(|| errors::unexpected("the binlog's status"))?))
+        position_in(&self.log_status()?.ok_or_else(denial::no_binlog)?)
     }
 
     /// File, offset, `binlog_do_db` and `binlog_ignore_db`.
@@ -178,9 +182,16 @@ impl Client {
         let finished = self.connection.stream(sql, patience, &mut go_on)?;
         if !finished {
             self.connection = self.twin()?.connection;
+            if self.in_local_time {
+                self.connection.run(LOCAL_TIME)?;
+            }
         }
         failure.map_or(Ok(finished), Err)
     }
+}
+
+fn position_in(status: &Record) -> Result<Position> {
+    Ok(Position::new(&status.text(0), status.number(1).ok_or_else(|| errors::unexpected("the binlog's status"))?))
 }
 
 fn identity_variable(server: Server) -> &'static str {
@@ -231,7 +242,19 @@ impl CopyPlan {
     }
 
     fn selections(&self) -> Vec<String> {
-        self.selected().map(selection).collect()
+        let in_local_time = self.definition.may_depend_on_time_zone();
+        let select = |column: &Column| match column.kind {
+            Type::Timestamp { digits } if in_local_time => {
+                let name = quote(&column.name);
+                let utc = format!("TIMESTAMP'1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP({name}) SECOND");
+                // NULL and the zero value read alike in every zone.
+                format!(
+                    "IF(UNIX_TIMESTAMP({name}) > 0, CAST(CAST({utc} AS DATETIME({digits})) AS BINARY), CAST({name} AS BINARY))"
+                )
+            }
+            _ => selection(column),
+        };
+        self.selected().map(select).collect()
     }
 
     /// Appends the values of a record that starts with [`Self::selections`].

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Client, Result};
 use crate::model::pattern::Filter;
+use crate::source::denial::{self, CONNECTIONS_NEEDED, LOG_BIN_HINT};
+use crate::source::options::BinlogFilters;
 use crate::source::{Cancel, Endpoint, SourceError};
 
-pub(super) const LOG_BIN_HINT: &str = "Put log_bin and a server_id in MySQL's configuration, and restart it.";
+const NAMES: &str = "include";
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -28,18 +30,22 @@ impl Check {
         Self { item: item.into(), ok, found: found.into(), wanted: wanted.into(), hint, blocks: !ok, error: None }
     }
 
+    /// Whether a source that runs is not healthy while this fails.
+    pub fn degrades(&self) -> bool {
+        self.blocks || (!self.ok && self.item == NAMES)
+    }
+
     fn advised(self) -> Self {
         Self { blocks: false, ..self }
     }
 }
 
 /// The login, and if that works, everything else.
-pub fn preflight(endpoint: &Endpoint, filter: &Filter, cancel: &Cancel) -> Vec<Check> {
+pub fn preflight(endpoint: &Endpoint, filter: &Filter, binlog_filters: BinlogFilters, cancel: &Cancel) -> Vec<Check> {
     let run = || {
         let mut client = Client::connect(endpoint, cancel)?;
         let mut checks = vec![Check::required("login", true, &client.account()?, "accepted", "")];
-        checks.extend(client.checks(filter)?);
-        checks.extend(client.check_names(filter)?);
+        checks.extend(client.checks(filter, binlog_filters)?);
         Ok(checks)
     };
     run().unwrap_or_else(|error: SourceError| {
@@ -50,7 +56,7 @@ pub fn preflight(endpoint: &Endpoint, filter: &Filter, cancel: &Cancel) -> Vec<C
 
 impl Client {
     /// What can drift while capture runs.
-    pub fn checks(&mut self, filter: &Filter) -> Result<Vec<Check>> {
+    pub fn checks(&mut self, filter: &Filter, binlog_filters: BinlogFilters) -> Result<Vec<Check>> {
         let filter = self.adapt(filter);
         let mut databases: BTreeSet<String> = filter.named_databases().into_iter().map(str::to_owned).collect();
         databases.extend(self.databases()?);
@@ -58,8 +64,10 @@ impl Client {
 
         let mut checks = self.check_variables()?;
         checks.extend(self.check_grants(&filter, &databases)?);
-        checks.extend(self.check_log_filters(&databases)?);
+        checks.extend(self.check_log_filters(&databases, binlog_filters)?);
         checks.extend([self.check_replica()?, self.check_tls()?, self.check_retention()?]);
+        checks.extend(self.check_connections()?);
+        checks.extend(self.check_names(&filter)?);
         Ok(checks)
     }
 
@@ -83,9 +91,9 @@ impl Client {
     }
 
     /// `None` if the log's status cannot be read, which another check reports.
-    fn check_log_filters(&mut self, databases: &BTreeSet<String>) -> Result<Option<Check>> {
+    fn check_log_filters(&mut self, databases: &BTreeSet<String>, policy: BinlogFilters) -> Result<Option<Check>> {
         let status = match self.log_status() {
-            Err(error) if crate::source::denial::is_refusal(&error) => None,
+            Err(error) if denial::is_refusal(&error) => None,
             outcome => outcome?,
         };
         Ok(status.map(|status| {
@@ -94,6 +102,14 @@ impl Client {
             let hides = |name: &&String| if only.is_empty() { lists(&ignored, name) } else { !lists(&only, name) };
             let hidden: Vec<&String> = databases.iter().filter(hides).collect();
             let item = if only.is_empty() { "binlog_ignore_db" } else { "binlog_do_db" };
+            if hidden.is_empty() && policy == BinlogFilters::Refuse && !(only.is_empty() && ignored.is_empty()) {
+                let hint = format!(
+                    "MySQL then leaves DDL out of the binlog by the session's default database, so a TRUNCATE of any \
+                     table can go unseen. Take {item} out of its configuration and restart it. Or, if every session \
+                     runs DDL in the table's own database, set the option binlog_filters to 'accept'."
+                );
+                return Check::required(item, false, "set", "not set, unless binlog_filters is 'accept'", &hint);
+            }
             let found = if hidden.is_empty() { "hides none".into() } else { format!("hides {}", some_of(&hidden)) };
             let hint = format!("Take {item} out of MySQL's configuration and restart it, or exclude those databases.");
             Check::required(item, hidden.is_empty(), &found, "hides no included database", &hint)
@@ -101,27 +117,23 @@ impl Client {
     }
 
     fn check_replica(&mut self) -> Result<Check> {
-        let [logs] = self.connection.show("GLOBAL VARIABLES", ["log_slave_updates"])?;
-        let [logs_now] = self.connection.show("GLOBAL VARIABLES", ["log_replica_updates"])?;
-        let item = if logs_now.is_empty() { "log_slave_updates" } else { "log_replica_updates" };
-        let (ok, found) = match logs == "ON" || logs_now == "ON" {
+        let (item, logs) = self.logs_replicated()?;
+        let (ok, found) = match logs {
             true => (true, "ON"),
-            false if self.is_replicating()? => (false, "OFF, on a replica"),
+            false if self.replication(None)?.is_running => (false, "OFF, on a replica"),
             false => (true, "OFF, but nothing is replicated"),
         };
         let hint = format!("What it replicates is not in its binlog. Turn {item} on, or capture the primary.");
         Ok(Check::required(item, ok, found, "ON on a replica", &hint))
     }
 
-    fn is_replicating(&mut self) -> Result<bool> {
-        if self.server.is_mariadb() {
-            // Its replica status needs a further grant.
-            let [running] = self.connection.show("GLOBAL STATUS", ["Slaves_running"])?;
-            return Ok(running.parse().is_ok_and(|running: u32| running > 0));
-        }
-        let sql = if self.is_mysql_since(80022) { "SHOW REPLICA STATUS" } else { "SHOW SLAVE STATUS" };
-        Ok(self.connection.attempt(sql)?.unwrap_or_default().iter().any(|channel| {
-            channel.index_of(|name| name.ends_with("_SQL_Running")).is_some_and(|index| channel.text(index) == "Yes")
+    /// `None` if the account has no limit.
+    fn check_connections(&mut self) -> Result<Option<Check>> {
+        let limit =
+            self.connection.record("SELECT @@session.max_user_connections")?.number(0).filter(|limit| *limit > 0);
+        Ok(limit.map(|limit| {
+            let (ok, wanted) = (limit >= CONNECTIONS_NEEDED, format!("{CONNECTIONS_NEEDED} or more"));
+            Check::required("max_user_connections", ok, &limit.to_string(), &wanted, &denial::connections_hint())
         }))
     }
 
@@ -149,13 +161,12 @@ impl Client {
 
     /// A database that does not exist may be made later, but is more often misspelt.
     fn check_names(&mut self, filter: &Filter) -> Result<Option<Check>> {
-        let (filter, existing) = (self.adapt(filter), self.databases()?);
+        let existing = self.databases()?;
         let mut missing = filter.named_databases();
         missing.retain(|name| !existing.iter().any(|database| database == name));
         let found = format!("no database {}", some_of(&Vec::from_iter(&missing)));
         let hint = "Check the spelling and the letter case. A database that is created later is captured from then on.";
-        Ok((!missing.is_empty())
-            .then(|| Check::required("include", false, &found, "databases that exist", hint).advised()))
+        Ok((!missing.is_empty()).then(|| Check::required(NAMES, false, &found, "databases that exist", hint).advised()))
     }
 }
 

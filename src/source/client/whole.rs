@@ -18,6 +18,7 @@ impl Client {
     /// Before the first row, `at` is given the position at which the table held exactly these rows. It is not earlier
     /// than the server's position at the call.
     pub fn read_whole(&mut self, plan: &CopyPlan, at: &mut dyn FnMut(Position), row: RowSink<'_>) -> Result<()> {
+        self.set_time_zone_for(plan)?;
         let outcome = self.read_still(plan, at, row).map_err(|error| plan.blame(error));
         let released = self.release();
         outcome.and(released)
@@ -54,6 +55,23 @@ impl Client {
             SourceError { hint, ..error }
         })?;
         self.position()
+    }
+
+    /// Waits for the statements that are writing to a table of an engine without transactions. MyISAM and its like
+    /// let a plain read pass an `INSERT` that is logged already, and show its row only once the statement has ended.
+    pub(super) fn await_writers(&mut self, plan: &CopyPlan) -> Result<()> {
+        match self.lock_table(plan) {
+            // This takes the same lock and needs no grant for it. Of a table that is in order it reads nothing.
+            Err(error) if lacks_grant(&error) => {
+                let sql = format!("CHECK TABLE {} FAST QUICK", plan.name.quoted());
+                let results = self.connection.records_within(&sql, SCAN_PATIENCE)?;
+                match results.iter().find(|result| result.text(2).eq_ignore_ascii_case("error")) {
+                    Some(failure) => Err(plan.error(failure.text(3))),
+                    None => Ok(()),
+                }
+            }
+            locked => locked.and_then(|()| self.release()),
+        }
     }
 
     /// Writers queue behind a lock that is waited for, so the wait is short.

@@ -19,5 +19,6 @@ pub use events::{EventRow, Events};
 pub(super) use horizon::Horizon;
 pub use locate::{locate, locate_unless};
 pub(super) use schema::listing_at;
+pub use schema::listing_in_schema_file;
 pub(super) use series::{Folder, Gap, Reached, Series};
 pub use write::{WriteRequest, Written, write_binlog};

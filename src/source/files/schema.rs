@@ -8,13 +8,13 @@ use super::series::{Folder, Reached, Series};
 use crate::capture::{Batch, Catalog, Decoder, Outside, Survey};
 use crate::ddl::{Dump, read_dump};
 use crate::model::bookmark::Bookmark;
-use crate::model::listing::Listing;
+use crate::model::listing::{Listing, PackedListed};
 use crate::model::pattern::Filter;
 use crate::model::position::Position;
 use crate::model::schema::TableName;
 use crate::model::server::Server;
 use crate::source::options::Files;
-use crate::source::{ErrorClass, SourceError};
+use crate::source::{Cancel, ErrorClass, SourceError};
 
 /// Room for some 200,000 tables.
 const MAX_SCHEMA_BYTES: u64 = 256 << 20;
@@ -43,6 +43,13 @@ pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Li
     Ok(decoder.listing(start))
 }
 
+/// The tables as they were at the start of the first file.
+pub fn listing_in_schema_file(files: &Files, cancel: &Cancel) -> Result<Listing, SourceError> {
+    let folder = Folder { path: files.path.clone(), spool_folder: std::env::temp_dir(), cancel: cancel.clone() };
+    let first = folder.first()?;
+    read_schema(files, Series::at_top(&folder, &first, None)?.format.server, &first)
+}
+
 /// Empty without a schema file.
 pub(super) fn read_schema(files: &Files, server: Server, at: &Position) -> Result<Listing, SourceError> {
     let mut dump = Dump::default();
@@ -60,8 +67,8 @@ pub(super) fn read_schema(files: &Files, server: Server, at: &Position) -> Resul
         read.map_err(|error| unreadable(path, error))?;
         dump = read_dump(&bytes, server, files.lower_case_names).map_err(invalid)?;
     }
-    let (databases, tables) = (dump.databases, dump.tables.into_iter().collect());
-    Ok(Listing { from: at.clone(), to: at.clone(), lower_case_names: files.lower_case_names, databases, tables })
+    let tables = dump.tables.into_iter().map(|(name, listed)| (name, PackedListed::new(&listed))).collect();
+    Ok(Listing { databases: dump.databases, tables, ..Listing::empty(at.clone(), at.clone(), files.lower_case_names) })
 }
 
 /// Lets a decoder follow the DDL, and throws its batches away.

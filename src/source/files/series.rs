@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::frames::{Frames, seconds, unreadable};
 use crate::binlog::events::header::{CHECKSUM_LENGTH, FIRST_OFFSET, kind};
-use crate::binlog::events::{Assembler, Format, Transaction};
+use crate::binlog::events::{Assembler, Format, Restart, Transaction};
 use crate::model::bookmark::Bookmark;
 use crate::model::position::{Position, Time};
 use crate::source::{Cancel, ErrorClass, SourceError};
@@ -183,6 +183,11 @@ impl Series {
         self
     }
 
+    /// The restart of the server that lies just before the bookmark, if the last event began a file.
+    pub fn take_restart(&mut self) -> Option<Restart> {
+        self.assembler.take_restart()
+    }
+
     pub fn transaction(&mut self) -> Transaction<'_> {
         self.assembler.transaction()
     }
@@ -205,6 +210,7 @@ impl Series {
                     if let Some(cause) = self.missing_before(&next, &format) {
                         return Ok(Reached::Gap(Gap { cause, next }));
                     }
+                    self.assembler.resume_after(self.last_kind);
                     self.assembler.turn_to(&next.file);
                     (self.frames, self.format) = (frames, format);
                 }

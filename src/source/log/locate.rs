@@ -11,7 +11,7 @@ use crate::binlog::events::Transaction;
 use crate::model::bookmark::Bookmark;
 use crate::model::gtid::{GtidSet, Origin};
 use crate::model::position::{Position, Time};
-use crate::source::denial::no_binlog;
+use crate::source::denial::{is_other_gtid_mode, no_binlog};
 use crate::source::{ErrorClass, SourceError};
 
 const SECOND: i64 = 1_000_000;
@@ -55,13 +55,18 @@ impl Reader {
         };
         let purged = || outside("the start lies before MySQL's oldest binlog: it was purged, or never logged");
         let absent = || outside("MySQL's binlog does not hold the start");
+        let is_young = first.file_number() == Some(1);
         match start {
             Start::Earliest | Start::Latest => Ok((earliest.clone(), since)),
             Start::Position(position) => match files.iter().find(|file| file.file == position.file) {
-                Some(file) if *position <= end => scan(&mut catalog.top_of(file)?, position, |_| false),
+                Some(file) if position.file != end.file || *position <= end => {
+                    scan(&mut catalog.top_of(file)?, position, &files, |_| false)
+                }
                 None if position < first && position.series() == first.series() => Err(purged()),
                 _ => Err(absent()),
             },
+            // Nothing was purged, so the log holds all that was ever logged since that time.
+            Start::Time(time) if *time < since && is_young => Ok((earliest.clone(), since)),
             Start::Time(time) if *time < since => {
                 let (error, asked) = (purged(), chrono::DateTime::from_timestamp_micros(time.0).unwrap_or_default());
                 Err(SourceError { detail: format!("The start is {asked}. {}", error.detail), ..error })
@@ -71,7 +76,7 @@ impl Reader {
                 // A file's time is rounded down, so the file before it may have commits up to a second later.
                 let log = catalog.last_file(&files, |top| created(top).0 + SECOND <= time.0)?;
                 let mut log = log.map_or_else(|| catalog.top_of(first), Ok)?;
-                scan(&mut log, &end, |transaction| transaction.time > *time)
+                scan(&mut log, &end, &files, |transaction| transaction.time > *time)
             }
             Start::After(wanted) if earliest.gtids.as_ref() == Some(wanted) => Ok((earliest.clone(), since)),
             Start::After(wanted) | Start::Before(wanted) => {
@@ -81,7 +86,7 @@ impl Reader {
                 let holds = |bookmark: &Bookmark| bookmark.gtids.as_ref().is_some_and(|all| all.contains_all(wanted));
                 let mut log = catalog.last_file(&files, |top| !holds(top))?.ok_or_else(purged)?;
                 let mut last = None;
-                let before = scan(&mut log, &end, |transaction| {
+                let before = scan(&mut log, &end, &files, |transaction| {
                     last = transaction.gtid.clone().filter(|_| holds(transaction.bookmark)).zip(Some(transaction.time));
                     last.is_some()
                 })?;
@@ -99,6 +104,27 @@ impl Reader {
     }
 }
 
+impl Reader {
+    /// The top of the oldest file from which MySQL sends all that follows under its present `gtid_mode`, or else the
+    /// log's end. It reads that part of the log to find out.
+    pub fn locate_sendable(&self, refused: &Position) -> Result<(Bookmark, Option<Time>), SourceError> {
+        let mut catalog = Catalog::open(self)?;
+        let (end, files) = (catalog.end()?, catalog.files()?);
+        let after = |position: &Position| files.iter().skip_while(|file| file.file != position.file).nth(1);
+        let mut candidate = after(refused);
+        while let Some(file) = candidate {
+            let mut log = catalog.top_of(file)?;
+            let (top, created) = here(&log);
+            match scan(&mut log, &end, &files, |_| false) {
+                Ok(_) => return Ok((top, Some(created))),
+                Err(error) if is_other_gtid_mode(&error) => candidate = after(&log.bookmark().position),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((latest(&mut catalog)?.0, None))
+    }
+}
+
 /// No query gives a position with exactly its GTIDs. But a set that is read between two positions holds all before
 /// the first and nothing after the second, so only the few transactions between them need be read.
 fn latest(catalog: &mut Catalog) -> Result<(Bookmark, Time), SourceError> {
@@ -113,7 +139,7 @@ fn latest(catalog: &mut Catalog) -> Result<(Bookmark, Time), SourceError> {
         Some(_) if settled => catalog.scan_from(from, gtids)?,
         Some(_) => catalog.top_of(&end)?,
     };
-    scan(&mut log, &end, |_| false)
+    scan(&mut log, &end, &[], |_| false)
 }
 
 /// MySQL counts a GTID as owned, and not yet as executed, from when it is logged until it is committed. False if
@@ -134,19 +160,25 @@ fn await_commits(catalog: &mut Catalog) -> Result<bool, SourceError> {
     Ok(false)
 }
 
-/// The last bookmark that is not beyond `limit`, nor after a transaction that is `too_late`.
+/// The last bookmark that is not beyond `limit`, nor after a transaction that is `too_late`. The server's list of
+/// `files` orders positions of different series; a file that it lacks is newer than all that it has.
 fn scan(
     log: &mut Log,
     limit: &Position,
+    files: &[Position],
     mut too_late: impl FnMut(&Transaction) -> bool,
 ) -> Result<(Bookmark, Time), SourceError> {
+    let rank = |position: &Position| files.iter().position(|file| file.file == position.file).unwrap_or(usize::MAX);
+    let against_limit = |position: &Position| {
+        if position.series() == limit.series() { position.cmp(limit) } else { rank(position).cmp(&rank(limit)) }
+    };
     let (mut bookmark, mut time) = here(log);
-    while bookmark.position < *limit {
+    while against_limit(&bookmark.position).is_lt() {
         let committed = match log.next_event()? {
             Some(transaction) if too_late(&transaction) => break,
             transaction => transaction.map(|transaction| transaction.time),
         };
-        if log.bookmark().position > *limit {
+        if against_limit(&log.bookmark().position).is_gt() {
             break;
         }
         if log.bookmark().position != bookmark.position {
@@ -161,5 +193,5 @@ fn here(log: &Log) -> (Bookmark, Time) {
 }
 
 fn created(bookmark: &Bookmark) -> Time {
-    Time(i64::from(bookmark.seal.file_created.unwrap_or(0)) * SECOND)
+    Time::from_seconds(bookmark.seal.file_created.unwrap_or(0))
 }

@@ -6,17 +6,19 @@ use mysql_common::constants::CapabilityFlags as Can;
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest};
 use mysql_common::proto::MySerialize;
-use mysql_common::scramble::{scramble_native, scramble_sha256};
+use mysql_common::scramble::{create_response_for_ed25519, scramble_native, scramble_sha256};
+use rustls::ClientConnection;
 
 use super::errors::{self, garbled};
-use super::tls;
 use super::wire::Wire;
-use crate::source::denial::{PLUGIN_HINT, at_login};
-use crate::source::{Cancel, Endpoint, ErrorClass, SourceError, SslMode};
+use crate::source::denial::{PLUGIN_HINT, at_login, cleartext_refused};
+use crate::source::{Cancel, Endpoint, ErrorClass, SourceError, SslMode, tls};
 
 const NATIVE: &[u8] = b"mysql_native_password";
 const CACHING_SHA2: &[u8] = b"caching_sha2_password";
 const SHA256: &[u8] = b"sha256_password";
+const ED25519: &[u8] = b"client_ed25519";
+const CLEARTEXT: &[u8] = b"mysql_clear_password";
 const UTF8MB4: u8 = 45;
 const MAX_PACKET: u32 = 1 << 30;
 const NONCE_LENGTH: usize = 20;
@@ -24,6 +26,7 @@ const MAX_ROUNDS: usize = 8;
 const MAX_KEY_LENGTH: usize = 4096;
 
 pub fn log_in(endpoint: &Endpoint, cancel: &Cancel) -> Result<Wire, SourceError> {
+    let password = endpoint.current_password()?;
     let mut wire = Wire::connect(endpoint, cancel)?;
     let denied = |packet: &[u8]| errors::from_packet(packet, |error| at_login(error, endpoint));
     let greeting = wire.receive()?;
@@ -42,11 +45,12 @@ pub fn log_in(endpoint: &Endpoint, cancel: &Cancel) -> Result<Wire, SourceError>
         SslMode::Disabled => false,
         SslMode::Preferred => offered && endpoint.socket.is_none(),
         _ if offered => true,
-        _ => return Err(tls::failure("MySQL does not offer TLS.")),
+        _ => return Err(tls::not_offered()),
     };
     if uses_tls {
         agreed |= Can::CLIENT_SSL;
-        let session = tls::session(endpoint)?;
+        let (config, name) = tls::settings(endpoint)?;
+        let session = ClientConnection::new(config, name).map_err(tls::failure)?;
         wire.send(&serialized(&SslRequest::new(agreed, MAX_PACKET, UTF8MB4)))?;
         match wire.start_tls(session) {
             // An old server offers only versions and ciphers that rustls has dropped.
@@ -59,7 +63,7 @@ pub fn log_in(endpoint: &Endpoint, cancel: &Cancel) -> Result<Wire, SourceError>
     // If the account has another plugin, the server asks again.
     let plugin = if greeting.auth_plugin_name_ref() == Some(CACHING_SHA2) { CACHING_SHA2 } else { NATIVE };
     let private = uses_tls || endpoint.socket.is_some();
-    let mut proof = Proof { password: endpoint.password.as_bytes(), nonce: greeting.nonce(), uses_tls, private };
+    let mut proof = Proof { password: password.as_bytes(), nonce: greeting.nonce(), uses_tls, private };
     wire.send(&serialized(&HandshakeResponse::new(
         Some(proof.first(plugin)?),
         (5, 7, 0),
@@ -76,7 +80,8 @@ pub fn log_in(endpoint: &Endpoint, cancel: &Cancel) -> Result<Wire, SourceError>
             packet @ [0xff, ..] => return Err(denied(packet)),
             packet @ [0xfe, ..] => {
                 let switch: AuthSwitchRequest = guarded(|| ParseBuf(packet).parse(()))?.map_err(|_| garbled())?;
-                proof.nonce = switch.plugin_data().to_vec();
+                // The parser would drop a last zero byte, which a nonce for ed25519 may well have.
+                proof.nonce = packet.splitn(2, |byte| *byte == 0).nth(1).unwrap_or_default().to_vec();
                 proof.first(switch.auth_plugin().as_bytes())?
             }
             // caching_sha2_password knew the hash, or wants the password itself.
@@ -107,6 +112,9 @@ impl Proof<'_> {
             SHA256 if self.uses_tls || self.password.is_empty() => Ok(self.plain()),
             // Asks for the server's public key.
             SHA256 => Ok(vec![1]),
+            ED25519 => Ok(create_response_for_ed25519(self.password, &self.nonce).to_vec()),
+            CLEARTEXT if self.private => Ok(self.plain()),
+            CLEARTEXT => Err(cleartext_refused()),
             other => Err(errors::login(
                 format_args!("The account's plugin, {}, is not supported.", other.escape_ascii()),
                 PLUGIN_HINT,

@@ -11,7 +11,6 @@ mod locate;
 mod login;
 mod resume;
 mod stream;
-mod tls;
 mod watch;
 mod wire;
 

@@ -2,6 +2,7 @@
 
 use super::Reader;
 use super::catalog::Catalog;
+use super::errors::changed;
 use super::stream::Log;
 use crate::model::bookmark::Bookmark;
 use crate::model::gtid::{GtidSet, Origin};
@@ -17,6 +18,14 @@ pub enum Opened {
 }
 
 impl Reader {
+    /// Goes on from a bookmark that was good a moment ago.
+    pub fn reopen(&self, bookmark: &Bookmark) -> Result<Log, SourceError> {
+        match self.open(bookmark)? {
+            Opened::Same(log) => Ok(log),
+            Opened::Moved(_) | Opened::Lost(_) => Err(changed()),
+        }
+    }
+
     pub fn open(&self, bookmark: &Bookmark) -> Result<Opened, SourceError> {
         let mut catalog = Catalog::open(self)?;
         let files = catalog.files()?;
@@ -35,7 +44,7 @@ impl Reader {
             (Some(file), _) if file.offset >= position.offset => {
                 Ok(Log::start(catalog, bookmark)?.map_or_else(reset, Opened::Same))
             }
-            (None, Some(first)) if position < first => {
+            (None, Some(first)) if position < first || position.series() != first.series() => {
                 let top = catalog.top_of(first)?.bookmark().clone();
                 // Equal, and not just contained: after a reset the same GTIDs name other transactions.
                 let follows = read_gtids(bookmark).is_some_and(|read| top.gtids == Some(read));

@@ -8,9 +8,9 @@ use super::errors::{self, garbled, unreachable};
 use super::watch::Watch;
 use super::wire::Wire;
 use crate::binlog::events::header::{FIRST_OFFSET, Header, kind};
-use crate::binlog::events::{Assembler, Transaction};
+use crate::binlog::events::{Assembler, Restart, Transaction};
 use crate::model::bookmark::Bookmark;
-use crate::source::denial::in_log;
+use crate::source::denial::{in_log, is_torn};
 use crate::source::{Cancel, ErrorClass, SourceError};
 
 /// Is of no use after an error.
@@ -23,6 +23,8 @@ pub struct Log {
 
 pub enum Next<'a> {
     Transaction(Transaction<'a>),
+    /// The bookmark has just entered the first file since the server was started.
+    Restart(Restart),
     Idle,
 }
 
@@ -53,6 +55,9 @@ impl Log {
                 None => return Ok(Next::Idle),
                 Some(true) => return Ok(Next::Transaction(self.assembler.transaction())),
                 Some(false) => wait &= self.bookmark().position.offset == offset,
+            }
+            if let Some(restart) = self.assembler.take_restart() {
+                return Ok(Next::Restart(restart));
             }
         }
     }
@@ -91,8 +96,13 @@ impl Log {
     /// Whether the next event ends a transaction; `None` if there is none yet.
     fn step(&mut self, wait: bool) -> Result<Option<bool>, SourceError> {
         self.cancel.check()?;
+        let event_kind = match peek_kind(&mut self.connection.0, wait) {
+            Ok(Some(event_kind)) => event_kind,
+            Ok(None) => return Ok(None),
+            Err(error) if is_torn(&error) && self.pass_torn_end()? => return Ok(Some(false)),
+            Err(error) => return Err(error),
+        };
         let wire = &mut self.connection.0;
-        let Some(event_kind) = peek_kind(wire, wait)? else { return Ok(None) };
         self.watch.see(event_kind, &self.assembler.bookmark().position)?;
         let ended = match event_kind {
             kind::PAYLOAD => {
@@ -103,6 +113,27 @@ impl Log {
             _ => self.assembler.push(receive_event(wire)?)?,
         };
         Ok(Some(ended))
+    }
+
+    /// After a crash MariaDB leaves a half-written transaction at the end of its file, and cannot send past it. The
+    /// reading goes on in the next file, if that file's list of GTIDs shows that the transaction was rolled back.
+    fn pass_torn_end(&mut self) -> Result<bool, SourceError> {
+        let reader = self.watch.reader().clone();
+        let mut catalog = Catalog::open(&reader)?;
+        let bookmark = self.bookmark();
+        let mut later = catalog.files()?.into_iter().skip_while(|file| file.file != bookmark.position.file);
+        let Some(next) = later.nth(1).filter(|_| catalog.server.is_mariadb() && catalog.identity == bookmark.server)
+        else {
+            return Ok(false);
+        };
+        if catalog.top_of(&next)?.bookmark().gtids != bookmark.gtids {
+            return Ok(false);
+        }
+        let end = catalog.end()?;
+        catalog.connection.request_log(&reader, &next.file, FIRST_OFFSET as u32, true)?;
+        self.connection = catalog.connection;
+        self.watch = Watch::new(reader, end);
+        Ok(true)
     }
 
     /// Passes what the server sends before the bookmark, from `offset` on. False if that breaks the seal.
@@ -116,8 +147,9 @@ impl Log {
         if seal.file_created.is_some_and(|created| Some(created) != self.assembler.bookmark().seal.file_created) {
             return Ok(false);
         }
+        let after_format = FIRST_OFFSET + format.len() as u64;
         if offset == FIRST_OFFSET && position.offset > FIRST_OFFSET {
-            offset += format.len() as u64;
+            offset = after_format;
         }
         let mut checksum = None;
         while offset < position.offset {
@@ -126,6 +158,11 @@ impl Log {
                 Err(error) if error.class == ErrorClass::Damaged => return Ok(false),
                 event => event?,
             };
+            // MariaDB repeats its note on encryption to a reader who starts beyond it.
+            let note = Header::parse(event).ok().filter(|header| header.kind == kind::START_ENCRYPTION);
+            if note.is_some() && offset != after_format {
+                continue;
+            }
             // A heartbeat or a rotation means that the file ends too soon.
             let Some(header) = Header::parse(event).ok().filter(|header| !header.is_artificial()) else {
                 return Ok(false);
@@ -133,6 +170,7 @@ impl Log {
             offset = header.end_after(offset);
             self.watch.see(header.kind, position)?;
             checksum = self.assembler.fingerprint(event);
+            self.assembler.resume_after(header.kind);
         }
         Ok(offset == position.offset && seal.last_event.is_none_or(|event| Some(event.checksum) == checksum))
     }

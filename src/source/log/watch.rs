@@ -34,6 +34,10 @@ impl Watch {
         Self { reader, catalog: None, newest_file, last_kind: 0, checked: Instant::now(), behind_at: None }
     }
 
+    pub fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
     /// Is told of each event before it is read, with the bookmark's position.
     pub fn see(&mut self, event_kind: u8, position: &Position) -> Result<(), SourceError> {
         match event_kind {

@@ -11,9 +11,8 @@ use rustls::ClientConnection;
 use socket2::{Socket, TcpKeepalive};
 
 use super::errors::{garbled, unreachable};
-use super::tls;
 use crate::binlog::events::header::MAX_EVENT_LENGTH;
-use crate::source::{Cancel, Endpoint, SourceError};
+use crate::source::{Cancel, Endpoint, SourceError, tls};
 
 pub const SLICE: Duration = Duration::from_millis(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -19,6 +19,9 @@ const PIECE_BYTES: usize = 2 << 20;
 const LINGER: Duration = Duration::from_secs(2);
 /// A table that is blocked for this long lets the others go first.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// After each chunk, a gentle order rests for so many times as long as the chunk took.
+const REST_FACTOR: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 /// Lock wait timeout, deadlock, and a lock that `NOWAIT` did not get.
 const LOCK_ERRORS: [u16; 3] = [1205, 1213, 3572];
 
@@ -47,7 +50,7 @@ pub(super) fn run(shared: &Shared, orders: &Receiver<Order>, out: &Sender<Piece>
         let client = match &mut connected {
             Some(client) => client,
             None => {
-                let client = connected.insert(Client::connect(&shared.options.endpoint, &shared.cancel)?);
+                let client = connected.insert(shared.connect()?);
                 same_server(&order.barrier.server, &client.probe()?.server)?;
                 client
             }
@@ -78,6 +81,10 @@ impl Copy<'_> {
         let name = layout.version.name.clone();
         let definition = match client.definition(&name)? {
             Some(Listed::Table(listed)) if agrees(&layout.version.definition, &listed) => listed,
+            // A table that was made under the stream's eyes needs no grant, and must not be broken for want of one.
+            Some(Listed::Unreadable(error)) if self.order.is_check => {
+                return self.send(client.position()?, Rows::default(), Ending::Failed { error, lasting: true });
+            }
             _ => return self.send(client.position()?, Rows::default(), Ending::Outdated),
         };
         self.estimated_rows = client.estimate_rows(&name)?;
@@ -91,6 +98,7 @@ impl Copy<'_> {
         let mut cursor = after.clone().and_then(|cursor| serde_json::from_value(cursor).ok());
         let mut moved = Instant::now();
         while self.is_wanted() {
+            let started = Instant::now();
             let mut rows = Rows::default();
             let end = client.read_chunk(plan, cursor.as_ref(), &barrier, &mut |cells| {
                 rows.push_with(|out| layout.write_row(cells, out))
@@ -107,7 +115,11 @@ impl Copy<'_> {
             }
             cursor = end.cursor;
             let Some(cursor) = &cursor else { return self.send(end.position, rows, Ending::Done) };
+            let took = started.elapsed();
             self.send(end.position, rows, Ending::More(serde_json::to_value(cursor).ok()))?;
+            if self.order.is_gentle {
+                std::thread::sleep((REST_FACTOR * took).min(LONGEST_REST));
+            }
         }
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::{News, Resume, Shared, Streamed};
-use crate::capture::{Batch, Decoder, Outside, Survey};
+use super::{Logging, News, Resume, Shared, Streamed};
+use crate::capture::{Batch, Decoder, Outage, Outside, Survey};
 use crate::model::bookmark::Bookmark;
 use crate::model::listing::Listing;
 use crate::model::position::Time;
@@ -82,7 +82,14 @@ impl Reader<'_> {
                     decoder.transaction(transaction)?;
                     gap_since = None;
                 }
-                Reached::Other => gap_since = None,
+                Reached::Other => {
+                    // Files do not tell how durable the server's commits were, so the usual is assumed.
+                    if let Some(restart) = series.take_restart() {
+                        let outage = if restart.crashed { Outage::Crash } else { Outage::Orderly };
+                        decoder.outage(series.bookmark(), outage, Time(0))?;
+                    }
+                    gap_since = None;
+                }
                 Reached::Gap(gap) if gap_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE => {
                     (series, gap_since) = (self.cross(gap)?, None);
                     decoder.start(series.bookmark(), self.shared.options.patterns.clone(), true)?;
@@ -124,8 +131,9 @@ impl Reader<'_> {
         let asked = Instant::now();
         self.horizon.look()?;
         let (time, position) = (self.horizon.time, self.horizon.position.clone());
-        let probe = Probe { time, position, server: self.server.clone() };
-        self.shared.send(self.news, News::Probe { probe, asked, request: self.request })?;
+        let probe = Probe { time, position, server: self.server.clone(), clock_ahead: None, has_filter: false };
+        self.shared
+            .send(self.news, News::Probe { probe, logging: Logging::default(), asked, request: self.request })?;
         self.until_taken(self.news)?;
         self.probed = Instant::now();
         Ok(())

@@ -5,6 +5,7 @@
 
 mod copy;
 mod files;
+mod inquiry;
 mod probe;
 mod stream;
 
@@ -15,10 +16,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
-use super::client::{Check, Probe};
+use super::client::{Check, Client, Probe};
+use super::log::Reader;
 use super::options::Options;
 use super::{Cancel, ErrorClass, SourceError};
 use crate::capture::{Batch, Catalog, Order, Piece};
@@ -29,6 +31,9 @@ use crate::model::position::{Position, Time};
 use crate::model::version::TableId;
 
 const QUEUED_BATCHES: usize = 32;
+/// The stream waits while the queued batches hold more than this. One batch may be larger, as one row may.
+const QUEUED_BYTES: usize = 16 << 20;
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
 /// The catalogue as it was read when the source was added, so that DDL soon after does not hide what came before it.
 #[derive(Serialize, Deserialize)]
@@ -56,10 +61,20 @@ pub enum Streamed {
     Batch(Batch),
 }
 
+/// Whether the server logs all that it changes, as a probe found it.
+#[derive(Default)]
+pub struct Logging {
+    /// Why it does not, for as long as the cause lasts.
+    pub lapse: Option<String>,
+    /// How far it has replicated, if it does not log what it replicates.
+    pub replicated: Option<String>,
+}
+
 pub enum News {
     /// `request` is the last one that was made before MySQL was asked.
     Probe {
         probe: Probe,
+        logging: Logging,
         asked: Instant,
         request: u64,
     },
@@ -71,7 +86,7 @@ pub enum News {
 }
 
 pub struct Pipeline {
-    pub stream: Receiver<Streamed>,
+    stream: Receiver<Streamed>,
     pub pieces: Receiver<Piece>,
     pub news: Receiver<News>,
     requests: Sender<u64>,
@@ -87,6 +102,8 @@ struct Shared {
     bell: Box<dyn Fn() + Send + Sync>,
     ticket: AtomicU64,
     received: Mutex<Option<Position>>,
+    queued_bytes: Mutex<usize>,
+    dequeued: Condvar,
 }
 
 impl Pipeline {
@@ -97,8 +114,16 @@ impl Pipeline {
         spool_folder: PathBuf,
         bell: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let (cancel, ticket, received) = Default::default();
-        let shared = Arc::new(Shared { options, spool_folder, cancel, bell: Box::new(bell), ticket, received });
+        let shared = Arc::new(Shared {
+            options,
+            spool_folder,
+            cancel: Cancel::default(),
+            bell: Box::new(bell),
+            ticket: AtomicU64::default(),
+            received: Mutex::default(),
+            queued_bytes: Mutex::default(),
+            dequeued: Condvar::new(),
+        });
         let ((streamed, stream), (copied, pieces), (tell, news)) = (bounded(QUEUED_BATCHES), bounded(1), unbounded());
         let ((requests, requested), (orders, ordered), (reviews, to_review)) = (unbounded(), unbounded(), unbounded());
         let probed = tell.clone();
@@ -114,6 +139,20 @@ impl Pipeline {
             spawn("copy", &shared, &tell, move |shared| copy::run(shared, &ordered, &copied));
         }
         Self { stream, pieces, news, requests, orders, reviews, shared }
+    }
+
+    /// The stream's next message, if one is waiting.
+    pub fn take_streamed(&self) -> Option<Streamed> {
+        let streamed = self.stream.try_recv().ok()?;
+        if let Streamed::Batch(batch) = &streamed {
+            *self.shared.queued_bytes.lock() -= batch.size();
+            self.shared.dequeued.notify_one();
+        }
+        Some(streamed)
+    }
+
+    pub fn has_more(&self) -> bool {
+        !self.stream.is_empty() || !self.pieces.is_empty()
     }
 
     /// Has the server's position read at once.
@@ -147,6 +186,15 @@ impl Drop for Pipeline {
 }
 
 impl Shared {
+    fn connect(&self) -> Result<Client, SourceError> {
+        Client::connect(&self.options.endpoint, &self.cancel)
+    }
+
+    fn reader(&self, server_id: u32) -> Reader {
+        let (endpoint, spool_folder) = (self.options.endpoint.clone(), self.spool_folder.clone());
+        Reader { endpoint, server_id, spool_folder, cancel: self.cancel.clone(), annotations: self.options.statements }
+    }
+
     fn send<T>(&self, queue: &Sender<T>, message: T) -> Result<(), SourceError> {
         if queue.send(message).is_err() {
             self.cancel.raise();
@@ -159,7 +207,14 @@ impl Shared {
         if let Some(position) = batch.position() {
             *self.received.lock() = Some(position.clone());
         }
-        self.send(queue, Streamed::Batch(batch))
+        *self.queued_bytes.lock() += batch.size();
+        self.send(queue, Streamed::Batch(batch))?;
+        let mut queued_bytes = self.queued_bytes.lock();
+        while *queued_bytes > QUEUED_BYTES {
+            self.dequeued.wait_for(&mut queued_bytes, CANCEL_CHECK);
+            self.cancel.check()?;
+        }
+        Ok(())
     }
 }
 

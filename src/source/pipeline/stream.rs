@@ -2,22 +2,26 @@
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::{Resume, Seed, Shared, Streamed, same_server};
-use crate::capture::{Batch, Decoder, Outside, Survey};
+use super::inquiry::Inquiry;
+use super::{Resume, Shared, Streamed};
+use crate::binlog::events::Restart;
+use crate::capture::{Decoder, Outage};
 use crate::model::bookmark::Bookmark;
-use crate::model::listing::Listed;
 use crate::model::position::Time;
-use crate::model::schema::TableName;
 use crate::model::version::TableId;
-use crate::source::client::Client;
+use crate::source::client::Durability;
+use crate::source::denial::is_other_gtid_mode;
 use crate::source::log::{Log, Next, Opened, Reader, Start};
 use crate::source::options::OnGap;
 use crate::source::{ErrorClass, SourceError};
 
-struct Surroundings<'a> {
+/// A file's time is rounded down to this many microseconds.
+const SECOND: i64 = 1_000_000;
+
+struct Stream<'a> {
     shared: &'a Shared,
     out: &'a Sender<Streamed>,
-    seed: Option<Seed>,
+    reader: Reader,
 }
 
 pub(super) fn run(
@@ -26,110 +30,117 @@ pub(super) fn run(
     out: &Sender<Streamed>,
     reviews: &Receiver<TableId>,
 ) -> Result<(), SourceError> {
-    let Resume { bookmark, catalog, tables, mut seed } = resume;
+    let Resume { bookmark, catalog, tables, seed } = resume;
     let options = &shared.options;
-    let mut client = Client::connect(&options.endpoint, &shared.cancel)?;
-    let reader = shared.reader(options.server_id.map_or_else(|| client.free_server_id(), Ok)?);
-    let (mut log, after_gap) = match reader.open(&bookmark)? {
-        Opened::Same(log) => (log, false),
+    let server_id = options.server_id.map_or_else(|| shared.connect()?.free_server_id(), Ok)?;
+    let stream = Stream { shared, out, reader: shared.reader(server_id) };
+    let opened = stream.reader.open(&bookmark)?;
+    let seed = seed.filter(|seed| matches!(opened, Opened::Same(_)) && seed.patterns == options.patterns);
+    let (has_moved, after_gap) = (matches!(opened, Opened::Moved(_)), matches!(opened, Opened::Lost(_)));
+    let log = match opened {
+        Opened::Same(log) => log,
         Opened::Moved(log) => {
-            seed = None;
             shared.send(out, Streamed::Moved(log.bookmark().clone()))?;
-            (log, false)
+            log
         }
-        Opened::Lost(cause) if options.on_gap == OnGap::Fail => {
+        Opened::Lost(cause) => stream.cross_gap(cause, || stream.after_loss(&bookmark))?,
+    };
+    let inquiry = Inquiry::new(shared, out, log.bookmark().server.clone(), seed);
+    let mut decoder =
+        Decoder::new(inquiry, options.filter.clone(), options.statements, catalog, &tables, log.bookmark());
+    // They would keep every version of the start alive.
+    drop(tables);
+    decoder.start(log.bookmark(), options.patterns.clone(), after_gap)?;
+    if has_moved {
+        // A restart may lie in the files that were passed over, and a replica's rows need not be its source's.
+        decoder.outage(log.bookmark(), Outage::Orderly, Time(0))?;
+    }
+    stream.follow(log, &mut decoder, reviews)
+}
+
+impl Stream<'_> {
+    fn follow(
+        &self,
+        mut log: Log,
+        decoder: &mut Decoder<Inquiry<'_>>,
+        reviews: &Receiver<TableId>,
+    ) -> Result<(), SourceError> {
+        let mut wait = false;
+        loop {
+            let next = log.next(wait);
+            wait = matches!(next, Ok(Next::Idle));
+            match next {
+                Ok(Next::Transaction(transaction)) => decoder.transaction(transaction)?,
+                Ok(Next::Idle) => decoder.pause(log.bookmark())?,
+                Ok(Next::Restart(restart)) => self.pass_restart(&restart, log.bookmark(), decoder)?,
+                Err(error) if is_other_gtid_mode(&error) => {
+                    decoder.pause(log.bookmark())?;
+                    log = self.pass_other_gtid_mode(log.bookmark())?;
+                    decoder.start(log.bookmark(), self.shared.options.patterns.clone(), true)?;
+                }
+                Err(error) => {
+                    // This shows how far the stream came, so that health stays degraded until it gets further.
+                    _ = decoder.pause(log.bookmark());
+                    return Err(error);
+                }
+            }
+            while let Ok(table) = reviews.try_recv() {
+                decoder.review(table, log.bookmark())?;
+            }
+        }
+    }
+
+    fn pass_restart(
+        &self,
+        restart: &Restart,
+        at: &Bookmark,
+        decoder: &mut Decoder<Inquiry<'_>>,
+    ) -> Result<(), SourceError> {
+        if restart.before.position.series() != at.position.series() {
+            decoder.pause(&restart.before)?;
+            self.shared.send(self.out, Streamed::Moved(at.clone()))?;
+            decoder.move_to(at);
+        }
+        let outage = match restart.crashed {
+            false => Outage::Orderly,
+            true if self.shared.connect()?.durability()? == Durability::Both => Outage::Crash,
+            true => Outage::UnsyncedCrash,
+        };
+        decoder.outage(at, outage, restart.time)
+    }
+
+    fn pass_other_gtid_mode(&self, refused: &Bookmark) -> Result<Log, SourceError> {
+        let position = &refused.position;
+        let cause = format!(
+            "MySQL does not send its binlog from {position} on, since gtid_mode was changed before that was read."
+        );
+        self.cross_gap(cause, || self.reader.locate_sendable(position))
+    }
+
+    /// Goes on at the place that `locate` finds, which comes with its file's time if it is the top of one.
+    fn cross_gap(
+        &self,
+        cause: String,
+        locate: impl FnOnce() -> Result<(Bookmark, Option<Time>), SourceError>,
+    ) -> Result<Log, SourceError> {
+        if self.shared.options.on_gap == OnGap::Fail {
             let hint = "Bring the missing binlog back and call mysql_cdc.resume(). To go on without it, set the server's option on_gap to 'heal' first.";
             return Err(SourceError::new(ErrorClass::Gap, "changes are missing from the binlog", cause, hint));
         }
-        Opened::Lost(cause) => {
-            seed = None;
-            let (bookmark, time) = after_gap(&reader, &mut client, &bookmark)?;
-            let log = reopen(&reader, &bookmark)?;
-            shared.send(out, Streamed::Lost { cause, bookmark, time })?;
-            (log, true)
+        let (bookmark, created) = locate()?;
+        let now = self.shared.connect()?.probe()?.time;
+        let time = created.map_or(now, |created| Time(created.0 + SECOND).min(now));
+        let log = self.reader.reopen(&bookmark)?;
+        self.shared.send(self.out, Streamed::Lost { cause, bookmark, time })?;
+        Ok(log)
+    }
+
+    /// What is left of the same log is worth reading. Another log's past is not this history's, so it starts at its end.
+    fn after_loss(&self, lost: &Bookmark) -> Result<(Bookmark, Option<Time>), SourceError> {
+        let (earliest, created) = self.reader.locate(&Start::Earliest)?;
+        if earliest.server == lost.server && earliest.position.file_number() > lost.position.file_number() {
+            return Ok((earliest, Some(created)));
         }
-    };
-    drop(client);
-    let surroundings = Surroundings { shared, out, seed: seed.filter(|seed| seed.patterns == options.patterns) };
-    let mut decoder =
-        Decoder::new(surroundings, options.filter.clone(), options.statements, catalog, &tables, log.bookmark());
-    decoder.start(log.bookmark(), options.patterns.clone(), after_gap)?;
-    let mut wait = false;
-    loop {
-        wait = match log.next(wait)? {
-            Next::Transaction(transaction) => {
-                decoder.transaction(transaction)?;
-                false
-            }
-            Next::Idle => {
-                decoder.pause(log.bookmark())?;
-                true
-            }
-        };
-        while let Ok(table) = reviews.try_recv() {
-            decoder.review(table, log.bookmark())?;
-        }
-    }
-}
-
-/// What is left of the same log is worth reading. Another log's past is not this history's, so it starts at its end.
-fn after_gap(reader: &Reader, client: &mut Client, lost: &Bookmark) -> Result<(Bookmark, Time), SourceError> {
-    const SECOND: i64 = 1_000_000;
-    let (earliest, created) = reader.locate(&Start::Earliest)?;
-    if earliest.server == lost.server && earliest.position.file_number() > lost.position.file_number() {
-        // A file's time is rounded down.
-        return Ok((earliest, Time(created.0 + SECOND).min(client.probe()?.time)));
-    }
-    Ok((reader.locate(&Start::Latest)?.0, client.probe()?.time))
-}
-
-fn reopen(reader: &Reader, bookmark: &Bookmark) -> Result<Log, SourceError> {
-    match reader.open(bookmark)? {
-        Opened::Same(log) => Ok(log),
-        _ => Err(SourceError::new(
-            ErrorClass::Unreachable,
-            "the binlog changed while it was being read",
-            "It was purged or reset.",
-            "",
-        )),
-    }
-}
-
-impl Shared {
-    fn reader(&self, server_id: u32) -> Reader {
-        let (endpoint, spool_folder) = (self.options.endpoint.clone(), self.spool_folder.clone());
-        Reader { endpoint, server_id, spool_folder, cancel: self.cancel.clone(), annotations: self.options.statements }
-    }
-}
-
-impl Outside for Surroundings<'_> {
-    type Error = SourceError;
-
-    fn survey(&mut self, from: &Bookmark, also: &[TableName]) -> Result<Survey, SourceError> {
-        let Shared { options, cancel, .. } = self.shared;
-        let mut client = Client::connect(&options.endpoint, cancel)?;
-        same_server(&from.server, &client.probe()?.server)?;
-        let seed = self.seed.take().filter(|seed| also.is_empty() && from.position <= seed.listing.from);
-        let listing = seed.map_or_else(|| client.catalog(&options.filter, also), |seed| Ok(seed.listing))?;
-        let mut survey = Survey::new(listing, also);
-        if from.position < *survey.end() {
-            let mut log = reopen(&self.shared.reader(client.free_server_id()?), from)?;
-            log.statements_only();
-            while log.bookmark().position < *survey.end() {
-                if let Next::Transaction(transaction) = log.next(true)? {
-                    survey.scan(transaction)?;
-                }
-            }
-        }
-        Ok(survey)
-    }
-
-    fn engine(&mut self, table: &TableName) -> Result<Option<String>, SourceError> {
-        let listed = Client::connect(&self.shared.options.endpoint, &self.shared.cancel)?.definition(table)?;
-        Ok(if let Some(Listed::Table(definition)) = listed { Some(definition.engine) } else { None })
-    }
-
-    fn send(&mut self, batch: Batch) -> Result<(), SourceError> {
-        self.shared.send_batch(self.out, batch)
+        Ok((self.reader.locate(&Start::Latest)?.0, None))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mysql_cdc::ddl::{self, Altered, Context, Encoding, Statement, TableBody};
+use mysql_cdc::ddl::{self, Altered, Context, Encoding, RowEffect, Statement, TableBody};
 use mysql_cdc::model::charset::Charset;
 use mysql_cdc::model::jsonb::{Value, write_json};
 use mysql_cdc::model::schema::{Column, ColumnId, Definition, IndexKind, TableName};
@@ -82,6 +82,8 @@ impl Follower {
             server_charset: None,
             explicit_defaults_for_timestamp: Some(self.explicit_defaults),
             lower_case_names: false,
+            used_temporary_table: false,
+            uses_shifting_zone: false,
         };
         ddl::parse(sql.as_bytes(), &context)
     }
@@ -125,10 +127,10 @@ impl Follower {
                 };
                 ddl::rename(&mut altered.definition, &name, &new_name);
                 self.adopt(&new_name, Some(altered.definition.clone()), marks)?;
-                match altered.rewrites {
-                    Some(reason) if !marks.contains('~') => Err(format!("rewrites: {reason}")),
-                    Some(_) => Ok(()),
-                    None => self.check_rows(&new_name, &altered, before.unwrap()),
+                match altered.effect {
+                    RowEffect::Rewritten(reason) if !marks.contains('~') => Err(format!("rewrites: {reason}")),
+                    RowEffect::Rewritten(_) | RowEffect::Doubtful(_) => Ok(()),
+                    RowEffect::Kept => self.check_rows(&new_name, &altered, before.unwrap()),
                 }
             }
             Statement::RenameTables(pairs) => {

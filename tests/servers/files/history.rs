@@ -66,7 +66,7 @@ impl History {
         let pipeline = Pipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
         let (ledger, spans) = (Some(notes.ledger.clone()), notes.spans.values().cloned().collect());
         let stored = Stored { progress, ledger, tables, spans, sizes: Vec::new() };
-        let recorder = Recorder::new(notes, Settings { copies: false, stop: None }, stored);
+        let recorder = Recorder::new(notes, Settings { copies: false, verify_every: None, stop: None }, stored);
         Self { options, pipeline, recorder, requests: 0 }
     }
 
@@ -84,7 +84,7 @@ impl History {
         {
             for news in self.pipeline.news.try_iter() {
                 match news {
-                    News::Probe { probe, asked, request } => {
+                    News::Probe { probe, asked, request, .. } => {
                         self.recorder.set_source_clock(probe.time, asked);
                         goal = goal.or((request == self.requests).then_some(probe.position));
                         probed = true;
@@ -93,13 +93,14 @@ impl History {
                     News::Settings { .. } => {}
                 }
             }
-            match probed.then(|| self.pipeline.stream.recv_timeout(Duration::from_millis(5)).ok()).flatten() {
+            match probed.then(|| self.pipeline.take_streamed()).flatten() {
                 Some(Streamed::Batch(batch)) => {
                     self.recorder.take_batch(batch);
                     open = true;
                 }
                 Some(Streamed::Lost { cause, bookmark, time }) => self.recorder.lost(cause, bookmark, time),
-                Some(Streamed::Moved(_)) | None => {}
+                Some(Streamed::Moved(_)) => {}
+                None => std::thread::sleep(Duration::from_millis(5)),
             }
             self.recorder.advance();
             if open && self.recorder.can_commit() {
@@ -145,6 +146,10 @@ impl Store for Notes {
 
     fn add_statement(&mut self, _: Seq, _: Seq, _: &str) {}
 
+    fn add_version(&mut self, layout: &Layout, _: Seq) {
+        self.versions.insert(layout.version.id, layout.version.clone());
+    }
+
     fn last_change(&mut self, _: &[u8]) -> Option<Change<Vec<u8>>> {
         None
     }
@@ -183,7 +188,6 @@ impl Store for Notes {
         self.gaps.extend(save.gap.clone());
         self.ledger = save.skips.unwrap_or(&self.ledger).clone();
         self.catalog = save.catalog.as_ref().unwrap_or(&self.catalog).clone();
-        self.versions.extend(save.versions.iter().map(|row| (row.id, serde_json::from_str(&row.body).unwrap())));
         self.versions.retain(|id, _| save.ended.iter().all(|(ended, _)| ended != id));
         self.spans.extend(save.spans.iter().map(|span| (span.table, span.clone())));
     }

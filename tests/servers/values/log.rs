@@ -67,6 +67,7 @@ pub fn replay(events: &[Logged], definition: &Definition) -> (Vec<Vec<Cell>>, Ve
                     Some(Cell::written(|out| reader.write_patched(old, diff, out)))
                 }
                 (_, Field::JsonDiff(_)) => panic!("edits of no document"),
+                (_, Field::Computed(_)) => panic!("a value that is not from the log"),
             };
             let old = cell(&before, 0).map(|key| table.remove(&id(&key)).unwrap()).unwrap_or_default();
             for (index, known) in old.iter().enumerate() {

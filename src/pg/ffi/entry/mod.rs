@@ -22,6 +22,10 @@ pub extern "C-unwind" fn _PG_init() {
     }
 }
 
+pub fn before_each_call() {
+    worker::launcher::start_on_first_call();
+}
+
 #[pg_guard]
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn mysql_cdc_background(argument: Datum) {

@@ -51,9 +51,10 @@ fn describe(table: Oid) -> ForeignTable {
         };
         let columns = shape.iter().map(|attribute| (!attribute.attisdropped).then(|| column(attribute))).collect();
         let name = rust_string((*(*relation).rd_rel).relname.data.as_ptr());
+        let owner = (*(*relation).rd_rel).relowner;
         pg_sys::table_close(relation, pg_sys::NoLock as i32);
         let server = rust_string((*pg_sys::GetForeignServer(foreign.serverid)).servername);
-        ForeignTable { server, name, options: pairs(foreign.options), columns }
+        ForeignTable { server, name, owner, options: pairs(foreign.options), columns }
     }
 }
 

@@ -1,4 +1,4 @@
-//! TLS for the log's connection, checking as much of the server's certificate as `sslmode` asks.
+//! TLS for both kinds of connection, checking as much of the server's certificate as `sslmode` asks.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -10,17 +10,30 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, ve
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::source::{Endpoint, ErrorClass, SourceError, SslMode};
+use super::endpoint::read_file;
+use super::{Endpoint, ErrorClass, SourceError, SslMode};
 
-pub fn failure(detail: impl Display) -> SourceError {
-    let hint = "Check sslmode, sslrootcert, sslcert and sslkey, and that MySQL offers TLS 1.2 or later.";
-    SourceError::new(ErrorClass::Login, "cannot agree on TLS with MySQL", detail.to_string(), hint)
+const DISAGREED: &str = "cannot agree on TLS with MySQL";
+
+pub fn is_failure(error: &SourceError) -> bool {
+    error.message == DISAGREED
 }
 
-pub fn session(endpoint: &Endpoint) -> Result<ClientConnection, SourceError> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but mysql_async is built on it too")]
+pub fn failure(detail: impl Display) -> SourceError {
+    let hint = "Check sslmode, sslrootcert, sslcert and sslkey. MySQL must offer TLS 1.2 or later, and for \
+                verify_identity its certificate must have the host among its alternative names.";
+    SourceError::new(ErrorClass::Login, DISAGREED, detail.to_string(), hint)
+}
+
+pub fn not_offered() -> SourceError {
+    failure("MySQL does not offer TLS.")
+}
+
+/// The settings for a session with the server, and the name that it is asked for under.
+pub fn settings(endpoint: &Endpoint) -> Result<(Arc<ClientConfig>, ServerName<'static>), SourceError> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it needs no C++ toolchain to build")]
     let provider = Arc::new(ring::default_provider());
     let checks_name = endpoint.ssl_mode == SslMode::VerifyIdentity;
     let roots = (checks_name || endpoint.ssl_mode == SslMode::VerifyCa).then(|| roots(endpoint)).transpose()?;
@@ -31,8 +44,9 @@ pub fn session(endpoint: &Endpoint) -> Result<ClientConnection, SourceError> {
     let config = match &endpoint.ssl_cert {
         Some(certificate) => {
             let path = endpoint.ssl_key.as_ref().unwrap_or(certificate);
-            let key = PrivateKeyDer::from_pem_file(path).map_err(|_| unreadable(path, "private key"))?;
-            builder.with_client_auth_cert(certificates(certificate)?, key).map_err(failure)?
+            let key = PrivateKeyDer::from_pem_slice(&read_file("sslkey", path)?);
+            let key = key.map_err(|_| unreadable(path, "private key"))?;
+            builder.with_client_auth_cert(certificates("sslcert", certificate)?, key).map_err(failure)?
         }
         None => builder.with_no_client_auth(),
     };
@@ -40,7 +54,7 @@ pub fn session(endpoint: &Endpoint) -> Result<ClientConnection, SourceError> {
         Err(_) if !checks_name => ServerName::try_from("localhost"),
         name => name,
     };
-    ClientConnection::new(Arc::new(config), name.map_err(failure)?).map_err(failure)
+    Ok((Arc::new(config), name.map_err(failure)?))
 }
 
 fn roots(endpoint: &Endpoint) -> Result<RootCertStore, SourceError> {
@@ -48,18 +62,19 @@ fn roots(endpoint: &Endpoint) -> Result<RootCertStore, SourceError> {
         return Ok(webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect());
     };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates(path)?);
+    roots.add_parsable_certificates(certificates("sslrootcert", path)?);
     Ok(roots)
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, SourceError> {
-    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+fn certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, SourceError> {
+    let all = CertificateDer::pem_slice_iter(&read_file(option, path)?).collect::<Result<Vec<_>, _>>();
     all.ok().filter(|all| !all.is_empty()).ok_or_else(|| unreadable(path, "certificate"))
 }
 
 /// The parser's own message would quote the file.
 fn unreadable(path: &Path, what: &str) -> SourceError {
-    failure(format_args!("No {what} in PEM form can be read from {}.", path.display()))
+    let detail = format!("No {what} in PEM form can be read from {}.", path.display());
+    SourceError::new(ErrorClass::Setup, "a certificate or key cannot be used", detail, "Name a PEM file.")
 }
 
 #[derive(Debug)]

@@ -1,0 +1,560 @@
+\echo Use "ALTER EXTENSION mysql_cdc UPDATE" to load this file. \quit
+
+ALTER TABLE live ADD database oid;
+UPDATE live SET database = (SELECT oid FROM pg_database WHERE datname = current_database());
+ALTER TABLE live ALTER database SET NOT NULL;
+
+-- A source that has not yet made its first commit reads MySQL's catalogue again, in the present form.
+UPDATE source SET seed = NULL WHERE seed IS NOT NULL;
+
+DO $$
+DECLARE
+    partition regclass;
+BEGIN
+    FOR partition IN SELECT inhrelid FROM pg_inherits WHERE inhparent IN ('history'::regclass, 'transaction'::regclass, 'lookup'::regclass) LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', partition);
+    END LOOP;
+END $$;
+
+REVOKE EXECUTE ON FUNCTION _register_sink, _register, _lock FROM mysql_cdc_admin;
+
+-- From here on, the objects are as in the numbered files, which explain them.
+
+ALTER TABLE redaction REPLICA IDENTITY FULL;
+
+CREATE OR REPLACE VIEW _live AS SELECT l.source_id FROM live l JOIN pg_database d ON d.oid = l.database WHERE d.datname = current_database();
+
+CREATE OR REPLACE FUNCTION _make_live(chosen integer) RETURNS void LANGUAGE sql BEGIN ATOMIC
+    INSERT INTO live SELECT chosen, d.oid FROM pg_database d WHERE d.datname = current_database()
+    ON CONFLICT (source_id) DO UPDATE SET database = excluded.database WHERE live.database <> excluded.database;
+END;
+
+CREATE OR REPLACE FUNCTION alter_source(source text, options jsonb) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_alter_source';
+
+COMMENT ON FUNCTION alter_source IS 'Checks and sets options of a source, its user and password too. A JSON null resets one.';
+
+CREATE OR REPLACE FUNCTION _alter_server(name text, changes jsonb, drops_mapping boolean) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+    actions text;
+BEGIN
+    SELECT string_agg(CASE WHEN c.value IS NULL THEN format('DROP %I', c.key)
+                           WHEN o.option_name IS NULL THEN format('ADD %I %L', c.key, c.value)
+                           ELSE format('SET %I %L', c.key, c.value) END, ', ') INTO actions
+    FROM mysql_cdc._servers s CROSS JOIN jsonb_each_text(changes) c
+    LEFT JOIN LATERAL pg_options_to_table(s.options) o ON o.option_name = c.key
+    WHERE s.name = _alter_server.name AND (c.value IS NOT NULL OR o.option_name IS NOT NULL);
+    IF actions IS NOT NULL THEN
+        EXECUTE format('ALTER SERVER %I OPTIONS (%s)', name, actions);
+    END IF;
+    IF drops_mapping THEN
+        EXECUTE format('DROP USER MAPPING IF EXISTS FOR %s SERVER %I',
+                       (SELECT s.owner::regrole FROM mysql_cdc._servers s WHERE s.name = _alter_server.name), name);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION _register(name text, progress jsonb, seed text) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id constant integer := nextval('mysql_cdc.source_id');
+    parent text;
+BEGIN
+    INSERT INTO mysql_cdc.source (id, name, seed) VALUES (id, _register.name, _register.seed::json);
+    PERFORM mysql_cdc._make_live(id);
+    INSERT INTO mysql_cdc.watermark (source, source_id, binlog_file, binlog_pos, gtid_set, committed_at, progress)
+    VALUES (_register.name, id, progress #>> '{bookmark, position, file}', (progress #> '{bookmark, position, offset}')::bigint,
+            progress #>> '{bookmark, gtids}', mysql_cdc._time(progress -> 'clock'), progress);
+    FOREACH parent IN ARRAY '{history, transaction, lookup}'::text[] LOOP
+        -- PARTITION OF would wait for the writers of all other sources; ATTACH does not.
+        EXECUTE format('CREATE TABLE mysql_cdc.%1$s_%2$s (LIKE mysql_cdc.%1$s);
+                        ALTER TABLE mysql_cdc.%1$s_%2$s REPLICA IDENTITY FULL;
+                        ALTER TABLE mysql_cdc.%1$s ATTACH PARTITION mysql_cdc.%1$s_%2$s FOR VALUES IN (%2$s)', parent, id);
+    END LOOP;
+    EXECUTE format('CREATE INDEX history_%1$s_by_seq ON mysql_cdc.history_%1$s (seq) WITH (fillfactor = 100, deduplicate_items = off);
+                    CREATE INDEX history_%1$s_by_key ON mysql_cdc.history_%1$s (key, seq) WITH (deduplicate_items = off);
+                    CREATE INDEX transaction_%1$s_by_seq ON mysql_cdc.transaction_%1$s (seq) WITH (fillfactor = 100);
+                    CREATE INDEX lookup_%1$s_by_entry ON mysql_cdc.lookup_%1$s (entry)', id);
+    IF EXISTS (SELECT FROM pg_settings s WHERE s.name = 'default_toast_compression' AND 'lz4' = ANY (s.enumvals)) THEN
+        EXECUTE format('ALTER TABLE mysql_cdc.history_%s ALTER image SET COMPRESSION lz4, ALTER previous SET COMPRESSION lz4', id);
+    END IF;
+    PERFORM mysql_cdc._wake(id);
+END $$;
+
+CREATE OR REPLACE FUNCTION resume(source text DEFAULT NULL) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    chosen constant integer := mysql_cdc._source_id(source);
+BEGIN
+    PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
+    UPDATE mysql_cdc.source SET paused = false, failure = NULL WHERE id = chosen;
+    PERFORM mysql_cdc._make_live(chosen);
+    PERFORM mysql_cdc._wake(id) FROM mysql_cdc.sink WHERE source_id = chosen;
+END $$;
+
+CREATE OR REPLACE FUNCTION _dependents_of_others(server oid, caller oid) RETURNS SETOF text LANGUAGE sql STABLE BEGIN ATOMIC
+    WITH RECURSIVE doomed (classid, objid) AS (
+        SELECT 'pg_class'::regclass::oid, t.ftrelid FROM pg_foreign_table t WHERE t.ftserver = server
+        UNION
+        -- A view depends on a table through its rule, and goes with that rule.
+        SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END, coalesce(r.ev_class, d.objid)
+        FROM doomed o JOIN pg_depend d ON (d.refclassid, d.refobjid) = (o.classid, o.objid)
+        LEFT JOIN pg_rewrite r ON (r.tableoid, r.oid) = (d.classid, d.objid))
+    SELECT pg_describe_object(o.classid, o.objid, 0) || ' of ' || coalesce(c.relowner, p.proowner, t.relowner)::regrole
+    FROM doomed o
+    LEFT JOIN pg_class c ON (c.tableoid, c.oid) = (o.classid, o.objid)
+    LEFT JOIN pg_proc p ON (p.tableoid, p.oid) = (o.classid, o.objid)
+    LEFT JOIN pg_policy y ON (y.tableoid, y.oid) = (o.classid, o.objid)
+    LEFT JOIN pg_class t ON t.oid = y.polrelid
+    WHERE coalesce(c.relowner, p.proowner, t.relowner) <> caller AND coalesce(c.relkind NOT IN ('i', 't'), true)
+      AND NOT EXISTS (SELECT FROM pg_foreign_table f WHERE f.ftrelid = c.oid AND f.ftserver = server)
+    ORDER BY 1;
+END;
+
+CREATE OR REPLACE FUNCTION _drop_source(name text, caller oid) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+    server constant oid := (SELECT s.oid FROM mysql_cdc._servers s WHERE s.name = _drop_source.name);
+    has_server constant boolean := server IS NOT NULL;
+    dependents constant text := (SELECT string_agg(d, ', ') FROM (SELECT mysql_cdc._dependents_of_others(server, caller) LIMIT 20) s (d));
+    chosen integer;
+    kept text;
+BEGIN
+    IF dependents IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING MESSAGE = format('cannot drop source "%s", as objects of other roles depend on it', name),
+            DETAIL = format('They are: %s.', dependents), HINT = 'Have their owners drop them, and call drop_source again.';
+    END IF;
+    IF NOT has_server OR EXISTS (SELECT FROM mysql_cdc.source s WHERE s.name = _drop_source.name) THEN
+        chosen := mysql_cdc._source_id(name);
+        PERFORM mysql_cdc.drop_sink(k.name) FROM mysql_cdc.sink k WHERE k.source_id = chosen;
+        PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
+        PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
+        EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
+        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
+            EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
+        END LOOP;
+        DELETE FROM mysql_cdc.source WHERE id = chosen;
+    END IF;
+    IF has_server THEN
+        EXECUTE format('DROP SERVER %I CASCADE', name);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION drop_source(name text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_drop_source';
+
+CREATE OR REPLACE FUNCTION _login(server oid, owner oid) RETURNS text[] LANGUAGE sql STABLE RETURN (
+    SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = server AND m.umuser IN (owner, 0) ORDER BY m.umuser = 0 LIMIT 1);
+
+CREATE OR REPLACE FUNCTION _server(name text, caller oid) RETURNS json LANGUAGE sql STABLE RETURN (
+    SELECT json_build_object('owner', pg_get_userbyid(s.owner), 'is_callers', pg_has_role(caller, s.owner, 'USAGE'),
+                             'options', coalesce(s.options, '{}') || _login(s.oid, s.owner))
+    FROM _servers s WHERE s.name = _server.name);
+
+CREATE OR REPLACE FUNCTION _check_excluded_columns(source text, options text[]) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_check_excluded_columns';
+
+CREATE OR REPLACE FUNCTION _follow_servers() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind text;
+BEGIN
+    FOREACH kind IN ARRAY '{source, sink}'::text[] LOOP
+        EXECUTE format(CASE tg_event WHEN 'ddl_command_start' THEN
+            'WITH s AS (SELECT * FROM mysql_cdc._all_servers WHERE is_sink = $1)
+             UPDATE mysql_cdc.%I o SET server = (SELECT s.oid FROM s WHERE s.name = o.name)
+             WHERE server IS DISTINCT FROM (SELECT s.oid FROM s WHERE s.name = o.name)'
+            ELSE 'UPDATE mysql_cdc.%I o SET name = s.name FROM mysql_cdc._all_servers s WHERE s.oid = o.server AND s.name <> o.name' END,
+            kind) USING kind = 'sink';
+    END LOOP;
+    UPDATE mysql_cdc.watermark SET source = o.name FROM mysql_cdc.source o WHERE source_id = o.id AND source <> o.name;
+    IF tg_event = 'ddl_command_end' THEN
+        PERFORM mysql_cdc._check_excluded_columns(s.name, s.options)
+        FROM pg_event_trigger_ddl_commands() c JOIN mysql_cdc._servers s ON s.oid = c.objid JOIN mysql_cdc.source o USING (name);
+    END IF;
+END $$;
+
+COMMENT ON EVENT TRIGGER mysql_cdc_after_alter_server IS 'Gives a source or sink the new name of its server, and checks a new exclude_columns.';
+
+CREATE OR REPLACE VIEW _runnable AS
+    SELECT o.id, o.name, s.oid AS server, s.owner, s.options, NULL::text[] AS source_options
+    FROM source o JOIN _live l ON l.source_id = o.id JOIN _servers s USING (name) WHERE NOT o.paused AND o.failure IS NULL
+    UNION ALL
+    SELECT k.id, k.name, s.oid, s.owner, s.options,
+           coalesce((SELECT s.options || '{user=-}' FROM source o JOIN _servers s USING (name) WHERE o.id = k.source_id), '{}')
+    FROM sink k JOIN _live l ON l.source_id = k.id LEFT JOIN _all_servers s ON s.name = k.name AND s.is_sink AND k.target = 'mysql'
+    WHERE NOT k.paused AND NOT k.finished AND k.failure IS NULL;
+
+CREATE OR REPLACE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
+    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options, 
+                                     'options', coalesce(r.options, '{}') || mysql_cdc._login(r.server, r.owner))
+            FROM mysql_cdc._runnable r WHERE r.id = chosen);
+END $$;
+
+CREATE OR REPLACE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
+    SELECT json_build_object(
+        'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
+        'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows, t.added, t.changes)), '[]') FROM table_status t
+                  WHERE t.source_id = chosen AND t.state <> 'dropped'),
+        'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
+                      SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
+                  WHERE v.source_id = chosen AND v.until IS NULL))
+    FROM source o JOIN watermark w ON w.source_id = o.id WHERE o.id = chosen);
+
+CREATE OR REPLACE FUNCTION _save(chosen integer, saved jsonb, notify boolean) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    mark constant jsonb := saved -> 'watermark';
+    fresh constant bigint := saved -> 'incidents';
+    ended jsonb;
+    name text;
+BEGIN
+    UPDATE mysql_cdc.watermark
+    SET binlog_file = mark #>> '{position, file}', binlog_pos = (mark #> '{position, offset}')::bigint, gtid_set = mark ->> 'gtids',
+        seq = nullif((mark -> 'seq')::bigint, -1), committed_at = mysql_cdc._time(mark -> 'clock'),
+        progress = (saved ->> 'progress')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
+        skips = coalesce(nullif(saved -> 'skips', 'null'), skips), incidents = incidents + fresh,
+        skip_incident = CASE WHEN saved -> 'skips' IN ('null', skips) THEN skip_incident ELSE incidents + fresh END,
+        gap = coalesce(saved ->> 'gap', gap), gap_incident = CASE WHEN saved ->> 'gap' IS NULL THEN gap_incident ELSE incidents + fresh END
+    WHERE source_id = chosen RETURNING source INTO STRICT name;
+    IF saved -> 'catalog' <> 'null' THEN
+        UPDATE mysql_cdc.source SET seed = NULL WHERE id = chosen AND seed IS NOT NULL;
+    END IF;
+    IF saved -> 'ended' <> '[]' THEN
+        FOR ended IN SELECT jsonb_array_elements(saved -> 'ended') LOOP
+            UPDATE mysql_cdc.version SET until = (ended -> 1)::bigint WHERE source_id = chosen AND id = (ended -> 0)::integer;
+        END LOOP;
+    END IF;
+    IF saved -> 'spans' <> '[]' THEN
+        INSERT INTO mysql_cdc.span
+        SELECT chosen, table_id, opened, keyspace, since, until, ended_by, floor, copied, verified, copy
+        FROM jsonb_populate_recordset(NULL::mysql_cdc.span, saved -> 'spans')
+        ON CONFLICT (source_id, table_id, opened) DO UPDATE
+        SET (keyspace, since, until, ended_by, floor, copied, verified, copy) = (excluded.keyspace, excluded.since, excluded.until,
+            excluded.ended_by, excluded.floor, excluded.copied, excluded.verified, excluded.copy);
+    END IF;
+    IF saved -> 'tables' <> '[]' THEN
+        INSERT INTO mysql_cdc.table_status AS old
+        SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error,
+               rows, added
+        FROM jsonb_to_recordset(saved -> 'tables') t (
+            table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text,
+            rows bigint, added bigint)
+        ON CONFLICT (source_id, table_id) DO UPDATE
+        SET (state, copied_percent, time_left, error, rows) = (excluded.state, excluded.copied_percent, excluded.time_left, excluded.error, excluded.rows),
+            changes = greatest(old.changes, excluded.changes), added = excluded.added,
+            last_change_at = coalesce(excluded.last_change_at, old.last_change_at);
+    END IF;
+    IF notify THEN
+        PERFORM pg_notify('mysql_cdc', name);
+    END IF;
+END $$;
+
+CREATE OR REPLACE VIEW changes AS
+    SELECT w.source, v.name AS table_name, h.seq, h.txn, t.committed_at,
+           CASE h.op WHEN 'i' THEN 'insert' WHEN 'u' THEN 'update' WHEN 'k' THEN 'update' WHEN 'd' THEN 'delete'
+                     WHEN 's' THEN 'snapshot' WHEN 'g' THEN 'gap' ELSE 'ddl' END AS op,
+           CASE h.origin WHEN 'b' THEN 'binlog' WHEN 's' THEN 'snapshot' WHEN 'c' THEN 'cascade' ELSE 'repair' END AS origin,
+           (SELECT jsonb_object_agg(c, h.image -> c) FROM unnest(v.key_columns) c WHERE h.image IS NOT NULL) AS key,
+           CASE h.op WHEN 'd' THEN h.image ELSE h.image || h.previous END AS before,
+           CASE WHEN h.op <> 'd' THEN h.image END AS after,
+           (SELECT array_agg(c) FROM unnest(v.columns) c WHERE h.previous ? c) AS changed,
+           g.binlog_file || ':' || t.binlog_pos AS position,
+           CASE WHEN t.has_gtid THEN g.gtid_prefix || t.gtid_number END AS gtid,
+           t.connection_id,
+           CASE h.op WHEN 'C' THEN 'create' WHEN 'A' THEN 'alter' WHEN 'D' THEN 'drop' WHEN 'R' THEN 'rename'
+                     WHEN 'T' THEN 'truncate' END AS ddl_kind,
+           (SELECT CASE WHEN s.first_seq <= h.seq THEN s.text END FROM statement s
+            WHERE s.source_id = h.source_id AND s.last_seq >= h.seq ORDER BY s.last_seq LIMIT 1) AS statement
+    FROM history h
+    JOIN watermark w ON w.source_id = h.source_id AND h.seq <= w.seq
+    JOIN source o ON o.id = h.source_id AND h.seq > o.horizon
+    JOIN version v ON (v.source_id, v.id) = (h.source_id, h.version)
+    JOIN transaction t ON (t.source_id, t.seq) = (h.source_id, h.txn)
+    JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment)
+    WHERE h.op NOT IN ('v', 'm');
+
+CREATE OR REPLACE FUNCTION _rewrite_lock() RETURNS integer LANGUAGE sql STABLE RETURN 'history'::regclass::oid::integer;
+
+CREATE OR REPLACE FUNCTION _free(chosen integer) RETURNS boolean
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '200ms' AS $$
+DECLARE
+    step constant integer := 10000;
+    history constant text := 'mysql_cdc.history_' || chosen;
+    stripes constant bytea[] := ARRAY[decode('00', 'hex'), decode('01', 'hex'), decode('02', 'hex'), decode('03', 'hex')];
+    horizon bigint;
+    freed bigint;
+    upto bigint;
+    dead bytea;
+    deleted bigint;
+BEGIN
+    SELECT o.horizon, w.freed INTO horizon, freed FROM mysql_cdc.source o JOIN mysql_cdc.watermark w ON w.source_id = o.id WHERE o.id = chosen;
+    IF freed >= horizon OR NOT pg_try_advisory_xact_lock(mysql_cdc._rewrite_lock(), chosen) THEN
+        RETURN false;
+    END IF;
+    upto := least(freed + step, horizon);
+    IF upto = horizon THEN
+        FOR dead IN SELECT v.key_prefix FROM mysql_cdc.version v WHERE v.source_id = chosen
+                    GROUP BY 1 HAVING every(coalesce(v.until <= horizon, false)) LOOP
+            EXECUTE format($sql$
+                DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
+                    SELECT h.ctid FROM unnest($1) stripe,
+                        LATERAL (SELECT ctid FROM %1$s WHERE key >= stripe || $2 AND key < stripe || $3 LIMIT $4) h
+                    LIMIT $4)) $sql$, history) USING stripes, dead, dead || decode('ff', 'hex'), step;
+            GET DIAGNOSTICS deleted = ROW_COUNT;
+            IF deleted = step THEN
+                RETURN true;
+            END IF;
+            DELETE FROM mysql_cdc.version v WHERE v.source_id = chosen AND v.key_prefix = dead;
+        END LOOP;
+        DELETE FROM mysql_cdc.span s WHERE s.source_id = chosen AND s.until <= horizon
+            AND (EXISTS (SELECT FROM mysql_cdc.span n WHERE (n.source_id, n.table_id) = (chosen, s.table_id) AND n.opened > s.opened AND n.opened <= horizon)
+                 OR NOT EXISTS (SELECT FROM mysql_cdc.version v WHERE (v.source_id, v.table_id) = (chosen, s.table_id)));
+        DELETE FROM mysql_cdc.table_status t WHERE t.source_id = chosen
+            AND NOT EXISTS (SELECT FROM mysql_cdc.version v WHERE (v.source_id, v.table_id) = (chosen, t.table_id));
+    END IF;
+    EXECUTE format($sql$
+        DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
+            SELECT p.ctid FROM %1$s h, LATERAL (
+                SELECT p.ctid FROM unnest($3) stripe, LATERAL (
+                    SELECT ctid, seq FROM %1$s p WHERE p.key = stripe || substr(h.key, 2) AND p.seq < h.seq ORDER BY p.seq DESC LIMIT 1) p
+                ORDER BY p.seq DESC LIMIT 1) p
+            WHERE h.seq > $1 AND h.seq <= $2
+            UNION ALL
+            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's', 'm'))) $sql$, history) USING freed, upto, stripes;
+    DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.last_seq > freed AND s.last_seq <= upto;
+    -- The transaction that ends at the horizon stays, as it tells the horizon's time and position.
+    WITH kept AS (SELECT t.seq, t.segment FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq <= upto ORDER BY t.seq DESC LIMIT 1),
+    segments AS (DELETE FROM mysql_cdc.segment g WHERE g.source_id = chosen AND g.id < (SELECT segment FROM kept))
+    DELETE FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq < (SELECT seq FROM kept);
+    UPDATE mysql_cdc.watermark SET freed = upto WHERE source_id = chosen;
+    RETURN upto < horizon;
+END $$;
+
+CREATE OR REPLACE FUNCTION _redact(table_name text, key jsonb, columns text[], source text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    chosen constant integer := mysql_cdc._source_id(source);
+    change record;
+    erased bigint := 0;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'redact needs the isolation level READ COMMITTED',
+            DETAIL = 'An older snapshot would miss the newest changes.', HINT = 'Call it in a transaction of its own.';
+    END IF;
+    PERFORM pg_advisory_xact_lock_shared(mysql_cdc._rewrite_lock(), chosen);
+    FOR change IN SELECT * FROM mysql_cdc._redactions(table_name, key, columns, source) LOOP
+        UPDATE mysql_cdc.history h
+        SET image = h.image || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n),
+            previous = h.previous || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n WHERE h.previous ? n)
+        WHERE h.source_id = chosen AND h.seq = change.seq;
+        DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.first_seq <= change.seq AND s.last_seq = (
+            SELECT min(n.last_seq) FROM mysql_cdc.statement n WHERE n.source_id = chosen AND n.last_seq >= change.seq);
+        erased := erased + 1;
+        table_name := change.name;
+    END LOOP;
+    INSERT INTO mysql_cdc.redaction VALUES (chosen, table_name, key, columns, erased, now(), session_user);
+    RETURN erased;
+END $$;
+
+CREATE OR REPLACE FUNCTION debezium(change changes, big_numbers text DEFAULT 'number') RETURNS jsonb
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    op constant text := CASE coalesce(change.ddl_kind, change.op) WHEN 'insert' THEN 'c' WHEN 'update' THEN 'u' WHEN 'delete' THEN 'd'
+                                                                  WHEN 'snapshot' THEN 'r' WHEN 'truncate' THEN 't' END;
+    names constant text[] := regexp_match(change.table_name, '^(?:`((?:[^`]|``)*)`|([^.`]*))[.](?:`((?:[^`]|``)*)`|([^.`]*))$');
+    place constant text[] := regexp_match(change.position, '^(.*):([0-9]+)$');
+    micros constant bigint := extract(epoch FROM change.committed_at) * 1000000;
+    images jsonb := jsonb_build_object('before', change.before, 'after', change.after);
+BEGIN
+    CASE lower(btrim(big_numbers))
+        WHEN 'number' THEN NULL;
+        WHEN 'string' THEN images := mysql_cdc._quote_big_numbers(images);
+        ELSE RAISE invalid_parameter_value USING MESSAGE = 'invalid big_numbers', DETAIL = 'It must be number or string.',
+            HINT = 'Choose string for a reader that holds each number as a double.';
+    END CASE;
+    RETURN CASE WHEN op IS NOT NULL THEN images || jsonb_build_object(
+        'op', op, 'ts_ms', micros / 1000, 'ts_us', micros, 'transaction', NULL,
+        'source', jsonb_build_object(
+            'connector', 'mysql', 'name', change.source, 'ts_ms', micros / 1000, 'ts_us', micros, 'snapshot', (op = 'r')::text,
+            'db', coalesce(replace(names[1], '``', '`'), names[2]), 'table', coalesce(replace(names[3], '``', '`'), names[4]),
+            'gtid', change.gtid, 'file', place[1], 'pos', place[2]::bigint, 'row', change.seq - change.txn,
+            'sequence', change.seq::text, 'thread', change.connection_id, 'query', change.statement)) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION _register_sink(facts jsonb, owner regrole) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new constant mysql_cdc.sink := jsonb_populate_record(NULL::mysql_cdc.sink, facts);
+    id constant integer := nextval('mysql_cdc.source_id');
+BEGIN
+    PERFORM mysql_cdc._keep_from(new.source_id, new.start);
+    INSERT INTO mysql_cdc.sink (id, name, source_id, target, owner, tables, options, start, kept)
+    VALUES (id, new.name, new.source_id, new.target, owner, new.tables, new.options, new.start, new.start) ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RAISE duplicate_object USING MESSAGE = format('sink "%s" already exists', new.name), DETAIL = 'It was left as it is.',
+            HINT = 'Choose another name, or remove it with mysql_cdc.drop_sink().';
+    END IF;
+    PERFORM mysql_cdc._make_live(id);
+    PERFORM mysql_cdc._wake(id);
+END $$;
+
+CREATE OR REPLACE FUNCTION resume_sink(name text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    chosen constant integer := mysql_cdc._halt_sink(name);
+BEGIN
+    UPDATE mysql_cdc.sink SET paused = false, failure = NULL WHERE id = chosen;
+    PERFORM mysql_cdc._make_live(chosen);
+END $$;
+
+CREATE OR REPLACE VIEW _sink_state AS
+    SELECT k.*, p.pid, p.quiet_for, p.report, l.source_id IS NULL AS restored,
+           CASE WHEN k.failure IS NOT NULL THEN 'failed'
+                WHEN k.finished THEN 'finished'
+                WHEN k.paused OR l.source_id IS NULL THEN 'paused'
+                WHEN p.report ->> 'error' IS NOT NULL THEN 'retrying'
+                WHEN p.pid IS NOT NULL AND (k.seq IS NULL OR k.waits > 0) THEN 'loading'
+                WHEN p.report ->> 'state' = 'running' AND p.pid IS NOT NULL THEN 'running'
+                ELSE 'starting' END AS state,
+           coalesce((k.failure ->> 'message') || ': ' || (k.failure ->> 'detail'), CASE WHEN NOT k.paused THEN p.report ->> 'error' END) AS error
+    FROM sink k LEFT JOIN _live l ON l.source_id = k.id LEFT JOIN _workers() p ON p.source_id = k.id;
+
+CREATE OR REPLACE VIEW _state AS
+    SELECT o.id, o.name, k.pid, k.quiet_for, k.report, o.failure, s.oid IS NULL AS dropped, l.source_id IS NULL AS restored,
+           CASE WHEN o.failure IS NOT NULL THEN 'failed'
+                WHEN o.paused OR l.source_id IS NULL OR s.oid IS NULL THEN CASE WHEN k.pid IS NULL THEN 'paused' ELSE 'pausing' END
+                WHEN (w.progress ->> 'finished')::boolean AND k.pid IS NULL THEN 'finished'
+                WHEN k.pid IS NULL AND k.report ->> 'error' IS NOT NULL THEN 'retrying'
+                WHEN k.pid IS NULL THEN 'starting'
+                ELSE coalesce(k.report ->> 'state', 'starting') END AS state
+    FROM source o
+    JOIN watermark w ON w.source_id = o.id
+    LEFT JOIN _live l ON l.source_id = o.id
+    LEFT JOIN _servers s USING (name)
+    LEFT JOIN _workers() k ON k.source_id = o.id;
+
+CREATE OR REPLACE VIEW tables AS
+    SELECT o.name::text COLLATE "default" AS source, v.name AS table_name, t.state, t.copied_percent, t.time_left, t.changes,
+           t.last_change_at, t.error,
+           (SELECT _time(nullif(s.copy -> 'verified_at', 'null')) FROM span s
+            WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) AND s.verified IS NOT NULL ORDER BY s.opened DESC LIMIT 1) AS verified_at
+    FROM source o
+    JOIN version v ON v.source_id = o.id AND v.until IS NULL AND v.captured
+    JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id);
+
+COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, its error, and when it was last compared with MySQL.';
+
+CREATE OR REPLACE VIEW _sink_problems AS
+    SELECT k.source_id, p.status, format('Sink "%s" %s', k.name, p.message) AS message, p.hint
+    FROM _sink_state k, LATERAL (
+        SELECT 'degraded', 'has failed: ' || k.error, (k.failure ->> 'hint') || ' Then call mysql_cdc.resume_sink().' WHERE k.state = 'failed'
+        UNION ALL
+        SELECT 'degraded', 'is retrying: ' || k.error, k.report ->> 'hint' WHERE k.state = 'retrying'
+        UNION ALL
+        SELECT 'ok', CASE WHEN k.restored THEN 'was restored from a dump, or copied with its database.' ELSE 'is paused.' END, 'Call mysql_cdc.resume_sink().'
+        WHERE k.state = 'paused'
+        UNION ALL
+        SELECT 'degraded', 'has no worker.', 'Call mysql_cdc.resume_sink() to start one.'
+        WHERE k.state = 'starting' AND k.quiet_for IS NULL AND NOT pg_is_in_recovery()
+        UNION ALL
+        SELECT 'degraded', format('has not been heard from for %s seconds.', k.quiet_for),
+               'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
+        WHERE k.pid IS NOT NULL AND k.quiet_for > 15 + (k.options -> 'timeout')::numeric
+        UNION ALL
+        (SELECT 'degraded', format('cannot keep %s, which is not being copied.', v.name),
+                'See the view mysql_cdc.tables. A sink with the option snapshot off needs no copy.'
+         FROM jsonb_array_elements(k.waiting) w
+         JOIN version v ON (v.source_id, v.table_id) = (k.source_id, w::integer) AND v.until IS NULL AND v.captured
+         JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id)
+         WHERE t.state IN ('changes_only', 'diverged', 'error') LIMIT 20)
+    ) p (status, message, hint);
+
+CREATE OR REPLACE VIEW _heals AS
+    SELECT t.source_id, s.cause ->> 'text' AS cause, (s.cause -> 'routine')::boolean AS routine, count(*) AS tables, min(v.name) AS example
+    FROM table_status t JOIN version v ON (v.source_id, v.table_id) = (t.source_id, t.table_id) AND v.until IS NULL,
+    LATERAL (SELECT s.copy -> 'cause' FROM span s WHERE (s.source_id, s.table_id) = (t.source_id, t.table_id) ORDER BY s.opened DESC LIMIT 1) s (cause)
+    WHERE t.state IN ('healing', 'copying') AND s.cause <> 'null'
+    GROUP BY 1, 2, 3;
+
+CREATE OR REPLACE VIEW _problems AS
+    SELECT t.id, p.*
+    FROM _state t JOIN source o USING (id) JOIN watermark w ON w.source_id = t.id, LATERAL (
+        SELECT 'failed', (t.failure ->> 'message') || ': ' || (t.failure ->> 'detail'),
+               (t.failure ->> 'hint') || ' Then call mysql_cdc.resume().'
+        WHERE t.state = 'failed'
+        UNION ALL
+        SELECT 'degraded', t.report ->> 'error', t.report ->> 'hint' WHERE t.state = 'retrying'
+        UNION ALL
+        SELECT 'degraded', format('The worker has not been heard from for %s seconds.', t.quiet_for),
+               'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
+        WHERE t.pid IS NOT NULL AND t.quiet_for > 15
+        UNION ALL
+        SELECT 'unknown', 'This is a standby, where no worker runs.', 'Ask the primary. Capture goes on here after a promotion.'
+        WHERE t.state = 'starting' AND pg_is_in_recovery()
+        UNION ALL
+        SELECT 'unknown', 'A read that waits for a moment can hold up the replay that it is waiting for.', 'Set hot_standby_feedback = on.'
+        WHERE pg_is_in_recovery() AND NOT current_setting('hot_standby_feedback')::boolean
+        UNION ALL
+        SELECT 'degraded', 'No worker is running for the source.', 'Call mysql_cdc.resume() to start one.'
+        WHERE t.state = 'starting' AND t.quiet_for IS NULL AND NOT pg_is_in_recovery()
+        UNION ALL
+        SELECT 'paused', 'The source''s foreign server was dropped, which ended capture.',
+               'Create it again and call mysql_cdc.start(), or delete the history with mysql_cdc.drop_source().'
+        WHERE t.dropped
+        UNION ALL
+        SELECT 'paused', 'The source was restored from a dump, or copied with its database.',
+               'Call mysql_cdc.resume() if this copy is to capture.' WHERE t.restored
+        UNION ALL
+        SELECT 'degraded', 'Changes were never received. ' || w.gap,
+               'The view mysql_cdc.coverage shows what can be answered. Call mysql_cdc.acknowledge() to accept the gap.'
+        WHERE w.gap_incident > o.acknowledged
+        UNION ALL
+        SELECT 'degraded', 'Events were received and dropped.',
+               'See skips for the reasons. Unless snapshot is off, the tables heal by themselves. Call mysql_cdc.acknowledge() once the cause is mended.'
+        WHERE w.skip_incident > o.acknowledged
+        UNION ALL
+        SELECT 'degraded', 'The stored count of skips cannot be read.', 'The worker records this as a skip when it next starts.'
+        WHERE jsonb_typeof(w.skips) <> 'object'
+        UNION ALL
+        (SELECT 'degraded', format('%s cannot be answered: %s', b.table_name, b.error),
+                CASE b.state WHEN 'diverged' THEN 'Call mysql_cdc.verify(repair => true).'
+                             ELSE 'Mend the cause, or exclude the table. After a new grant, pause and resume the source.' END
+         FROM tables b WHERE b.source = w.source AND b.error IS NOT NULL ORDER BY b.table_name LIMIT 20)
+        UNION ALL
+        (SELECT CASE WHEN h.routine THEN 'ok' ELSE 'degraded' END,
+                format('%s cannot be answered until copied again, because %s.',
+                       h.example || CASE WHEN h.tables > 1 THEN format(' and %s more table(s)', h.tables - 1) ELSE '' END, rtrim(h.cause, '.')),
+                'The copy starts by itself, and mysql_cdc.sync() waits for it. If the cause keeps coming back, mend it: '
+                    || 'for statements on a table that is not captured, grant the MySQL user TRIGGER on that table.'
+         FROM _heals h WHERE h.source_id = t.id ORDER BY h.routine, h.tables DESC LIMIT 20)
+        UNION ALL
+        SELECT 'degraded', warning ->> 0, warning ->> 1 FROM jsonb_array_elements(t.report -> 'warnings') warning WHERE t.state = 'running'
+        UNION ALL
+        SELECT 'degraded', format('%s "%s" holds up retention: it has not read the history after %s.', r.kind, r.name, r.seq),
+               'Have it catch up, or drop it. Until then the history grows.'
+        FROM _readers r WHERE r.source_id = t.id AND r.seq < o.given_up
+        UNION ALL
+        SELECT k.status, k.message, k.hint FROM _sink_problems k WHERE k.source_id = t.id
+        UNION ALL
+        SELECT 'ok', 'After a restart of Postgres, capture waits for the first call of a function of mysql_cdc.',
+               'Add mysql_cdc to shared_preload_libraries.'
+        WHERE NOT _is_preloaded() AND t.state <> 'finished'
+    ) p (status, message, hint);
+
+REVOKE ALL ON FUNCTION _make_live, alter_source, _alter_server, _dependents_of_others, _drop_source, _login, _server,
+    _check_excluded_columns, _rewrite_lock FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION alter_source TO mysql_cdc_admin;
+
+DO $$
+DECLARE
+    object text;
+BEGIN
+    FOR object IN
+        SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'mysql_cdc'::regnamespace AND starts_with(proname, '_')
+        UNION ALL
+        SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND starts_with(relname, '_')
+        UNION ALL
+        SELECT 'INDEX ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relkind = 'i'
+    LOOP
+        EXECUTE format('COMMENT ON %s IS %L', object, 'Internal: may change in any release.');
+    END LOOP;
+END $$;
