@@ -5,7 +5,7 @@ shopt -s nullglob
 LC_COLLATE=C
 
 prepare_cargo
-cargo build --release --locked --features "$PG_FEATURE" "$@"
+cargo build --release --locked --package mysql_cdc --features "$PG_FEATURE" "$@"
 
 version=$(extension_version)
 topics=(sql/[0-9]*.sql)

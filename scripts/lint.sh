@@ -7,8 +7,7 @@ scripts/setup.sh lint
 prepare_cargo
 linters=$TARGET/linters/bin
 
-scripts/layers.sh
-cargo fmt --check
+cargo fmt --all --check
 [[ ! -f fuzz/Cargo.toml ]] || cargo fmt --check --manifest-path fuzz/Cargo.toml
 shellcheck .ci/run {scripts,demo,tools}/**/*.sh
 "$linters/ruff" check --no-cache
@@ -16,4 +15,4 @@ shellcheck .ci/run {scripts,demo,tools}/**/*.sh
 # The benchmark borrows the tests' servers, which have no annotations.
 MYPYPATH=tests/e2e "$linters/mypy" --strict --cache-dir "$TARGET/mypy" \
   --follow-imports=silent --untyped-calls-exclude=support {bench,scripts,demo,tools}/**/*.py
-cargo clippy --locked --all-targets --features "server-tests,$PG_FEATURE" -- -D warnings
+cargo clippy --locked --workspace --all-targets --features "mysql_cdc/$PG_FEATURE" -- -D warnings

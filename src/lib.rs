@@ -1,15 +1,17 @@
-//! Time travel for MySQL and MariaDB, inside PostgreSQL. `docs/architecture.md` is the map.
+//! The PostgreSQL extension. It holds only what needs Postgres, and `docs/architecture.md` is the map of the rest.
 //!
-//! Imports point one way: `pg` → `source`, `render`, `sink` → `capture` → `binlog`, `ddl` → `model`.
+//! Each of these modules imports only those named after it. `api` is what SQL calls, `worker` runs in the background,
+//! `sink` writes to Postgres, `fdw` answers foreign tables, `registry` is where the processes meet, `storage` knows the
+//! tables, and `ffi` holds all that is `unsafe`.
 
-#![deny(unsafe_code)]
-
-pub mod binlog;
-pub mod capture;
-pub mod ddl;
-pub mod model;
-#[cfg(feature = "pg")]
-mod pg;
-pub mod render;
-pub mod sink;
-pub mod source;
+mod api;
+mod board;
+mod errand;
+mod fault;
+mod fdw;
+#[allow(unsafe_code)]
+mod ffi;
+mod read;
+mod sink;
+mod storage;
+mod worker;

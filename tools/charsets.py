@@ -1,10 +1,10 @@
-"""Asks real servers what their character sets mean, and writes src/model/charset/tables.bin.
+"""Asks real servers what their character sets mean, and writes crates/model/src/charset/tables.bin.
 
     tools/charsets.py --port 3384 --port 3311
 
 Give a MySQL and a MariaDB at least, as each has collations that the other lacks. They listen on 127.0.0.1 and let
 `root` in with no password. Where they disagree the first one wins, and the difference is printed.
-src/model/charset/table.rs describes the file.
+crates/model/src/charset/table.rs describes the file.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-OUTPUT = Path(__file__).parent.parent / "src/model/charset/tables.bin"
+OUTPUT = Path(__file__).parent.parent / "crates/model/src/charset/tables.bin"
 NEEDS_NO_TABLE = {"binary", "ucs2", "utf16", "utf16le", "utf32", "utf8mb3", "utf8mb4"}
 BYTE, HIGH, DIGIT = range(256), range(0x81, 0xFF), range(0x30, 0x3A)
 SHAPES = [[BYTE], [range(0x80, 256), BYTE], [range(0x8F, 0x90), BYTE, BYTE], [HIGH, DIGIT, HIGH, DIGIT]]

@@ -3,10 +3,10 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use mysql_cdc::ddl::{self, Context, Encoding, Statement, TableBody};
-use mysql_cdc::model::charset::Charset;
-use mysql_cdc::model::schema::TableName;
-use mysql_cdc::model::server::Server;
+use ddl::{Context, Encoding, Statement, TableBody};
+use model::charset::Charset;
+use model::schema::TableName;
+use model::server::Server;
 
 const TABLE: &[u8] = b"CREATE TABLE t (a int NOT NULL, b varchar(9), c decimal(6,2), d datetime(3), e enum('x','y'), \
     f text, PRIMARY KEY (a), UNIQUE KEY b (b(3)), CONSTRAINT t_ibfk_1 FOREIGN KEY (a) REFERENCES p (a)) CHARSET=latin1";

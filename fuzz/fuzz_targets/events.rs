@@ -3,13 +3,13 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use mysql_cdc::binlog::events::Assembler;
-use mysql_cdc::binlog::events::header::{FIRST_OFFSET, Header};
-use mysql_cdc::model::bookmark::Bookmark;
-use mysql_cdc::model::position::Position;
+use binlog::events::Assembler;
+use binlog::events::header::{FIRST_OFFSET, Header};
+use model::resume_point::ResumePoint;
+use model::position::Position;
 
 fuzz_target!(|file: &[u8]| {
-    let top = Bookmark::new("fuzz", Position::new("binlog.000001", FIRST_OFFSET));
+    let top = ResumePoint::new("fuzz", Position::new("binlog.000001", FIRST_OFFSET));
     let mut assembler = Assembler::new(top, std::env::temp_dir());
     assembler.ignore_checksums();
     let mut rest = file.strip_prefix(b"\xfebin").unwrap_or(file);

@@ -3,10 +3,10 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use mysql_cdc::binlog::rows::{Field, Image, RowReader, RowsEvent, TableMap};
-use mysql_cdc::model::jsonb::Value;
-use mysql_cdc::model::server::{Flavor, Server};
-use mysql_cdc::model::value::literal;
+use binlog::rows::{Field, Image, RowReader, RowsEvent, TableMap};
+use model::jsonb::Value;
+use model::server::{Flavor, Server};
+use model::value::literal;
 
 fuzz_target!(|input: &[u8]| {
     read(input, Server { flavor: Flavor::MySql, version: 90600 });

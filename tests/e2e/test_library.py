@@ -8,5 +8,5 @@ from support.settings import AVAILABLE, ROOT, WITH_ONE_MARIADB
 
 def test_the_library_against_real_servers(servers):
     named = ",".join(f"{flavor}={servers.shared(flavor).port}" for flavor in WITH_ONE_MARIADB if flavor in AVAILABLE)
-    command = ["cargo", "test", "--locked", "--features", "server-tests", "--test", "servers"]
+    command = ["cargo", "test", "--locked", "--package", "mysql_cdc_server_tests"]
     run(*command, cwd=ROOT, env=os.environ | {"MYSQL_CDC_SERVERS": named})

@@ -3,12 +3,13 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use mysql_cdc::binlog::events::{Event, Fate};
-use mysql_cdc::model::bookmark::Bookmark;
-use mysql_cdc::model::gtid::{Gtid, GtidSet};
-use mysql_cdc::model::position::{Position, Time};
-use mysql_cdc::source::log::{Log, Next, Opened, Reader, Start};
-use mysql_cdc::source::{Cancel, Endpoint, ErrorClass, SslMode};
+use binlog::events::{Event, Fate};
+use client::stream::{BinlogReader, BinlogStream, Next, Opened, Start};
+use client::{Cancel, Endpoint, SslMode};
+use model::error::ErrorCode;
+use model::gtid::{Gtid, GtidSet};
+use model::position::{Position, Time};
+use model::resume_point::ResumePoint;
 
 use crate::{Session, sessions};
 
@@ -21,12 +22,12 @@ struct Seen {
     gtid: Option<Gtid>,
     time: Time,
     connection_id: Option<u32>,
-    bookmark: Bookmark,
+    resume_point: ResumePoint,
 }
 
-fn reader(session: &Session) -> Reader {
+fn reader(session: &Session) -> BinlogReader {
     static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-    Reader {
+    BinlogReader {
         endpoint: session.endpoint.clone(),
         server_id: std::process::id() * 1000 + NEXT_ID.fetch_add(1, Ordering::Relaxed),
         spool_folder: std::env::temp_dir(),
@@ -45,19 +46,19 @@ fn end(session: &mut Session) -> Position {
     Position::new(&status[0], status[1].parse().unwrap())
 }
 
-fn locate(session: &Session, start: Start) -> Bookmark {
+fn locate(session: &Session, start: Start) -> ResumePoint {
     reader(session).locate(&start).unwrap_or_else(|error| panic!("{}: {start:?}: {error}", session.flavor)).0
 }
 
-fn resume(reader: &Reader, bookmark: &Bookmark) -> Log {
-    let Opened::Same(log) = reader.open(bookmark).unwrap() else { panic!("not the same log at {bookmark:?}") };
+fn resume(reader: &BinlogReader, resume_point: &ResumePoint) -> BinlogStream {
+    let Opened::Same(log) = reader.open(resume_point).unwrap() else { panic!("not the same log at {resume_point:?}") };
     log
 }
 
 /// The transactions up to the log's present end that name the session's database.
-fn read(session: &mut Session, log: &mut Log) -> Vec<Seen> {
+fn read(session: &mut Session, log: &mut BinlogStream) -> Vec<Seen> {
     let (end, name, mut all) = (end(session), session.database.as_bytes(), Vec::new());
-    while log.bookmark().position < end {
+    while log.resume_point().position < end {
         let Next::Transaction(mut transaction) = log.next(true).unwrap() else { continue };
         let mut ours = format!("{:?}", transaction.fate).contains(&hex::encode(name));
         let (mut events, mut row_bytes, mut last_statement) = (Vec::new(), 0, String::new());
@@ -90,7 +91,7 @@ fn read(session: &mut Session, log: &mut Log) -> Vec<Seen> {
             gtid: transaction.gtid,
             time: transaction.time,
             connection_id: transaction.connection_id,
-            bookmark: transaction.bookmark.clone(),
+            resume_point: transaction.resume_point.clone(),
         }));
     }
     all
@@ -111,7 +112,7 @@ fn only<'a>(database: &str, flavors: &'a [&str]) -> impl Iterator<Item = Session
 }
 
 #[test]
-fn transactions_come_whole_and_resume_from_every_bookmark() {
+fn transactions_come_whole_and_resume_from_every_resume_point() {
     for mut session in sessions("log_whole") {
         let seen = logged(
             &mut session,
@@ -126,27 +127,29 @@ fn transactions_come_whole_and_resume_from_every_bookmark() {
         assert_eq!(seen[0].connection_id, id);
         assert_eq!(seen[3].connection_id, id.filter(|_| session.flavor != "mariadb"));
         for (index, from) in seen.iter().enumerate() {
-            let stored = serde_json::from_value(serde_json::json!(from.bookmark)).unwrap();
+            let stored = serde_json::from_value(serde_json::json!(from.resume_point)).unwrap();
             let mut log = resume(&reader(&session), &stored);
             let again = read(&mut session, &mut log);
-            assert!(again.iter().map(|seen| &seen.bookmark).eq(seen[index + 1..].iter().map(|seen| &seen.bookmark)));
+            assert!(
+                again.iter().map(|seen| &seen.resume_point).eq(seen[index + 1..].iter().map(|seen| &seen.resume_point))
+            );
         }
     }
 }
 
 #[test]
-fn a_broken_seal_is_another_log() {
-    for mut session in sessions("log_seal") {
-        let bookmark = logged(&mut session, "CREATE TABLE t (a INT); DROP TABLE t").remove(0).bookmark;
-        let changes: [fn(&mut Bookmark); 5] = [
-            |bookmark| bookmark.seal.file_created = Some(1),
-            |bookmark| bookmark.seal.last_event.as_mut().unwrap().checksum ^= 1,
-            |bookmark| bookmark.seal.last_event.as_mut().unwrap().offset += 1,
-            |bookmark| bookmark.position.offset += 1 << 40,
-            |bookmark| (bookmark.server, bookmark.gtids) = ("other".into(), GtidSet::parse("0-1-1")),
+fn a_broken_fingerprint_is_another_log() {
+    for mut session in sessions("log_fingerprint") {
+        let resume_point = logged(&mut session, "CREATE TABLE t (a INT); DROP TABLE t").remove(0).resume_point;
+        let changes: [fn(&mut ResumePoint); 5] = [
+            |resume_point| resume_point.fingerprint.file_created = Some(1),
+            |resume_point| resume_point.fingerprint.last_event.as_mut().unwrap().checksum ^= 1,
+            |resume_point| resume_point.fingerprint.last_event.as_mut().unwrap().offset += 1,
+            |resume_point| resume_point.position.offset += 1 << 40,
+            |resume_point| (resume_point.server, resume_point.gtids) = ("other".into(), GtidSet::parse("0-1-1")),
         ];
         for (index, change) in changes.iter().enumerate() {
-            let mut changed = bookmark.clone();
+            let mut changed = resume_point.clone();
             change(&mut changed);
             let opened = reader(&session).open(&changed).map_err(|error| error.to_string());
             assert!(matches!(opened, Ok(Opened::Lost(_))), "{} {index}: {:?}", session.flavor, opened.err());
@@ -158,10 +161,10 @@ fn a_broken_seal_is_another_log() {
 fn gtids_find_the_place_in_another_servers_log() {
     for mut session in only("log_moved", &["mysql96", "mariadb"]) {
         let seen = logged(&mut session, "CREATE TABLE t (a INT); INSERT INTO t VALUES (1); DROP TABLE t");
-        let elsewhere = Bookmark::new("other", Position::new("other.000009", 99));
-        let opened = reader(&session).open(&Bookmark { gtids: seen[0].bookmark.gtids.clone(), ..elsewhere });
+        let elsewhere = ResumePoint::new("other", Position::new("other.000009", 99));
+        let opened = reader(&session).open(&ResumePoint { gtids: seen[0].resume_point.gtids.clone(), ..elsewhere });
         let Opened::Moved(mut log) = opened.unwrap() else { panic!("{}", session.flavor) };
-        assert_eq!(*log.bookmark(), seen[0].bookmark);
+        assert_eq!(*log.resume_point(), seen[0].resume_point);
         assert_eq!(events(&read(&mut session, &mut log)), ["rows", "DROP"]);
     }
 }
@@ -170,12 +173,12 @@ fn gtids_find_the_place_in_another_servers_log() {
 fn what_another_server_gave_in_another_order_is_not_repeated() {
     for mut session in only("log_order", &["mysql96"]) {
         let seen = logged(&mut session, "CREATE TABLE t (a INT); INSERT INTO t VALUES (1); TRUNCATE t; DROP TABLE t");
-        let mut bookmark = Bookmark { server: "other".into(), ..seen[0].bookmark.clone() };
-        bookmark.gtids.as_mut().unwrap().insert(seen[2].gtid.as_ref().unwrap());
-        let Opened::Moved(mut log) = reader(&session).open(&bookmark).unwrap() else { panic!() };
+        let mut resume_point = ResumePoint { server: "other".into(), ..seen[0].resume_point.clone() };
+        resume_point.gtids.as_mut().unwrap().insert(seen[2].gtid.as_ref().unwrap());
+        let Opened::Moved(mut log) = reader(&session).open(&resume_point).unwrap() else { panic!() };
         let again = read(&mut session, &mut log);
         assert_eq!(events(&again), ["rows", "DROP"]);
-        assert_eq!(again[1].bookmark, seen[3].bookmark);
+        assert_eq!(again[1].resume_point, seen[3].resume_point);
     }
 }
 
@@ -233,7 +236,7 @@ fn compressed_transactions_read_as_plain_ones() {
         assert_eq!(events(&seen), ["CREATE", "text rows", "CREATE text rows", "text rows", "", "text rows"]);
         assert!(matches!(seen[3].fate, Fate::Prepared(_)) && seen[1].connection_id.is_some());
         assert!(seen[5].row_bytes > 135 * 135 * 1024);
-        resume(&reader(&session), &seen[5].bookmark);
+        resume(&reader(&session), &seen[5].resume_point);
     }
 }
 
@@ -257,7 +260,7 @@ fn tagged_gtids_are_read_from_events_and_from_the_top_of_a_file() {
         assert_eq!(events(&seen), ["CREATE", "rows", "CREATE rows", "DROP"]);
         let gtid = seen[1].gtid.as_ref().unwrap();
         assert!(gtid.to_string().contains(":log_tag:") && (seen[0].time..seen[3].time).contains(&seen[1].time));
-        let last = &seen[3].bookmark;
+        let last = &seen[3].resume_point;
         assert_eq!(locate(&session, Start::Position(last.position.clone())), *last);
         let subset = format!("SELECT GTID_SUBSET('{}', @@gtid_executed)", last.gtids.as_ref().unwrap());
         assert_eq!(texts(&mut session, &subset), ["1"]);
@@ -272,7 +275,7 @@ fn mariadb_logs_a_two_phase_alter_once_and_annotates_on_request() {
         session.run("INSERT INTO t VALUES (1), (1)");
         session.try_rows("ALTER TABLE t ADD UNIQUE (a)").unwrap_err();
         session.run("ALTER TABLE t ADD b INT");
-        let mut log = resume(&Reader { annotations: true, ..reader(&session) }, &start);
+        let mut log = resume(&BinlogReader { annotations: true, ..reader(&session) }, &start);
         assert_eq!(events(&read(&mut session, &mut log)), ["text rows", "ALTER"]);
         let mut log = resume(&reader(&session), &start);
         log.statements_only();
@@ -308,8 +311,8 @@ fn each_kind_of_start_is_found() {
         let mut seen = logged(&mut session, "FLUSH BINARY LOGS; CREATE TABLE t (a INT); INSERT INTO t VALUES (1)");
         std::thread::sleep(Duration::from_millis(1100));
         seen.extend(logged(&mut session, "DROP TABLE t"));
-        let [first, middle, last] = [0, 1, 2].map(|index| seen[index].bookmark.clone());
-        let between = |start, from: &Bookmark, to: &Bookmark| {
+        let [first, middle, last] = [0, 1, 2].map(|index| seen[index].resume_point.clone());
+        let between = |start, from: &ResumePoint, to: &ResumePoint| {
             assert!((&from.position..&to.position).contains(&&locate(&session, start).position), "{}", session.flavor);
         };
         let at = Start::Position(middle.position.clone());
@@ -337,7 +340,7 @@ fn each_kind_of_start_is_found() {
             Start::Position(Position::new("binlog.999999", 4)),
             Start::After(GtidSet::parse("0-1-1").unwrap()),
         ] {
-            assert_eq!(reader(&session).locate(&start).unwrap_err().class, ErrorClass::Setup, "{start:?}");
+            assert_eq!(reader(&session).locate(&start).unwrap_err().code, ErrorCode::BadArgument, "{start:?}");
         }
     }
 }
@@ -351,17 +354,17 @@ fn logins_and_grants_fail_by_class() {
         let attempt = |password: &str, ssl_mode| {
             let endpoint =
                 Endpoint { user: "log_login".into(), password: password.into(), ssl_mode, ..root.endpoint.clone() };
-            Reader { endpoint, ..root.clone() }.locate(&Start::Latest).map(drop)
+            BinlogReader { endpoint, ..root.clone() }.locate(&Start::Latest).map(drop)
         };
         let wrong = attempt("wrong", SslMode::Preferred).unwrap_err();
-        assert!(wrong.class == ErrorClass::Login && wrong.detail.starts_with("MySQL error 1045 (28000): "), "{wrong}");
+        assert!(wrong.code == ErrorCode::Login && wrong.detail.starts_with("MySQL error 1045 (28000): "), "{wrong}");
         for grant in ["REPLICATION CLIENT", "REPLICATION SLAVE"] {
             let refused = attempt("pässword", SslMode::Disabled).unwrap_err();
-            assert!(refused.class == ErrorClass::Setup && refused.message.contains(grant), "{refused}");
+            assert!(refused.code == ErrorCode::BadArgument && refused.message.contains(grant), "{refused}");
             session.run(&format!("GRANT {grant} ON *.* TO log_login"));
         }
         attempt("pässword", SslMode::Preferred).unwrap();
-        assert_eq!(attempt("pässword", SslMode::VerifyCa).unwrap_err().class, ErrorClass::Login);
+        assert_eq!(attempt("pässword", SslMode::VerifyCa).unwrap_err().code, ErrorCode::Login);
         if !matches!(&*session.flavor, "mariadb" | "mysql57") {
             session.run("ALTER USER log_login IDENTIFIED WITH sha256_password BY 'other'");
             attempt("other", SslMode::Disabled).unwrap();
@@ -370,6 +373,6 @@ fn logins_and_grants_fail_by_class() {
         session.run("DROP USER log_login");
         let mut log = resume(&root, &locate(&session, Start::Latest));
         root.cancel.raise();
-        assert_eq!(log.next(true).err().map(|error| error.class), Some(ErrorClass::Cancelled));
+        assert_eq!(log.next(true).err().map(|error| error.code), Some(ErrorCode::Cancelled));
     }
 }

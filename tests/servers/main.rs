@@ -1,16 +1,16 @@
 //! The modules below `pg`, against real MySQL and MariaDB servers. `make test` starts those, and names them in
 //! `MYSQL_CDC_SERVERS` as `flavor=port,…`. Each listens on 127.0.0.1 and lets `root` in with no password.
 
-mod client;
-mod ddl;
 mod files;
 mod log;
+mod queries;
 mod render;
+mod schemas;
 mod values;
 
+use client::Endpoint;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, Row, Value};
-use mysql_cdc::source::Endpoint;
 use tokio::runtime::Runtime;
 
 /// A session as `root` in an empty database of its own. Other tests write to the same binlog meanwhile.

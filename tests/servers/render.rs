@@ -1,15 +1,15 @@
 //! Scripts, run one statement at a time.
 
+use client::Cancel;
+use client::queries::Client;
+use engine::render::{Script, Unrenderable};
 use fastrand::Rng;
-use mysql_cdc::model::jsonb::{Cells, Value, write_json};
-use mysql_cdc::model::layout::Layout;
-use mysql_cdc::model::listing::Listed;
-use mysql_cdc::model::schema::{TableName, Type, quote};
-use mysql_cdc::model::value::{selection, write_selected};
-use mysql_cdc::model::version::{KeySpace, Standing, TableId, Version, VersionId};
-use mysql_cdc::render::{Script, Unrenderable};
-use mysql_cdc::source::Cancel;
-use mysql_cdc::source::client::Client;
+use model::jsonb::{Cells, Value, write_json};
+use model::layout::Layout;
+use model::listing::Listed;
+use model::schema::{TableName, Type, quote};
+use model::value::{selection, write_selected};
+use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use crate::Session;
 use crate::values::random;
@@ -37,8 +37,8 @@ fn create(session: &mut Session, table: &str, body: &str) -> Layout {
     let name = TableName::new(&session.database, table);
     let listed = Client::connect(&session.endpoint, &Cancel::default()).unwrap().definition(&name).unwrap();
     let Some(Listed::Table(definition)) = listed else { panic!("{listed:?}") };
-    let (id, table, keyspace, standing) = (VersionId(1), TableId(1), KeySpace(1), Standing::Known);
-    Layout::new(Version { id, table, name, keyspace, captured: true, standing, definition, omitted: Vec::new() })
+    let (id, table, keyspace, schema_state) = (VersionId(1), TableId(1), KeySpace(1), SchemaState::Known);
+    Layout::new(Version { id, table, name, keyspace, captured: true, schema_state, definition, omitted: Vec::new() })
 }
 
 /// Sorted by their bytes.
@@ -68,7 +68,7 @@ fn row(json: &str) -> Row {
 }
 
 fn assert_rows(session: &mut Session, layout: &Layout, wanted: &[Row]) {
-    let json = |row: &Row| mysql_cdc::model::jsonb::Container(row).document().to_json();
+    let json = |row: &Row| model::jsonb::Container(row).document().to_json();
     let [mut found, mut wanted] = [&rows(session, layout), wanted].map(|rows| Vec::from_iter(rows.iter().map(json)));
     found.sort();
     wanted.sort();

@@ -5,22 +5,23 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mysql_cdc::capture::{Catalog, Recorder, Save, Settings, Store, Stored};
-use mysql_cdc::model::bookmark::Bookmark;
-use mysql_cdc::model::change::{Change, Op, Seq};
-use mysql_cdc::model::jsonb::Container;
-use mysql_cdc::model::layout::Layout;
-use mysql_cdc::model::ledger::{Ledger, SkipReason};
-use mysql_cdc::model::position::Time;
-use mysql_cdc::model::progress::{Commit, Place, Progress};
-use mysql_cdc::model::span::Span;
-use mysql_cdc::model::stripe::Stripe;
-use mysql_cdc::model::version::{TableId, Version, VersionId};
-use mysql_cdc::source::SourceError;
-use mysql_cdc::source::files::locate;
-use mysql_cdc::source::log::Start;
-use mysql_cdc::source::options::{Options, parse_url};
-use mysql_cdc::source::pipeline::{News, Pipeline, Resume, Streamed};
+use client::options::{SourceOptions, parse_url};
+use client::stream::Start;
+use connector::files::locate;
+use connector::pipeline::{Pipeline, ProbeMessage, ResumeState, StreamMessage};
+use engine::capture::{Recorder, RecorderSettings, StoredState};
+use engine::history::{CaptureState, CatalogState, HistoryWriter};
+use model::change::{Change, Op, Seq};
+use model::error::Error;
+use model::jsonb::Container;
+use model::layout::Layout;
+use model::ledger::{Ledger, SkipReason};
+use model::position::Time;
+use model::progress::{Commit, LogPoint, Progress};
+use model::resume_point::ResumePoint;
+use model::span::Span;
+use model::stripe::Stripe;
+use model::version::{TableId, Version, VersionId};
 
 /// Keeps no rows, so it serves no cascade and no partial image.
 #[derive(Default)]
@@ -31,42 +32,46 @@ pub struct Notes {
     pub gaps: Vec<String>,
     time: Time,
     ledger: Ledger,
-    catalog: Catalog,
+    catalog: CatalogState,
     versions: BTreeMap<VersionId, Version>,
     spans: BTreeMap<TableId, Span>,
     prepared: Vec<(String, Vec<u8>)>,
 }
 
 pub struct History {
-    options: Options,
+    options: SourceOptions,
     pipeline: Pipeline,
     recorder: Recorder<Notes>,
     requests: u64,
 }
 
-pub fn options(url: &str) -> Options {
-    Options::parse(&parse_url(url).unwrap()).unwrap()
+pub fn options(url: &str) -> SourceOptions {
+    SourceOptions::parse(&parse_url(url).unwrap()).unwrap()
 }
 
 impl History {
     pub fn of_files(path: &Path, parameters: &str, start: &Start) -> Self {
         let options = options(&format!("file://{}?{parameters}", path.display()));
-        let (bookmark, time) = locate(&options, start).unwrap();
-        Self::new(options, bookmark, time)
+        let (resume_point, time) = locate(&options, start).unwrap();
+        Self::new(options, resume_point, time)
     }
 
-    pub fn new(options: Options, bookmark: Bookmark, time: Time) -> Self {
-        Self::resume(options, Progress::starting_at(bookmark, time), Notes::default())
+    pub fn new(options: SourceOptions, resume_point: ResumePoint, time: Time) -> Self {
+        Self::resume(options, Progress::starting_at(resume_point, time), Notes::default())
     }
 
-    fn resume(options: Options, progress: Progress, notes: Notes) -> Self {
+    fn resume(options: SourceOptions, progress: Progress, notes: Notes) -> Self {
         let tables = Vec::from_iter(notes.versions.values().map(|version| Arc::new(Layout::new(version.clone()))));
-        let (bookmark, catalog) = (progress.bookmark.clone(), notes.catalog.clone());
-        let resume = Resume { bookmark, catalog, tables: tables.clone(), seed: None };
+        let (resume_point, catalog) = (progress.resume_point.clone(), notes.catalog.clone());
+        let resume = ResumeState { resume_point, catalog, tables: tables.clone(), seed: None };
         let pipeline = Pipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
         let (ledger, spans) = (Some(notes.ledger.clone()), notes.spans.values().cloned().collect());
-        let stored = Stored { progress, ledger, tables, spans, sizes: Vec::new() };
-        let recorder = Recorder::new(notes, Settings { copies: false, verify_every: None, stop: None }, stored);
+        let stored = StoredState { progress, ledger, tables, spans, sizes: Vec::new() };
+        let recorder = Recorder::new(
+            notes,
+            RecorderSettings { clock: Default::default(), copies: false, verify_every: None, stop: None },
+            stored,
+        );
         Self { options, pipeline, recorder, requests: 0 }
     }
 
@@ -74,7 +79,7 @@ impl History {
         Self::resume(self.options, self.recorder.progress().clone(), self.recorder.store)
     }
 
-    pub fn sync(&mut self) -> Result<&Notes, SourceError> {
+    pub fn sync(&mut self) -> Result<&Notes, Error> {
         self.requests += 1;
         self.pipeline.probe(self.requests);
         let (mut goal, mut probed, mut open) = (None, false, self.requests > 1);
@@ -84,22 +89,24 @@ impl History {
         {
             for news in self.pipeline.news.try_iter() {
                 match news {
-                    News::Probe { probe, asked, request, .. } => {
+                    ProbeMessage::Probe { probe, asked, request, .. } => {
                         self.recorder.set_source_clock(probe.time, asked);
                         goal = goal.or((request == self.requests).then_some(probe.position));
                         probed = true;
                     }
-                    News::Failed(error) => return Err(error),
-                    News::Settings { .. } => {}
+                    ProbeMessage::Failed(error) => return Err(error),
+                    ProbeMessage::Settings { .. } => {}
                 }
             }
             match probed.then(|| self.pipeline.take_streamed()).flatten() {
-                Some(Streamed::Batch(batch)) => {
+                Some(StreamMessage::Batch(batch)) => {
                     self.recorder.take_batch(batch);
                     open = true;
                 }
-                Some(Streamed::Lost { cause, bookmark, time }) => self.recorder.lost(cause, bookmark, time),
-                Some(Streamed::Moved(_)) => {}
+                Some(StreamMessage::Lost { cause, resume_point, time }) => {
+                    self.recorder.lost(cause, resume_point, time)
+                }
+                Some(StreamMessage::Moved(_)) => {}
                 None => std::thread::sleep(Duration::from_millis(5)),
             }
             self.recorder.advance();
@@ -130,7 +137,7 @@ impl Notes {
     }
 }
 
-impl Store for Notes {
+impl HistoryWriter for Notes {
     fn add_change(&mut self, change: Change<&[u8]>, _: Stripe) {
         if matches!(change.op, Op::Insert | Op::Update | Op::Delete) {
             self.rows.push(format!("{} {}", change.op.name(), Container(change.image).document().to_json()));
@@ -142,7 +149,7 @@ impl Store for Notes {
         self.time = commit.time;
     }
 
-    fn add_segment(&mut self, _: u32, _: &Place) {}
+    fn add_segment(&mut self, _: u32, _: &LogPoint) {}
 
     fn add_statement(&mut self, _: Seq, _: Seq, _: &str) {}
 
@@ -184,7 +191,7 @@ impl Store for Notes {
         self.prepared.clear();
     }
 
-    fn save(&mut self, save: &Save<'_>) {
+    fn save(&mut self, save: &CaptureState<'_>) {
         self.gaps.extend(save.gap.clone());
         self.ledger = save.skips.unwrap_or(&self.ledger).clone();
         self.catalog = save.catalog.as_ref().unwrap_or(&self.catalog).clone();

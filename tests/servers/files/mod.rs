@@ -6,14 +6,15 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use client::Cancel;
+use client::stream::{BinlogReader, Start};
+use connector::files::{EventRow, Events, WriteRequest, locate, write_binlog};
 use history::History;
-use mysql_cdc::model::gtid::GtidSet;
-use mysql_cdc::model::ledger::SkipReason;
-use mysql_cdc::model::pattern::Filter;
-use mysql_cdc::model::position::Position;
-use mysql_cdc::source::files::{EventRow, Events, WriteRequest, locate, write_binlog};
-use mysql_cdc::source::log::{Reader, Start};
-use mysql_cdc::source::{Cancel, ErrorClass, SourceError};
+use model::error::{Error, ErrorCode};
+use model::gtid::GtidSet;
+use model::ledger::SkipReason;
+use model::pattern::Filter;
+use model::position::Position;
 use tempfile::{TempDir, tempdir};
 
 use crate::{Session, sessions};
@@ -67,7 +68,7 @@ fn moved(file: &[u8], start: usize, later: u32) -> Vec<u8> {
     out
 }
 
-fn write(request: WriteRequest) -> Result<PathBuf, SourceError> {
+fn write(request: WriteRequest) -> Result<PathBuf, Error> {
     write_binlog(&request, &Cancel::default()).map(|_| request.output)
 }
 
@@ -123,7 +124,7 @@ fn a_cut_is_a_warning_and_a_changed_byte_is_damage() {
             assert!(cut.by_ref().map(Result::unwrap).eq(all[..last].iter().cloned()) && cut.warning().is_some());
             fs::write(&file, [&bytes[..place], &[!bytes[place]], &bytes[place + 1..]].concat()).unwrap();
             let error = Events::open(&file).unwrap().find_map(Result::err).unwrap();
-            assert!(error.class == ErrorClass::Damaged && error.detail.contains("checksum"), "{place}: {error}");
+            assert!(error.code == ErrorCode::Damaged && error.detail.contains("checksum"), "{place}: {error}");
         }
     }
 }
@@ -155,9 +156,14 @@ fn files_give_the_history_that_the_stream_gives() {
         let Session { endpoint, database, .. } = &session;
         let options = history::options(&format!("mysql://root@127.0.0.1:{}/{database}", endpoint.port));
         let (endpoint, spool_folder, cancel) = (endpoint.clone(), std::env::temp_dir(), Cancel::default());
-        let reader =
-            Reader { endpoint, server_id: std::process::id() + 7_000_000, spool_folder, cancel, annotations: false };
-        let (bookmark, time) = reader.locate(&Start::Latest).unwrap();
+        let reader = BinlogReader {
+            endpoint,
+            server_id: std::process::id() + 7_000_000,
+            spool_folder,
+            cancel,
+            annotations: false,
+        };
+        let (resume_point, time) = reader.locate(&Start::Latest).unwrap();
         compress(&mut session);
         let script = format!(
             "{}; CREATE TABLE IF NOT EXISTS t (id INT UNSIGNED PRIMARY KEY, name VARCHAR(9)); INSERT INTO t VALUES (4000000000, 'é'); \
@@ -170,7 +176,7 @@ fn files_give_the_history_that_the_stream_gives() {
         let mut files = History::of_files(folder.path(), "", &Start::Earliest);
         let files = files.sync().unwrap();
         assert_eq!((files.rows.len(), files.skips(), files.based()), (3, vec![], vec!["u"]));
-        assert_eq!(files.rows, History::new(options, bookmark, time).sync().unwrap().rows);
+        assert_eq!(files.rows, History::new(options, resume_point, time).sync().unwrap().rows);
     }
 }
 
@@ -211,7 +217,7 @@ fn a_missing_file_is_a_gap_after_which_no_schema_is_trusted() {
     let notes = healing.sync().unwrap();
     assert_eq!((notes.rows.len(), notes.gaps.len(), notes.skips()), (1, 1, vec![SkipReason::NoResolver]));
     let mut failing = History::of_files(folder.path(), "on_gap=fail", &Start::Earliest);
-    assert_eq!(failing.sync().err().unwrap().class, ErrorClass::Gap);
+    assert_eq!(failing.sync().err().unwrap().code, ErrorCode::Gap);
     fs::rename(second, numbered(&folder, 2)).unwrap();
     assert_eq!(failing.restart().sync().unwrap().rows.len(), 3);
 }
@@ -225,7 +231,7 @@ fn all_before_damage_is_captured() {
     *bytes.iter_mut().nth_back(30).unwrap() ^= 1;
     fs::write(file, bytes).unwrap();
     let mut history = History::of_files(folder.path(), "", &Start::Earliest);
-    assert_eq!(history.sync().err().unwrap().class, ErrorClass::Damaged);
+    assert_eq!(history.sync().err().unwrap().code, ErrorCode::Damaged);
     assert_eq!(history.notes().rows.len(), 1);
 }
 
@@ -292,7 +298,7 @@ fn a_start_is_found_by_position_time_or_gtid() {
         let all = events(&record(&mut session, &script, numbered(&folder, 1)));
         let commits = Vec::from_iter(all.iter().filter(|event| event.event_type == "xid"));
         let options = history::options(&format!("file://{}", folder.path().display()));
-        let found = |start| locate(&options, &start).ok().map(|(bookmark, _)| bookmark.position.offset);
+        let found = |start| locate(&options, &start).ok().map(|(resume_point, _)| resume_point.position.offset);
         let position = |offset| Start::Position(Position::new("binlog.000001", offset));
         let mut starts = vec![position(commits[0].end_pos), position(commits[1].pos), Start::Time(commits[0].at)];
         let gtids = |commit: &EventRow| GtidSet::parse(commit.gtid.as_ref()?);

@@ -1,6 +1,6 @@
 //! The built-in character tables, against each server's own.
 
-use mysql_cdc::model::charset::Charset;
+use model::charset::Charset;
 
 use super::{charsets_of, sessions, texts};
 

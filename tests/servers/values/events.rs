@@ -1,10 +1,10 @@
 //! The forms that rows events take.
 
+use binlog::rows::RowsKind::{Delete, Insert, Update};
+use binlog::rows::{RowReader, RowsEvent, RowsKind};
 use fastrand::Rng;
-use mysql_cdc::binlog::rows::RowsKind::{Delete, Insert, Update};
-use mysql_cdc::binlog::rows::{RowReader, RowsEvent, RowsKind};
-use mysql_cdc::model::charset::Charset;
-use mysql_cdc::model::schema::{ColumnId, Definition, Index, IndexKind, Type, Versioning};
+use model::charset::Charset;
+use model::schema::{ColumnId, Definition, Index, IndexKind, Type, Versioning};
 
 use super::log::{logged, replay};
 use super::{INT, assert_same, create, random, select, sessions};

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind, TableMap, is_rows_event, table_id};
 use futures_util::StreamExt;
+use model::schema::{Definition, TableName};
+use model::server::Server;
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStreamRequest, Conn};
-use mysql_cdc::binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind, TableMap, is_rows_event, table_id};
-use mysql_cdc::model::schema::{Definition, TableName};
-use mysql_cdc::model::server::Server;
 
 use super::{Cell, texts};
 use crate::Session;

@@ -6,10 +6,10 @@ mod log;
 pub mod random;
 mod types;
 
-use mysql_cdc::model::charset::Charset;
-use mysql_cdc::model::jsonb::{Kind, Value};
-use mysql_cdc::model::schema::{Column, ColumnId, Definition, Type};
-use mysql_cdc::model::value::{selection, write_selected};
+use model::charset::Charset;
+use model::jsonb::{Kind, Value};
+use model::schema::{Column, ColumnId, Definition, Type};
+use model::value::{selection, write_selected};
 
 use crate::Session;
 

@@ -1,8 +1,8 @@
 //! SQL expressions for random values, with the edges of each type made likely.
 
 use fastrand::Rng;
-use mysql_cdc::model::charset::Charset;
-use mysql_cdc::model::schema::Type;
+use model::charset::Charset;
+use model::schema::Type;
 
 const ALPHABET: &str = "ab Z09  '\"\\/%_?,~\t\n\u{1}\u{7f}éßÿ€ЖяΩשก東京表ソｱ바😀";
 

@@ -1,10 +1,10 @@
 //! Random values of every type.
 
 use fastrand::Rng;
-use mysql_cdc::model::charset::Charset;
-use mysql_cdc::model::jsonb::Kind;
-use mysql_cdc::model::schema::{Column, Definition, Label, Type};
-use mysql_cdc::model::value::{BYTES_TAG, JSON_TAG, literal};
+use model::charset::Charset;
+use model::jsonb::Kind;
+use model::schema::{Column, Definition, Label, Type};
+use model::value::{BYTES_TAG, JSON_TAG, literal};
 
 use super::log::{logged, replay};
 use super::{Cell, assert_same, charsets_of, create, random, select, sessions, texts};

@@ -1,0 +1,220 @@
+//! A `mysql://` or `file://` URL as options. No error repeats any part of the URL: with a character left unencoded, any part may be
+//! a piece of the password.
+
+use model::error::{Error, ErrorCode};
+use model::schema::quote;
+use percent_encoding::percent_decode_str;
+
+use super::options::{Scope, boolean};
+
+const FORM: &str = "Write it as mysql://user:password@host:3306/database, or as file:///path/to/binlogs.";
+const ENCODE: &str =
+    "If the password holds @, /, ? or #, write those as %40, %2F, %3F and %23, and % as %25. An IPv6 host goes in [ ].";
+
+/// The parameters with which applications set up their own drivers. None of them bears on capture, so a URL that is
+/// pasted from an application may keep them. They are in lower case, without `_` and `-`.
+const DRIVER_PARAMETERS: &[&str] = &[
+    "allowmultiqueries",
+    "allownativepasswords",
+    "allowpublickeyretrieval",
+    "autocommit",
+    "autoreconnect",
+    "binaryprefix",
+    "cacheprepstmts",
+    "characterencoding",
+    "charactersetresults",
+    "charset",
+    "collation",
+    "connectioncollation",
+    "connectionlimit",
+    "connectiontimezone",
+    "connecttimeout",
+    "createdatabaseifnotexist",
+    "datestrings",
+    "encoding",
+    "interpolateparams",
+    "loc",
+    "multiplestatements",
+    "multistatements",
+    "parsetime",
+    "pool",
+    "pooltimeout",
+    "prepstmtcachesize",
+    "prepstmtcachesqllimit",
+    "readtimeout",
+    "reconnect",
+    "rewritebatchedstatements",
+    "servertimezone",
+    "serverversion",
+    "sockettimeout",
+    "timeout",
+    "timezone",
+    "tinyint1isbit",
+    "usejdbccomplianttimezoneshift",
+    "uselegacydatetimecode",
+    "useserverprepstmts",
+    "useunicode",
+    "writetimeout",
+    "zerodatetimebehavior",
+];
+
+/// Whether it is ours, or one that JDBC, SQLAlchemy or Rails uses for MySQL.
+fn is_server_scheme(scheme: &str) -> bool {
+    let scheme = scheme.to_ascii_lowercase();
+    let without_jdbc = scheme.strip_prefix("jdbc:").unwrap_or(&scheme);
+    matches!(without_jdbc.split('+').next(), Some("mysql" | "mariadb" | "mysql2" | "trilogy"))
+}
+
+fn bad(detail: &str, hint: &str) -> Error {
+    Error::new(ErrorCode::BadArgument, "invalid MySQL URL", detail, hint)
+}
+
+fn decode(text: &str) -> Result<String, Error> {
+    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|decoded| !decoded.contains('\0'));
+    decoded.map(String::from).ok_or_else(|| bad("A %-escape in it is not UTF-8 text.", ENCODE))
+}
+
+/// Each option appears once; a query parameter overrides the rest of the URL.
+pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, Error> {
+    let url = url.trim();
+    let known = |(scheme, _): &(&str, &str)| is_server_scheme(scheme) || scheme.eq_ignore_ascii_case("file");
+    // Go's driver writes `user:password@tcp(host:3306)/database`, with no scheme.
+    let go = url.contains("@tcp(").then_some(("mysql", url));
+    let Some((scheme, rest)) = url.split_once("://").filter(known).or(go) else {
+        return Err(bad("It does not start with mysql://, mariadb:// or file://.", FORM));
+    };
+    if scheme.eq_ignore_ascii_case("file") {
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let path = Some(path.strip_prefix("localhost").unwrap_or(path)).filter(|path| path.starts_with('/'));
+        let path = path.ok_or_else(|| bad("A file URL has three slashes, and then an absolute path.", FORM))?;
+        return with_parameters(vec![("path".into(), decode(path)?)], query);
+    }
+    let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    if rest.contains('#') || tail.contains('@') {
+        return Err(bad(
+            "It has a #, or an @ after the host: most likely the password is not percent-encoded.",
+            ENCODE,
+        ));
+    }
+    let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let address = address.strip_prefix("tcp(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(address);
+    let (host, port) = split_address(address)?;
+    let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
+    let database = path.trim_matches('/');
+    if database.contains('/') {
+        return Err(bad("Its path is more than a database's name.", FORM));
+    }
+
+    let mut pairs = Vec::new();
+    for (name, value) in [("host", host), ("port", port), ("user", user), ("password", password)] {
+        if !value.is_empty() {
+            pairs.push((name.to_owned(), decode(value)?));
+        }
+    }
+    if !database.is_empty() {
+        let database = decode(database)?;
+        let plain = database.chars().all(|c| c.is_alphanumeric() || c == '_');
+        pairs.push(("include".into(), format!("{}.*", if plain { database } else { quote(&database) })));
+    }
+    with_parameters(pairs, query)
+}
+
+fn with_parameters(mut pairs: Vec<(String, String)>, query: &str) -> Result<Vec<(String, String)>, Error> {
+    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+        let (name, value) = parameter.split_once('=').ok_or_else(|| bad("A parameter has no value.", FORM))?;
+        let (name, mut value) = (decode(name)?.to_ascii_lowercase(), decode(value)?);
+        let name = match name.replace(['_', '-'], "").as_str() {
+            driver if DRIVER_PARAMETERS.contains(&driver) => continue,
+            // An application that uses no TLS does not forbid it, so the default stays.
+            "usessl" | "requiressl" | "ssl" | "tls" if boolean(&value) == Some(false) => continue,
+            "usessl" | "requiressl" | "ssl" if boolean(&value) == Some(true) => {
+                value = "required".to_owned();
+                "sslmode".to_owned()
+            }
+            "tls" => {
+                let mode = if boolean(&value) == Some(true) { "verify_identity" } else { &value };
+                value = mode.replace("skip-verify", "required");
+                "sslmode".to_owned()
+            }
+            "sslmode" => "sslmode".to_owned(),
+            "sslca" => "sslrootcert".to_owned(),
+            "sslcert" => "sslcert".to_owned(),
+            "sslkey" => "sslkey".to_owned(),
+            "unixsocket" => "socket".to_owned(),
+            _ => name,
+        };
+        Scope::require(&name)?;
+        pairs.retain(|(earlier, _)| *earlier != name);
+        pairs.push((name, value));
+    }
+    Ok(pairs)
+}
+
+/// The host without brackets, and the port or nothing.
+fn split_address(address: &str) -> Result<(&str, &str), Error> {
+    let (host, port) = match address.strip_prefix('[') {
+        Some(rest) => {
+            let closed = rest.split_once(']').filter(|(_, port)| port.is_empty() || port.starts_with(':'));
+            let (host, port) = closed.ok_or_else(|| bad("Its IPv6 host is malformed.", ENCODE))?;
+            (host, port.strip_prefix(':').unwrap_or(port))
+        }
+        None => address.split_once(':').unwrap_or((address, "")),
+    };
+    if !port.is_empty() && !port.parse::<u16>().is_ok_and(|port| port > 0) {
+        return Err(bad("What follows the host is not a port from 1 to 65535.", &format!("{FORM} {ENCODE}")));
+    }
+    Ok((host, port))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(url: &str) -> String {
+        parse_url(url).unwrap().iter().map(|(name, value)| format!("{name}={value};")).collect()
+    }
+
+    #[test]
+    fn every_part_becomes_an_option() {
+        assert_eq!(read("mysql://cdc:p%2Fw@d@db/shop"), "host=db;user=cdc;password=p/w@d;include=shop.*;");
+        assert_eq!(read("MariaDB://u@[::1]:3307/?ssl-mode=REQUIRED"), "host=::1;port=3307;user=u;sslmode=REQUIRED;");
+        assert_eq!(read("mysql://u@/a.b%2C*?socket=/run/m.sock"), "user=u;include=`a.b,*`.*;socket=/run/m.sock;");
+        assert_eq!(read("mysql://h/a?include=a.b"), "host=h;include=a.b;");
+        assert_eq!(read("file:///my%20logs/a@b?schema_file=/s.sql"), "path=/my logs/a@b;schema_file=/s.sql;");
+    }
+
+    #[test]
+    fn the_url_of_an_application_is_read_without_its_drivers_settings() {
+        for url in [
+            "jdbc:mysql://db:3307/shop?user=u&password=p&useSSL=false&serverTimezone=UTC",
+            "mysql+pymysql://u:p@db:3307/shop?charset=utf8mb4",
+            "mysql2://u:p@db:3307/shop?pool=5&reconnect=true",
+            "u:p@tcp(db:3307)/shop?parseTime=true",
+        ] {
+            let mut pairs = Vec::from_iter(read(url).split_terminator(';').map(str::to_owned));
+            pairs.sort();
+            assert_eq!(pairs, ["host=db", "include=shop.*", "password=p", "port=3307", "user=u"], "{url}");
+        }
+        assert_eq!(read("mysql://h?tls=true"), "host=h;sslmode=verify_identity;");
+        assert!(parse_url("mysql://h?exclude_colums=a.b.c").is_err());
+    }
+
+    #[test]
+    fn errors_never_hold_a_piece_of_the_password() {
+        for url in [
+            "mysql://u:sec/ret@h/db",
+            "mysql://u:12/secret@h",
+            "mysql://u:12?secret=1@h",
+            "mysql://u:sec#ret@h",
+            "mysql://u:secret",
+            "mysql://u:secret%ff@h",
+            "mysql://u:secret@[::1",
+            "file://u:secret@h/logs",
+            "postgres://u:secret@h",
+        ] {
+            let error = format!("{:?}", parse_url(url).unwrap_err());
+            assert!(!error.contains("sec") && !error.contains("ret"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Connects the engine to MySQL servers and binlog files.
+
+pub mod admit;
+pub mod files;
+pub mod pipeline;

@@ -1,0 +1,175 @@
+//! Reads binlog files and decodes them, and answers for them what a server would be probed for.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use client::options::{Files, OnGap};
+use crossbeam_channel::{Receiver, Sender};
+use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost, Outage};
+use model::error::{Error, ErrorCode};
+use model::listing::Listing;
+use model::position::Time;
+use model::probe::Probe;
+use model::resume_point::ResumePoint;
+use model::schema::TableName;
+
+use super::{Logging, ProbeMessage, ResumeState, Shared, StreamMessage};
+use crate::files::{Folder, Gap, Horizon, Reached, Series, listing_at};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+/// Files that are copied side by side do not arrive in order, so a gap counts once it has stood for this long.
+const PATIENCE: Duration = Duration::from_secs(2);
+const WORKER_POLL: Duration = Duration::from_millis(1);
+
+pub(super) fn run(
+    shared: &Shared,
+    files: &Files,
+    resume: ResumeState,
+    out: &Sender<StreamMessage>,
+    requests: &Receiver<u64>,
+    news: &Sender<ProbeMessage>,
+) -> Result<(), Error> {
+    let (ResumeState { resume_point, catalog, tables, .. }, options) = (resume, &shared.options);
+    let (spool_folder, cancel) = (shared.spool_folder.clone(), shared.cancel.clone());
+    let folder = Folder { path: files.path.clone(), spool_folder, cancel };
+    let horizon = Horizon::new(folder.clone(), resume_point.position.clone());
+    let server = resume_point.server.clone();
+    let mut reader =
+        Reader { shared, folder, out, requests, news, horizon, server, request: 0, probed: Instant::now() };
+    reader.probe()?;
+    let (series, after_gap) = match Series::resume(&reader.folder, &resume_point)? {
+        Ok(series) => (series, false),
+        Err(gap) => (reader.cross(gap)?, true),
+    };
+    // Later on the first file may be another, and the schema file would be taken for the wrong moment.
+    let is_new = catalog.patterns.is_none() && !after_gap;
+    let listing = is_new.then(|| listing_at(files, &reader.folder, &series.resume_point().position)).transpose()?;
+    let outside = Surroundings { shared, files, out, listing };
+    let (filter, at) = (options.filter.clone(), series.resume_point());
+    let mut decoder = Decoder::new(outside, filter, options.statements, catalog, &tables, at);
+    decoder.start(at, options.patterns.clone(), after_gap)?;
+    let failure = reader.follow(series, &mut decoder);
+    // Files are read for what can be saved, so all before a fault goes first.
+    reader.until_taken(out)?;
+    failure
+}
+
+struct Reader<'a> {
+    shared: &'a Shared,
+    folder: Folder,
+    out: &'a Sender<StreamMessage>,
+    requests: &'a Receiver<u64>,
+    news: &'a Sender<ProbeMessage>,
+    horizon: Horizon,
+    server: String,
+    request: u64,
+    probed: Instant,
+}
+
+impl Reader<'_> {
+    fn follow(&mut self, mut series: Series, decoder: &mut Decoder<Surroundings<'_>>) -> Result<(), Error> {
+        let mut gap_since = None;
+        loop {
+            let reached = series.advance();
+            if !matches!(reached, Ok(Reached::Transaction | Reached::Other)) {
+                decoder.pause(series.resume_point())?;
+            }
+            match reached? {
+                Reached::Transaction => {
+                    let transaction = series.transaction();
+                    self.cover(transaction.time)?;
+                    decoder.transaction(transaction)?;
+                    gap_since = None;
+                }
+                Reached::Other => {
+                    // Files do not tell how durable the server's commits were, so the usual is assumed.
+                    if let Some(restart) = series.take_restart() {
+                        let outage = if restart.crashed { Outage::Crash } else { Outage::Orderly };
+                        decoder.outage(series.resume_point(), outage, Time(0))?;
+                    }
+                    gap_since = None;
+                }
+                Reached::Gap(gap) if gap_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE => {
+                    (series, gap_since) = (self.cross(gap)?, None);
+                    decoder.start(series.resume_point(), self.shared.options.patterns.clone(), true)?;
+                }
+                Reached::Gap(_) | Reached::End => {
+                    if let Ok(request) = self.requests.recv_timeout(LOOK_EVERY) {
+                        self.request = self.request.max(request);
+                        self.probe()?;
+                    }
+                }
+            }
+            if !self.requests.is_empty() || self.probed.elapsed() >= PROBE_EVERY {
+                self.probe()?;
+            }
+        }
+    }
+
+    fn cross(&self, gap: Gap) -> Result<Series, Error> {
+        if self.shared.options.on_gap == OnGap::Fail {
+            let hint = "Bring the missing binlog and call mysql_cdc.resume(). To go on without it, set the server's option on_gap to 'heal' first.";
+            return Err(Error::new(ErrorCode::Gap, "changes are missing from the binlog", gap.cause, hint));
+        }
+        let (series, time) = Series::after_gap(&self.folder, &gap, &self.server)?;
+        self.shared.send(
+            self.out,
+            StreamMessage::Lost { cause: gap.cause, resume_point: series.resume_point().clone(), time },
+        )?;
+        Ok(series)
+    }
+
+    /// The worker holds commit times to the last probe's clock, so it must hear of a later one before the commit.
+    fn cover(&mut self, time: Time) -> Result<(), Error> {
+        if time > self.horizon.time {
+            self.horizon.time = time;
+            self.probe()?;
+        }
+        Ok(())
+    }
+
+    fn probe(&mut self) -> Result<(), Error> {
+        self.request = self.requests.try_iter().fold(self.request, u64::max);
+        let asked = Instant::now();
+        self.horizon.look()?;
+        let (time, position) = (self.horizon.time, self.horizon.position.clone());
+        let probe = Probe { time, position, server: self.server.clone(), clock_ahead: None, has_filter: false };
+        self.shared.send(
+            self.news,
+            ProbeMessage::Probe { probe, logging: Logging::default(), asked, request: self.request },
+        )?;
+        self.until_taken(self.news)?;
+        self.probed = Instant::now();
+        Ok(())
+    }
+
+    fn until_taken<T>(&self, queue: &Sender<T>) -> Result<(), Error> {
+        while !queue.is_empty() {
+            self.shared.cancel.check()?;
+            thread::sleep(WORKER_POLL);
+        }
+        Ok(())
+    }
+}
+
+struct Surroundings<'a> {
+    shared: &'a Shared,
+    files: &'a Files,
+    out: &'a Sender<StreamMessage>,
+    listing: Option<Listing>,
+}
+
+impl DecoderHost for Surroundings<'_> {
+    type Error = Error;
+    const HAS_CATALOGUE: bool = false;
+
+    fn survey(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
+        let blind = || CatalogSnapshot::blind(self.files.lower_case_names);
+        Ok(self.listing.take().map_or_else(blind, |first| CatalogSnapshot::new(first, also)))
+    }
+
+    fn send(&mut self, batch: Batch) -> Result<(), Error> {
+        self.shared.send_batch(self.out, batch)
+    }
+}

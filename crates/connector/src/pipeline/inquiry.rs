@@ -1,0 +1,124 @@
+//! Answers the decoder's questions from the server's catalogue, and passes its batches on.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use client::denial::is_other_gtid_mode;
+use client::queries::Client;
+use client::stream::Next;
+use crossbeam_channel::Sender;
+use engine::capture::{Batch, CatalogSnapshot, DecoderHost, Inspection};
+use model::error::Error;
+use model::formulas::Formulas;
+use model::jsonb::Cells;
+use model::listing::{Listed, Listing};
+use model::resume_point::ResumePoint;
+use model::schema::{Definition, TableName};
+
+use super::{CatalogSeed, Shared, StreamMessage, same_server};
+
+/// The connection is closed after this long without a question.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub(super) struct Inquiry<'a> {
+    shared: &'a Shared,
+    out: &'a Sender<StreamMessage>,
+    /// The server whose log is being decoded.
+    server: String,
+    seed: Option<CatalogSeed>,
+    /// With the time of its last use.
+    client: Option<(Client, Instant)>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(shared: &'a Shared, out: &'a Sender<StreamMessage>, server: String, seed: Option<CatalogSeed>) -> Self {
+        Self { shared, out, server, seed, client: None }
+    }
+
+    fn close_idle_client(&mut self) {
+        self.client.take_if(|(_, used)| used.elapsed() > LINGER);
+    }
+
+    fn client(&mut self) -> Result<&mut Client, Error> {
+        self.close_idle_client();
+        let client = match self.client.take() {
+            Some((client, _)) => client,
+            None => {
+                let mut client = self.shared.connect()?;
+                same_server(&self.server, &client.probe()?.server)?;
+                client
+            }
+        };
+        Ok(&mut self.client.insert((client, Instant::now())).0)
+    }
+
+    /// Notes the DDL between the resume point and the listing. The survey is blind if the way there leads through another
+    /// series of files, or through a part of the log that MySQL does not send.
+    fn scan(&mut self, from: &ResumePoint, mut survey: CatalogSnapshot) -> Result<CatalogSnapshot, Error> {
+        if from.position.has_reached(survey.end()) {
+            return Ok(survey);
+        }
+        let mut log = self.shared.reader(self.client()?.free_server_id()?).reopen(from)?;
+        log.statements_only();
+        while !log.resume_point().position.has_reached(survey.end()) {
+            if log.resume_point().position.series() != survey.end().series() {
+                return Ok(survey.blinded());
+            }
+            match log.next(true) {
+                Ok(Next::Transaction(transaction)) => survey.scan(transaction)?,
+                Ok(Next::Restart(_) | Next::Idle) => {}
+                Err(error) if is_other_gtid_mode(&error) => return Ok(survey.blinded()),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(survey)
+    }
+}
+
+impl DecoderHost for Inquiry<'_> {
+    type Error = Error;
+
+    fn survey(&mut self, from: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
+        let is_ahead =
+            |seed: &CatalogSeed| from.position == seed.listing.from || !from.position.has_reached(&seed.listing.from);
+        let filter = &self.shared.options.filter;
+        let listing = match self.seed.take().filter(|seed| also.is_empty() && is_ahead(seed)) {
+            Some(seed) => seed.listing,
+            None => self.client()?.catalog(filter, also)?,
+        };
+        self.scan(from, CatalogSnapshot::new(listing, also))
+    }
+
+    fn definition(&mut self, table: &TableName) -> Result<Option<Definition>, Error> {
+        let listed = self.client()?.show_create(table)?;
+        Ok(if let Some(Listed::Table(definition)) = listed { Some(definition) } else { None })
+    }
+
+    fn inspect(&mut self, from: &ResumePoint, table: &TableName) -> Result<Option<Inspection>, Error> {
+        let client = self.client()?;
+        let asked_at = client.position()?;
+        let behaviour = client.behaviour(table)?;
+        let listing = Listing::empty(asked_at.clone(), client.position()?, client.lower_case_names());
+        let survey = self.scan(from, CatalogSnapshot::new(listing, &[]))?;
+        Ok(Some(Inspection {
+            is_inert: behaviour.is_table && behaviour.lacks_triggers,
+            is_table: behaviour.is_table,
+            formulas: behaviour.formulas.map(Arc::new),
+            last_change: survey.last_change(table),
+            asked_at,
+        }))
+    }
+
+    fn compute(&mut self, formulas: &Formulas, inputs: &[Cells]) -> Result<Option<Vec<Cells>>, Error> {
+        self.client()?.compute(formulas, inputs)
+    }
+
+    fn system_keeps_utc(&mut self) -> Result<bool, Error> {
+        self.client()?.system_keeps_utc()
+    }
+
+    fn send(&mut self, batch: Batch) -> Result<(), Error> {
+        self.close_idle_client();
+        self.shared.send_batch(self.out, batch)
+    }
+}

@@ -1,0 +1,76 @@
+//! Asks MySQL for its clock and position, which is how an idle source is known to be complete up to now.
+
+use std::time::{Duration, Instant};
+
+use client::options::BinlogFilters;
+use client::queries::{PreflightCheck, Replication};
+use crossbeam_channel::{Receiver, Sender};
+use model::error::{Error, ErrorCode};
+use model::position::Position;
+use model::probe::Probe;
+
+use super::{Logging, ProbeMessage, Shared};
+
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+/// Where commits are logged in whole seconds, the probe before a transaction is what dates it more closely.
+const PROBE_COARSE_EVERY: Duration = Duration::from_millis(100);
+const CHECK_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<ProbeMessage>) -> Result<(), Error> {
+    let options = &shared.options;
+    let mut client = shared.connect()?;
+    let coarse = client.server().is_mariadb() || client.server().version < 80000;
+    // The setting changes only at a restart, which ends the connection.
+    let (setting, logs_replicated) = client.logs_replicated()?;
+    let mut replication = None;
+    let mut request = 0;
+    let mut checked: Option<Instant> = None;
+    let mut has_drifted = false;
+    let mut is_requested = false;
+    loop {
+        request = requests.try_iter().fold(request, u64::max);
+        // Someone who waits may have just mended what was wrong.
+        if checked.is_none_or(|checked| checked.elapsed() >= CHECK_EVERY) || (has_drifted && is_requested) {
+            let mut failed = client.checks(&options.filter, options.binlog_filters)?;
+            failed.retain(PreflightCheck::degrades);
+            has_drifted = !failed.is_empty();
+            shared.send(news, ProbeMessage::Settings { failed, retention: client.retention()? })?;
+            checked = Some(Instant::now());
+            replication = None;
+        }
+        let asked = Instant::now();
+        let received = shared.received.lock().clone();
+        let probe = client.probe()?;
+        require_same_log(&probe.position, received.as_ref())?;
+        if !logs_replicated {
+            replication = Some(client.replication(replication.as_ref())?);
+        }
+        let logging = logging(&probe, options.binlog_filters, setting, replication.as_ref());
+        shared.send(news, ProbeMessage::Probe { probe, logging, asked, request })?;
+        let next = requests.recv_timeout(if coarse { PROBE_COARSE_EVERY } else { PROBE_EVERY });
+        is_requested = next.is_ok();
+        request = next.unwrap_or(request);
+    }
+}
+
+/// After a reset the stream may sit on the deleted file, and seem to be ahead.
+fn require_same_log(end: &Position, received: Option<&Position>) -> Result<(), Error> {
+    if received.is_some_and(|received| received.has_reached(end) && received != end) {
+        let detail = "It now ends before what was read from it.";
+        return Err(Error::new(ErrorCode::Unreachable, "the binlog was reset or replaced", detail, ""));
+    }
+    Ok(())
+}
+
+fn logging(probe: &Probe, filters: BinlogFilters, setting: &str, replication: Option<&Replication>) -> Logging {
+    let lapse = if probe.has_filter && filters == BinlogFilters::Refuse {
+        Some(
+            "MySQL filters its binlog by database, which can hide DDL on any table; see the option binlog_filters"
+                .into(),
+        )
+    } else {
+        let is_running = replication.is_some_and(|replication| replication.is_running);
+        is_running.then(|| format!("MySQL runs as a replica, and {setting} is OFF"))
+    };
+    Logging { lapse, replicated: replication.map(|replication| replication.applied.clone()) }
+}

@@ -1,0 +1,146 @@
+//! Reads the binlog and decodes it.
+
+use binlog::events::Restart;
+use client::denial::is_other_gtid_mode;
+use client::options::OnGap;
+use client::queries::Durability;
+use client::stream::{BinlogReader, BinlogStream, Next, Opened, Start};
+use crossbeam_channel::{Receiver, Sender};
+use engine::capture::{Decoder, Outage};
+use model::error::{Error, ErrorCode};
+use model::position::Time;
+use model::resume_point::ResumePoint;
+use model::version::TableId;
+
+use super::inquiry::Inquiry;
+use super::{ResumeState, Shared, StreamMessage};
+
+/// A file's time is rounded down to this many microseconds.
+const SECOND: i64 = 1_000_000;
+
+struct Stream<'a> {
+    shared: &'a Shared,
+    out: &'a Sender<StreamMessage>,
+    reader: BinlogReader,
+}
+
+pub(super) fn run(
+    shared: &Shared,
+    resume: ResumeState,
+    out: &Sender<StreamMessage>,
+    reviews: &Receiver<TableId>,
+) -> Result<(), Error> {
+    let ResumeState { resume_point, catalog, tables, seed } = resume;
+    let options = &shared.options;
+    let server_id = options.server_id.map_or_else(|| shared.connect()?.free_server_id(), Ok)?;
+    let stream = Stream { shared, out, reader: shared.reader(server_id) };
+    let opened = stream.reader.open(&resume_point)?;
+    let seed = seed.filter(|seed| matches!(opened, Opened::Same(_)) && seed.patterns == options.patterns);
+    let (has_moved, after_gap) = (matches!(opened, Opened::Moved(_)), matches!(opened, Opened::Lost(_)));
+    let log = match opened {
+        Opened::Same(log) => log,
+        Opened::Moved(log) => {
+            shared.send(out, StreamMessage::Moved(log.resume_point().clone()))?;
+            log
+        }
+        Opened::Lost(cause) => stream.cross_gap(cause, || stream.after_loss(&resume_point))?,
+    };
+    let inquiry = Inquiry::new(shared, out, log.resume_point().server.clone(), seed);
+    let mut decoder =
+        Decoder::new(inquiry, options.filter.clone(), options.statements, catalog, &tables, log.resume_point());
+    // They would keep every version of the start alive.
+    drop(tables);
+    decoder.start(log.resume_point(), options.patterns.clone(), after_gap)?;
+    if has_moved {
+        // A restart may lie in the files that were passed over, and a replica's rows need not be its source's.
+        decoder.outage(log.resume_point(), Outage::Orderly, Time(0))?;
+    }
+    stream.follow(log, &mut decoder, reviews)
+}
+
+impl Stream<'_> {
+    fn follow(
+        &self,
+        mut log: BinlogStream,
+        decoder: &mut Decoder<Inquiry<'_>>,
+        reviews: &Receiver<TableId>,
+    ) -> Result<(), Error> {
+        let mut wait = false;
+        loop {
+            let next = log.next(wait);
+            wait = matches!(next, Ok(Next::Idle));
+            match next {
+                Ok(Next::Transaction(transaction)) => decoder.transaction(transaction)?,
+                Ok(Next::Idle) => decoder.pause(log.resume_point())?,
+                Ok(Next::Restart(restart)) => self.pass_restart(&restart, log.resume_point(), decoder)?,
+                Err(error) if is_other_gtid_mode(&error) => {
+                    decoder.pause(log.resume_point())?;
+                    log = self.pass_other_gtid_mode(log.resume_point())?;
+                    decoder.start(log.resume_point(), self.shared.options.patterns.clone(), true)?;
+                }
+                Err(error) => {
+                    // This shows how far the stream came, so that health stays degraded until it gets further.
+                    _ = decoder.pause(log.resume_point());
+                    return Err(error);
+                }
+            }
+            while let Ok(table) = reviews.try_recv() {
+                decoder.review(table, log.resume_point())?;
+            }
+        }
+    }
+
+    fn pass_restart(
+        &self,
+        restart: &Restart,
+        at: &ResumePoint,
+        decoder: &mut Decoder<Inquiry<'_>>,
+    ) -> Result<(), Error> {
+        if restart.before.position.series() != at.position.series() {
+            decoder.pause(&restart.before)?;
+            self.shared.send(self.out, StreamMessage::Moved(at.clone()))?;
+            decoder.move_to(at);
+        }
+        let outage = match restart.crashed {
+            false => Outage::Orderly,
+            true if self.shared.connect()?.durability()? == Durability::Both => Outage::Crash,
+            true => Outage::UnsyncedCrash,
+        };
+        decoder.outage(at, outage, restart.time)
+    }
+
+    fn pass_other_gtid_mode(&self, refused: &ResumePoint) -> Result<BinlogStream, Error> {
+        let position = &refused.position;
+        let cause = format!(
+            "MySQL does not send its binlog from {position} on, since gtid_mode was changed before that was read."
+        );
+        self.cross_gap(cause, || self.reader.locate_sendable(position))
+    }
+
+    /// Goes on at the place that `locate` finds, which comes with its file's time if it is the top of one.
+    fn cross_gap(
+        &self,
+        cause: String,
+        locate: impl FnOnce() -> Result<(ResumePoint, Option<Time>), Error>,
+    ) -> Result<BinlogStream, Error> {
+        if self.shared.options.on_gap == OnGap::Fail {
+            let hint = "Bring the missing binlog back and call mysql_cdc.resume(). To go on without it, set the server's option on_gap to 'heal' first.";
+            return Err(Error::new(ErrorCode::Gap, "changes are missing from the binlog", cause, hint));
+        }
+        let (resume_point, created) = locate()?;
+        let now = self.shared.connect()?.probe()?.time;
+        let time = created.map_or(now, |created| Time(created.0 + SECOND).min(now));
+        let log = self.reader.reopen(&resume_point)?;
+        self.shared.send(self.out, StreamMessage::Lost { cause, resume_point, time })?;
+        Ok(log)
+    }
+
+    /// What is left of the same log is worth reading. Another log's past is not this history's, so it starts at its end.
+    fn after_loss(&self, lost: &ResumePoint) -> Result<(ResumePoint, Option<Time>), Error> {
+        let (earliest, created) = self.reader.locate(&Start::Earliest)?;
+        if earliest.server == lost.server && earliest.position.file_number() > lost.position.file_number() {
+            return Ok((earliest, Some(created)));
+        }
+        Ok((self.reader.locate(&Start::Latest)?.0, None))
+    }
+}

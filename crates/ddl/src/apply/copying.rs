@@ -1,0 +1,59 @@
+//! What an alteration may do to the columns that it does not name.
+//!
+//! A copying `ALTER` reads each row and stores it again, under the session's settings. Some values do not survive
+//! that, and generated columns are computed anew. The log does not say whether the server copied, so this errs on the
+//! side of doubt.
+
+use model::schema::{Column, Definition, IndexKind, Type};
+
+use super::RowEffect;
+use crate::syntax::{Changes, same_name};
+
+pub fn effect(old: &Definition, new: &Definition, changes: &Changes) -> RowEffect {
+    let dialect = changes.dialect;
+    let keeps = |is_it: fn(&Column) -> bool| kept(old, new).any(|(before, _)| is_it(before));
+    // MySQL passes each `TIMESTAMP` through local time, where the hour before the clocks go back comes twice. It logs
+    // the zone just when it has used it. MariaDB copies the stored bytes.
+    let shifts_times = dialect.uses_shifting_zone && !dialect.server.is_mariadb();
+    let may_copy = may_copy(old, new, changes);
+    if shifts_times && keeps(|column| matches!(column.kind, Type::Timestamp { .. })) {
+        RowEffect::Doubtful("its TIMESTAMP values were copied in a time zone that may have daylight saving")
+    } else if may_copy && dialect.zeroes_odd_dates() && keeps(is_date) {
+        RowEffect::Doubtful("its dates were copied outside strict mode")
+    } else if keeps(|column| column.generated) && (may_copy || replaces_column(old, new)) {
+        RowEffect::Doubtful("its generated columns were computed again")
+    } else {
+        RowEffect::Kept
+    }
+}
+
+fn is_date(column: &Column) -> bool {
+    matches!(column.kind, Type::Date | Type::DateTime { .. })
+}
+
+/// Each column that stays, before and after.
+fn kept<'a>(old: &'a Definition, new: &'a Definition) -> impl Iterator<Item = (&'a Column, &'a Column)> {
+    new.columns.iter().filter_map(|column| Some((old.column(column.id)?, column)))
+}
+
+/// Whether the server may have copied the rows, rather than altered the table in place.
+fn may_copy(old: &Definition, new: &Definition, changes: &Changes) -> bool {
+    let is_retyped = |(before, after): (&Column, &Column)| {
+        before.kind != after.kind || before.collation != after.collation || (before.nullable && !after.nullable)
+    };
+    changes.copies
+        || changes.dialect.uses_shifting_zone
+        || old.engine != "innodb"
+        || new.engine != "innodb"
+        || (new.key.is_empty() && !old.key.is_empty())
+        // InnoDB cannot rebuild a table with a full-text or spatial index in place.
+        || old.indexes.iter().any(|index| index.kind == IndexKind::Search)
+        || kept(old, new).any(is_retyped)
+}
+
+/// An expression knows its columns by name, so it follows a name that goes to another column.
+fn replaces_column(old: &Definition, new: &Definition) -> bool {
+    let has_lost_name =
+        |before: &Column| new.columns.iter().any(|after| after.id != before.id && same_name(&after.name, &before.name));
+    old.columns.iter().any(has_lost_name)
+}

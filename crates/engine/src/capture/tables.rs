@@ -1,0 +1,108 @@
+//! The tables that exist at one point of the stream, and the foreign keys between them. Each stage keeps its own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use model::layout::Layout;
+use model::schema::{Action, ForeignKey, TableName};
+use model::version::TableId;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Tables {
+    by_id: FxHashMap<TableId, Arc<Layout>>,
+    by_name: FxHashMap<TableName, TableId>,
+    /// By the parent's name, as a foreign key may name a table that does not exist.
+    children: FxHashMap<TableName, BTreeSet<TableId>>,
+}
+
+/// The foreign keys through which a parent changes this table's rows.
+pub fn acting_keys(layout: &Layout) -> impl Iterator<Item = &ForeignKey> {
+    let acts = |key: &&ForeignKey| key.on_delete != Action::Nothing || key.on_update != Action::Nothing;
+    layout.version.definition.foreign_keys.iter().filter(acts)
+}
+
+impl Tables {
+    pub fn new(layouts: &[Arc<Layout>]) -> Self {
+        let mut tables = Self::default();
+        layouts.iter().for_each(|layout| drop(tables.insert(layout.clone())));
+        tables
+    }
+
+    pub fn get(&self, table: TableId) -> Option<Arc<Layout>> {
+        self.by_id.get(&table).cloned()
+    }
+
+    pub fn named(&self, name: &TableName) -> Option<Arc<Layout>> {
+        self.get(*self.by_name.get(name)?)
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Layout>> {
+        self.by_id.values()
+    }
+
+    /// In the order in which they became known.
+    pub fn all(&self) -> Vec<Arc<Layout>> {
+        let mut all: Vec<_> = self.by_id.values().cloned().collect();
+        all.sort_by_key(|layout| layout.version.table);
+        all
+    }
+
+    /// Returns the version that it replaces.
+    pub fn insert(&mut self, layout: Arc<Layout>) -> Option<Arc<Layout>> {
+        let table = layout.version.table;
+        let old = self.remove(table);
+        for key in &layout.version.definition.foreign_keys {
+            self.children.entry(key.parent.clone()).or_default().insert(table);
+        }
+        self.by_name.insert(layout.version.name.clone(), table);
+        self.by_id.insert(table, layout);
+        old
+    }
+
+    pub fn remove(&mut self, table: TableId) -> Option<Arc<Layout>> {
+        let old = self.by_id.remove(&table)?;
+        self.by_name.remove(&old.version.name);
+        for key in &old.version.definition.foreign_keys {
+            if self.children.get_mut(&key.parent).is_some_and(|children| children.remove(&table) && children.is_empty())
+            {
+                self.children.remove(&key.parent);
+            }
+        }
+        Some(old)
+    }
+
+    /// The tables with any foreign key to this name.
+    pub fn children(&self, parent: &TableName) -> Vec<Arc<Layout>> {
+        self.children.get(parent).into_iter().flatten().filter_map(|&child| self.get(child)).collect()
+    }
+
+    /// The tables that a cascade from this name can reach.
+    pub fn descendants(&self, parent: &TableName) -> Vec<Arc<Layout>> {
+        walk(self.acting_children(parent), |layout| self.acting_children(&layout.version.name))
+    }
+
+    /// The tables from which a cascade can reach this one.
+    pub fn ancestors(&self, child: &Layout) -> Vec<Arc<Layout>> {
+        let parents = |layout: &Layout| acting_keys(layout).filter_map(|key| self.named(&key.parent)).collect();
+        walk(parents(child), parents)
+    }
+
+    fn acting_children(&self, parent: &TableName) -> Vec<Arc<Layout>> {
+        let mut children = self.children(parent);
+        children.retain(|child| acting_keys(child).any(|key| key.parent == *parent));
+        children
+    }
+}
+
+fn walk(mut waiting: Vec<Arc<Layout>>, next: impl Fn(&Layout) -> Vec<Arc<Layout>>) -> Vec<Arc<Layout>> {
+    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+    while let Some(layout) = waiting.pop() {
+        if seen.insert(layout.version.table) {
+            waiting.extend(next(&layout));
+            found.push(layout);
+        }
+    }
+    found
+}

@@ -1,0 +1,239 @@
+//! Adding sinks, and what consumers need to know. Their writing is in `sql/66-consumers.sql` and `sql/67-sinks.sql`.
+
+use std::rc::Rc;
+
+use client::options::{CONNECTION_OPTIONS, boolean, parse_url};
+use engine::delivery::options::{self, SinkOptions};
+use model::change::Seq;
+use model::error::{Error, ErrorCode, Result};
+use model::moment::Moment;
+use model::pattern::TableRef;
+use serde_json::json;
+
+use super::options::{check_name, create_server, json_pairs, parse};
+use super::{source, target};
+use crate::board;
+use crate::fdw::naming::LONGEST_NAME;
+use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::catalog::Pairs;
+use crate::ffi::datum::{Cell, parse_duration};
+use crate::ffi::scan::Direction;
+use crate::ffi::{catalog, log, process, settings, spi};
+use crate::read::feed::{Feed, visit_changes};
+use crate::read::moment::{FixedMoment, Found};
+use crate::read::names::Selection;
+use crate::sink::mysql::Link;
+use crate::storage::SourceId;
+use crate::storage::meta::Source;
+
+export!(place, selection, batch_end, changes_between, add_sink);
+
+/// Where a reader of the feed starts. The two ends need not wait for capture to begin.
+fn start(source: &Source, target: &FixedMoment) -> Result<Seq> {
+    match target.moment {
+        Moment::Earliest | Moment::Seq(0) => Ok(source.horizon),
+        Moment::Latest => Ok(source.id.watermark()?.seq.max(Seq(0))),
+        _ => match target.await_in(source, settings::wait())? {
+            Found::At(seq) => Ok(seq),
+            Found::BeforeStart => Err(target.before_start(source)),
+            Found::NotReached => Err(target.not_reached(source)?),
+        },
+    }
+}
+
+/// Whole names and patterns, which mean the same for ever. Names are checked if the source has listed its tables.
+fn stored_selection(source: &Source, tables: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
+    let Some(tables) = tables else { return Ok(None) };
+    if !board::is_changed_in_this_transaction(source.id) {
+        FixedMoment::parse("latest")?.await_in(source, settings::wait())?;
+    }
+    if source.id.watermark()?.seq == Seq::NONE {
+        return Selection::stored(Some(&tables)).map(|_| Some(tables));
+    }
+    Selection::whole_names(source, &tables).map(Some)
+}
+
+fn place(call: &Call) -> Result<Reply> {
+    Ok(Reply::Value(Cell::BigInt(start(&source(call, 1)?, &target(call, 0, "start_at")?)?.0)))
+}
+
+fn selection(call: &Call) -> Result<Reply> {
+    Ok(Reply::Value(Cell::optional(stored_selection(&source(call, 1)?, call.texts(0))?, Cell::Texts)))
+}
+
+/// From the arguments that name a source by its number, a place, and tables.
+fn reader(call: &Call) -> Result<(SourceId, Seq, Selection)> {
+    let (source, place) = (required(call.int(0), "source")?, required(call.bigint(1), "seq")?);
+    Ok((SourceId(source), Seq(place), Selection::stored(call.texts(2).as_deref())?))
+}
+
+/// The end of the whole transactions that have at most so many rows together, or of the first if that alone has more.
+/// With 0, the end of those that have none.
+fn batch_end(call: &Call) -> Result<Reply> {
+    let ((source, place, tables), most) = (reader(call)?, required(call.int(3), "max_rows")?);
+    let mut end = source.watermark()?.seq.max(place);
+    let (mut chosen, mut count, mut first) = (rustc_hash::FxHashMap::default(), 0, None);
+    visit_changes(source, (place, end), |change| -> Result<bool> {
+        let is_chosen = || tables.has(&source.layout(change.version).version.name);
+        if !change.op.is_in_feed() || !*chosen.entry(change.version).or_insert_with(is_chosen) {
+            return Ok(true);
+        }
+        count += 1;
+        let fits = count <= i64::from(most) || (most > 0 && *first.get_or_insert(change.txn) == change.txn);
+        first.get_or_insert(change.txn);
+        end = if fits { end } else { end.min(change.txn.previous().max(place)) };
+        Ok(fits)
+    })?;
+    Ok(Reply::Value(Cell::BigInt(end.0)))
+}
+
+fn changes_between(call: &Call) -> Result<Reply> {
+    let ((source, place, tables), end) = (reader(call)?, Seq(required(call.bigint(3), "seq")?));
+    let (name, feed) = (source.source()?.name, Feed::new(source, (place, end), Direction::Forward, tables));
+    Ok(Reply::Rows(Box::new(feed.map(move |entry| entry?.into_row(&name)))))
+}
+
+fn invalid(what: &str, detail: impl Into<String>, hint: &str) -> Error {
+    Error::new(ErrorCode::BadArgument, format!("invalid {what}"), detail, hint)
+}
+
+/// Returns the start, and the options that are left for the connection.
+fn read_options(pairs: Pairs, source: &Source, options: &mut SinkOptions) -> Result<(Seq, Pairs)> {
+    let (mut start_at, mut stop_at, mut rest) = (FixedMoment::parse("latest")?, None, Vec::new());
+    for (name, value) in pairs {
+        let bad = |wanted: &str| {
+            invalid(
+                &format!("value for option \"{name}\""),
+                format!("It must be {wanted}."),
+                "Correct it, or leave it out.",
+            )
+        };
+        let seconds = |least: f64| {
+            parse_duration(&value).map(|time| time.as_secs_f64()).filter(|time| (least..1e9).contains(time))
+        };
+        match name.as_str() {
+            "start_at" => start_at = FixedMoment::parse(&value)?,
+            "stop_at" => stop_at = Some(FixedMoment::parse(&value)?),
+            "snapshot" => options.snapshot = boolean(&value).ok_or_else(|| bad("true or false"))?,
+            "frequency" => options.frequency = seconds(0.0).ok_or_else(|| bad("an interval, such as '10 seconds'"))?,
+            "timeout" => options.timeout = seconds(0.1).ok_or_else(|| bad("an interval of 0.1 seconds or more"))?,
+            "max_sql_length" => {
+                let bytes = spi::text("SELECT mysql_cdc._bytes($1)::text", &[Cell::text(&value)]);
+                let bytes = bytes.and_then(|bytes| bytes.parse().ok()).filter(|bytes| (1..=1 << 30).contains(bytes));
+                options.max_sql_length = bytes.ok_or_else(|| bad("a size of up to 1 GB, such as 65536 or '1 MB'"))?;
+            }
+            "skip_statements" => {
+                options.skip_statements = options::statements(&value).map_err(|wanted| bad(&wanted))?
+            }
+            _ if CONNECTION_OPTIONS.contains(&name.as_str()) => rest.push((name, value)),
+            _ => {
+                let (own, more) = (options::NAMES.join(", "), CONNECTION_OPTIONS.join(", "));
+                let hint = format!("The options are {own}, {more}.");
+                return Err(Error::new(
+                    ErrorCode::BadArgument,
+                    format!("unknown option \"{name}\""),
+                    "No sink has it.",
+                    hint,
+                ));
+            }
+        }
+    }
+    let first = start(source, &start_at)?;
+    if let Some(stop) = stop_at {
+        let found =
+            if matches!(stop.moment, Moment::Latest) { Found::At(start(source, &stop)?) } else { stop.find(source)? };
+        options.stop_at = Some(match found {
+            Found::At(seq) if seq >= first => seq.to_string(),
+            Found::NotReached => stop.fixed(),
+            _ => {
+                return Err(invalid(
+                    "value for option \"stop_at\"",
+                    "It lies before the start.",
+                    "Set an earlier start_at.",
+                ));
+            }
+        });
+    }
+    Ok((first, rest))
+}
+
+/// As Postgres reads a name: in lower case, unless it is in double quotes.
+fn schema_name(text: &str) -> Result<String> {
+    let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let name = quoted.map_or_else(|| text.to_ascii_lowercase(), |name| name.replace("\"\"", "\""));
+    if name.is_empty() || name.len() > LONGEST_NAME || name == "mysql_cdc" || name.starts_with("pg_") {
+        let detail = format!("A schema's name has 1 to {LONGEST_NAME} bytes, and is neither Postgres's nor mysql_cdc.");
+        return Err(invalid("target", detail, "Write it as 'schema:live'."));
+    }
+    Ok(name)
+}
+
+fn add_sink(call: &Call) -> Result<Reply> {
+    log::hide_statement();
+    let (name, given) = (required(call.text(0), "name")?, required(call.text(1), "target")?);
+    check_name(&name, "sink", "Give the name first, then the target.")?;
+    let (source, mut options) = (source(call, 2)?, SinkOptions::default());
+    let (scheme, rest) = given.trim().split_once(':').unwrap_or((given.trim(), ""));
+    let scheme = scheme.trim().to_lowercase();
+    let mut pairs = match scheme.as_str() {
+        "mysql" | "mariadb" => parse_url(&given)?,
+        "schema" => Vec::new(),
+        "log" if rest.is_empty() => Vec::new(),
+        _ => {
+            return Err(invalid(
+                "target",
+                "It is none of the three kinds.",
+                "Write 'schema:NAME', 'mysql://…' or 'log'.",
+            ));
+        }
+    };
+    // To a source, the database of a URL means a pattern.
+    let home = pairs.extract_if(.., |(name, _)| name == "include").last();
+    let home = home.and_then(|(_, pattern)| TableRef::parse(pattern.strip_suffix(".*")?).ok());
+    options.rename.home =
+        if scheme == "schema" { Some(schema_name(rest.trim())?) } else { home.map(|home| home.table) };
+    pairs.extend(
+        json_pairs(call, 5, "options", r#"{"frequency": "1 min"}"#)?
+            .into_iter()
+            .map(|(name, value)| (name.trim().to_lowercase(), value)),
+    );
+    let (start, connection) = read_options(pairs, &source, &mut options)?;
+    let tables = stored_selection(&source, call.texts(3))?;
+    for (from, to) in json_pairs(call, 4, "rename", r#"{"shop": "copy", "shop.orders": "sales"}"#)? {
+        let added = options.rename.add(&from, &to, source.id.catalog()?.lower_case_names);
+        added.map_err(|why| {
+            invalid("rename", format!("The trouble is that {why}."), "Map db to db, or db.table to a table.")
+        })?;
+    }
+
+    let shown = match (scheme.as_str(), &options.rename.home, connection.first()) {
+        ("schema" | "log", _, Some((option, _))) => {
+            return Err(invalid(&format!("option \"{option}\""), "It is for a target in MySQL.", "Leave it out."));
+        }
+        ("schema", Some(schema), _) => format!("schema:{schema}"),
+        ("log", ..) => "log".to_owned(),
+        _ => "mysql".to_owned(),
+    };
+    let facts = json!({
+        "name": name, "source_id": source.id.0, "target": shown, "tables": tables, "options": options, "start": start,
+    });
+    let owner = Cell::BigInt(process::current_role().into());
+    let sql = "SELECT mysql_cdc._register_sink($1::jsonb, $2::oid)";
+    process::as_superuser(|| spi::query(sql, &[Cell::text(facts.to_string()), owner]));
+    if shown == "mysql" {
+        if catalog::server_exists(&name) {
+            let detail = "A sink keeps its target's address in a foreign server of its own name.";
+            return Err(Error::new(
+                ErrorCode::Duplicate,
+                format!("server \"{name}\" already exists"),
+                detail,
+                "Choose another name.",
+            ));
+        }
+        Link::open(&parse(&connection)?.endpoint, options.timeout, Rc::new(|| ()))?;
+        create_server(&name, "mysql_cdc_sink", connection);
+    } else if let Some(schema) = options.rename.home {
+        spi::query("SELECT mysql_cdc._prepare_schema($1)", &[Cell::text(schema)]);
+    }
+    Ok(Reply::VOID)
+}

@@ -1,0 +1,108 @@
+//! The feed, and tables and rows as they stood.
+
+use model::change::Seq;
+use model::error::{Error, ErrorCode, Result};
+use model::moment::Moment;
+
+use super::{source, target};
+use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::datum::Cell;
+use crate::ffi::scan::Direction;
+use crate::ffi::{log, settings};
+use crate::read::feed::Feed;
+use crate::read::moment::{FixedMoment, Found};
+use crate::read::names::{self, Selection};
+use crate::read::rows::{TableRows, row_with_key};
+use crate::read::table::TableAt;
+use crate::storage::meta::Source;
+
+export!(moment_in, changes_since, as_of, row_as_of);
+
+fn moment_in(call: &Call) -> Result<Reply> {
+    let text = required(call.c_string(0), "a moment")?;
+    // The statement may be a call of add_source, which has not yet had the chance to hide its URL.
+    FixedMoment::parse(&text).inspect_err(|_| log::hide_statement()).map(|_| Reply::Value(Cell::text(text)))
+}
+
+/// Unlike elsewhere, a `seq` is not rounded. `None` is a moment before the start of capture.
+fn bound(target: &FixedMoment, source: &Source) -> Result<Option<Seq>> {
+    let found = target.await_in(source, settings::wait())?;
+    target.require_clear(source)?;
+    match (found, &target.moment) {
+        (Found::At(_), &Moment::Seq(seq)) if seq > 0 && Seq(seq) >= source.horizon => Ok(Some(Seq(seq))),
+        (Found::At(_), &Moment::Seq(seq)) if seq > 0 => Err(target.before_start(source)),
+        (Found::BeforeStart, _) if source.horizon == Seq(0) => Ok(None),
+        (found, _) => target.settle(source, found).map(Some),
+    }
+}
+
+pub(super) fn swapped(since: &FixedMoment, until: &FixedMoment) -> Error {
+    let detail = format!("since is {}, and until is {}.", since.text, until.text);
+    Error::new(ErrorCode::BadArgument, "since lies after until", detail, "Give the earlier one first.")
+}
+
+/// The range of each source. An empty answer would pass for "nothing happened", so bounds that can have no other are
+/// errors. `latest` is the caller's snapshot's, which a moment that was waited for may rightly lie beyond.
+fn ranges(sources: &[Source], since: &FixedMoment, until: &FixedMoment) -> Result<Vec<(Seq, Seq)>> {
+    if since.time.zip(until.time).is_some_and(|(since, until)| since > until) {
+        return Err(swapped(since, until));
+    }
+    let bounds = sources.iter().map(|source| Ok((bound(since, source)?, bound(until, source)?)));
+    let bounds = bounds.collect::<Result<Vec<_>>>()?;
+    if let Some(source) = sources.first().filter(|_| bounds.iter().all(|(_, last)| last.is_none())) {
+        until.settle(source, Found::BeforeStart)?;
+    }
+    let ranges =
+        Vec::from_iter(bounds.iter().map(|(first, last)| (first.unwrap_or_default(), last.unwrap_or_default())));
+    if until.moment != Moment::Latest && ranges.iter().any(|(first, last)| first > last) {
+        return Err(swapped(since, until));
+    }
+    Ok(ranges)
+}
+
+fn changes_since(call: &Call) -> Result<Reply> {
+    let (since, until) =
+        (target(call, 0, "since")?, FixedMoment::parse(&call.text(1).unwrap_or_else(|| "latest".into()))?);
+    let is_common =
+        |target: &FixedMoment| matches!(target.moment, Moment::Clock(_) | Moment::Earliest | Moment::Latest);
+    let mut sources = Source::all();
+    if sources.is_empty() || call.text(3).is_some() || !is_common(&since) || !is_common(&until) {
+        sources = vec![source(call, 3)?];
+    }
+    let ranges = ranges(&sources, &since, &until)?;
+    let tables = Selection::new(&sources, call.texts(2).as_deref())?;
+    let feed =
+        |(source, range): (Source, _)| (Feed::new(source.id, range, Direction::Forward, tables.clone()), source.name);
+    let mut feeds: Vec<_> = sources.into_iter().zip(ranges).map(feed).collect();
+    let mut next = move || {
+        let mut earliest = None;
+        for (index, (feed, _)) in feeds.iter_mut().enumerate() {
+            let time = feed.peek()?.map(|entry| (entry.commit.as_ref().map(|commit| commit.time), index));
+            earliest = earliest.into_iter().chain(time).min();
+        }
+        let Some((feed, name)) = earliest.map(|(_, index)| &mut feeds[index]) else { return Ok(None) };
+        feed.next().transpose()?.map(|entry| entry.into_row(name)).transpose()
+    };
+    Ok(Reply::Rows(Box::new(std::iter::from_fn(move || next().transpose()))))
+}
+
+/// From the arguments `table_name`, `at` and `source`.
+pub(super) fn table_at(call: &Call, [name, at, from]: [usize; 3]) -> Result<TableAt> {
+    TableAt::find(
+        &source(call, from)?,
+        &names::parse(&required(call.text(name), "table_name")?)?,
+        &target(call, at, "at")?,
+    )
+}
+
+fn as_of(call: &Call) -> Result<Reply> {
+    let mut rows = TableRows::all(table_at(call, [0, 1, 2])?);
+    let rows = std::iter::from_fn(move || rows.next_row().transpose());
+    Ok(Reply::Rows(Box::new(rows.map(|row| Ok(vec![Cell::bytes(row?)])))))
+}
+
+fn row_as_of(call: &Call) -> Result<Reply> {
+    let table = table_at(call, [0, 2, 3])?;
+    let Some(key) = call.bytes(1) else { return Ok(Reply::Value(Cell::Null)) };
+    Ok(Reply::Value(Cell::optional(row_with_key(&table, &key)?, Cell::bytes)))
+}

@@ -1,0 +1,138 @@
+//! Which table a foreign table stands for, and which column each of its columns.
+
+use std::sync::Arc;
+
+use model::change::Seq;
+use model::error::{Error, ErrorCode, Result};
+use model::layout::Layout;
+use model::pattern::TableRef;
+use model::version::VersionId;
+use pgrx::pg_sys::Oid;
+
+use crate::ffi::catalog::{self, Pairs};
+use crate::read::moment::FixedMoment;
+use crate::read::names;
+use crate::read::table::TableAt;
+use crate::storage::meta::Source;
+
+pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
+
+/// A foreign table as Postgres's catalogues have it.
+pub struct ForeignTable {
+    pub server: String,
+    pub name: String,
+    pub options: Pairs,
+    pub owner: Oid,
+    /// By attribute number, from 0. `None` was dropped.
+    pub columns: Vec<Option<ForeignColumn>>,
+}
+
+pub struct ForeignColumn {
+    pub name: String,
+    /// Its name in MySQL.
+    pub remote: String,
+    /// Without any domain.
+    pub kind: Oid,
+    pub typmod: i32,
+}
+
+pub fn check_table_options(options: &Pairs) -> Result<()> {
+    check_names(options, &["database", "table", "as_of", "version"])?;
+    options.iter().filter(|(name, _)| name == "as_of").try_for_each(|(_, moment)| FixedMoment::parse(moment).map(drop))
+}
+
+pub fn check_names(options: &Pairs, known: &[&str]) -> Result<()> {
+    let Some((name, _)) = options.iter().find(|(name, _)| !known.contains(&name.as_str())) else { return Ok(()) };
+    let hint = if known.is_empty() {
+        "Leave it out.".to_owned()
+    } else {
+        format!("The options here are {}.", known.join(", "))
+    };
+    Err(Error::new(
+        ErrorCode::BadArgument,
+        format!("unknown option \"{name}\""),
+        "It has no meaning for this object.",
+        hint,
+    ))
+}
+
+impl ForeignTable {
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Its owner can point it at any table of the source, and so must be allowed to read them all.
+    pub fn source(&self) -> Result<Source> {
+        if !catalog::is_member(self.owner, READER) {
+            return Err(Error::new(
+                ErrorCode::Forbidden,
+                format!("permission denied for foreign table {}", self.name),
+                "Its owner is not a member of mysql_cdc_reader.",
+                "Give it to a role that is, and grant SELECT on it to others.",
+            ));
+        }
+        Source::named(Some(&self.server))
+    }
+
+    pub fn remote(&self) -> TableRef {
+        TableRef {
+            database: self.option("database").map(str::to_owned),
+            table: self.option("table").unwrap_or(&self.name).to_owned(),
+        }
+    }
+
+    /// The version whose column names the foreign table uses: the one that was imported, else the newest.
+    pub fn reference(&self, source: &Source) -> Result<Option<Arc<Layout>>> {
+        let imported = self.option("version").and_then(|id| id.parse().ok()).map(VersionId);
+        let mut newest = None;
+        for held in names::versions(source, &self.remote())?.filter(|held| held.captured) {
+            let newest = *newest.get_or_insert(held.id);
+            if imported.is_none_or(|imported| held.id <= imported) {
+                return Ok(Some(source.id.layout(if Some(held.id) == imported { held.id } else { newest })));
+            }
+        }
+        Ok(newest.map(|id| source.id.layout(id)))
+    }
+
+    /// The table that had the name at the moment. If none had, the foreign table's own, under the name it had then.
+    pub fn at(&self, source: &Source, moment: Seq, when: &str) -> Result<TableAt> {
+        match TableAt::at(source, &self.remote(), moment, when) {
+            Err(fault) if fault.code == ErrorCode::NoTable => {
+                let mut versions =
+                    self.reference(source)?.into_iter().flat_map(|layout| source.id.versions_of(layout.version.table));
+                let held = versions.find(|held| held.holds(moment) && held.captured).ok_or(fault)?;
+                TableAt::of(source, source.id.layout(held.id), moment, when)
+            }
+            found => found,
+        }
+    }
+
+    /// For each attribute, its slot in `layout`. `None` if the column did not exist then.
+    pub fn slots(&self, source: &Source, layout: &Layout) -> Result<Vec<Option<usize>>> {
+        let reference = self.reference(source)?;
+        let pinned = self.option("as_of").is_some() && self.option("version").is_none();
+        let id_in = |layout: &Layout, name: &str| layout.version.definition.column_named(name).map(|column| column.id);
+        let slot = |column: &ForeignColumn| -> Result<Option<usize>> {
+            let (name, table) = (column.remote.as_str(), layout.version.table);
+            let own = || id_in(layout, name).and_then(|id| layout.slot(id));
+            let known =
+                reference.as_ref().and_then(|known| Some((known, known.version.definition.column_named(name)?)));
+            match known {
+                _ if pinned && own().is_some() => Ok(own()),
+                Some((known, column)) if known.version.table == table => Ok(layout
+                    .slot_for(column, known)
+                    .or_else(|| own().filter(|_| layout.version.id > known.version.id))),
+                Some(_) => Ok(own()),
+                None => {
+                    let id = source.id.versions_of(table).find_map(|held| id_in(&source.id.layout(held.id), name));
+                    let message = || format!("{} has no column {name}", layout.version.name);
+                    let hint = "Give MySQL's name for it in the column option column_name.";
+                    Ok(layout.slot(id.ok_or_else(|| {
+                        Error::new(ErrorCode::NoColumn, message(), "It never had one of that name.", hint)
+                    })?))
+                }
+            }
+        };
+        self.columns.iter().map(|column| column.as_ref().map_or(Ok(None), slot)).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! One scan of a foreign table.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use model::change::Seq;
+use model::error::Result;
+use pgrx::pg_sys::{self, Oid};
+
+use super::binding::ForeignTable;
+use super::convert::Converter;
+use super::pushdown::{self, Condition, Operand, Relation};
+use crate::ffi::datum::Cell;
+use crate::ffi::settings;
+use crate::read::moment::FixedMoment;
+use crate::read::rows::TableRows;
+use crate::read::table::TableAt;
+use crate::storage::SourceId;
+
+/// What each moment means in one statement, so that all its scans agree.
+pub type Moments = Rc<RefCell<Vec<(SourceId, String, Seq)>>>;
+
+/// A condition on the attribute with this number, from 0.
+pub type Restriction = (usize, Relation, Vec<Operand>);
+
+/// What the planner is told.
+#[derive(Default)]
+pub struct Estimate {
+    pub rows: f64,
+    /// The attributes of the key, as far as the foreign table has its first columns.
+    pub key: Vec<usize>,
+    pub is_whole_key: bool,
+}
+
+pub struct TableScan {
+    foreign: ForeignTable,
+    slots: Vec<Option<usize>>,
+    /// The needed attributes that exist at the moment, with their slots.
+    columns: Vec<(usize, usize, Converter)>,
+    rows: TableRows,
+    scratch: Vec<u8>,
+}
+
+impl ForeignTable {
+    pub fn moment(&self) -> String {
+        self.option("as_of").map_or_else(settings::as_of, str::to_owned)
+    }
+
+    /// A plan may be used at any moment, so this is only a guide: the scan looks at the key again.
+    pub fn estimate(&self) -> Result<Estimate> {
+        let source = self.source()?;
+        let Some(layout) = self.reference(&source)? else { return Ok(Estimate::default()) };
+        let attribute = |&slot: &usize| {
+            let name = layout.column(slot).name.to_lowercase();
+            self.columns
+                .iter()
+                .position(|column| column.as_ref().is_some_and(|column| column.remote.to_lowercase() == name))
+        };
+        let key: Vec<_> = layout.key.iter().map_while(attribute).collect();
+        let rows = source.id.table_status(layout.version.table).map_or(0, |status| status.rows.max(0));
+        Ok(Estimate { rows: rows as f64, is_whole_key: layout.has_key() && key.len() == layout.key.len(), key })
+    }
+
+    pub fn open(self, moment: &str, moments: &Moments, needed: impl Fn(usize) -> bool) -> Result<TableScan> {
+        let (source, target) = (self.source()?, FixedMoment::parse(moment)?);
+        let known =
+            moments.borrow().iter().find(|(id, text, _)| *id == source.id && text == moment).map(|(.., seq)| *seq);
+        let seq = known.map_or_else(|| target.resolve(&source), Ok)?;
+        moments.borrow_mut().extend(known.is_none().then(|| (source.id, moment.to_owned(), seq)));
+        let table = self.at(&source, seq, &target.text)?;
+        self.open_at(table, needed)
+    }
+
+    pub fn open_at(self, table: TableAt, needed: impl Fn(usize) -> bool) -> Result<TableScan> {
+        let slots = self.slots(&table.source, &table.layout)?;
+        let columns = self.columns.iter().zip(&slots).enumerate().filter(|(attribute, _)| needed(*attribute));
+        let columns = columns.filter_map(|(attribute, (column, slot))| {
+            let (column, slot) = (column.as_ref()?, (*slot)?);
+            let (name, from) =
+                (format!("\"{}\" of foreign table \"{}\"", column.name, self.name), &table.layout.column(slot).kind);
+            Some((attribute, slot, Converter::new(name, from.clone(), (column.kind, column.typmod))))
+        });
+        Ok(TableScan {
+            columns: columns.collect(),
+            slots,
+            foreign: self,
+            rows: TableRows::all(table),
+            scratch: Vec::new(),
+        })
+    }
+}
+
+impl TableScan {
+    pub fn width(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn moment(&self) -> Seq {
+        self.rows.table.rule.moment
+    }
+
+    /// Starts again, with the rows that may pass. Returns the attributes by which the keys were narrowed.
+    pub fn restrict(&mut self, restrictions: Vec<Restriction>) -> Vec<usize> {
+        let conditions = restrictions.into_iter().filter_map(|(attribute, relation, operands)| {
+            let column = self.foreign.columns.get(attribute)?.as_ref()?;
+            let kind = if column.typmod < 0 || column.kind == pg_sys::NUMERICOID { column.kind } else { Oid::INVALID };
+            Some(Condition { slot: self.slots[attribute]?, kind, relation, operands })
+        });
+        let layout = self.rows.table.layout.clone();
+        let (ranges, used) = pushdown::ranges(&layout, &conditions.collect::<Vec<_>>());
+        self.rows.restart(ranges);
+        layout.key[..used].iter().filter_map(|&slot| self.slots.iter().position(|known| *known == Some(slot))).collect()
+    }
+
+    /// Gives `set` each attribute of the next row that is needed and exists. Returns false at the end.
+    pub fn next(&mut self, mut set: impl FnMut(usize, Cell<'_>)) -> Result<bool> {
+        let Some(row) = self.rows.next_stored()? else { return Ok(false) };
+        for (attribute, slot, converter) in &mut self.columns {
+            set(*attribute, converter.convert(row.projection.value(row.image, *slot, &mut self.scratch)));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,283 @@
+//! Reads the extension's tables through their indexes, with no SQL in between.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+use std::ptr;
+
+use model::error::{Error, ErrorCode};
+use model::position::Time;
+use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid};
+
+use super::c_string;
+use super::datum::{Cell, append_varlena, content_of, time_of};
+use crate::fault::Reportable;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Visibility {
+    /// All that is committed as the scan opens, whatever the caller's isolation level.
+    Fresh,
+    /// Also what this transaction has written so far, and goes on to write.
+    Own,
+    /// What the caller's own query sees of any table. It stays the same throughout a statement, and at `REPEATABLE
+    /// READ` throughout a transaction.
+    Statement,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u16)]
+pub enum Compare {
+    Below = 1,
+    AtMost = 2,
+    Equal = 3,
+    AtLeast = 4,
+    Above = 5,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(i32)]
+pub enum Direction {
+    Backward = -1,
+    Forward = 1,
+}
+
+/// A column of the index, counted from 0 and in order, and what it must be.
+pub type Condition<'a> = (usize, Compare, Cell<'a>);
+
+#[derive(Clone, Copy, Default)]
+pub struct Address(pub(super) ItemPointerData);
+
+/// A relation in the extension's schema.
+pub fn relation(name: &str) -> Oid {
+    super::catalog::require_own_version();
+    // SAFETY: both take valid C strings.
+    let oid = unsafe {
+        pg_sys::get_relname_relid(c_string(name).as_ptr(), pg_sys::get_namespace_oid(c"mysql_cdc".as_ptr(), false))
+    };
+    if oid == Oid::INVALID {
+        let detail = "Its source was dropped meanwhile, or a restore is still under way.";
+        Error::new(
+            ErrorCode::NoObject,
+            format!("mysql_cdc.{name} does not exist"),
+            detail,
+            "See the view mysql_cdc.sources.",
+        )
+        .raise();
+    }
+    oid
+}
+
+pub struct Scan {
+    pub(super) table: pg_sys::Relation,
+    pub(super) index: pg_sys::Relation,
+    slot: *mut pg_sys::TupleTableSlot,
+    snapshot: pg_sys::Snapshot,
+    /// Null before the first seek.
+    scan: pg_sys::IndexScanDesc,
+    fetcher: *mut pg_sys::IndexFetchTableData,
+    /// Holds the values of the conditions.
+    arguments: Vec<u8>,
+    /// Of the entry that led to the row last read. The row itself may have moved on within its page.
+    entry: Address,
+}
+
+impl Scan {
+    pub fn open(index: &str, sight: Visibility) -> Self {
+        let lock = if sight == Visibility::Own { pg_sys::RowExclusiveLock } else { pg_sys::AccessShareLock } as i32;
+        // SAFETY: the table is locked before its index, and before the snapshot is taken. A catalogue snapshot of a
+        // table that is no catalogue is always a new one, and unlike others may be taken in parallel mode. Registering
+        // copies it, so it is ours to change.
+        unsafe {
+            // `REINDEX CONCURRENTLY` gives the name to a new index, and abandons the old one once all who held a lock
+            // on the table have gone. So the name counts only as it reads under that lock.
+            let table = loop {
+                let table = pg_sys::IndexGetRelation(relation(index), true);
+                if table != Oid::INVALID {
+                    break pg_sys::table_open(table, lock);
+                }
+                pg_sys::AcceptInvalidationMessages();
+                pgrx::check_for_interrupts!();
+            };
+            let index = relation(index);
+            let snapshot = pg_sys::RegisterSnapshot(if sight == Visibility::Statement && pg_sys::ActiveSnapshotSet() {
+                pg_sys::GetActiveSnapshot()
+            } else {
+                pg_sys::GetCatalogSnapshot((*table).rd_id)
+            });
+            if sight == Visibility::Own {
+                (*snapshot).curcid = pg_sys::CommandId::MAX;
+            }
+            Self {
+                table,
+                index: pg_sys::index_open(index, lock),
+                slot: pg_sys::table_slot_create(table, ptr::null_mut()),
+                snapshot,
+                scan: ptr::null_mut(),
+                fetcher: pg_sys::table_index_fetch_begin(table),
+                arguments: Vec::new(),
+                entry: Address::default(),
+            }
+        }
+    }
+
+    pub fn seek(&mut self, conditions: &[Condition<'_>]) -> &mut Self {
+        self.arguments.clear();
+        let offsets: Vec<_> = conditions
+            .iter()
+            .map(|(.., cell)| cell.content().map(|content| append_varlena(&content, &mut self.arguments)))
+            .collect();
+        // SAFETY: the index is a B-tree that has these columns, of the cells' types. `arguments` stays as it is until
+        // the next seek.
+        unsafe {
+            let index = &*self.index;
+            let key = |(&(column, compare, ref cell), offset): (&Condition<'_>, Option<usize>)| {
+                let (family, kind) = (*index.rd_opfamily.add(column), *index.rd_opcintype.add(column));
+                let function = pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
+                let value = offset.map(|offset| Datum::from(self.arguments.as_ptr().add(offset))).or(cell.by_value());
+                let (mut key, collation) = (pg_sys::ScanKeyData::default(), *index.rd_indcollation.add(column));
+                let value = value.expect("a condition has a value");
+                pg_sys::ScanKeyEntryInitialize(
+                    &mut key,
+                    0,
+                    column as i16 + 1,
+                    compare as u16,
+                    Oid::INVALID,
+                    collation,
+                    function,
+                    value,
+                );
+                key
+            };
+            let mut keys: Vec<_> = conditions.iter().zip(offsets).map(key).collect();
+            let count = keys.len() as i32;
+            if self.scan.as_ref().is_none_or(|scan| scan.numberOfKeys != count) {
+                self.end();
+                self.scan = pg_sys::index_beginscan(
+                    self.table,
+                    self.index,
+                    self.snapshot,
+                    #[cfg(feature = "pg18")]
+                    ptr::null_mut(),
+                    count,
+                    0,
+                );
+            }
+            pg_sys::index_rescan(self.scan, keys.as_mut_ptr(), count, ptr::null_mut(), 0);
+        }
+        self
+    }
+
+    fn started(&self) -> pg_sys::IndexScanDesc {
+        assert!(!self.scan.is_null(), "a scan starts with a seek");
+        self.scan
+    }
+
+    pub fn next(&mut self, direction: Direction) -> Option<Tuple<'_>> {
+        // SAFETY: scan and slot belong to the same open table. Of the rows behind one entry, the snapshot sees one at most.
+        unsafe {
+            loop {
+                self.entry = Address(*pg_sys::index_getnext_tid(self.started(), direction as i32).as_ref()?);
+                if pg_sys::index_fetch_heap(self.scan, self.slot) {
+                    return Some(self.tuple());
+                }
+            }
+        }
+    }
+
+    /// Where [`fetch`](Self::fetch) finds the row that [`next`](Self::next) last gave.
+    pub fn address(&self) -> Address {
+        self.entry
+    }
+
+    /// The row of an entry, if it is visible.
+    pub fn fetch(&mut self, mut address: Address) -> Option<Tuple<'_>> {
+        let mut again = false;
+        // SAFETY: the address came from this table's index. If its place was used again since, the row there is newer
+        // than the snapshot.
+        let found = unsafe {
+            pg_sys::table_index_fetch_tuple(
+                self.fetcher,
+                &mut address.0,
+                self.snapshot,
+                self.slot,
+                &mut again,
+                ptr::null_mut(),
+            )
+        };
+        found.then(|| self.tuple())
+    }
+
+    fn tuple(&mut self) -> Tuple<'_> {
+        // SAFETY: the slot holds a row.
+        unsafe { pg_sys::slot_getsomeattrs_int(self.slot, (*(*self.slot).tts_tupleDescriptor).natts) };
+        Tuple(self.slot, PhantomData)
+    }
+
+    /// Deletes the row last read, which may be one of this same transaction's.
+    pub fn delete(&mut self) {
+        // SAFETY: the slot's address is that of a row of this table.
+        unsafe {
+            pg_sys::CommandCounterIncrement();
+            pg_sys::simple_heap_delete(self.table, &mut (*self.slot).tts_tid);
+        }
+    }
+
+    fn end(&mut self) {
+        if !self.scan.is_null() {
+            // SAFETY: it was begun, and is not used again.
+            unsafe { pg_sys::index_endscan(std::mem::take(&mut self.scan)) };
+        }
+    }
+}
+
+impl Drop for Scan {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        self.end();
+        // SAFETY: each was acquired in `open`. The locks stay until the transaction ends.
+        unsafe {
+            pg_sys::ExecDropSingleTupleTableSlot(self.slot);
+            pg_sys::table_index_fetch_end(self.fetcher);
+            pg_sys::index_close(self.index, pg_sys::NoLock as i32);
+            pg_sys::table_close(self.table, pg_sys::NoLock as i32);
+            pg_sys::UnregisterSnapshot(self.snapshot);
+        }
+    }
+}
+
+/// Columns count from 0. Each accessor must fit the column's type as `sql/` declares it.
+pub struct Tuple<'a>(*mut pg_sys::TupleTableSlot, PhantomData<&'a mut Scan>);
+
+impl<'a> Tuple<'a> {
+    fn datum(&self, column: usize) -> Option<Datum> {
+        // SAFETY: the slot's first `tts_nvalid` values are set.
+        unsafe {
+            let slot = &*self.0;
+            (column < slot.tts_nvalid as usize && !*slot.tts_isnull.add(column)).then(|| *slot.tts_values.add(column))
+        }
+    }
+
+    pub fn bigint(&self, column: usize) -> Option<i64> {
+        self.datum(column).map(|datum| datum.value() as i64)
+    }
+
+    /// Of an `integer`, a `"char"` or a `boolean`. NULL is 0.
+    pub fn int(&self, column: usize) -> i32 {
+        self.datum(column).map_or(0, |datum| datum.value() as i32)
+    }
+
+    pub fn time(&self, column: usize) -> Time {
+        self.datum(column).map(time_of).unwrap_or_default()
+    }
+
+    /// NULL is empty.
+    pub fn bytes(&self, column: usize) -> Cow<'a, [u8]> {
+        // SAFETY: the row stays in place while the scan is borrowed.
+        self.datum(column).map(|datum| unsafe { content_of(datum) }).unwrap_or_default()
+    }
+
+    pub fn text(&self, column: usize) -> Option<String> {
+        self.datum(column).map(|_| String::from_utf8_lossy(&self.bytes(column)).into_owned())
+    }
+}
