@@ -1,10 +1,15 @@
-//! A stretch of one table's history within which every change is known.
+//! A *span* is a period of one table's history within which every change is known.
 //!
-//! With a base, each key reads at a moment of the span as:
+//! Whatever is not understood ends the table's span, and a new one is opened. A span has a *base* if the table was empty
+//! at its start, or once a copy has finished inside it. Only then can its moments be answered, by the engine's as-of
+//! rule.
 //!
-//! 1. what its last row in the span, at or before the moment, left; else
-//! 2. what its first later row found, if that came before the copy's end; else
-//! 3. what its last row before the span left, since the copy saw no difference.
+//! ```text
+//!   opened      since      floor          copied       verified        until
+//! ────┼───────────┼──────────┼──────────────┼─────────────┼──────────────┼────▶ seq
+//!                 ├──────── every change is known ───────────────────────┤
+//!                            ├──── can be answered, given a base ────────┤
+//! ```
 
 use std::borrow::Cow;
 
@@ -21,19 +26,19 @@ use super::version::{KeySpace, TableId};
 pub struct Span {
     #[serde(rename = "table_id")]
     pub table: TableId,
-    /// Names the span within its table.
+    /// The seq at which the span was opened names it within its table.
     pub opened: Seq,
     pub keyspace: KeySpace,
     /// Every change after this one is known. Breaks in a row move it on, while the span is empty.
     pub since: Seq,
-    /// The first moment outside the span.
+    /// This is the first moment outside the span.
     pub until: Option<Seq>,
     pub ended_by: Option<String>,
-    /// The first moment that can be answered, once there is a base.
+    /// This is the first moment that can be answered, once there is a base.
     pub floor: Seq,
-    /// Where the copy ended. Set if the span has a base.
+    /// The copy ended here. It is set if the span has a base.
     pub copied: Option<Seq>,
-    /// Where a copy or `verify` last found it to agree with MySQL.
+    /// A copy or `verify` last found the table to agree with MySQL here.
     pub verified: Option<Seq>,
     pub copy: CopyState,
 }

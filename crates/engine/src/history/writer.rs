@@ -1,4 +1,4 @@
-//! What the recorder needs of the database. All of it happens in the caller's transaction, and reads see its writes.
+//! How capture appends to a source's history.
 
 use std::sync::Arc;
 
@@ -14,35 +14,55 @@ use serde::Serialize;
 
 use super::catalog_state::CatalogState;
 
-/// A failure of the database does not return: it ends the transaction, and the recorder with it.
+/// All calls happen in one open transaction, and reads see its writes. A failure of the database does not return: it
+/// ends the transaction, and the run of capture with it.
 pub trait HistoryWriter {
+    /// Changes come in the order of their seqs. The stripe is advice on where to index the key.
     fn add_change(&mut self, change: Change<&[u8]>, stripe: Stripe);
+    /// Adds a transaction under its first seq. Its segment has been added before.
     fn add_transaction(&mut self, first: Seq, segment: u32, commit: &Commit);
-    /// The file and GTID run that transactions share.
+    /// Adds the binlog file and the run of GTIDs that the next transactions share.
     fn add_segment(&mut self, segment: u32, place: &LogPoint);
+    /// Adds the text of the statement that made the changes from `first` to `last`.
     fn add_statement(&mut self, first: Seq, last: Seq, text: &str);
-
-    /// A new version of a table, which holds from that `Seq` on.
+    /// Adds a new version of a table, which holds from that seq on.
     fn add_version(&mut self, layout: &Layout, since: Seq);
 
     fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>>;
-    /// For some of the next keys after `after` that start with `prefix` and have a row, their last change.
+    /// Gives the last change of some of the next keys after `after` that start with `prefix` and have a row. It gives
+    /// none only if there are none.
     fn live_rows(&mut self, prefix: &[u8], after: &[u8]) -> Vec<Change<Vec<u8>>>;
     fn layout(&mut self, version: VersionId) -> Arc<Layout>;
 
-    /// Entries are an ordered set of byte strings.
+    /// Adds to the lookup entries, which are an ordered set of byte strings that only capture uses.
     fn add_entry(&mut self, entry: &[u8]);
     fn remove_entry(&mut self, entry: &[u8]);
-    /// The first `limit` from `from` on that start with `prefix`.
+    /// Gives the first `limit` entries from `from` on that start with `prefix`.
     fn entries(&mut self, prefix: &[u8], from: &[u8], limit: usize) -> Vec<Vec<u8>>;
+    /// Removes all entries that start with the prefix.
     fn clear_entries(&mut self, prefix: &[u8]);
 
+    /// Adds the next part of an XA transaction whose fate is not known yet.
     fn add_prepared(&mut self, xid: &str, part: &[u8]);
     /// Removes and returns the first part that is left.
     fn take_prepared(&mut self, xid: &str) -> Option<Vec<u8>>;
+    /// Removes the parts of all XA transactions.
     fn clear_prepared(&mut self);
 
-    fn save(&mut self, save: &CaptureState<'_>);
+    /// Writes the watermark and all that goes with it. It is the last write before each commit.
+    fn save(&mut self, state: &CaptureState<'_>);
+}
+
+/// A writer whose transactions the session begins and ends. Dropping it rolls the open one back.
+pub trait TransactionalWriter: HistoryWriter {
+    /// Opens a transaction, unless one is open.
+    fn begin(&mut self);
+    /// Whether anything was written since the last [save](HistoryWriter::save).
+    fn is_dirty(&self) -> bool;
+    /// The number of changes that the open transaction has added.
+    fn added_changes(&self) -> u64;
+    /// Commits the open transaction, if there is one. The writer must not be dirty.
+    fn commit(&mut self);
 }
 
 /// All that is written once for each commit.
@@ -50,18 +70,21 @@ pub trait HistoryWriter {
 pub struct CaptureState<'a> {
     pub watermark: HistoryPoint,
     pub progress: &'a Progress,
+    /// This and `skips` are given only if they have changed.
     pub catalog: Option<CatalogState>,
     pub skips: Option<&'a Ledger>,
-    /// Skips and gaps since the last commit.
+    /// This counts the skips and gaps since the last commit.
     pub incidents: u64,
     pub gap: Option<String>,
-    /// Versions, and where they end.
+    /// These versions have ended, each at that seq.
     pub ended: Vec<(VersionId, Seq)>,
+    /// These spans are new, or replace those that were opened at the same seq.
     pub spans: Vec<Span>,
     pub tables: Vec<TableStatus>,
 }
 
-#[derive(Serialize)]
+/// One row of the table `table_status`.
+#[derive(Clone, Serialize)]
 pub struct TableStatus {
     pub table_id: TableId,
     pub changes: u64,
@@ -70,6 +93,8 @@ pub struct TableStatus {
     pub copied_percent: Option<f32>,
     pub seconds_left: Option<f32>,
     pub error: Option<String>,
+    /// This estimates the rows that the table has.
     pub rows: i64,
+    /// This counts the rows that were ever inserted or copied.
     pub added: u64,
 }

@@ -1,0 +1,141 @@
+//! A table's rows at a moment, in key order.
+
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
+
+use model::error::Result;
+use model::layout::Layout;
+use model::projection::Projection;
+use model::version::VersionId;
+use rustc_hash::FxHashMap;
+
+use super::key::stored_key;
+use super::lookalike;
+use super::paging::PageLimit;
+use super::table_at::TableAt;
+use crate::history::KeyRange;
+
+/// A row as it is stored, and how to read it with the columns of the moment.
+pub struct ProjectedRow<'a> {
+    pub key: &'a [u8],
+    pub image: &'a [u8],
+    pub projection: &'a Projection,
+    pub layout: &'a Layout,
+}
+
+impl ProjectedRow<'_> {
+    /// The row as a `jsonb` object with the columns of the moment.
+    pub fn to_object(&self) -> Result<Vec<u8>> {
+        Ok(self.projection.row(self.image.into(), self.layout)?.into_owned())
+    }
+}
+
+/// A row of the page, whose key and image lie in the page's bytes.
+struct PagedRow {
+    version: VersionId,
+    key: Range<usize>,
+    image: Range<usize>,
+}
+
+pub struct TableRows {
+    pub table: TableAt,
+    /// These keys have not been read yet.
+    ranges: VecDeque<KeyRange>,
+    limit: PageLimit,
+    page: VecDeque<PagedRow>,
+    page_bytes: Vec<u8>,
+    projections: FxHashMap<VersionId, Projection>,
+}
+
+/// The row with that key, which is the user's argument as `jsonb`. If there is none, a warning names any key that looks
+/// like it.
+pub fn row_with_key(table: &TableAt, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    let row_at = |stored: &[u8]| TableRows::within(table.clone(), vec![KeyRange::only(stored.to_vec())]).next_row();
+    let row = row_at(&stored_key(&table.source, &table.layout, key)?)?;
+    if row.is_none() {
+        let has_row = |other: &[u8]| Ok(row_at(other)?.is_some());
+        if let Some(warning) = lookalike::find(&table.source, &table.layout, key, has_row)? {
+            table.source.caller.warn(warning);
+        }
+    }
+    Ok(row)
+}
+
+impl TableRows {
+    pub fn all(table: TableAt) -> Self {
+        let keyspace = KeyRange::with_prefix(table.layout.version.keyspace.prefix());
+        Self::within(table, vec![keyspace])
+    }
+
+    /// The ranges must be in order, and not overlap.
+    pub fn within(table: TableAt, ranges: Vec<KeyRange>) -> Self {
+        Self {
+            table,
+            ranges: ranges.into(),
+            limit: PageLimit::first(),
+            page: VecDeque::new(),
+            page_bytes: Vec::new(),
+            projections: FxHashMap::default(),
+        }
+    }
+
+    /// Starts again, with other keys of the same table.
+    pub fn restart(&mut self, ranges: Vec<KeyRange>) {
+        self.page.clear();
+        self.ranges = ranges.into();
+        self.limit = PageLimit::first();
+    }
+
+    pub fn next_stored(&mut self) -> Result<Option<ProjectedRow<'_>>> {
+        if self.page.is_empty() && !self.ranges.is_empty() {
+            self.read_page()?;
+        }
+        let Some(row) = self.page.pop_front() else { return Ok(None) };
+        let TableAt { source, layout, .. } = &self.table;
+        let projection = self
+            .projections
+            .entry(row.version)
+            .or_insert_with(|| Projection::new(&source.history.layout(row.version), layout));
+        let key = &self.page_bytes[row.key];
+        let image = &self.page_bytes[row.image];
+        Ok(Some(ProjectedRow { key, image, projection, layout }))
+    }
+
+    /// The next row, with the columns of the moment.
+    pub fn next_row(&mut self) -> Result<Option<Vec<u8>>> {
+        self.next_stored()?.map(|row| row.to_object()).transpose()
+    }
+
+    fn read_page(&mut self) -> Result<()> {
+        let TableAt { source, rule, .. } = &self.table;
+        let mut failure = None;
+        self.page_bytes.clear();
+        source.history.scan_keys(&mut self.ranges, *rule, &mut |deciding| {
+            match rule.row(deciding) {
+                Ok(Some(image)) => {
+                    let key = append(&mut self.page_bytes, deciding.key);
+                    let image = append(&mut self.page_bytes, &image);
+                    self.page.push_back(PagedRow { version: deciding.version, key, image });
+                }
+                Ok(None) => {}
+                Err(error) => {
+                    failure = Some(error);
+                    return ControlFlow::Break(());
+                }
+            }
+            self.limit.flow(self.page.len(), self.page_bytes.len())
+        });
+        self.limit.grow();
+        if let Some(error) = failure {
+            return Err(error.into());
+        }
+        debug_assert!(!self.page.is_empty() || self.ranges.is_empty(), "only the last page may be empty");
+        source.require_kept(rule.moment)
+    }
+}
+
+fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Range<usize> {
+    let start = buffer.len();
+    buffer.extend_from_slice(bytes);
+    start..buffer.len()
+}
