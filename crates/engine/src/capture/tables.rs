@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 pub struct Tables {
     by_id: FxHashMap<TableId, Arc<Layout>>,
     by_name: FxHashMap<TableName, TableId>,
-    /// By the parent's name, as a foreign key may name a table that does not exist.
+    /// The children are kept by their parent's name, as a foreign key may name a table that does not exist.
     children: FxHashMap<TableName, BTreeSet<TableId>>,
 }
 
@@ -25,7 +25,9 @@ pub fn acting_keys(layout: &Layout) -> impl Iterator<Item = &ForeignKey> {
 impl Tables {
     pub fn new(layouts: &[Arc<Layout>]) -> Self {
         let mut tables = Self::default();
-        layouts.iter().for_each(|layout| drop(tables.insert(layout.clone())));
+        for layout in layouts {
+            tables.insert(layout.clone());
+        }
         tables
     }
 
@@ -37,19 +39,19 @@ impl Tables {
         self.get(*self.by_name.get(name)?)
     }
 
-    /// In no particular order.
+    /// The tables come in an order that means nothing, though it is the same in every run.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Layout>> {
         self.by_id.values()
     }
 
-    /// In the order in which they became known.
+    /// The tables come in the order in which they became known.
     pub fn all(&self) -> Vec<Arc<Layout>> {
         let mut all: Vec<_> = self.by_id.values().cloned().collect();
         all.sort_by_key(|layout| layout.version.table);
         all
     }
 
-    /// Returns the version that it replaces.
+    /// Makes the layout its table's present version, and returns the version that it replaces.
     pub fn insert(&mut self, layout: Arc<Layout>) -> Option<Arc<Layout>> {
         let table = layout.version.table;
         let old = self.remove(table);
@@ -65,8 +67,9 @@ impl Tables {
         let old = self.by_id.remove(&table)?;
         self.by_name.remove(&old.version.name);
         for key in &old.version.definition.foreign_keys {
-            if self.children.get_mut(&key.parent).is_some_and(|children| children.remove(&table) && children.is_empty())
-            {
+            let Some(siblings) = self.children.get_mut(&key.parent) else { continue };
+            siblings.remove(&table);
+            if siblings.is_empty() {
                 self.children.remove(&key.parent);
             }
         }
@@ -75,18 +78,22 @@ impl Tables {
 
     /// The tables with any foreign key to this name.
     pub fn children(&self, parent: &TableName) -> Vec<Arc<Layout>> {
-        self.children.get(parent).into_iter().flatten().filter_map(|&child| self.get(child)).collect()
+        let Some(children) = self.children.get(parent) else { return Vec::new() };
+        children.iter().filter_map(|&child| self.get(child)).collect()
     }
 
     /// The tables that a cascade from this name can reach.
     pub fn descendants(&self, parent: &TableName) -> Vec<Arc<Layout>> {
-        walk(self.acting_children(parent), |layout| self.acting_children(&layout.version.name))
+        reachable(self.acting_children(parent), |layout| self.acting_children(&layout.version.name))
     }
 
     /// The tables from which a cascade can reach this one.
     pub fn ancestors(&self, child: &Layout) -> Vec<Arc<Layout>> {
-        let parents = |layout: &Layout| acting_keys(layout).filter_map(|key| self.named(&key.parent)).collect();
-        walk(parents(child), parents)
+        reachable(self.acting_parents(child), |layout| self.acting_parents(layout))
+    }
+
+    fn acting_parents(&self, child: &Layout) -> Vec<Arc<Layout>> {
+        acting_keys(child).filter_map(|key| self.named(&key.parent)).collect()
     }
 
     fn acting_children(&self, parent: &TableName) -> Vec<Arc<Layout>> {
@@ -96,8 +103,10 @@ impl Tables {
     }
 }
 
-fn walk(mut waiting: Vec<Arc<Layout>>, next: impl Fn(&Layout) -> Vec<Arc<Layout>>) -> Vec<Arc<Layout>> {
-    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+/// The tables in `waiting`, and all that `next` leads to from them. Each comes once, even if they form a circle.
+fn reachable(mut waiting: Vec<Arc<Layout>>, next: impl Fn(&Layout) -> Vec<Arc<Layout>>) -> Vec<Arc<Layout>> {
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
     while let Some(layout) = waiting.pop() {
         if seen.insert(layout.version.table) {
             waiting.extend(next(&layout));

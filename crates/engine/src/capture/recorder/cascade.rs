@@ -1,262 +1,252 @@
 //! Derives what InnoDB does to children, and does not log, when a parent's row is deleted or its key changes.
-
-use std::sync::Arc;
+//!
+//! A lookup leads from the parent's old values to the stored children, whose changes are written into the parent's
+//! transaction. Wherever the children cannot be told for certain, their table is broken.
+//!
+//! # Why cascades during a copy are safe
+//!
+//! The proof in `chunks` needs every change of a key to be in the history. A cascade into a table without a base breaks
+//! that: it finds only the children that are stored so far, and nothing names the others. Take three children of one
+//! parent, each of which is *read* by MySQL at one point of the log and *applied* at a later one:
+//!
+//! ```text
+//!                                   cascade
+//! log ─────────────────────────────────┼─────────────────────────────▶
+//!  a      read ──── applied            │                          the cascade finds it
+//!  b                      read ────────┼──── applied              it is out of date
+//!  c                                   │      read ──── applied   it is read as the cascade left it
+//! ```
+//!
+//! - Child `a` is stored, or was confirmed by the heal, so the cascade changes it like any other.
+//! - Child `b` would be stored with its old values. But those values lie in the bucket that the cascade searched, and
+//!   the snapshot remembers every such bucket. A row of a chunk that lies in one is not stored. The snapshot is
+//!   requested again from its last cursor, with a barrier after the cascade, and that makes `b` a case of `c`. A table
+//!   without a key has no case `b`, since its rows are applied at the very position at which they were read.
+//! - Child `c` is right from the cascade on, and nothing tells what it was before. So the span's floor moves up to the
+//!   cascade, and the feed, which lacks the change, gets a `gap` row. The copy need not start over.
+//!
+//! Two things can still go wrong with a child that the cascade did not find:
+//!
+//! - If the foreign key is part of the child's own key, an update may move the child from ahead of the cursor to behind
+//!   it, where no chunk meets it. So the copy gives no base, and is followed by another.
+//! - The child's change may cascade on, into rows that are stored. So the tables that it could reach are broken. Only a
+//!   table that is its own parent is spared, since a tree that takes deletes would never be copied. What such a
+//!   cascade missed shows at the end of the copy, as `orphans` explains.
 
 use model::change::{Op, Origin};
 use model::jsonb::{Container, TooLarge, Value};
 use model::key::successor;
-use model::layout::{Layout, object};
-use model::schema::{Action, ColumnId, ForeignKey, Type};
-use model::version::TableId;
+use model::layout::object;
+use model::schema::Action;
+use model::span::BreakCause;
 
-use super::Recorder;
-use super::changes::Row;
-use super::lookup::Lookup;
-use crate::capture::tables::acting_keys;
+use super::cascade_links::{CascadeLink, CascadeLinks};
+use super::doubt;
+use super::history_editor::HistoryEditor;
+use super::lookup::{ENTRIES_PER_PAGE, Lookup, values_at};
+use super::present_rows::PresentRow;
+use super::snapshots::Snapshots;
+use super::span_editor::SpanEditor;
 use crate::history::HistoryWriter;
 
-/// InnoDB gives up at 15 levels.
+/// InnoDB gives up at 15 levels, so a cascade that goes this deep is not one that it made.
 const MAX_DEPTH: usize = 64;
-const PAGE: usize = 1000;
 const CAUSE: &str = "a foreign key cascaded into rows that could not be told";
 
-/// One foreign key, seen from the parent.
-pub(super) struct Link {
-    child: Arc<Layout>,
-    key: ForeignKey,
-    /// The referenced columns, if the parent's rows hold them all.
-    parent_slots: Option<Vec<usize>>,
-    /// `None` if the children cannot be found.
-    lookup: Option<Lookup>,
-    /// InnoDB writes a `CHAR` parent's padded bytes into a `VARCHAR` child.
-    pads: bool,
-}
+/// The children, or what became of them, cannot be told for certain.
+struct UncertainChildren;
 
-impl Link {
-    /// Whether it leads from the table's rows to its own key.
-    fn is_within_tree(&self, table: TableId) -> bool {
-        self.child.version.table == table
-            && self.lookup.is_some()
-            && self.parent_slots.as_ref() == Some(&self.child.key)
-    }
-}
-
-/// The children cannot be told for certain.
-struct Doubt;
-
-impl From<TooLarge> for Doubt {
+impl From<TooLarge> for UncertainChildren {
     fn from(_: TooLarge) -> Self {
         Self
     }
 }
 
-/// Whether values that InnoDB finds equal also read alike.
-fn reads_alike(parent: &Type, child: &Type) -> bool {
-    use Type::*;
-    match (parent, child) {
-        (Char { .. } | VarChar { .. }, Char { .. } | VarChar { .. }) | (VarBinary { .. }, VarBinary { .. }) => true,
-        _ => parent == child,
+/// What one change of a parent does through one foreign key.
+struct ChildEffect<'a> {
+    link: &'a CascadeLink,
+    lookup: &'a Lookup,
+    /// The children are the rows that have these values.
+    old: &'a [Value<'a>],
+    /// The children get these values, or are deleted if there are none.
+    new: Option<&'a [Value<'a>]>,
+}
+
+impl ChildEffect<'_> {
+    /// The child's image afterwards, or `None` if it is deleted.
+    fn image_after(&self, child: &PresentRow) -> Result<Option<Vec<u8>>, UncertainChildren> {
+        // Only the collation knows whether text that merely folds alike is equal.
+        if self.lookup.values(&child.image) != self.old || self.link.key.uncertain {
+            return Err(UncertainChildren);
+        }
+        let Some(new) = self.new else { return Ok(None) };
+        let may_be_padded =
+            new.iter().filter_map(|value| value.as_str()).any(|text| self.link.pads || text.ends_with(' '));
+        if may_be_padded || self.link.child.columns().any(|column| column.generated) {
+            return Err(UncertainChildren);
+        }
+        let new_value = |slot: usize| {
+            let place_in_key = self.lookup.slots.iter().position(|&key_slot| key_slot == slot)?;
+            new.get(place_in_key).copied()
+        };
+        let pairs = Container(&child.image).pairs().enumerate();
+        let image = object(pairs.map(|(slot, (name, value))| (name, new_value(slot).unwrap_or(value))))?;
+        Ok(Some(image))
     }
 }
 
-impl<S: HistoryWriter> Recorder<S> {
-    pub(super) fn links(&mut self, parent: &Layout) -> Arc<[Link]> {
-        let (tables, name) = (&self.tables, &parent.version.name);
-        let link = |child: &Arc<Layout>, key: &ForeignKey| {
-            let slot = |name: &String| parent.slot(parent.version.definition.column_named(name)?.id);
-            let parent_slots: Option<Vec<_>> = key.parent_columns.iter().map(slot).collect();
-            let alike = |lookup: &Lookup| {
-                let mut pairs = parent_slots.iter().flatten().zip(&lookup.slots);
-                pairs.all(|(&from, &to)| reads_alike(&parent.column(from).kind, &child.column(to).kind))
-            };
-            let lookup =
-                Lookup::by_foreign_key(child, key).filter(|lookup| child.version.is_recorded() && alike(lookup));
-            let is_padded = |(&from, &id): (&usize, &ColumnId)| {
-                let to = child.version.definition.column(id).map(|column| &column.kind);
-                matches!((&parent.column(from).kind, to), (Type::Char { .. }, Some(Type::VarChar { .. })))
-            };
-            let pads = parent_slots.iter().flatten().zip(&key.columns).any(is_padded);
-            Link { child: child.clone(), key: key.clone(), parent_slots, lookup, pads }
-        };
-        let links = self.links.entry(parent.version.table).or_insert_with(|| {
-            // A foreign key may name a table of another engine, and then does nothing.
-            let definition = &parent.version.definition;
-            let acts = definition.engine == "innodb" || definition.is_from_table_map();
-            let children = if acts { tables.children(name) } else { Vec::new() };
-            let keys = children.iter().flat_map(|child| acting_keys(child).map(move |key| (child, key)));
-            keys.filter(|(_, key)| key.parent == *name).map(|(child, key)| link(child, key)).collect()
-        });
-        links.clone()
+pub(super) struct CascadeDeriver<'a, S> {
+    pub history: HistoryEditor<'a, S>,
+    pub snapshots: &'a mut Snapshots,
+    pub links: &'a mut CascadeLinks,
+}
+
+impl<S: HistoryWriter> CascadeDeriver<'_, S> {
+    fn spans(&mut self) -> SpanEditor<'_, S> {
+        SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots }
     }
 
-    pub(super) fn cascade(&mut self, links: &[Link], before: &[u8], after: Option<&[u8]>, depth: usize) {
+    /// Stores all that follows when a row of the parent of these links goes from `before` to `after`.
+    pub fn derive(&mut self, links: &[CascadeLink], before: &[u8], after: Option<&[u8]>) {
         for link in links {
-            let action = if after.is_some() { link.key.on_update } else { link.key.on_delete };
-            let values = |row| {
-                link.parent_slots
-                    .as_ref()
-                    .map(|slots| Vec::from_iter(slots.iter().map(|&slot| Container(row).value(slot))))
-            };
-            let (old, new) = (values(before), after.and_then(values));
-            if action == Action::Nothing
-                || old.as_ref().is_some_and(|old| new.as_ref() == Some(old) || old.iter().any(|value| value.is_null()))
-            {
-                continue;
-            }
-            let new = match action {
-                Action::Cascade => new,
-                _ => Some(vec![Value::NULL; link.key.columns.len()]),
-            };
-            let deletes = action == Action::Cascade && after.is_none();
-            let derived = match (&old, &link.lookup) {
-                (Some(old), Some(lookup)) if action != Action::SetDefault && depth < MAX_DEPTH => {
-                    self.apply(link, lookup, old, new.as_deref(), depth)
-                }
-                _ => Err(Doubt),
-            };
-            if derived.is_err() {
-                self.break_table(&link.child, CAUSE);
-                self.break_beyond(link, deletes);
-            } else if self.unbased.contains(&link.child.version.table) {
-                self.fall_short(link, deletes);
-                self.break_beyond(link, deletes);
-            }
+            self.follow_link(link, before, after, 0);
         }
     }
 
-    /// The cascade reached only the children that are stored so far. Their copy goes on, but the feed has a gap, and
-    /// the base cannot reach back past it.
-    fn fall_short(&mut self, link: &Link, deletes: bool) {
-        let (child, table) = (&link.child, link.child.version.table);
-        let first = self.transaction();
-        let is_first = self.track(table).short_in.replace(first) != Some(first);
-        if self.is_in_doubt(table) {
-            self.confirm_doubt(child);
-        } else if is_first {
-            self.add_marker(child, Op::Gap);
-        }
-        let moves = !deletes && link.key.columns.iter().any(|id| child.version.definition.key.contains(id));
-        let now = self.now();
-        self.edit_span(table, |span| (span.floor, span.copy.again) = (now, span.copy.again || moves));
-    }
-
-    /// Breaks what the changes of unknown children may have cascaded into.
-    fn break_beyond(&mut self, link: &Link, deletes: bool) {
-        let (definition, table) = (&link.child.version.definition, link.child.version.table);
-        let is_set =
-            |name: &String| definition.column_named(name).is_none_or(|column| link.key.columns.contains(&column.id));
-        for next in self.links(&link.child).iter() {
-            let acts = if deletes { next.key.on_delete } else { next.key.on_update } != Action::Nothing;
-            if !acts || !(deletes || next.key.parent_columns.iter().any(is_set)) {
-                continue;
-            }
-            // A tree that takes deletes would never be copied if each broke it. What they missed shows at the end.
-            if next.is_within_tree(table) {
-                self.edit_span(table, |span| span.copy.orphans = true);
-            } else {
-                self.miss(next.child.version.table, CAUSE);
-            }
-        }
-    }
-
-    /// Whether the copy that has just ended left a stored row without the parent that it names.
-    pub(super) fn has_orphans(&mut self, layout: &Layout) -> Result<bool, TooLarge> {
-        let (links, mut found) = (self.links(layout), false);
-        self.each_row(layout, |recorder, row| {
-            for link in links.iter().filter(|link| link.is_within_tree(layout.version.table)) {
-                let values = link.lookup.as_ref().map(|lookup| lookup.values(&row.image)).unwrap_or_default();
-                let mut parent = Vec::new();
-                layout.version.keyspace.write_key(
-                    layout.key.iter().map(|&slot| &layout.column(slot).kind).zip(values.iter().copied()),
-                    &mut parent,
-                );
-                let named = !values.iter().any(|value| value.is_null());
-                found |= named && !recorder.store.last_change(&parent).is_some_and(|last| last.op.leaves_row());
-            }
-            Ok(())
-        })?;
-        Ok(found)
-    }
-
-    /// A new row that stored rows already name as their parent would hide that they are orphans.
-    pub(super) fn watch_orphans(&mut self, layout: &Layout, row: &[u8]) {
-        let table = layout.version.table;
-        if !self.span(table).is_some_and(|span| span.copy.orphans && !span.has_base()) {
+    fn follow_link(&mut self, link: &CascadeLink, before: &[u8], after: Option<&[u8]>, depth: usize) {
+        let action = if after.is_some() { link.key.on_update } else { link.key.on_delete };
+        if action == Action::Nothing {
             return;
         }
-        let key = Vec::from_iter(layout.key.iter().map(|&slot| Container(row).value(slot)));
-        for link in self.links(layout).iter().filter(|link| link.is_within_tree(table)) {
-            let bucket = link.lookup.as_ref().and_then(|lookup| lookup.bucket(layout, &key));
-            if bucket.is_some_and(|bucket| !self.store.entries(&bucket, &bucket, 1).is_empty()) {
-                self.edit_span(table, |span| span.copy.again = true);
+        let referenced_values = |row| link.parent_slots.as_ref().map(|slots| values_at(row, slots));
+        let old = referenced_values(before);
+        let mut new = after.and_then(referenced_values);
+        if let Some(old) = &old {
+            let is_unchanged = new.as_ref() == Some(old);
+            let has_no_children = old.iter().any(|value| value.is_null());
+            if is_unchanged || has_no_children {
+                return;
             }
+        }
+        if action != Action::Cascade {
+            new = Some(vec![Value::NULL; link.key.columns.len()]);
+        }
+        let outcome = match (&old, &link.lookup) {
+            (Some(old), Some(lookup)) if action != Action::SetDefault && depth < MAX_DEPTH => {
+                self.change_children(&ChildEffect { link, lookup, old, new: new.as_deref() }, depth)
+            }
+            _ => Err(UncertainChildren),
+        };
+        let deletes = action == Action::Cascade && after.is_none();
+        if outcome.is_err() {
+            self.spans().break_table(&link.child, BreakCause::trouble(CAUSE));
+            self.break_grandchildren(link, deletes);
+        } else if self.history.coverage.lacks_base(link.child.version.table) {
+            self.note_incomplete(link, deletes);
+            self.break_grandchildren(link, deletes);
         }
     }
 
-    /// Gives the children that have the values `old` the values `new`, or deletes them.
-    fn apply(
-        &mut self,
-        link: &Link,
-        lookup: &Lookup,
-        old: &[Value<'_>],
-        new: Option<&[Value<'_>]>,
-        depth: usize,
-    ) -> Result<(), Doubt> {
+    /// Changes or deletes the stored children, and follows their own links.
+    fn change_children(&mut self, effect: &ChildEffect<'_>, depth: usize) -> Result<(), UncertainChildren> {
+        let ChildEffect { link, lookup, old, .. } = *effect;
         let child = &link.child;
-        let table = child.version.table;
         let Some(bucket) = lookup.bucket(child, old) else { return Ok(()) };
-        if bucket == lookup.doubtful_bucket() || self.may_equal_unclear_text(child, lookup, old)? {
-            return Err(Doubt);
+        let history = &mut self.history;
+        if bucket == lookup.unclear_bucket()
+            || history.index.may_equal_unclear_text(history.store, history.schemas, child, lookup, old)?
+        {
+            return Err(UncertainChildren);
         }
-        if self.unbased.contains(&table) {
-            self.cascaded(table, &bucket);
+        if history.coverage.lacks_base(child.version.table) {
+            self.snapshots.note_cascade(child.version.table, &bucket);
         }
-        let links = self.links(child);
+        let onward_links = self.links.of(&history.schemas.tables, child);
         let mut from = bucket.clone();
         loop {
-            let entries = self.store.entries(&bucket, &from, PAGE);
+            let entries = self.history.store.entries(&bucket, &from, ENTRIES_PER_PAGE);
             for entry in &entries {
-                match self.stored_row(child, &entry[bucket.len()..])? {
-                    Some(row) if lookup.bucket(child, &lookup.values(&row.image)).as_ref() == Some(&bucket) => {
-                        self.expose(table);
-                        if self.is_certain(child, &row) {
-                            let after = changed_child(link, lookup, &row, old, new)?;
-                            self.change(child, Origin::Cascade, Some(&row), after.as_deref())?;
-                            self.cascade(&links, &row.image, after.as_deref(), depth + 1);
-                        }
-                    }
-                    Some(row) if lookup.values(&row.image).iter().any(|value| value.is_redacted()) => {
-                        return Err(Doubt);
-                    }
-                    _ => self.store.remove_entry(entry),
+                let Some(row) = self.child_of_entry(effect, &bucket, entry)? else { continue };
+                let after = effect.image_after(&row)?;
+                self.history.change_row(child, Origin::Cascade, Some(&row), after.as_deref())?;
+                for onward in onward_links.iter() {
+                    self.follow_link(onward, &row.image, after.as_deref(), depth + 1);
                 }
             }
             match entries.last() {
-                Some(last) if entries.len() == PAGE => from = successor(last),
+                Some(last) if entries.len() == ENTRIES_PER_PAGE => from = successor(last),
                 _ => return Ok(()),
             }
         }
     }
-}
 
-fn changed_child(
-    link: &Link,
-    lookup: &Lookup,
-    row: &Row,
-    old: &[Value<'_>],
-    new: Option<&[Value<'_>]>,
-) -> Result<Option<Vec<u8>>, Doubt> {
-    // Only the collation knows whether text that merely folds alike is equal.
-    if lookup.values(&row.image) != old || link.key.uncertain {
-        return Err(Doubt);
+    /// The row that an entry names, if it is still in the bucket and MySQL is known to have it. An entry that no longer
+    /// holds is removed.
+    fn child_of_entry(
+        &mut self,
+        effect: &ChildEffect<'_>,
+        bucket: &[u8],
+        entry: &[u8],
+    ) -> Result<Option<PresentRow>, UncertainChildren> {
+        let child = &effect.link.child;
+        if let Some(row) = self.history.stored_row(child, &entry[bucket.len()..])? {
+            let values = effect.lookup.values(&row.image);
+            if effect.lookup.bucket(child, &values).as_deref() == Some(bucket) {
+                self.history.expose(child.version.table);
+                let is_certain = self.history.is_certain(child, &row);
+                return Ok(is_certain.then_some(row));
+            }
+            if values.iter().any(|value| value.is_redacted()) {
+                return Err(UncertainChildren);
+            }
+        }
+        self.history.store.remove_entry(entry);
+        Ok(None)
     }
-    let Some(new) = new else { return Ok(None) };
-    let padded = new.iter().any(|value| value.as_str().is_some_and(|text| link.pads || text.ends_with(' ')));
-    if padded || link.child.columns().any(|column| column.generated) {
-        return Err(Doubt);
+
+    /// Notes that the cascade reached only the children that are stored so far. Their copy goes on, but the feed has a
+    /// gap, and the base cannot reach back past it.
+    fn note_incomplete(&mut self, link: &CascadeLink, deletes: bool) {
+        let child = &link.child;
+        let table = child.version.table;
+        let is_first_in_transaction = self.links.note_incomplete(table, self.history.sequencer.transaction_seq());
+        if self.history.coverage.is_in_doubt(table) {
+            doubt::confirm(&mut self.history, child);
+        } else if is_first_in_transaction {
+            self.history.add_marker(child, Op::Gap);
+        }
+        let moves_keys = !deletes && link.key.columns.iter().any(|id| child.version.definition.key.contains(id));
+        let now = self.history.current_seq();
+        self.history.coverage.edit_span(table, |span| {
+            span.floor = now;
+            if moves_keys {
+                span.copy.again = true;
+            }
+        });
     }
-    let pairs = Container(&row.image).pairs().enumerate().map(|(slot, (name, value))| {
-        (name, lookup.slots.iter().position(|&set| set == slot).and_then(|at| new.get(at).copied()).unwrap_or(value))
-    });
-    Ok(Some(object(pairs)?))
+
+    /// Breaks what the changes of unknown children may have cascaded into.
+    fn break_grandchildren(&mut self, link: &CascadeLink, deletes: bool) {
+        let table = link.child.version.table;
+        let may_be_changed = |name: &String| {
+            let column = link.child.version.definition.column_named(name);
+            column.is_none_or(|column| link.key.columns.contains(&column.id))
+        };
+        let onward_links = self.links.of(&self.history.schemas.tables, &link.child);
+        for onward in onward_links.iter() {
+            let is_set_off = if deletes {
+                onward.key.on_delete != Action::Nothing
+            } else {
+                onward.key.on_update != Action::Nothing && onward.key.parent_columns.iter().any(may_be_changed)
+            };
+            if !is_set_off {
+                continue;
+            }
+            if onward.is_within_tree(table) {
+                self.history.coverage.edit_span(table, |span| span.copy.orphans = true);
+            } else {
+                self.spans().break_with_descendants(onward.child.version.table, CAUSE);
+            }
+        }
+    }
 }

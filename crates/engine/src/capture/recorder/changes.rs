@@ -1,238 +1,178 @@
-//! Stores changed rows: as they come where nothing else is needed, or with the help of the rows already stored.
+//! Stores logged changes of rows: as they come where nothing else is needed, or with the help of the stored rows.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use model::change::{Change, Op, Origin, Seq};
+use model::change::{Op, Origin};
 use model::jsonb::{Container, TooLarge};
-use model::layout::{Layout, difference, merge};
-use model::projection::Projection;
-use model::stripe::Stripe;
-use model::version::KeySpace;
+use model::layout::{Layout, merge};
 
-use super::Recorder;
+use super::cascade::CascadeDeriver;
+use super::cascade_links::{CascadeLink, CascadeLinks};
+use super::history_editor::{ChangeBytes, HistoryEditor};
+use super::lookup::{EntryKind, Lookup};
+use super::present_rows::PresentRow;
+use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
+use super::snapshots::Snapshots;
+use super::span_editor::SpanEditor;
+use super::{doubt, orphans};
 use crate::capture::batch::LoggedChange;
 use crate::history::HistoryWriter;
 
-/// A row as it stands, with the columns of the table's present version.
-pub(super) struct Row {
-    pub key: Vec<u8>,
-    pub image: Vec<u8>,
-    /// Of its last change, where that was looked up.
-    pub seq: Seq,
-}
-
 /// Why a change cannot be stored.
-pub(super) struct Incomplete(pub &'static str);
+struct UnstorableChange(&'static str);
 
-impl From<TooLarge> for Incomplete {
+impl From<TooLarge> for UnstorableChange {
     fn from(_: TooLarge) -> Self {
-        Self("a row is too large for jsonb")
+        Self(ROW_TOO_LARGE)
     }
 }
 
-impl<S: HistoryWriter> Recorder<S> {
-    pub(super) fn rows<'a>(
-        &mut self,
-        layout: &Arc<Layout>,
-        changes: impl Iterator<Item = LoggedChange<'a>>,
-        cascades: bool,
-    ) {
+/// The whole row before a change, and after it.
+struct WholeImages<'a> {
+    before: Option<PresentRow>,
+    after: Option<Cow<'a, [u8]>>,
+}
+
+pub(super) struct RowChangeApplier<'a, S> {
+    pub history: HistoryEditor<'a, S>,
+    pub snapshots: &'a mut Snapshots,
+    pub links: &'a mut CascadeLinks,
+    pub skips: &'a mut SkipLedger,
+}
+
+impl<S: HistoryWriter> RowChangeApplier<'_, S> {
+    fn cascades(&mut self) -> CascadeDeriver<'_, S> {
+        CascadeDeriver { history: self.history.reborrow(), snapshots: self.snapshots, links: self.links }
+    }
+
+    /// Stores changes of one table. `cascades` says whether foreign keys acted on them without a trace in the log.
+    pub fn apply<'c>(&mut self, layout: &Layout, changes: impl Iterator<Item = LoggedChange<'c>>, cascades: bool) {
         let table = layout.version.table;
-        let links = cascades.then(|| self.links(layout)).filter(|links| !links.is_empty());
-        let plain = layout.version.captured && self.track(table).lookups.is_empty() && !self.is_in_doubt(table);
-        let (mut count, mut growth) = (0, 0);
+        let links = cascades.then(|| self.links.of(&self.history.schemas.tables, layout));
+        let links = links.as_deref().unwrap_or_default();
+        // The changes of a plain table can be stored as they come, with no look at the stored rows.
+        let is_plain = layout.version.captured
+            && self.history.index.lookups(table).is_empty()
+            && !self.history.coverage.is_in_doubt(table);
+        // Changes that are stored as they come are counted a run at a time.
+        let mut uncounted = 0;
+        let mut growth = 0;
         for change in changes {
             match change.op {
                 // Only an excluded column has changed, which matters to nothing but a foreign key.
-                Some(Op::Update) if links.is_none() && Container(change.previous).is_empty() => {}
-                Some(Op::Delete) if !plain && !cascades && self.is_just_deleted(change.key) => {}
-                Some(op @ (Op::Insert | Op::Update | Op::Delete)) if plain && (links.is_none() || op == Op::Insert) => {
-                    if count == 0 {
-                        self.expose(table);
+                Some(Op::Update) if links.is_empty() && Container(change.previous).is_empty() => {}
+                Some(Op::Delete) if !is_plain && !cascades && self.is_just_deleted(change.key) => {}
+                Some(op @ (Op::Insert | Op::Update | Op::Delete))
+                    if is_plain && (links.is_empty() || op == Op::Insert) =>
+                {
+                    if uncounted == 0 {
+                        self.history.expose(table);
                     }
-                    self.append(layout, op, Origin::Binlog, [change.key, change.image, change.previous]);
-                    count += 1;
-                    growth += i64::from(op == Op::Insert) - i64::from(op == Op::Delete);
+                    let bytes = ChangeBytes { key: change.key, image: change.image, previous: change.previous };
+                    self.history.append(layout, op, Origin::Binlog, bytes);
+                    uncounted += 1;
+                    match op {
+                        Op::Insert => growth += 1,
+                        Op::Delete => growth -= 1,
+                        _ => {}
+                    }
                 }
                 _ => {
-                    if let Err(Incomplete(why)) = self.complete(layout, change, links.as_deref().unwrap_or_default()) {
-                        self.unhandled(layout, why);
+                    if let Err(UnstorableChange(why)) = self.apply_with_stored_rows(layout, change, links) {
+                        let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
+                        spans.skip_change(self.skips, layout, why);
                     }
-                    self.tally(layout, std::mem::take(&mut count));
+                    self.history.count_changes(table, uncounted);
+                    uncounted = 0;
                 }
             }
         }
-        self.tally(layout, count);
-        self.track(table).rows += growth;
+        self.history.count_changes(table, uncounted);
+        self.history.stats.add_rows(table, growth);
     }
 
     /// MySQL 9.6 logs the delete of a row twice if its cascade leads back to it.
     fn is_just_deleted(&mut self, key: &[u8]) -> bool {
-        let first = self.transaction();
-        !key.is_empty() && self.store.last_change(key).is_some_and(|last| last.op == Op::Delete && last.txn == first)
+        if key.is_empty() {
+            return false;
+        }
+        let transaction = self.history.sequencer.transaction_seq();
+        self.history.store.last_change(key).is_some_and(|last| last.op == Op::Delete && last.txn == transaction)
     }
 
-    fn complete(
+    /// The change of a table that is not captured is not stored, but its cascades are.
+    fn apply_with_stored_rows(
         &mut self,
-        layout: &Arc<Layout>,
+        layout: &Layout,
         change: LoggedChange<'_>,
-        links: &[super::cascade::Link],
-    ) -> Result<(), Incomplete> {
-        let captured = layout.version.captured;
-        if captured {
-            self.expose(layout.version.table);
+        links: &[CascadeLink],
+    ) -> Result<(), UnstorableChange> {
+        let is_captured = layout.version.captured;
+        if is_captured {
+            self.history.expose(layout.version.table);
         }
-        let logged = |key: &[u8], image| Row { key: key.to_vec(), image, seq: Seq::NONE };
-        let (mut before, after) = match change.op {
-            Some(Op::Insert) => (None, Some(Cow::from(change.image))),
-            Some(Op::Delete) => (Some(logged(change.key, change.image.to_vec())), None),
-            Some(op) => {
-                let key = if op == Op::Rekey { change.old_key } else { change.key };
-                (Some(logged(key, merge(change.image, change.previous)?)), Some(change.image.into()))
+        let WholeImages { mut before, after } = self.whole_images(layout, change)?;
+        let after = after.as_deref();
+        if is_captured {
+            if let Some(before) = &mut before
+                && !layout.has_key()
+            {
+                self.identify(layout, before)?;
             }
-            None => {
-                let row = self.stored_row(layout, change.key)?.filter(|row| self.is_certain(layout, row));
-                let row = row.ok_or(Incomplete("a minimal row image was logged for a row that is not known"))?;
-                let after = (!change.image.is_empty()).then(|| merge(&row.image, change.image)).transpose()?;
-                (Some(row), after.map(Cow::from))
+            doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
+            let may_bring_new_key = matches!(change.op, Some(Op::Insert | Op::Rekey) | None);
+            if may_bring_new_key && let Some(after) = after {
+                orphans::check_new_parent(&mut self.history, self.links, layout, after);
             }
-        };
-        if let Some(before) = before.as_mut().filter(|_| captured && !layout.has_key()) {
-            self.identify(layout, before)?;
+            self.history.change_row(layout, Origin::Binlog, before.as_ref(), after)?;
         }
-        if captured {
-            if self.is_in_doubt(layout.version.table) {
-                self.check_doubted_change(layout, before.as_ref(), after.as_deref())?;
-            }
-            if matches!(change.op, Some(Op::Insert | Op::Rekey) | None) {
-                after.iter().for_each(|row| self.watch_orphans(layout, row));
-            }
-            self.change(layout, Origin::Binlog, before.as_ref(), after.as_deref())?;
-        }
-        before.iter().for_each(|before| self.cascade(links, &before.image, after.as_deref(), 0));
-        Ok(())
-    }
-
-    /// Stores a change of one row, and keeps the table's lookups true.
-    pub(super) fn change(
-        &mut self,
-        layout: &Layout,
-        origin: Origin,
-        before: Option<&Row>,
-        after: Option<&[u8]>,
-    ) -> Result<(), TooLarge> {
-        let key = match (before, after) {
-            (_, Some(after)) if layout.has_key() => layout.key_of(after),
-            (Some(before), _) if !before.key.is_empty() => before.key.clone(),
-            _ => layout.version.keyspace.row_id(self.progress.seq.next()),
-        };
-        let seq = match (before, after) {
-            (None, None) => return Ok(()),
-            (None, Some(after)) => {
-                let op = if origin == Origin::Snapshot { Op::Snapshot } else { Op::Insert };
-                self.append(layout, op, origin, [&key, after, &[]]).seq
-            }
-            (Some(before), None) => self.append(layout, Op::Delete, origin, [&key, &before.image, &[]]).seq,
-            (Some(before), Some(after)) => {
-                let Some(previous) = difference(&before.image, after)? else { return Ok(()) };
-                let rekeyed = layout.has_key() && key != before.key;
-                let change =
-                    self.append(layout, if rekeyed { Op::Rekey } else { Op::Update }, origin, [&key, after, &previous]);
-                if rekeyed {
-                    let (key, image) = (before.key.as_slice(), before.image.as_slice());
-                    self.add(layout, Change { op: Op::Vacate, key, image, previous: &[], ..change });
-                }
-                change.seq
-            }
-        };
-        self.index(layout, before, after.map(|after| (key.as_slice(), after, seq)));
-        self.track(layout.version.table).rows += i64::from(after.is_some()) - i64::from(before.is_some());
-        if origin != Origin::Snapshot {
-            self.tally(layout, 1);
+        if let Some(before) = before {
+            self.cascades().derive(links, &before.image, after);
         }
         Ok(())
     }
 
-    pub(super) fn append<'a>(
+    fn whole_images<'c>(
         &mut self,
         layout: &Layout,
-        op: Op,
-        origin: Origin,
-        fields: [&'a [u8]; 3],
-    ) -> Change<&'a [u8]> {
-        let ((seq, txn), [key, image, previous]) = (self.next_seq(), fields);
-        let change = Change { seq, txn, version: layout.version.id, op, origin, key, image, previous };
-        self.add(layout, change);
-        change
-    }
-
-    fn add(&mut self, layout: &Layout, change: Change<&[u8]>) {
-        let track = self.track(layout.version.table);
-        track.added += u64::from(matches!(change.op, Op::Insert | Op::Snapshot | Op::Carry));
-        let stripe = Stripe::after(track.changes, track.added);
-        self.store.add_change(change, stripe);
-    }
-
-    fn tally(&mut self, layout: &Layout, count: u64) {
-        if count > 0 {
-            let (table, time) = (layout.version.table, self.progress.clock);
-            let track = self.track(table);
-            (track.last_change, track.pristine) = (Some(time), false);
-            track.changes += count;
-            self.unsaved.tables.insert(table);
-        }
-    }
-
-    /// What the key's last change left.
-    pub(super) fn stored_row(&mut self, layout: &Layout, key: &[u8]) -> Result<Option<Row>, TooLarge> {
-        let last = self.store.last_change(key).filter(|last| last.op.leaves_row());
-        last.map(|last| self.project(last, layout)).transpose()
-    }
-
-    pub(super) fn project(&mut self, change: Change<Vec<u8>>, to: &Layout) -> Result<Row, TooLarge> {
-        let mut image = change.image;
-        if change.version != to.version.id {
-            let projection = self.projections.entry((change.version, to.version.id));
-            let projection = projection.or_insert_with(|| {
-                let from = self.unsaved.layout(change.version).unwrap_or_else(|| self.store.layout(change.version));
-                Arc::new(Projection::new(&from, to))
-            });
-            image = projection.row(image.into(), to)?.into_owned();
-        }
-        Ok(Row { key: change.key, image, seq: change.seq })
-    }
-
-    /// Until a heal has confirmed it, a row from before the break may be out of date.
-    pub(super) fn is_certain(&mut self, layout: &Layout, row: &Row) -> bool {
-        let table = layout.version.table;
-        self.span(table).is_some_and(|span| span.has_base() || row.seq > span.since) || self.was_seen(layout, &row.key)
-    }
-
-    /// Visits the table's stored rows in key order, a page at a time.
-    pub(super) fn each_row(
-        &mut self,
-        layout: &Layout,
-        visit: impl FnMut(&mut Self, Row) -> Result<(), TooLarge>,
-    ) -> Result<(), TooLarge> {
-        self.each_row_in(layout.version.keyspace, layout, visit)
-    }
-
-    /// Visits the rows of a key space, which may be an earlier one, with the columns of `layout`.
-    pub(super) fn each_row_in(
-        &mut self,
-        keyspace: KeySpace,
-        layout: &Layout,
-        mut visit: impl FnMut(&mut Self, Row) -> Result<(), TooLarge>,
-    ) -> Result<(), TooLarge> {
-        let prefix = keyspace.prefix();
-        let mut page = self.store.live_rows(&prefix, &prefix);
-        while let Some(after) = page.last().map(|last| last.key.clone()) {
-            for change in page {
-                let row = self.project(change, layout)?;
-                visit(self, row)?;
+        change: LoggedChange<'c>,
+    ) -> Result<WholeImages<'c>, UnstorableChange> {
+        let Some(op) = change.op else { return self.complete_minimal_image(layout, change) };
+        let image = Cow::Borrowed(change.image);
+        Ok(match op {
+            Op::Insert => WholeImages { before: None, after: Some(image) },
+            Op::Delete => WholeImages { before: Some(PresentRow::logged(change.key, image.into_owned())), after: None },
+            _ => {
+                let old_key = if op == Op::Rekey { change.old_key } else { change.key };
+                let before = PresentRow::logged(old_key, merge(change.image, change.previous)?);
+                WholeImages { before: Some(before), after: Some(image) }
             }
-            page = self.store.live_rows(&prefix, &after);
+        })
+    }
+
+    fn complete_minimal_image<'c>(
+        &mut self,
+        layout: &Layout,
+        change: LoggedChange<'c>,
+    ) -> Result<WholeImages<'c>, UnstorableChange> {
+        let stored = self.history.stored_row(layout, change.key)?;
+        let Some(before) = stored.filter(|row| self.history.is_certain(layout, row)) else {
+            return Err(UnstorableChange("a minimal row image was logged for a row that is not known"));
+        };
+        let is_delete = change.image.is_empty();
+        let after = if is_delete { None } else { Some(Cow::Owned(merge(&before.image, change.image)?)) };
+        Ok(WholeImages { before: Some(before), after })
+    }
+
+    /// Gives a logged row of a table without a key the id of an equal stored row. Without a base there need be none.
+    fn identify(&mut self, layout: &Layout, row: &mut PresentRow) -> Result<(), UnstorableChange> {
+        let history = &mut self.history;
+        let lookup = Lookup::by_content(layout, EntryKind::Content);
+        if let Some(equal) = history.index.find_equal(history.store, history.coverage, layout, &lookup, &row.image) {
+            row.seq = equal.seq;
+            row.key = equal.key;
+        } else if !history.coverage.lacks_base(layout.version.table) {
+            return Err(UnstorableChange("a row was changed that the history does not have"));
         }
         Ok(())
     }

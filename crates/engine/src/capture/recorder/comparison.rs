@@ -1,0 +1,239 @@
+//! Compares the rows of a chunk with the history. A copy stores the differences, and a check only counts them.
+//!
+//! To find the stored rows that MySQL no longer has, a snapshot keeps *scratch entries* in the store, which outlast a
+//! restart. For a table with a key, it adds an entry for each stored row that it has *seen*. For a table without one,
+//! it starts with an entry for each stored row, and removes one for each equal row that it reads, which leaves the
+//! *unclaimed* ones.
+
+use model::change::{Op, Origin, Seq};
+use model::jsonb::{Container, TooLarge};
+use model::key::successor;
+use model::layout::Layout;
+
+use super::doubt;
+use super::history_editor::{ChangeBytes, HistoryEditor};
+use super::lookup::{ENTRIES_PER_PAGE, EntryKind, Lookup, seen_entry};
+use super::lookup_index::LookupIndex;
+use super::present_rows::{PresentRow, PresentRowScan};
+use super::snapshots::Snapshots;
+use crate::capture::batch::RowBuffer;
+use crate::history::HistoryWriter;
+
+/// What came of comparing the rows of one chunk.
+#[derive(Default)]
+pub(super) struct ComparedRows {
+    pub count: u64,
+    /// Whether a row was left out because a cascade may have changed it since it was read.
+    pub has_stale_row: bool,
+}
+
+pub(super) struct ChunkComparison<'a, S> {
+    history: HistoryEditor<'a, S>,
+    snapshots: &'a mut Snapshots,
+    layout: &'a Layout,
+    is_check: bool,
+    /// The log has told all about the keys that changed after this, so they are not compared.
+    since: Seq,
+    /// Whether rows may be stored from before `since`.
+    has_past: bool,
+    /// The origin of the rows that the history lacks.
+    origin: Origin,
+}
+
+impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
+    /// Returns `None` if the table has no open span.
+    pub fn new(history: HistoryEditor<'a, S>, snapshots: &'a mut Snapshots, layout: &'a Layout) -> Option<Self> {
+        let span = history.coverage.open_span(layout.version.table)?;
+        let check = snapshots.checks.running();
+        debug_assert!(check.is_none_or(|check| check.table == layout.version.table));
+        let is_check = check.is_some();
+        let since = check.map_or(span.since, |check| check.since);
+        let has_past = is_check || span.copy.has_past;
+        let origin = if span.copy.heals { Origin::Repair } else { Origin::Snapshot };
+        Some(Self { history, snapshots, layout, is_check, since, has_past, origin })
+    }
+
+    pub fn compare(&mut self, rows: &RowBuffer) -> Result<ComparedRows, TooLarge> {
+        let table = self.layout.version.table;
+        if self.snapshots.start_scratch_entries() {
+            self.begin_pass()?;
+        }
+        self.snapshots.note_chunk(table);
+        if self.is_pristine_copy() && self.history.index.lookups(table).is_empty() {
+            Ok(self.store_without_comparing(rows))
+        } else if self.layout.has_key() {
+            self.compare_by_key(rows)
+        } else {
+            self.compare_by_content(rows)
+        }
+    }
+
+    /// Counts the rows of a chunk as done. A copy also stores the cursor after them.
+    pub fn record_progress(&mut self, count: u64, cursor: Option<serde_json::Value>) {
+        if let Some(findings) = self.snapshots.checks.running_findings() {
+            findings.checked += count as i64;
+        } else {
+            self.history.coverage.edit_span(self.layout.version.table, |span| {
+                span.copy.rows += count;
+                span.copy.cursor = cursor;
+            });
+        }
+    }
+
+    /// Finds the stored rows that no chunk had, once the last chunk has been compared.
+    pub fn end_pass(&mut self) -> Result<(), TooLarge> {
+        if !self.layout.has_key() {
+            self.sweep_unclaimed()?;
+        } else if self.has_past {
+            self.sweep_unseen()?;
+        }
+        self.clear_scratch_entries();
+        Ok(())
+    }
+
+    fn begin_pass(&mut self) -> Result<(), TooLarge> {
+        self.clear_scratch_entries();
+        if !self.is_check {
+            self.history.coverage.edit_span(self.layout.version.table, |span| span.copy.rows = 0);
+        }
+        if !self.layout.has_key() {
+            let unclaimed = self.unclaimed();
+            LookupIndex::build(self.history.store, self.history.schemas, self.layout, &unclaimed)?;
+        }
+        Ok(())
+    }
+
+    fn unclaimed(&self) -> Lookup {
+        Lookup::by_content(self.layout, EntryKind::Unclaimed)
+    }
+
+    fn clear_scratch_entries(&mut self) {
+        let kind = if self.layout.has_key() { EntryKind::Seen } else { EntryKind::Unclaimed };
+        self.history.index.clear(self.history.store, &kind.prefix(self.layout));
+    }
+
+    /// Whether this is a copy that cannot meet a stored row.
+    fn is_pristine_copy(&self) -> bool {
+        !self.is_check && self.history.stats.of(self.layout.version.table).pristine
+    }
+
+    /// This is the fast path of a first copy.
+    fn store_without_comparing(&mut self, rows: &RowBuffer) -> ComparedRows {
+        let mut compared = ComparedRows::default();
+        let mut key = Vec::new();
+        for row in rows.iter() {
+            key.clear();
+            self.layout.write_key(|slot| Container(row).value(slot), &mut key);
+            self.history.append(self.layout, Op::Snapshot, Origin::Snapshot, ChangeBytes::row(&key, row));
+            compared.count += 1;
+        }
+        self.history.stats.add_rows(self.layout.version.table, compared.count as i64);
+        compared
+    }
+
+    fn compare_by_key(&mut self, rows: &RowBuffer) -> Result<ComparedRows, TooLarge> {
+        let layout = self.layout;
+        let mut compared = ComparedRows::default();
+        for row in rows.iter() {
+            compared.count += 1;
+            let key = layout.key_of(row);
+            let last_change = if self.is_pristine_copy() { None } else { self.history.store.last_change(&key) };
+            if last_change.as_ref().is_some_and(|last| last.seq > self.since) {
+                continue;
+            }
+            let lookups = self.history.index.lookups(layout.version.table);
+            if self.snapshots.may_have_cascaded_into(layout, lookups, row) {
+                compared.has_stale_row = true;
+                continue;
+            }
+            match last_change {
+                Some(last) if last.op.leaves_row() => {
+                    let stored = PresentRow::left_by(self.history.store, self.history.schemas, layout, last)?;
+                    self.compare_with_stored(&key, &stored, row)?;
+                }
+                _ => self.record_difference(None, Some(row))?,
+            }
+        }
+        Ok(compared)
+    }
+
+    fn compare_with_stored(&mut self, key: &[u8], stored: &PresentRow, read: &[u8]) -> Result<(), TooLarge> {
+        let read = stored.redact_alike(read)?;
+        let differs =
+            if self.is_check { differ_for_certain(self.layout, &stored.image, &read) } else { stored.image != *read };
+        // A row that a copy repairs needs no entry, since the sweep passes over what changed within the span.
+        if self.has_past && (!differs || self.is_check) {
+            self.history.store.add_entry(&seen_entry(self.layout, key));
+        }
+        if differs {
+            self.record_difference(Some(stored), Some(&read))?;
+        }
+        Ok(())
+    }
+
+    fn compare_by_content(&mut self, rows: &RowBuffer) -> Result<ComparedRows, TooLarge> {
+        let unclaimed = self.unclaimed();
+        let mut compared = ComparedRows::default();
+        for row in rows.iter() {
+            compared.count += 1;
+            let history = &mut self.history;
+            match history.index.find_equal(history.store, history.coverage, self.layout, &unclaimed, row) {
+                Some(equal) => history.store.remove_entry(&equal.entry),
+                None => self.record_difference(None, Some(row))?,
+            }
+        }
+        Ok(compared)
+    }
+
+    /// A key that was neither seen nor changed is gone.
+    fn sweep_unseen(&mut self) -> Result<(), TooLarge> {
+        let mut scan = PresentRowScan::new(self.layout);
+        while let Some(row) = self.history.next_row(&mut scan)? {
+            if row.seq <= self.since && !self.history.was_seen(self.layout, &row.key) {
+                self.record_difference(Some(&row), None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_unclaimed(&mut self) -> Result<(), TooLarge> {
+        let unclaimed = self.unclaimed();
+        let mut from = unclaimed.prefix.clone();
+        loop {
+            let entries = self.history.store.entries(&unclaimed.prefix, &from, ENTRIES_PER_PAGE);
+            let Some(last) = entries.last() else { return Ok(()) };
+            from = successor(last);
+            for entry in &entries {
+                if let Some(row) = self.history.stored_row(self.layout, unclaimed.key_in(entry))? {
+                    self.record_difference(Some(&row), None)?;
+                }
+            }
+        }
+    }
+
+    fn record_difference(&mut self, stored: Option<&PresentRow>, read: Option<&[u8]>) -> Result<(), TooLarge> {
+        if let Some(findings) = self.snapshots.checks.running_findings() {
+            match (stored, read) {
+                (None, _) => findings.missing += 1,
+                (_, None) => findings.extra += 1,
+                _ => findings.different += 1,
+            }
+            return Ok(());
+        }
+        doubt::confirm(&mut self.history, self.layout);
+        let origin = if stored.is_some() { Origin::Repair } else { self.origin };
+        self.history.change_row(self.layout, origin, stored, read)
+    }
+}
+
+/// Whether two rows differ in more than generated columns that each session computes by its own time zone.
+fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
+    if stored == read {
+        return false;
+    }
+    if !layout.version.definition.may_depend_on_time_zone() {
+        return true;
+    }
+    let values = Container(stored).values().zip(Container(read).values());
+    layout.columns().zip(values).any(|(column, (stored, read))| !column.generated && stored != read)
+}

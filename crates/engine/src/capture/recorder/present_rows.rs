@@ -1,0 +1,102 @@
+//! Reads rows back from the history as they stand now, by key or in a scan.
+
+use std::borrow::Cow;
+
+use model::change::{Change, Seq};
+use model::jsonb::{Container, TooLarge};
+use model::layout::{Layout, merge, object};
+use model::version::KeySpace;
+
+use super::schema_versions::SchemaVersions;
+use crate::history::HistoryWriter;
+
+/// A row as it stands, with the columns of the table's present version.
+pub(super) struct PresentRow {
+    /// This is empty for a logged row of a table without a key, until an equal stored row is found.
+    pub key: Vec<u8>,
+    pub image: Vec<u8>,
+    /// The `Seq` of its last change, or `Seq::NONE` if that was not looked up.
+    pub seq: Seq,
+}
+
+impl PresentRow {
+    /// A row as the binlog shows it before a change.
+    pub fn logged(key: &[u8], image: Vec<u8>) -> Self {
+        Self { key: key.to_vec(), image, seq: Seq::NONE }
+    }
+
+    /// The row that the key's last change left, if it left one.
+    pub fn read(
+        store: &mut impl HistoryWriter,
+        schemas: &mut SchemaVersions,
+        layout: &Layout,
+        key: &[u8],
+    ) -> Result<Option<Self>, TooLarge> {
+        match store.last_change(key) {
+            Some(last) if last.op.leaves_row() => Self::left_by(store, schemas, layout, last).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// The row that a stored change left, with the columns of `layout`.
+    pub fn left_by(
+        store: &mut impl HistoryWriter,
+        schemas: &mut SchemaVersions,
+        layout: &Layout,
+        change: Change<Vec<u8>>,
+    ) -> Result<Self, TooLarge> {
+        let mut image = change.image;
+        if change.version != layout.version.id {
+            let projection = schemas.projection(store, change.version, layout);
+            image = projection.row(image.into(), layout)?.into_owned();
+        }
+        Ok(Self { key: change.key, image, seq: change.seq })
+    }
+
+    /// Redacts in an image from MySQL what is redacted in this row. A value that was erased on purpose is no
+    /// difference, and is not brought back.
+    pub fn redact_alike<'a>(&self, image: &'a [u8]) -> Result<Cow<'a, [u8]>, TooLarge> {
+        if self.image == image {
+            return Ok(Cow::Borrowed(image));
+        }
+        let redactions = object(Container(&self.image).pairs().filter(|(_, value)| value.is_redacted()))?;
+        Ok(Cow::Owned(merge(image, &redactions)?))
+    }
+}
+
+/// Visits the rows of a key space in key order, a page at a time. The store may be written between two rows.
+pub(super) struct PresentRowScan<'a> {
+    layout: &'a Layout,
+    prefix: Vec<u8>,
+    /// The next page starts after this key.
+    after: Vec<u8>,
+    page: std::vec::IntoIter<Change<Vec<u8>>>,
+}
+
+impl<'a> PresentRowScan<'a> {
+    pub fn new(layout: &'a Layout) -> Self {
+        Self::of_keyspace(layout.version.keyspace, layout)
+    }
+
+    /// Scans a key space, which may be an earlier one, with the columns of `layout`.
+    pub fn of_keyspace(keyspace: KeySpace, layout: &'a Layout) -> Self {
+        let prefix = keyspace.prefix();
+        Self { layout, after: prefix.clone(), prefix, page: Vec::new().into_iter() }
+    }
+
+    pub fn next_row(
+        &mut self,
+        store: &mut impl HistoryWriter,
+        schemas: &mut SchemaVersions,
+    ) -> Result<Option<PresentRow>, TooLarge> {
+        if self.page.as_slice().is_empty() {
+            let page = store.live_rows(&self.prefix, &self.after);
+            if let Some(last) = page.last() {
+                self.after.clone_from(&last.key);
+            }
+            self.page = page.into_iter();
+        }
+        let Some(change) = self.page.next() else { return Ok(None) };
+        PresentRow::left_by(store, schemas, self.layout, change).map(Some)
+    }
+}

@@ -1,0 +1,36 @@
+//! What a recorder is made from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use model::layout::Layout;
+use model::ledger::Ledger;
+use model::progress::Progress;
+use model::span::Span;
+use model::version::TableId;
+
+use super::stop::StopAt;
+use crate::clock::Clock;
+
+pub struct RecorderSettings {
+    /// The recorder reads the time from this clock alone.
+    pub clock: Clock,
+    /// Whether tables are ever copied.
+    pub copies: bool,
+    /// How often each table is compared with MySQL unasked.
+    pub verify_every: Option<Duration>,
+    /// The option `stop_at` as it is written, and what it means.
+    pub stop: Option<(String, StopAt)>,
+}
+
+/// What the last commit left.
+pub struct StoredState {
+    pub progress: Progress,
+    /// This is `None` if the stored ledger cannot be read.
+    pub ledger: Option<Ledger>,
+    pub tables: Vec<Arc<Layout>>,
+    /// The last span of each table.
+    pub spans: Vec<Span>,
+    /// For each table, how many rows it has, how many it ever had, and how many changes it had.
+    pub sizes: Vec<(TableId, i64, u64, u64)>,
+}

@@ -1,0 +1,344 @@
+//! The state of reading tables from MySQL. One snapshot runs at a time: a first copy, a heal or a check alike.
+//!
+//! ```text
+//!          start            accept_chunk
+//!   idle ────────▶ running ──────────────▶ a chunk waits until the stream has reached its position
+//!    ▲              │  ▲                      │
+//!    │              │  └──── more follow ─────┤
+//!    └─ interrupt ──┴──── the last one, a failure, or interrupt
+//! ```
+//!
+//! A chunk comes from the stream's future, which is why it waits. DDL or a break on the table before then interrupts
+//! the snapshot, and the chunks that are still on their way are dropped by their request id. The chunks of a table
+//! without a key all belong to one exact position, and the stream waits there for them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use model::layout::Layout;
+use model::position::Position;
+use model::resume_point::ResumePoint;
+use model::span::CopyState;
+use model::version::TableId;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::backoff::SnapshotBackoff;
+use super::lookup::Lookup;
+use super::snapshot_messages::{Chunk, SnapshotRequest};
+use super::verify_queue::{CheckReason, VerifyQueue};
+use crate::clock::Clock;
+
+/// How often tables that may not be copied yet are looked at again.
+const SEARCH_EVERY: Duration = Duration::from_millis(100);
+/// A snapshot whose table has had cascades into more buckets than this is requested anew, which bounds its memory.
+const MAX_CASCADED_BUCKETS: usize = 100_000;
+
+/// The options that say which snapshots are taken.
+#[derive(Clone, Copy)]
+pub(super) struct SnapshotPolicy {
+    pub copies: bool,
+    pub verify_every: Option<Duration>,
+}
+
+struct RunningSnapshot {
+    request_id: u64,
+    layout: Arc<Layout>,
+    /// The chunk that waits for the stream.
+    chunk: Option<Chunk>,
+    /// The position at which a table without a key was read, once it is known.
+    exact_position: Option<Position>,
+    /// Whether the entries that keep track of the matched rows are set up.
+    has_scratch_entries: bool,
+    /// The lookup buckets that cascades have hit since the request. A chunk may have been read before them.
+    cascaded_buckets: FxHashSet<Vec<u8>>,
+    estimated_rows: u64,
+    began: Instant,
+    /// How many rows earlier requests of the same copy had read.
+    rows_before: u64,
+}
+
+/// How far the running copy has come.
+pub(super) struct CopyEstimate {
+    /// This lies between 0 and 0.99.
+    pub share: f32,
+    pub seconds_left: Option<f32>,
+}
+
+/// How far a snapshot lets the stream go.
+pub(super) enum StreamLimit<'a> {
+    Unlimited,
+    /// A table without a key is being read at a position that is not known yet, and that the stream must not pass.
+    Here,
+    At(&'a Position),
+}
+
+pub(super) struct Snapshots {
+    pub policy: SnapshotPolicy,
+    /// A running check is always that of the running snapshot.
+    pub checks: VerifyQueue,
+    clock: Clock,
+    running: Option<RunningSnapshot>,
+    last_request_id: u64,
+    barrier: ResumePoint,
+    /// Whether a span or a check began, or a cascade was missed, after the barrier.
+    is_barrier_stale: bool,
+    /// The tables are not searched for one to copy before this instant.
+    next_search: Option<Instant>,
+    /// A table whose tracked schema the decoder is to check against the catalogue.
+    outdated: Option<TableId>,
+    backoffs: FxHashMap<TableId, SnapshotBackoff>,
+}
+
+impl Snapshots {
+    pub fn new(policy: SnapshotPolicy, clock: Clock, barrier: ResumePoint) -> Self {
+        Self {
+            policy,
+            checks: VerifyQueue::default(),
+            clock,
+            running: None,
+            last_request_id: 0,
+            barrier,
+            is_barrier_stale: false,
+            next_search: None,
+            outdated: None,
+            backoffs: FxHashMap::default(),
+        }
+    }
+
+    pub fn now(&self) -> Instant {
+        self.clock.now()
+    }
+
+    // Starting and ending a snapshot.
+
+    pub fn request_id(&self) -> Option<u64> {
+        self.running.as_ref().map(|running| running.request_id)
+    }
+
+    fn running_on(&self, table: TableId) -> Option<&RunningSnapshot> {
+        self.running.as_ref().filter(|running| running.layout.version.table == table)
+    }
+
+    fn is_gentle(&self) -> bool {
+        self.checks.running().is_some_and(|check| check.reason == CheckReason::Scheduled)
+    }
+
+    /// Whether to search for a table to read. A gentle check does not keep a copy from starting.
+    pub fn may_search(&self) -> bool {
+        let is_busy = self.running.is_some() && !self.is_gentle();
+        !is_busy && self.next_search.is_none_or(|next| next <= self.now())
+    }
+
+    /// Notes a search that found nothing. If tables wait for a copy, a search is costly, so the next one is put off.
+    pub fn note_fruitless_search(&mut self, do_tables_wait: bool) {
+        self.next_search = do_tables_wait.then(|| self.now() + SEARCH_EVERY);
+    }
+
+    /// Notes that a table has to be read as it is from now on.
+    pub fn note_new_work(&mut self) {
+        self.next_search = None;
+        self.renew_barrier();
+    }
+
+    /// Has the next request see all that the stream has passed by then.
+    pub fn renew_barrier(&mut self) {
+        self.is_barrier_stale = true;
+    }
+
+    /// Starts the snapshot for the running check, or else a copy that goes on from where `copy` has come.
+    pub fn start(&mut self, layout: Arc<Layout>, copy: CopyState, checkpoint: &ResumePoint) -> SnapshotRequest {
+        let table = layout.version.table;
+        debug_assert!(self.running.is_none(), "one snapshot runs at a time");
+        debug_assert!(self.checks.running().is_none_or(|check| check.table == table));
+        let now = self.now();
+        let is_check = self.checks.running().is_some();
+        if !is_check {
+            self.backoff_mut(table).note_copying(now);
+        }
+        if self.is_barrier_stale {
+            self.is_barrier_stale = false;
+            self.barrier = checkpoint.clone();
+        }
+        let after = if is_check { None } else { copy.cursor };
+        self.last_request_id += 1;
+        self.running = Some(RunningSnapshot {
+            request_id: self.last_request_id,
+            layout: layout.clone(),
+            chunk: None,
+            exact_position: None,
+            has_scratch_entries: after.is_some(),
+            cascaded_buckets: FxHashSet::default(),
+            estimated_rows: 0,
+            began: now,
+            rows_before: copy.rows,
+        });
+        SnapshotRequest {
+            request_id: self.last_request_id,
+            layout,
+            after,
+            barrier: self.barrier.clone(),
+            is_check,
+            is_gentle: self.is_gentle(),
+        }
+    }
+
+    /// Gives up the table's snapshot, if it has one. A copy later goes on from its cursor, and a check starts over.
+    pub fn interrupt(&mut self, table: TableId) {
+        if self.running_on(table).is_some() {
+            self.running = None;
+            self.next_search = None;
+            self.checks.postpone_running();
+        }
+    }
+
+    pub fn interrupt_check(&mut self) {
+        if let Some(check) = self.checks.running() {
+            self.interrupt(check.table);
+        }
+    }
+
+    /// Gives up the table's snapshot, and has the next one wait.
+    pub fn fail(&mut self, table: TableId, error: String, lasting: bool) {
+        self.checks.demote_running();
+        self.interrupt(table);
+        let now = self.now();
+        self.backoff_mut(table).note_failure(now, error, lasting);
+    }
+
+    /// Notes that the stream goes on at another place, with which the positions of a running snapshot do not compare.
+    pub fn note_jump(&mut self, resume_point: &ResumePoint) {
+        if let Some(running) = &self.running {
+            self.interrupt(running.layout.version.table);
+        }
+        self.barrier = resume_point.clone();
+    }
+
+    // Chunks.
+
+    /// Keeps a chunk until the stream, which is now at `stream_position`, has reached it.
+    pub fn accept_chunk(&mut self, chunk: Chunk, stream_position: &Position) {
+        let Some(running) = &mut self.running else { return };
+        if running.request_id != chunk.request_id {
+            return;
+        }
+        if chunk.ending.is_failure() {
+            running.exact_position = Some(chunk.position.clone());
+        } else if !running.layout.has_key() && running.exact_position.is_none() {
+            if *stream_position > chunk.position {
+                let table = running.layout.version.table;
+                self.interrupt(table);
+                return;
+            }
+            running.exact_position = Some(chunk.position.clone());
+        }
+        running.chunk = Some(chunk);
+    }
+
+    pub fn waiting_chunk(&self) -> Option<&Chunk> {
+        self.running.as_ref()?.chunk.as_ref()
+    }
+
+    /// Hands out the waiting chunk, with the layout of its table.
+    pub fn take_waiting_chunk(&mut self) -> Option<(Chunk, Arc<Layout>)> {
+        let running = self.running.as_mut()?;
+        let chunk = running.chunk.take()?;
+        running.estimated_rows = chunk.estimated_rows;
+        Some((chunk, running.layout.clone()))
+    }
+
+    pub fn stream_limit(&self) -> StreamLimit<'_> {
+        match &self.running {
+            Some(running) if !running.layout.has_key() => match &running.exact_position {
+                Some(position) => StreamLimit::At(position),
+                None => StreamLimit::Here,
+            },
+            _ => StreamLimit::Unlimited,
+        }
+    }
+
+    /// Returns whether the snapshot has yet to set up its scratch entries, and takes it that the caller then does.
+    pub fn start_scratch_entries(&mut self) -> bool {
+        let Some(running) = &mut self.running else { return false };
+        !std::mem::replace(&mut running.has_scratch_entries, true)
+    }
+
+    pub fn set_outdated(&mut self, table: TableId) {
+        self.outdated = Some(table);
+    }
+
+    pub fn take_outdated(&mut self) -> Option<TableId> {
+        self.outdated.take()
+    }
+
+    /// Returns `None` unless the table is being copied. `rows` is how many rows the copy has read.
+    pub fn estimate_copy(&self, table: TableId, rows: u64) -> Option<CopyEstimate> {
+        let running = self.running_on(table).filter(|_| self.checks.running().is_none())?;
+        let share = (rows as f32 / running.estimated_rows.max(1) as f32).min(0.99);
+        let seconds_left = (rows > running.rows_before).then(|| {
+            let rows_left = running.estimated_rows.saturating_sub(rows);
+            let rows_read = rows - running.rows_before;
+            self.clock.since(running.began).as_secs_f32() * rows_left as f32 / rows_read as f32
+        });
+        Some(CopyEstimate { share, seconds_left })
+    }
+
+    // Cascades into the table that is being read.
+
+    /// Notes that a cascade has reached the rows in a bucket of a table without a base.
+    pub fn note_cascade(&mut self, table: TableId, bucket: &[u8]) {
+        self.renew_barrier();
+        let Some(running) = &mut self.running else { return };
+        if running.layout.version.table != table || !running.layout.has_key() {
+            return;
+        }
+        running.cascaded_buckets.insert(bucket.to_vec());
+        if running.cascaded_buckets.len() > MAX_CASCADED_BUCKETS {
+            self.interrupt(table);
+        }
+    }
+
+    /// Whether a cascade since the request may have changed this row of a chunk, after it was read.
+    pub fn may_have_cascaded_into(&self, layout: &Layout, lookups: &[Lookup], row: &[u8]) -> bool {
+        let Some(running) = &self.running else { return false };
+        if running.cascaded_buckets.is_empty() {
+            return false;
+        }
+        lookups.iter().any(|lookup| match lookup.bucket_of_row(layout, row) {
+            Some(bucket) => running.cascaded_buckets.contains(&bucket) || bucket == lookup.unclear_bucket(),
+            None => false,
+        })
+    }
+
+    // Each table's back-off.
+
+    fn backoff_mut(&mut self, table: TableId) -> &mut SnapshotBackoff {
+        self.backoffs.entry(table).or_default()
+    }
+
+    pub fn note_chunk(&mut self, table: TableId) {
+        let now = self.now();
+        self.backoff_mut(table).note_chunk(now);
+    }
+
+    pub fn note_break(&mut self, table: TableId) {
+        let now = self.now();
+        self.backoff_mut(table).note_break(now);
+    }
+
+    pub fn reset_backoff(&mut self, table: TableId) {
+        self.backoffs.remove(&table);
+    }
+
+    pub fn is_backoff_over(&self, table: TableId) -> bool {
+        self.backoffs.get(&table).is_none_or(|backoff| backoff.is_over(self.now()))
+    }
+
+    pub fn is_hopeless(&self, table: TableId) -> bool {
+        self.backoffs.get(&table).is_some_and(SnapshotBackoff::is_hopeless)
+    }
+
+    /// What keeps the table's copy from finishing.
+    pub fn trouble(&self, table: TableId) -> Option<String> {
+        self.backoffs.get(&table)?.trouble()
+    }
+}
