@@ -14,6 +14,6 @@ pub use batch::{Batch, Outage, RowBuffer};
 pub use decoder::{Decoder, DecoderHost, context};
 pub use inspection::Inspection;
 pub use recorder::{
-    Chunk, ChunkStatus, Findings, Recorder, RecorderSettings, SkipAlert, SnapshotRequest, StopAt, StoredState,
+    Chunk, ChunkStatus, Findings, Recorder, RecorderSettings, SkipAlert, SnapshotRequest, StopAt,
 };
 pub use survey::{CatalogSnapshot, agrees};

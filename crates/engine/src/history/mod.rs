@@ -19,4 +19,4 @@ pub use reader::{
     VersionRange, VersionSearch, Watermark,
 };
 pub use upkeep::{ChangeId, HistoryUpkeep, Horizon};
-pub use writer::{CaptureState, HistoryWriter, TableStatus, TransactionalWriter};
+pub use writer::{CaptureState, HistoryWriter, StoredState, TableSize, TableStatus, TransactionalWriter};

@@ -10,7 +10,7 @@ use model::progress::{Commit, HistoryPoint, LogPoint, Progress};
 use model::span::Span;
 use model::stripe::Stripe;
 use model::version::{TableId, VersionId};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::catalog_state::CatalogState;
 
@@ -63,6 +63,26 @@ pub trait TransactionalWriter: HistoryWriter {
     fn added_changes(&self) -> u64;
     /// Commits the open transaction, if there is one. The writer must not be dirty.
     fn commit(&mut self);
+}
+
+/// What the last commit left, from which capture goes on.
+pub struct StoredState {
+    pub progress: Progress,
+    /// This is `None` if the stored ledger cannot be read.
+    pub ledger: Option<Ledger>,
+    /// These are the current version and the last span of each table.
+    pub tables: Vec<Arc<Layout>>,
+    pub spans: Vec<Span>,
+    pub sizes: Vec<TableSize>,
+}
+
+/// The counts of a [`TableStatus`] that capture goes on from.
+#[derive(Deserialize)]
+pub struct TableSize {
+    pub table_id: TableId,
+    pub rows: i64,
+    pub added: u64,
+    pub changes: u64,
 }
 
 /// All that is written once for each commit.

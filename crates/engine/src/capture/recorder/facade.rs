@@ -20,7 +20,7 @@ use super::lookup_index::LookupIndex;
 use super::scheduler::SnapshotScheduler;
 use super::schema_versions::SchemaVersions;
 use super::sequencer::Sequencer;
-use super::settings::{RecorderSettings, StoredState};
+use super::settings::RecorderSettings;
 use super::skip_ledger::{SkipAlert, SkipLedger};
 use super::snapshot_messages::{Chunk, SnapshotRequest};
 use super::snapshots::{SnapshotPolicy, Snapshots, StreamLimit};
@@ -31,6 +31,7 @@ use super::table_stats::{TableCounters, TableStats};
 use super::verify_queue::Findings;
 use crate::capture::batch::{Batch, Checkpoint, Step};
 use crate::clock::Clock;
+use crate::history::{StoredState, TableSize};
 use crate::history::{CaptureState, HistoryWriter};
 
 /// Writes the history of one source.
@@ -66,8 +67,8 @@ impl<S: HistoryWriter> Recorder<S> {
             stats: TableStats::default(),
             index: LookupIndex::default(),
         };
-        for (table, rows, added, changes) in sizes {
-            history.stats.restore(table, TableCounters { rows, added, changes, ..TableCounters::default() });
+        for TableSize { table_id, rows, added, changes } in sizes {
+            history.stats.restore(table_id, TableCounters { rows, added, changes, ..TableCounters::default() });
         }
         for layout in tables.iter().filter(|layout| layout.version.captured) {
             history.index.restore(layout);

@@ -62,7 +62,7 @@ mod table_stats;
 mod verify_queue;
 
 pub use facade::Recorder;
-pub use settings::{RecorderSettings, StoredState};
+pub use settings::RecorderSettings;
 pub use skip_ledger::SkipAlert;
 pub use snapshot_messages::{Chunk, ChunkStatus, SnapshotRequest};
 pub use stop::StopAt;

@@ -22,15 +22,3 @@ pub struct RecorderSettings {
     /// The option `stop_at` as it is written, and what it means.
     pub stop: Option<(String, StopAt)>,
 }
-
-/// What the last commit left.
-pub struct StoredState {
-    pub progress: Progress,
-    /// This is `None` if the stored ledger cannot be read.
-    pub ledger: Option<Ledger>,
-    pub tables: Vec<Arc<Layout>>,
-    /// The last span of each table.
-    pub spans: Vec<Span>,
-    /// For each table, how many rows it has, how many it ever had, and how many changes it had.
-    pub sizes: Vec<(TableId, i64, u64, u64)>,
-}

@@ -103,6 +103,7 @@ impl<S: HistoryWriter> SpanEditor<'_, S> {
                 span.floor = now;
                 span.copy.cause = Some(cause);
             });
+            self.snapshots.renew_barrier();
         }
     }
 
@@ -130,6 +131,7 @@ impl<S: HistoryWriter> SpanEditor<'_, S> {
             }
         }
         self.history.sequencer.progress.broken = self.history.current_seq();
+        self.snapshots.renew_barrier();
     }
 
     /// Counts a change that cannot be stored as a skip, and breaks the tables that it may have touched.
