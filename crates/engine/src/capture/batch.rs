@@ -1,4 +1,7 @@
 //! What the decoder hands to the recorder.
+//!
+//! A [`Batch`] is a list of [`Step`]s, which the recorder takes in order. The rows themselves lie in one buffer, so that
+//! a row needs no allocation of its own. The recorder may commit only after a batch that ends with a [`Checkpoint`].
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::CatalogState;
 
-/// Byte strings packed into one buffer, each after its length.
+/// Each string of a [`RowBuffer`] follows its length, as a little-endian `u32`.
+const LENGTH_BYTES: usize = size_of::<u32>();
+
+/// A row buffer packs many byte strings into one allocation.
 #[derive(Debug, Default)]
 pub struct RowBuffer(Vec<u8>);
 
@@ -27,10 +33,10 @@ impl RowBuffer {
     /// Adds the bytes that `write` appends. After an error, nothing more may be read from that point on.
     pub fn push_with<E>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
         let start = self.0.len();
-        self.0.extend_from_slice(&[0; 4]);
+        self.0.extend_from_slice(&[0; LENGTH_BYTES]);
         write(&mut self.0)?;
-        let length = (self.0.len() - start - 4) as u32;
-        self.0[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        let length = (self.0.len() - start - LENGTH_BYTES) as u32;
+        self.0[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
         Ok(())
     }
 
@@ -53,7 +59,7 @@ impl RowBuffer {
         })
     }
 
-    /// Each change takes five strings: its kind, then the fields of [`LoggedChange`] in order.
+    /// Reads the changes in a range of the buffer. Each takes five strings: its kind, then the fields of [`LoggedChange`] in order.
     pub(super) fn changes(&self, range: Range<usize>) -> impl Iterator<Item = LoggedChange<'_>> {
         let mut strings = self.within(range);
         std::iter::from_fn(move || {
@@ -69,18 +75,21 @@ impl RowBuffer {
     }
 }
 
-/// In the place of an [`Op`]'s letter, where the event did not hold the whole row.
+/// This letter stands in the place of an [`Op`]'s, where the event did not hold the whole row.
 pub(super) const PARTIAL: u8 = b'?';
 
-/// One changed row. Keys are empty for a table without one.
+/// A logged change is one changed row. Its keys are empty for a table without one.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LoggedChange<'a> {
-    /// `None` if the row is known only by `key`. `image` then has the values that were set, and is empty for a delete.
+    /// This is `None` if the row is known only by `key`. `image` then has the values that were set, and is empty for a
+    /// delete.
     pub op: Option<Op>,
     pub key: &'a [u8],
+    /// The row as an insert or update left it, or as a delete found it.
     pub image: &'a [u8],
+    /// The old values of the columns that an update changed.
     pub previous: &'a [u8],
-    /// Of a `Rekey`.
+    /// The key that the row had before a `Rekey`.
     pub old_key: &'a [u8],
 }
 
@@ -89,42 +98,49 @@ pub(super) struct LoggedChange<'a> {
 pub(super) enum Contents {
     Kept,
     Empty,
-    /// Completes "The history ends here because …".
+    /// The rows may have changed. The text completes "The history ends here because …".
     Changed(String),
-    /// They are probably as they were. The text is like that of `Changed`.
+    /// The rows are probably as they were. The text is like that of `Changed`.
     Doubtful(String),
 }
 
 /// Which tables may have changed while the server was down, or was replaced by another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
-    /// It lost only what it kept in memory.
+    /// The server lost only what it kept in memory.
     Orderly,
-    /// It crashed, with its binlog and its transactions safe on disk.
+    /// The server crashed, with its binlog and its transactions safe on disk.
     Crash,
-    /// It crashed, and its settings let the binlog and the tables end at different points.
+    /// The server crashed, and its settings let the binlog and the tables end at different points.
     UnsyncedCrash,
 }
 
+/// A step is one instruction to the recorder. A `String` beside a table is the cause that the user is shown.
+///
 /// The steps that can be part of a prepared XA transaction are stored, as JSON, until its fate is known.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Step {
+    /// Rows of one table changed.
     Rows {
         table: TableId,
         version: VersionId,
+        /// Where the changes are in the batch's row buffer.
         range: Range<usize>,
-        /// Whether foreign keys acted on them without a trace in the log.
+        /// Whether foreign keys acted on the rows without a trace in the log.
         cascades: bool,
     },
-    /// The text behind the changes that follow.
+    /// This statement made the changes that follow. Its text is `None` if it must not be stored.
     Statement(Option<String>),
+    /// An event was dropped, and is to be counted.
     Skip(Skip),
     /// Changes of this table were dropped, and so were their cascades.
     Miss(TableId, String),
+    /// Changes of any table may have been dropped.
     MissAll(String),
     /// The table may have changed in ways that were not logged, and probably has not.
     Doubt(TableId, String),
+    /// Every table is in doubt.
     DoubtAll(String),
     #[serde(skip)]
     Outage(Outage),
@@ -132,36 +148,37 @@ pub(super) enum Step {
     Begin(Commit),
     #[serde(skip)]
     End,
+    /// A table has a new version, which may be its first.
     #[serde(skip)]
     Define {
         layout: Arc<Layout>,
+        /// The kind of statement that made the version, if one did.
         ddl: Option<Op>,
         contents: Contents,
     },
+    /// A table no longer exists.
     #[serde(skip)]
     Drop {
         table: TableId,
+        /// Whether a logged statement dropped it.
         ddl: bool,
     },
+    /// A part of a prepared XA transaction, from [`Batch::to_part`], is to be stored.
     #[serde(skip)]
-    Prepare {
-        xid: String,
-        part: Vec<u8>,
-    },
+    Prepare { xid: String, part: Vec<u8> },
+    /// A prepared XA transaction has ended, so its stored parts are applied or discarded.
     #[serde(skip)]
-    Settle {
-        xid: String,
-        commit: bool,
-    },
+    Settle { xid: String, commit: bool },
 }
 
+/// A checkpoint is a point between two transactions, with all that the decoder needs to resume there.
 #[derive(Debug)]
 pub(super) struct Checkpoint {
     pub resume_point: ResumePoint,
     pub place: LogPoint,
-    /// Of the last transaction, stored or not.
+    /// The commit time of the last transaction, whether or not anything of it is stored.
     pub time: Time,
-    /// If it changed.
+    /// The decoder's state, if it has changed since the last checkpoint.
     pub catalog: Option<CatalogState>,
 }
 
@@ -169,9 +186,9 @@ pub(super) struct Checkpoint {
 pub struct Batch {
     pub(super) steps: Vec<Step>,
     pub(super) rows: RowBuffer,
-    /// `None` inside a transaction.
+    /// This is `None` if the batch ends inside a transaction.
     pub(super) end: Option<Checkpoint>,
-    /// No byte of it was received later.
+    /// No byte of the batch was received later than this.
     pub received: Instant,
 }
 
@@ -182,20 +199,25 @@ impl Default for Batch {
 }
 
 impl Batch {
+    /// Returns the position of the batch's checkpoint, if it has one.
     pub fn position(&self) -> Option<&Position> {
         self.end.as_ref().map(|end| &end.resume_point.position)
     }
 
-    /// About how much memory it takes.
+    /// Returns about how much memory the batch takes.
     pub fn size(&self) -> usize {
-        let text = |step: &Step| match step {
-            Step::Statement(Some(text)) => text.len(),
-            Step::Prepare { part, .. } => part.len(),
-            _ => 0,
-        };
-        self.rows.size() + self.steps.iter().map(|step| size_of::<Step>() + text(step)).sum::<usize>()
+        let mut size = self.rows.size() + self.steps.len() * size_of::<Step>();
+        for step in &self.steps {
+            match step {
+                Step::Statement(Some(text)) => size += text.len(),
+                Step::Prepare { part, .. } => size += part.len(),
+                _ => {}
+            }
+        }
+        size
     }
 
+    /// Packs the batch as a part of a prepared XA transaction. A part is two strings: the steps as JSON, and the rows.
     pub(super) fn to_part(&self) -> Vec<u8> {
         let mut part = RowBuffer::default();
         part.push(&serde_json::to_vec(&self.steps).unwrap_or_default());
@@ -203,10 +225,12 @@ impl Batch {
         part.0
     }
 
+    /// Unpacks a stored part, or returns `None` if it is damaged.
     pub(super) fn from_part(part: Vec<u8>) -> Option<Self> {
         let part = RowBuffer(part);
         let mut strings = part.iter();
         let steps = serde_json::from_slice(strings.next()?).ok()?;
-        Some(Self { steps, rows: RowBuffer(strings.next()?.to_vec()), ..Self::default() })
+        let rows = RowBuffer(strings.next()?.to_vec());
+        Some(Self { steps, rows, ..Self::default() })
     }
 }

@@ -4,16 +4,18 @@
 //! spans, and does all that needs stored rows: cascades, partial images and copies.
 
 mod batch;
+mod catalog_snapshot;
 mod decoder;
 mod inspection;
+mod query_context;
 mod recorder;
-mod survey;
 mod tables;
 
 pub use batch::{Batch, Outage, RowBuffer};
-pub use decoder::{Decoder, DecoderHost, context};
+pub use catalog_snapshot::{CatalogSnapshot, agrees};
+pub use decoder::{Decoder, DecoderHost};
 pub use inspection::Inspection;
+pub use query_context::context;
 pub use recorder::{
     Chunk, ChunkStatus, Findings, Recorder, RecorderSettings, SkipAlert, SnapshotRequest, StopAt, StoredState,
 };
-pub use survey::{CatalogSnapshot, agrees};

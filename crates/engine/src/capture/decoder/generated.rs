@@ -6,23 +6,47 @@ use binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind};
 use model::formulas::Formulas;
 use model::jsonb::{Cells, Value};
 use model::layout::Layout;
-use model::resume_point::ResumePoint;
-use model::server::Server;
 
-use super::{Decoder, DecoderHost};
-use crate::capture::survey::agrees;
+use super::decode_context::DecodeContext;
+use super::host::DecoderHost;
+use super::inspection_cache::InspectionCache;
+use crate::capture::catalog_snapshot::agrees;
 
-/// The generated columns for one rows event.
+/// The values of the generated columns for one rows event.
 #[derive(Default)]
-pub(super) struct Computed {
-    /// Their indexes in the table's definition.
+pub(super) struct GeneratedValues {
+    /// The columns' indexes in the table's definition.
     columns: Vec<usize>,
-    /// Their values, for each image of the event in turn: a delete has one image, and an update two.
+    /// The columns' values, for each image of the event in turn: a delete has one image, and an update two.
     images: Vec<Cells>,
 }
 
-impl Computed {
-    /// Completes the image with that number. It stays as it is if nothing was computed.
+impl GeneratedValues {
+    /// Has the server compute what the event lacks. The result is empty if nothing is lacking, or if the server's
+    /// formulas may not be those of the event's time.
+    pub fn compute<H: DecoderHost>(
+        inspections: &mut InspectionCache,
+        cx: &mut DecodeContext<'_, H>,
+        layout: &Layout,
+        reader: &RowReader,
+        event: &RowsEvent<'_>,
+    ) -> Result<Self, H::Error> {
+        if event.kind == RowsKind::Insert || !lacks_only_generated(layout, reader, event) {
+            return Ok(Self::default());
+        }
+        if let Some(inspection) = inspections.get(cx, &layout.version.name)?
+            && let Some(formulas) = &inspection.formulas
+            && agrees(&layout.version.definition, &formulas.definition)
+            && let Some(inputs) = event_inputs(formulas, reader, event)
+        {
+            let images = cx.host.compute(formulas, &inputs)?.unwrap_or_default();
+            let columns = formulas.expressions.iter().map(|(column, _)| *column).collect();
+            return Ok(Self { columns, images });
+        }
+        Ok(Self::default())
+    }
+
+    /// Completes the image with that number. The image stays as it is if nothing was computed.
     pub fn fill<'a>(&'a self, number: usize, image: &mut Image<'a>) {
         let Some(values) = self.images.get(number) else { return };
         for (&column, value) in self.columns.iter().zip(values.iter()) {
@@ -33,63 +57,54 @@ impl Computed {
     }
 }
 
-impl<O: DecoderHost> Decoder<O> {
-    pub(super) fn compute_generated(
-        &mut self,
-        layout: &Layout,
-        reader: &RowReader,
-        event: &RowsEvent<'_>,
-        server: Server,
-        at: &ResumePoint,
-    ) -> Result<Computed, O::Error> {
-        if !server.is_mariadb() || event.kind == RowsKind::Insert || !lacks_only_generated(layout, reader, event) {
-            return Ok(Computed::default());
-        }
-        let formulas = self.inspection(&layout.version.name, at)?.and_then(|found| found.formulas.clone());
-        let Some(formulas) = formulas.filter(|found| agrees(&layout.version.definition, &found.definition)) else {
-            return Ok(Computed::default());
-        };
-        let Some(inputs) = inputs(&formulas, reader, event) else { return Ok(Computed::default()) };
-        let images = self.outside.compute(&formulas, &inputs)?.unwrap_or_default();
-        Ok(Computed { columns: formulas.expressions.iter().map(|(column, _)| *column).collect(), images })
-    }
-}
-
-/// All rows of an event have the same columns, so the first one tells.
+/// Whether the before images lack some columns, all of them generated. All rows of an event have the same columns, so
+/// the first one tells.
 fn lacks_only_generated(layout: &Layout, reader: &RowReader, event: &RowsEvent<'_>) -> bool {
     let columns = &layout.version.definition.columns;
     if !columns.iter().any(|column| column.generated) {
         return false;
     }
-    let (mut before, mut after) = (Image::default(), Image::default());
-    let has_row = reader.rows(event).is_ok_and(|mut rows| matches!(rows.next(&mut before, &mut after), Ok(Some(_))));
-    let mut absent = columns.iter().zip(&before.fields).filter(|(_, field)| **field == Field::Absent).peekable();
-    has_row && absent.peek().is_some() && absent.all(|(column, _)| column.generated)
+    let mut before = Image::default();
+    let mut after = Image::default();
+    let Ok(mut rows) = reader.rows(event) else { return false };
+    let Ok(Some(_)) = rows.next(&mut before, &mut after) else { return false };
+    let mut lacks_any = false;
+    for (column, field) in columns.iter().zip(&before.fields) {
+        if *field == Field::Absent {
+            if !column.generated {
+                return false;
+            }
+            lacks_any = true;
+        }
+    }
+    lacks_any
 }
 
-/// The values that the formulas need, for each image of the event.
-fn inputs(formulas: &Formulas, reader: &RowReader, event: &RowsEvent<'_>) -> Option<Vec<Cells>> {
-    let values_of = |image: &Image<'_>| {
-        let mut values = Cells::default();
-        for &column in &formulas.inputs {
-            match image.fields.get(column)? {
-                Field::Null => values.push(Value::NULL),
-                Field::Bytes(bytes) => values.push_with(|out| reader.write(column, bytes, out)).ok()?,
-                _ => return None,
-            }
-        }
-        Some(values)
-    };
-    let (mut before, mut after) = (Image::default(), Image::default());
+/// Returns the values that the formulas need, for each image of the event, or `None` if any cannot be read.
+fn event_inputs(formulas: &Formulas, reader: &RowReader, event: &RowsEvent<'_>) -> Option<Vec<Cells>> {
+    let mut before = Image::default();
+    let mut after = Image::default();
     let mut rows = reader.rows(event).ok()?;
     let mut inputs = Vec::new();
     while let Some(kind) = rows.next(&mut before, &mut after).ok()? {
         if kind != RowsKind::Insert {
-            inputs.push(values_of(&before)?);
+            inputs.push(image_inputs(formulas, reader, &before)?);
         }
         if kind != RowsKind::Delete {
-            inputs.push(values_of(&after)?);
+            inputs.push(image_inputs(formulas, reader, &after)?);
         }
     }
     Some(inputs)
+}
+
+fn image_inputs(formulas: &Formulas, reader: &RowReader, image: &Image<'_>) -> Option<Cells> {
+    let mut values = Cells::default();
+    for &column in &formulas.inputs {
+        match image.fields.get(column)? {
+            Field::Null => values.push(Value::NULL),
+            Field::Bytes(bytes) => values.push_with(|out| reader.write(column, bytes, out)).ok()?,
+            _ => return None,
+        }
+    }
+    Some(values)
 }

@@ -1,0 +1,309 @@
+//! Makes today's catalogue fit for reading yesterday's log.
+//!
+//! A listing of the catalogue comes from the stream's future. A scan of the log up to the listing notes the DDL in
+//! between, and a table's listed definition holds from its last DDL on. The decoder's schema tracker has a timeline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use binlog::events::{Damage, Event, Transaction};
+use ddl::Statement;
+use model::listing::{Listed, Listing, PackedListed};
+use model::position::Position;
+use model::schema::{ColumnId, Definition, Encoding, Label, TableName, Type};
+
+use super::query_context::{context, parse_statement};
+
+/// A snapshot is a listing of the catalogue, with the DDL that lies between the stream and that listing.
+pub struct CatalogSnapshot {
+    /// The server's position just before the catalogue was read.
+    from: Position,
+    /// The server's position just after the catalogue was read.
+    to: Position,
+    lower_case_names: bool,
+    /// The tables that were listed, and those outside the source's databases that were looked for.
+    looked_for: BTreeSet<TableName>,
+    partly_visible: BTreeSet<String>,
+    tables: BTreeMap<TableName, PackedListed>,
+    databases: BTreeMap<String, Encoding>,
+    ddl: ScannedDdl,
+}
+
+/// What a snapshot can tell of a table at one position of the stream.
+pub(super) enum SnapshotAnswer {
+    Present(Box<Listed>),
+    Absent,
+    /// DDL that concerns the table lies ahead of the stream, or ran while the catalogue was being read.
+    NotYet,
+}
+
+impl CatalogSnapshot {
+    /// Starts a snapshot, which must then [scan](Self::scan) the log up to its [end](Self::end). `also` are the tables
+    /// outside the source's databases that the listing looked for.
+    pub fn new(listing: Listing, also: &[TableName]) -> Self {
+        let Listing { from, to, lower_case_names, databases, partly_visible, tables } = listing;
+        let listed_names = tables.iter().map(|(name, _)| name);
+        Self {
+            from,
+            to,
+            lower_case_names,
+            looked_for: also.iter().chain(listed_names).cloned().collect(),
+            partly_visible,
+            tables: tables.into_iter().collect(),
+            databases,
+            ddl: ScannedDdl::default(),
+        }
+    }
+
+    /// Makes a snapshot that can never tell anything, of any table.
+    pub fn blind(lower_case_names: bool) -> Self {
+        let listing = Listing::empty(never(), never(), lower_case_names);
+        Self::new(listing, &[]).blinded()
+    }
+
+    /// Gives up on a scan that cannot reach its end. The snapshot then names the tables, and tells nothing of them.
+    pub fn blinded(mut self) -> Self {
+        self.from = never();
+        self.to = never();
+        self.ddl.last_unknown_statement = Some(never());
+        self
+    }
+
+    /// Returns the position that the scan must reach.
+    pub fn end(&self) -> &Position {
+        &self.to
+    }
+
+    /// Notes the DDL in the log's next transaction.
+    pub fn scan(&mut self, mut transaction: Transaction<'_>) -> Result<(), Damage> {
+        let at = &transaction.resume_point.position;
+        let server = transaction.server;
+        while let Some(logged) = transaction.next_event()? {
+            if let Event::Query(query) = logged.event {
+                let context = context(&query, server, self.lower_case_names);
+                self.ddl.note(parse_statement(&query, context.as_ref()), at);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the last scanned statement that may have changed the table's definition or any trigger.
+    pub fn last_change(&self, name: &TableName) -> Option<Position> {
+        let own = self.ddl.last_on_table(name);
+        own.max(self.ddl.last_unknown_statement.as_ref()).max(self.ddl.last_trigger.as_ref()).cloned()
+    }
+
+    pub(super) fn lower_case_names(&self) -> bool {
+        self.lower_case_names
+    }
+
+    /// Returns the databases that may have tables which the MySQL user cannot see.
+    pub(super) fn partly_visible(&self) -> &BTreeSet<String> {
+        &self.partly_visible
+    }
+
+    pub(super) fn looked_for(&self, name: &TableName) -> bool {
+        self.looked_for.contains(name)
+    }
+
+    pub(super) fn table_at(&self, name: &TableName, at: &Position) -> SnapshotAnswer {
+        let listed = self.tables.get(name).map(PackedListed::unpack);
+        let mut last_ddl = self.ddl.last_on_table(name);
+        // The rename of a parent changes the foreign keys of its children.
+        if let Some(Listed::Table(definition)) = &listed {
+            for key in &definition.foreign_keys {
+                last_ddl = last_ddl.max(self.ddl.last_rename_to(&key.parent));
+            }
+        }
+        if !self.is_past(last_ddl, at) {
+            return SnapshotAnswer::NotYet;
+        }
+        match listed {
+            Some(listed) => SnapshotAnswer::Present(Box::new(listed)),
+            None => SnapshotAnswer::Absent,
+        }
+    }
+
+    /// Returns the listed databases whose defaults already hold at `at`.
+    pub(super) fn databases_at(&self, at: &Position) -> impl Iterator<Item = (&String, &Encoding)> {
+        self.databases.iter().filter(move |(name, _)| self.is_past(self.ddl.databases.get(*name), at))
+    }
+
+    /// Returns the tables that may have existed where the scan began. The tables of a database that was dropped since
+    /// cannot be named, so one [unlisted](TableName::unlisted) name stands for them.
+    pub(super) fn table_names(&self) -> BTreeSet<TableName> {
+        let mut names = BTreeSet::new();
+        for name in self.tables.keys().chain(self.ddl.tables.keys()) {
+            let is_created_later = self.ddl.tables.get(name).is_some_and(|ddl| ddl.is_created_by_first);
+            if !is_created_later {
+                names.insert(name.clone());
+            }
+        }
+        for database in self.ddl.dropped_databases.keys() {
+            names.insert(TableName::unlisted(database));
+        }
+        names
+    }
+
+    /// Whether some DDL, and every statement that was not understood, lies behind both the stream and the listing.
+    fn is_past(&self, ddl: Option<&Position>, at: &Position) -> bool {
+        let last = ddl.max(self.ddl.last_unknown_statement.as_ref());
+        last.is_none_or(|last| last <= at && *last <= self.from)
+    }
+}
+
+/// Returns a position that no stream reaches.
+fn never() -> Position {
+    Position::new(&format!(".{}", u64::MAX), u64::MAX)
+}
+
+/// The DDL that a scan has met. Each position is the end of the last transaction of its kind.
+#[derive(Default)]
+struct ScannedDdl {
+    tables: BTreeMap<TableName, ScannedTableDdl>,
+    /// The last statement that created, altered or dropped each database.
+    databases: BTreeMap<String, Position>,
+    dropped_databases: BTreeMap<String, Position>,
+    /// The last statement that was not understood, and so may have changed any table.
+    last_unknown_statement: Option<Position>,
+    /// The last statement that created or dropped a trigger.
+    last_trigger: Option<Position>,
+}
+
+struct ScannedTableDdl {
+    /// Whether the table cannot have existed before its first DDL.
+    is_created_by_first: bool,
+    last: Position,
+    /// The last time that a table got this name, which foreign keys then followed.
+    last_rename: Option<Position>,
+}
+
+impl ScannedDdl {
+    fn note(&mut self, statement: Statement, at: &Position) {
+        match statement {
+            Statement::CreateTable { name, if_not_exists, or_replace, .. } => {
+                self.note_table(name, !if_not_exists && !or_replace, at);
+            }
+            Statement::CreateSequence(name) => {
+                self.note_table(name, true, at);
+            }
+            Statement::AlterTable { rename: None, alteration, .. } if alteration.keeps_definition() => {}
+            Statement::AlterTable { name, rename, alteration } => {
+                for other in alteration.other_tables() {
+                    self.note_table(other.clone(), false, at);
+                }
+                if let Some(to) = rename {
+                    self.note_rename(name, to, at);
+                } else {
+                    self.note_table(name, false, at);
+                }
+            }
+            Statement::RenameTables(pairs) => {
+                for (from, to) in pairs {
+                    self.note_rename(from, to, at);
+                }
+            }
+            Statement::DropTables(names) => {
+                for name in names {
+                    self.note_table(name, false, at);
+                }
+            }
+            Statement::DropDatabase(name) | Statement::CreateDatabase { name, or_replace: true, .. } => {
+                self.dropped_databases.insert(name.clone(), at.clone());
+                self.databases.insert(name, at.clone());
+            }
+            Statement::CreateDatabase { name, .. } | Statement::AlterDatabase { name, .. } => {
+                self.databases.insert(name, at.clone());
+            }
+            Statement::Unknown { .. } => self.last_unknown_statement = Some(at.clone()),
+            Statement::Trigger => self.last_trigger = Some(at.clone()),
+            Statement::Truncate(_) | Statement::Rewrite(_) | Statement::Optimize(..) => {}
+            Statement::Dml { .. } | Statement::Harmless => {}
+        }
+    }
+
+    fn note_rename(&mut self, from: TableName, to: TableName, at: &Position) {
+        self.note_table(from, false, at);
+        let renamed = self.note_table(to, true, at);
+        renamed.last_rename = Some(at.clone());
+    }
+
+    /// `creates` says that the statement would have failed if the table had existed.
+    fn note_table(&mut self, name: TableName, creates: bool, at: &Position) -> &mut ScannedTableDdl {
+        // A table of this name may have been dropped with its database.
+        let is_created_by_first = creates && !self.dropped_databases.contains_key(&name.database);
+        let first = || ScannedTableDdl { is_created_by_first, last: at.clone(), last_rename: None };
+        let table = self.tables.entry(name).or_insert_with(first);
+        table.last = at.clone();
+        table
+    }
+
+    /// Returns the last DDL on the table itself, or the last drop of its database if that came later.
+    fn last_on_table(&self, name: &TableName) -> Option<&Position> {
+        let own = self.tables.get(name).map(|table| &table.last);
+        own.max(self.dropped_databases.get(&name.database))
+    }
+
+    fn last_rename_to(&self, name: &TableName) -> Option<&Position> {
+        self.tables.get(name)?.last_rename.as_ref()
+    }
+}
+
+/// Whether the catalogue has nothing to add to a tracked definition, as far as rows and cascades go.
+pub fn agrees(tracked: &Definition, listed: &Definition) -> bool {
+    columns_agree(tracked, listed)
+        && column_indexes(tracked, &tracked.key) == column_indexes(listed, &listed.key)
+        && comparable_foreign_keys(tracked) == comparable_foreign_keys(listed)
+        && tracked.versioning.is_some() == listed.versioning.is_some()
+        && tracked.granted == listed.granted
+        && tracked.holds_logged_rows() == listed.holds_logged_rows()
+}
+
+fn columns_agree(tracked: &Definition, listed: &Definition) -> bool {
+    let mut pairs = tracked.columns.iter().zip(&listed.columns);
+    tracked.columns.len() == listed.columns.len()
+        && pairs.all(|(tracked, listed)| tracked.name == listed.name && types_agree(&tracked.kind, &listed.kind))
+}
+
+fn types_agree(tracked: &Type, listed: &Type) -> bool {
+    match (tracked, listed) {
+        (Type::Enum { labels: tracked, .. }, Type::Enum { labels: listed, .. })
+        | (Type::Set { labels: tracked, .. }, Type::Set { labels: listed, .. }) => labels_agree(tracked, listed),
+        _ => tracked == listed,
+    }
+}
+
+/// A label that the catalogue cannot show agrees with any.
+fn labels_agree(tracked: &[Label], listed: &[Label]) -> bool {
+    let mut pairs = tracked.iter().zip(listed);
+    tracked.len() == listed.len() && pairs.all(|(tracked, listed)| listed.is_none() || tracked == listed)
+}
+
+/// Two definitions of a table may give its columns different ids, so columns are compared by their indexes.
+fn column_indexes(definition: &Definition, ids: &[ColumnId]) -> Vec<Option<usize>> {
+    ids.iter().map(|id| definition.columns.iter().position(|column| column.id == *id)).collect()
+}
+
+/// The parts of a foreign key that decide what it cascades into.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ComparableForeignKey<'a> {
+    columns: Vec<Option<usize>>,
+    parent: &'a TableName,
+    /// The names are joined, and in lower case.
+    parent_columns: String,
+    on_delete: u8,
+    on_update: u8,
+}
+
+fn comparable_foreign_keys(definition: &Definition) -> BTreeSet<ComparableForeignKey<'_>> {
+    let mut keys = BTreeSet::new();
+    for key in &definition.foreign_keys {
+        keys.insert(ComparableForeignKey {
+            columns: column_indexes(definition, &key.columns),
+            parent: &key.parent,
+            parent_columns: key.parent_columns.join("\0").to_lowercase(),
+            on_delete: key.on_delete as u8,
+            on_update: key.on_update as u8,
+        });
+    }
+    keys
+}
