@@ -1,7 +1,7 @@
 //! What the decoder hands to the recorder.
 //!
-//! A [`Batch`] is a list of [`Step`]s, which the recorder takes in order. The rows themselves lie in one buffer, so that
-//! a row needs no allocation of its own. The recorder may commit only after a batch that ends with a [`Checkpoint`].
+//! A [`Batch`] is a list of [`Step`]s, which the recorder takes in order. The rows themselves lie in one buffer, so
+//! that a row needs no allocation of its own. The recorder may commit only after a batch with a [`Checkpoint`].
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -59,7 +59,8 @@ impl RowBuffer {
         })
     }
 
-    /// Reads the changes in a range of the buffer. Each takes five strings: its kind, then the fields of [`LoggedChange`] in order.
+    /// Reads the changes in a range of the buffer. Each takes five strings: its kind, and then
+    /// the fields of [`LoggedChange`] in order.
     pub(super) fn changes(&self, range: Range<usize>) -> impl Iterator<Item = LoggedChange<'_>> {
         let mut strings = self.within(range);
         std::iter::from_fn(move || {

@@ -165,7 +165,8 @@ impl RowEncoder {
         Ok(())
     }
 
-    /// Encodes a change with a minimal image, which the recorder completes from the stored row. A delete has no `after`.
+    /// Encodes a change with a minimal image, which the recorder completes from the stored row. A delete has no
+    /// `after`.
     fn partial_change(
         &mut self,
         layout: &Layout,

@@ -100,7 +100,7 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
         Ok(())
     }
 
-    /// Drops the event. No skip is counted for an excluded table, but what it may have cascaded into is lost all the same.
+    /// Drops the event. No skip is counted for an excluded table, but what it may have cascaded into is still lost.
     fn skip(&mut self, layout: &Layout, mut skip: Skip) {
         let cause = skip.reason.cause();
         if layout.version.captured {
