@@ -16,6 +16,4 @@ pub use catalog_snapshot::{CatalogSnapshot, agrees};
 pub use decoder::{Decoder, DecoderHost};
 pub use inspection::Inspection;
 pub use query_context::context;
-pub use recorder::{
-    Chunk, ChunkStatus, Findings, Recorder, RecorderSettings, SkipAlert, SnapshotRequest, StopAt,
-};
+pub use recorder::{Chunk, ChunkStatus, Findings, Recorder, RecorderSettings, SkipAlert, SnapshotRequest, StopAt};

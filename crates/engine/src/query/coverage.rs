@@ -83,7 +83,8 @@ pub(super) fn refusal(source: &Source, layout: &Layout, span: Option<&Span>, mom
         (Some(before), Some(after)) => format!("The nearest moments that can be answered are {before} and {after}."),
         (Some(only), None) | (None, Some(only)) => format!("The nearest moment that can be answered is {only}."),
         (None, None) => {
-            "No moment of it can be answered yet. With SET mysql_cdc.exact = off you get the rows that are known.".into()
+            "No moment of it can be answered yet. With SET mysql_cdc.exact = off you get the rows that are known."
+                .into()
         }
     };
     Ok(Error::new(ErrorCode::Refused, format!("cannot reconstruct {} at {when}", layout.version.name), detail, hint))

@@ -36,7 +36,8 @@ fn invalid_key(layout: &Layout, columns: &[&Column], detail: String) -> Error {
     let hint = if columns.is_empty() {
         "Only a table with a key has rows that can be named. as_of gives them all.".into()
     } else {
-        let pairs: Vec<_> = columns.iter().map(|column| format!("{}: …", Value::string(&column.name).to_json())).collect();
+        let pairs: Vec<_> =
+            columns.iter().map(|column| format!("{}: …", Value::string(&column.name).to_json())).collect();
         format!("Write it as '{{{}}}'.", pairs.join(", "))
     };
     Error::new(ErrorCode::BadArgument, format!("invalid key for {}", layout.version.name), detail, hint)

@@ -34,7 +34,9 @@ pub fn row_history(
     seqs.append(&mut removals(source, &layout, &seqs));
     seqs.retain(|seq| kept.contains(*seq));
     let source = source.clone();
-    Ok(seqs.into_iter().flat_map(move |seq| Feed::new(&source, SeqRange::only(seq), Direction::Forward, Selection::All)))
+    Ok(seqs
+        .into_iter()
+        .flat_map(move |seq| Feed::new(&source, SeqRange::only(seq), Direction::Forward, Selection::All)))
 }
 
 /// Each `TRUNCATE` or `DROP` that removed a row which one of these changes had left.

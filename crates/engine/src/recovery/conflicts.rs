@@ -90,7 +90,8 @@ impl ConflictFinder {
     ) -> Result<bool> {
         let has_key = present.get(last.version).layout.has_key();
         let mut after = self.range.after;
-        while let Some(change) = self.cursor.nearest(&last.key, Side::After, after).filter(|next| next.seq <= last.seq) {
+        while let Some(change) = self.cursor.nearest(&last.key, Side::After, after).filter(|next| next.seq <= last.seq)
+        {
             after = change.seq;
             if change.origin.is_copy() {
                 continue;

@@ -60,7 +60,8 @@ impl ScriptRequest {
 
     pub(super) fn refusal(&self, table: &Layout, detail: impl Into<String>) -> Error {
         let verb = if self.is_replay() { "replay" } else { "undo" };
-        let hint = "Choose a narrower range, or leave the table out with tables => '{…}'. as_of may still have its rows.";
+        let hint =
+            "Choose a narrower range, or leave the table out with tables => '{…}'. as_of may still have its rows.";
         Error::new(ErrorCode::Refused, format!("cannot {verb} the changes of {}", table.version.name), detail, hint)
     }
 }

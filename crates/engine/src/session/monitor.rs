@@ -103,7 +103,9 @@ impl Monitor {
         warnings.extend_from_slice(&self.drift);
         if let Some(ahead) = self.clock_ahead.map(|ahead| ahead.as_secs()) {
             warnings.push(Warning {
-                message: format!("MySQL's clock is {ahead} s ahead of this machine's, so commits are dated by this one."),
+                message: format!(
+                    "MySQL's clock is {ahead} s ahead of this machine's, so commits are dated by this one."
+                ),
                 hint: "Set both clocks right. Until then, name moments by seq, position or GTID.".into(),
             });
         }
@@ -123,7 +125,8 @@ impl Monitor {
             return false;
         }
         let now = self.clock.now();
-        let next = self.next_log_line.get_or_insert(NextLogLine { due: now + FIRST_LOG_WAIT, wait_after: FIRST_LOG_WAIT });
+        let next =
+            self.next_log_line.get_or_insert(NextLogLine { due: now + FIRST_LOG_WAIT, wait_after: FIRST_LOG_WAIT });
         if now < next.due {
             return false;
         }

@@ -15,7 +15,11 @@ pub enum StreamMessage {
     /// The log goes on elsewhere, with nothing missing.
     Moved(ResumePoint),
     /// The log goes on at a later point, where the server's clock showed `time`. What lies between cannot be known.
-    Lost { cause: String, resume_point: ResumePoint, time: Time },
+    Lost {
+        cause: String,
+        resume_point: ResumePoint,
+        time: Time,
+    },
     Batch(Batch),
 }
 

@@ -132,7 +132,9 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
     fn take_probe_messages(&mut self) {
         while let Some(message) = self.pipeline.next_probe_message() {
             match message {
-                ProbeMessage::Probe { probe, logging, asked, request } => self.take_probe(probe, logging, asked, request),
+                ProbeMessage::Probe { probe, logging, asked, request } => {
+                    self.take_probe(probe, logging, asked, request)
+                }
                 ProbeMessage::Settings { drift, retention } => self.monitor.note_settings(drift, retention),
                 ProbeMessage::NoBinlog(error) => {
                     self.failure.get_or_insert(PipelineFailure { error, lacks_binlog: true });
@@ -341,7 +343,8 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
     fn lag_seconds(&self) -> f64 {
         let waiting = self.oldest_probe_age().as_secs_f64();
         let age = if self.settings.reads_files { waiting } else { self.recorder.seconds_behind() };
-        let is_heard = self.probes.last_asked().is_some_and(|asked| self.settings.clock.since(asked) < CAUGHT_UP_WITHIN);
+        let is_heard =
+            self.probes.last_asked().is_some_and(|asked| self.settings.clock.since(asked) < CAUGHT_UP_WITHIN);
         if is_heard && age < 2.0 * CAUGHT_UP_WITHIN.as_secs_f64() { waiting.min(age) } else { age }
     }
 

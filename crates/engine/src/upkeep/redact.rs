@@ -69,7 +69,8 @@ impl ColumnChoice {
         match self {
             Self::Only(chosen) => chosen.contains(&(then.version.table, column.id)),
             Self::AllButKey => {
-                let mut todays_key = now.key.iter().filter_map(|&slot| lineage::counterpart(now, now.column(slot), then));
+                let mut todays_key =
+                    now.key.iter().filter_map(|&slot| lineage::counterpart(now, now.column(slot), then));
                 let was_in_key = then.version.definition.key.contains(&column.id);
                 !(was_in_key && todays_key.any(|other| other.id == column.id))
             }
@@ -84,7 +85,11 @@ fn stays(layout: &Layout, column: &Column) -> Error {
 }
 
 /// A name stands for each column of the lineage that has ever had it.
-fn columns_named(layout: &Layout, lineage: &[LineageVersion], names: &[String]) -> Result<BTreeSet<(TableId, ColumnId)>> {
+fn columns_named(
+    layout: &Layout,
+    lineage: &[LineageVersion],
+    names: &[String],
+) -> Result<BTreeSet<(TableId, ColumnId)>> {
     let mut chosen = BTreeSet::new();
     for name in names {
         let invalid = |detail| {

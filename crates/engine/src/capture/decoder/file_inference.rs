@@ -29,7 +29,7 @@ pub(super) struct FileInference {
     /// The tables with a parent that is not fully known.
     exposed_children: Vec<TableId>,
     /// The schema's generation when `exposed_children` was worked out.
-    exposed_generation: u64,
+    exposed_generation: Option<u64>,
 }
 
 /// A `CREATE TABLE` that may lack only its database's character set.
@@ -74,9 +74,9 @@ impl FileInference {
     /// Takes an update or delete in a table that is not fully known. It may have cascaded, through another such table,
     /// into one that is.
     pub fn miss_cascades_through_unknown_tables(&mut self, schema: &SchemaTracker, batch: &mut BatchBuilder) {
-        if self.exposed_generation != schema.generation() {
+        if self.exposed_generation != Some(schema.generation()) {
             self.exposed_children = children_of_unknown_parents(schema.tables());
-            self.exposed_generation = schema.generation();
+            self.exposed_generation = Some(schema.generation());
         }
         for &child in &self.exposed_children {
             let cause = "a change may have cascaded through a table whose schema is not known";

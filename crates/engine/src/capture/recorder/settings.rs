@@ -1,13 +1,7 @@
 //! What a recorder is made from.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use model::layout::Layout;
-use model::ledger::Ledger;
-use model::progress::Progress;
-use model::span::Span;
-use model::version::TableId;
 
 use super::stop::StopAt;
 use crate::clock::Clock;
