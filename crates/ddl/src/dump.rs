@@ -1,4 +1,4 @@
-//! The schema in the output of `mysqldump` or `mariadb-dump`.
+//! Reads the schema in the output of `mysqldump` or `mariadb-dump`.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,8 +8,10 @@ use model::listing::Listed;
 use model::schema::{Encoding, TableName};
 use model::server::Server;
 
-use super::parse::{Command, next_command};
-use super::{Context, Statement, TableBody, alter, catalogue_context, create};
+use crate::apply::{alter, create};
+use crate::context::{Context, catalogue_context};
+use crate::parse::{ScriptCommand, next_command};
+use crate::statement::{Statement, TableBody};
 
 /// The header that names the database comes within so many lines.
 const HEADER_LINES: usize = 8;
@@ -22,9 +24,11 @@ pub struct Dump {
 
 /// The error is a sentence, and quotes nothing of the file.
 pub fn read_dump(bytes: &[u8], server: Server, lower_case_names: bool) -> Result<Dump, String> {
-    let text = without_mark(bytes).ok_or("It is not valid UTF-16, though it starts as that does.")?;
-    let (mut rest, mut dump) = (&*text, Dump::default());
-    let (mut database, mut charset) = (header_database(&text).unwrap_or_default(), Charset::named("utf8mb4"));
+    let text = without_byte_order_mark(bytes).ok_or("It is not valid UTF-16, though it starts as that does.")?;
+    let mut rest = &*text;
+    let mut dump = Dump::default();
+    let mut database = header_database(&text).unwrap_or_default();
+    let mut charset = Charset::named("utf8mb4");
     while !rest.is_empty() {
         let context = Context { charset: charset.clone(), ..catalogue_context(server, &database, lower_case_names) };
         let command = next_command(&mut rest, &context);
@@ -33,13 +37,13 @@ pub fn read_dump(bytes: &[u8], server: Server, lower_case_names: bool) -> Result
             format!("{why} (line {line}).")
         };
         match command.ok_or_else(|| refusal("What follows is cut short, or is not SQL"))? {
-            Command::Use(name) => database = name,
-            Command::SetNames(names) => charset = names,
-            Command::Define(Statement::Unknown { .. }) if database.is_empty() => {
+            ScriptCommand::Use(name) => database = name,
+            ScriptCommand::SetNames(names) => charset = names,
+            ScriptCommand::Define(Statement::Unknown { .. }) if database.is_empty() => {
                 return Err(refusal("No database is named; put a USE statement first"));
             }
-            Command::Define(statement) => dump.apply(statement).map_err(refusal)?,
-            Command::Other => {}
+            ScriptCommand::Define(statement) => dump.apply(statement).map_err(refusal)?,
+            ScriptCommand::Other => {}
         }
     }
     if dump.tables.is_empty() && dump.databases.is_empty() {
@@ -59,7 +63,9 @@ impl Dump {
                 };
                 self.tables.insert(name, definition.map_or_else(unread, Listed::Table));
             }
-            Statement::CreateSequence(name) => _ = self.tables.insert(name, Listed::Sequence),
+            Statement::CreateSequence(name) => {
+                self.tables.insert(name, Listed::Sequence);
+            }
             // Other tools add the keys afterwards.
             Statement::AlterTable { name, rename: None, alteration } => {
                 if let Some(Listed::Table(old)) = self.tables.get(&name) {
@@ -68,8 +74,16 @@ impl Dump {
                 }
             }
             // A table stands in for each view until all that the view reads exists.
-            Statement::DropTables(names) => names.iter().for_each(|name| _ = self.tables.remove(name)),
-            Statement::CreateDatabase { name, encoding, .. } => self.databases.extend(encoding.map(|own| (name, own))),
+            Statement::DropTables(names) => {
+                for name in &names {
+                    self.tables.remove(name);
+                }
+            }
+            Statement::CreateDatabase { name, encoding, .. } => {
+                if let Some(encoding) = encoding {
+                    self.databases.insert(name, encoding);
+                }
+            }
             Statement::AlterDatabase { name, encoding: Some(new) } => {
                 self.databases.entry(name).and_modify(|encoding| *encoding = new);
             }
@@ -82,20 +96,27 @@ impl Dump {
 }
 
 /// Windows editors put a byte-order mark first, and PowerShell's `>` writes UTF-16.
-fn without_mark(bytes: &[u8]) -> Option<Cow<'_, [u8]>> {
-    let (unit, rest): (fn([u8; 2]) -> u16, _) = match bytes {
-        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
-        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return Some(rest.into()),
-    };
-    let text = char::decode_utf16(rest.as_chunks().0.iter().copied().map(unit)).collect::<Result<String, _>>();
-    Some(text.ok()?.into_bytes().into())
+fn without_byte_order_mark(bytes: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16_to_utf8(rest, u16::from_le_bytes).map(Cow::Owned),
+        [0xfe, 0xff, rest @ ..] => utf16_to_utf8(rest, u16::from_be_bytes).map(Cow::Owned),
+        [0xef, 0xbb, 0xbf, rest @ ..] => Some(Cow::Borrowed(rest)),
+        _ => Some(Cow::Borrowed(bytes)),
+    }
+}
+
+fn utf16_to_utf8(bytes: &[u8], read_unit: fn([u8; 2]) -> u16) -> Option<Vec<u8>> {
+    let (pairs, _) = bytes.as_chunks();
+    let units = pairs.iter().copied().map(read_unit);
+    let text: String = char::decode_utf16(units).collect::<Result<_, _>>().ok()?;
+    Some(text.into_bytes())
 }
 
 /// A dump of one database names it only in a comment: `-- Host: localhost    Database: shop`.
 fn header_database(text: &[u8]) -> Option<String> {
     let line = text.split(|&byte| byte == b'\n').take(HEADER_LINES).find(|line| line.starts_with(b"-- Host: "))?;
-    Some(str::from_utf8(line).ok()?.split_once("    Database: ")?.1.trim_end().into())
+    let (_, database) = str::from_utf8(line).ok()?.split_once("    Database: ")?;
+    Some(database.trim_end().into())
 }
 
 #[cfg(test)]
@@ -136,6 +157,8 @@ CREATE TABLE `b` (`name` char(1));
         for text in ["", "port = 5432", "USE a; SELECT '", "CREATE TABLE t (id INT);"] {
             assert!(read(text.as_bytes()).is_err(), "{text}");
         }
-        (0..DUMP.len()).for_each(|length| _ = read(&DUMP.as_bytes()[..length]));
+        for length in 0..DUMP.len() {
+            _ = read(&DUMP.as_bytes()[..length]);
+        }
     }
 }

@@ -4,58 +4,7 @@ use model::charset::Charset;
 use model::schema::{Action, Encoding, IndexKind, TableName, Type};
 use model::server::Server;
 
-/// The bits of `sql_mode` that bear on DDL.
-pub mod mode {
-    pub const REAL_AS_FLOAT: u64 = 1;
-    pub const ANSI_QUOTES: u64 = 1 << 2;
-    pub const ORACLE: u64 = 1 << 9;
-    pub const MAXDB: u64 = 1 << 12;
-    /// Under any of these, a `CREATE TABLE` that the server writes lacks the table's options or its columns'. They are
-    /// POSTGRESQL, ORACLE, MSSQL, DB2, MAXDB, the three NO_…_OPTIONS, MYSQL323, MYSQL40 and ANSI.
-    pub const HIDES_OPTIONS: u64 = 0x7FF << 8;
-    pub const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
-    pub const STRICT_TRANS_TABLES: u64 = 1 << 21;
-    pub const STRICT_ALL_TABLES: u64 = 1 << 22;
-    pub const NO_ZERO_IN_DATE: u64 = 1 << 23;
-    pub const ALLOW_INVALID_DATES: u64 = 1 << 25;
-    pub const NO_ENGINE_SUBSTITUTION: u64 = 1 << 30;
-    pub const PAD_CHAR_TO_FULL_LENGTH: u64 = 1 << 31;
-    /// MariaDB only.
-    pub const EMPTY_STRING_IS_NULL: u64 = 1 << 32;
-}
-
-/// The settings that decide what a statement means.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Dialect {
-    pub server: Server,
-    pub sql_mode: u64,
-    pub explicit_defaults_for_timestamp: Option<bool>,
-    /// The text is `SHOW CREATE`'s: it leaves nothing implied, and may have lost characters.
-    pub catalogue: bool,
-    /// The statement converted times by the session's zone, and that zone may set its clocks back.
-    pub uses_shifting_zone: bool,
-}
-
-impl Dialect {
-    pub fn has(self, modes: u64) -> bool {
-        self.sql_mode & modes != 0
-    }
-
-    /// Whether a copy of a table turns dates such as `2020-02-31` or `2020-00-01` into zero, in silence.
-    pub fn zeroes_odd_dates(self) -> bool {
-        let refuses_some =
-            self.has(mode::NO_ZERO_IN_DATE) || !(self.server.is_mariadb() || self.has(mode::ALLOW_INVALID_DATES));
-        refuses_some && !self.has(mode::STRICT_TRANS_TABLES | mode::STRICT_ALL_TABLES)
-    }
-
-    pub fn mysql_since(self, version: u32) -> bool {
-        !self.server.is_mariadb() && self.server.version >= version
-    }
-
-    pub fn mariadb_since(self, version: u32) -> bool {
-        self.server.is_mariadb() && self.server.version >= version
-    }
-}
+use crate::dialect::SqlDialect;
 
 /// Whether two names of columns, indexes or constraints are one to the server.
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -68,20 +17,43 @@ pub fn same_name(a: &str, b: &str) -> bool {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Literal {
     Null,
-    /// As written, with its minus sign.
+    /// The number is kept as it was written, with its minus sign.
     Number(String),
     /// `text` is `None` if the bytes are not valid in the literal's character set.
     Text {
         bytes: Vec<u8>,
         text: Option<String>,
     },
-    /// Written in hexadecimal or in bits.
+    /// The literal was written in hexadecimal or in bits.
     Bytes(Vec<u8>),
-    /// Anything that the server has to compute.
+    /// The server has to compute the value.
     Expression,
 }
 
-/// `CHARACTER SET`, `COLLATE` and `BINARY`, each where it is written.
+impl Literal {
+    pub fn number(&self) -> Option<&str> {
+        match self {
+            Self::Number(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text { text, .. } => text.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Text { bytes, .. } | Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
+/// This holds `CHARACTER SET`, `COLLATE` and `BINARY`, each if it was written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EncodingSpec {
     pub charset: Option<Charset>,
@@ -94,26 +66,40 @@ impl EncodingSpec {
         *self == Self::default()
     }
 
-    /// `None` if it depends on an inherited encoding that is not known.
+    /// Returns `None` if the result depends on an inherited encoding that is not known.
     pub fn resolve(&self, inherited: Option<&Encoding>, server: Server) -> Option<Encoding> {
         if self.is_empty() {
             return inherited.cloned();
         }
-        // MariaDB's UCA 14 collations may be named without a character set.
-        let shared = |collation: &str| collation.starts_with("uca1400_");
-        let of_collation = self.collation.as_deref().filter(|name| !shared(name)).map(Charset::of_collation);
-        let charset = self.charset.clone().or(of_collation).or_else(|| Some(inherited?.charset.clone()))?;
-        let collation = match self.collation.as_deref() {
-            _ if charset.name() == "binary" => Some("binary".into()),
-            Some(name) if shared(name) => Some(format!("{}_{name}", charset.name())),
-            Some(name) => {
-                Some(name.strip_prefix("utf8_").map_or_else(|| name.into(), |rest| format!("utf8mb3_{rest}")))
-            }
-            None if self.binary => Some(format!("{}_bin", charset.name())),
-            None => default_collation(&charset, server),
+        let charset = match (&self.charset, self.collation.as_deref()) {
+            (Some(charset), _) => charset.clone(),
+            (None, Some(collation)) if !names_no_charset(collation) => Charset::of_collation(collation),
+            (None, _) => inherited?.charset.clone(),
         };
+        let collation = self.collation_in(&charset, server);
         Some(Encoding { charset, collation })
     }
+
+    /// Returns the collation's full name, if it is known.
+    fn collation_in(&self, charset: &Charset, server: Server) -> Option<String> {
+        if charset.name() == "binary" {
+            return Some("binary".into());
+        }
+        match self.collation.as_deref() {
+            Some(name) if names_no_charset(name) => Some(format!("{}_{name}", charset.name())),
+            Some(name) => match name.strip_prefix("utf8_") {
+                Some(rest) => Some(format!("utf8mb3_{rest}")),
+                None => Some(name.into()),
+            },
+            None if self.binary => Some(format!("{}_bin", charset.name())),
+            None => default_collation(charset, server),
+        }
+    }
+}
+
+/// MariaDB's UCA 14 collations may be named without a character set.
+fn names_no_charset(collation: &str) -> bool {
+    collation.starts_with("uca1400_")
 }
 
 fn default_collation(charset: &Charset, server: Server) -> Option<String> {
@@ -133,9 +119,10 @@ fn default_collation(charset: &Charset, server: Server) -> Option<String> {
     Some(format!("{}_{language}_ci", charset.name()))
 }
 
-/// A type before its character set is known. The binary types are the text types in the character set `binary`.
+/// This is a type before its character set is known. The binary types are the text types in the character set `binary`.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Shape {
+pub enum TypeSpec {
+    /// The type does not depend on a character set. `declared` is its spelling in the catalogue.
     Fixed {
         kind: Type,
         declared: String,
@@ -145,7 +132,7 @@ pub enum Shape {
     Text {
         length_bytes: u8,
     },
-    /// The smallest `TEXT` that holds so many characters.
+    /// This stands for the smallest `TEXT` that holds so many characters.
     TextFor(u32),
     Enum(Vec<Literal>),
     Set(Vec<Literal>),
@@ -154,13 +141,14 @@ pub enum Shape {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnSpec {
     pub name: String,
-    pub shape: Shape,
+    pub datatype: TypeSpec,
     pub encoding: EncodingSpec,
-    /// `None` if it says neither `NULL` nor `NOT NULL`.
+    /// It is `None` if the column says neither `NULL` nor `NOT NULL`.
     pub nullable: Option<bool>,
     pub default: Option<Literal>,
     pub auto_increment: bool,
     pub generated: bool,
+    /// The column is the end of the period of system versioning.
     pub row_end: bool,
     pub place: Option<Place>,
 }
@@ -173,7 +161,7 @@ pub enum Place {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PartSpec {
-    /// `None` for an expression or a period.
+    /// It is `None` for an expression or a period.
     pub column: Option<String>,
     pub prefix: Option<u32>,
     pub descending: bool,
@@ -196,10 +184,10 @@ pub struct IndexSpec {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ForeignKeySpec {
     pub name: Option<String>,
-    /// The name after `FOREIGN KEY`.
+    /// This is the name after `FOREIGN KEY`, whereas `name` follows `CONSTRAINT`.
     pub index_name: Option<String>,
     pub columns: Vec<String>,
-    /// `None` is the child's database, whatever the session's is.
+    /// `None` means the child's database, whatever the session's is.
     pub parent_database: Option<String>,
     pub parent_table: String,
     pub parent_columns: Vec<String>,
@@ -213,11 +201,11 @@ pub enum Object {
     Column,
     Index,
     ForeignKey,
-    /// A unique key, a foreign key or a check.
+    /// It may be a unique key, a foreign key or a check.
     Constraint,
 }
 
-/// One item of a `CREATE TABLE` or an `ALTER TABLE`. Items that change nothing that is tracked have none.
+/// A clause is one item of a `CREATE TABLE` or an `ALTER TABLE`. Items that change nothing that is tracked have none.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clause {
     AddColumn {
@@ -244,7 +232,7 @@ pub enum Clause {
         if_exists: bool,
     },
     AddForeignKey(ForeignKeySpec),
-    /// An application-time period, whose columns become `NOT NULL`.
+    /// The columns of an application-time period become `NOT NULL`.
     AddPeriod(Vec<String>),
     Drop {
         object: Object,
@@ -253,29 +241,31 @@ pub enum Clause {
     },
 }
 
-/// The body of a `CREATE TABLE`, which is an alteration of a table with nothing in it.
+/// The body of a `CREATE TABLE` is held as an alteration of a table with nothing in it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct TableSpec(pub(super) Box<Changes>);
+pub struct TableSpec(pub(super) Box<TableChanges>);
 
+/// This is all that one `CREATE TABLE` or `ALTER TABLE` says about its table.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Changes {
-    pub dialect: Dialect,
+pub struct TableChanges {
+    pub dialect: SqlDialect,
     pub clauses: Vec<Clause>,
     pub engine: Option<String>,
     pub encoding: EncodingSpec,
-    /// `CONVERT TO CHARACTER SET`.
+    /// This is the target of `CONVERT TO CHARACTER SET`.
     pub convert: Option<EncodingSpec>,
     pub versioned: bool,
     pub sequence: bool,
-    /// It has an item for which even InnoDB copies every row.
+    /// The statement has an item for which even InnoDB copies every row.
     pub copies: bool,
+    /// If the statement may change or remove rows whatever the table's definition is, this phrase says why.
     pub rewrites: Option<&'static str>,
-    /// It does more than rename the table.
+    /// The statement does more than rename the table.
     pub has_items: bool,
 }
 
-impl Changes {
-    pub fn new(dialect: Dialect) -> Self {
+impl TableChanges {
+    pub fn new(dialect: SqlDialect) -> Self {
         Self {
             dialect,
             clauses: Vec::new(),
@@ -289,18 +279,39 @@ impl Changes {
             has_items: false,
         }
     }
+
+    /// Returns the names that the statement drops as such objects, each with whether it may be missing.
+    pub fn drops(&self, wanted: Object) -> impl Iterator<Item = (&str, bool)> {
+        self.clauses.iter().filter_map(move |clause| match clause {
+            Clause::Drop { object, name, if_exists } if *object == wanted => Some((name.as_str(), *if_exists)),
+            _ => None,
+        })
+    }
+
+    /// Returns the definition with which the statement adds a column of this name.
+    pub fn added_column(&self, name: &str) -> Option<&ColumnSpec> {
+        self.clauses.iter().find_map(|clause| match clause {
+            Clause::AddColumn { column, .. } if column.name == name => Some(column),
+            _ => None,
+        })
+    }
+
+    /// Whether the statement defines anew the column that has this name afterwards.
+    pub fn redefines_column(&self, name: &str) -> bool {
+        self.clauses.iter().any(|clause| matches!(clause, Clause::ChangeColumn { column, .. } if column.name == name))
+    }
 }
 
-/// What an `ALTER TABLE` does, apart from renaming the table.
+/// An alteration is what an `ALTER TABLE` does, apart from renaming the table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Alteration {
-    /// `None` if it could not be read.
-    pub(super) changes: Option<Box<Changes>>,
+    /// It is `None` if the statement's items could not be read.
+    pub(super) changes: Option<Box<TableChanges>>,
     pub(super) other_tables: Vec<TableName>,
 }
 
 impl Alteration {
-    /// Tables whose rows or existence change too, by trading places with a partition.
+    /// Returns the tables whose rows or existence change too, by trading places with a partition.
     pub fn other_tables(&self) -> &[TableName] {
         &self.other_tables
     }

@@ -1,8 +1,11 @@
-//! What needs no server. `tests/servers/ddl` checks definitions and values against real ones.
+//! These tests need no server. `tests/servers/schemas` checks definitions and values against real ones.
 
-use model::schema::Type;
+use model::charset::Charset;
+use model::schema::{Definition, TableName, Type};
+use model::server::Server;
 
 use super::*;
+use crate::context::catalogue_context;
 
 const STRICT: u64 = 1 << 21;
 

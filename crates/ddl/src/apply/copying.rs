@@ -6,21 +6,21 @@
 
 use model::schema::{Column, Definition, IndexKind, Type};
 
-use super::RowEffect;
-use crate::syntax::{Changes, same_name};
+use super::effect::RowEffect;
+use crate::syntax::{TableChanges, same_name};
 
-pub fn effect(old: &Definition, new: &Definition, changes: &Changes) -> RowEffect {
+pub fn effect(old: &Definition, new: &Definition, changes: &TableChanges) -> RowEffect {
     let dialect = changes.dialect;
-    let keeps = |is_it: fn(&Column) -> bool| kept(old, new).any(|(before, _)| is_it(before));
+    let keeps_any = |test: fn(&Column) -> bool| kept(old, new).any(|(before, _)| test(before));
     // MySQL passes each `TIMESTAMP` through local time, where the hour before the clocks go back comes twice. It logs
     // the zone just when it has used it. MariaDB copies the stored bytes.
     let shifts_times = dialect.uses_shifting_zone && !dialect.server.is_mariadb();
     let may_copy = may_copy(old, new, changes);
-    if shifts_times && keeps(|column| matches!(column.kind, Type::Timestamp { .. })) {
+    if shifts_times && keeps_any(|column| matches!(column.kind, Type::Timestamp { .. })) {
         RowEffect::Doubtful("its TIMESTAMP values were copied in a time zone that may have daylight saving")
-    } else if may_copy && dialect.zeroes_odd_dates() && keeps(is_date) {
+    } else if may_copy && dialect.zeroes_odd_dates() && keeps_any(is_date) {
         RowEffect::Doubtful("its dates were copied outside strict mode")
-    } else if keeps(|column| column.generated) && (may_copy || replaces_column(old, new)) {
+    } else if keeps_any(|column| column.generated) && (may_copy || replaces_column(old, new)) {
         RowEffect::Doubtful("its generated columns were computed again")
     } else {
         RowEffect::Kept
@@ -31,13 +31,13 @@ fn is_date(column: &Column) -> bool {
     matches!(column.kind, Type::Date | Type::DateTime { .. })
 }
 
-/// Each column that stays, before and after.
+/// Returns each column that stays, as it was before and as it is after.
 fn kept<'a>(old: &'a Definition, new: &'a Definition) -> impl Iterator<Item = (&'a Column, &'a Column)> {
     new.columns.iter().filter_map(|column| Some((old.column(column.id)?, column)))
 }
 
 /// Whether the server may have copied the rows, rather than altered the table in place.
-fn may_copy(old: &Definition, new: &Definition, changes: &Changes) -> bool {
+fn may_copy(old: &Definition, new: &Definition, changes: &TableChanges) -> bool {
     let is_retyped = |(before, after): (&Column, &Column)| {
         before.kind != after.kind || before.collation != after.collation || (before.nullable && !after.nullable)
     };

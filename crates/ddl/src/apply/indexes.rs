@@ -1,17 +1,20 @@
-//! Drops, adds, names and orders indexes, and picks the one that tells rows apart.
+//! Drops, adds and names indexes.
 
-use model::schema::{Column, Definition, ForeignKey, Index, IndexKind, IndexPart, Type, Versioning};
+use model::schema::{Definition, ForeignKey, Index, IndexKind, IndexPart, Type, Versioning};
 
-use super::{column_named, drops, foreign_keys};
-use crate::syntax::{Changes, Clause, Dialect, IndexSpec, Object, PartSpec, same_name};
+use super::columns::column_named;
+use super::foreign_keys;
+use crate::dialect::SqlDialect;
+use crate::syntax::{Clause, ForeignKeySpec, IndexSpec, Object, PartSpec, TableChanges, same_name};
 
 /// Servers allow 64, or 128 if built so. Each foreign key asks for one more before those that repeat are dropped.
 const MAX_INDEXES: usize = 512;
 const PRIMARY: &str = "PRIMARY";
 
-pub fn apply(old: &Definition, new: &mut Definition, changes: &Changes) -> Option<()> {
+pub fn apply(old: &Definition, new: &mut Definition, changes: &TableChanges) -> Option<()> {
     let mut indexes = std::mem::take(&mut new.indexes);
-    drop_and_rename(old, &mut indexes, changes)?;
+    drop_indexes(old, &mut indexes, changes)?;
+    rename_indexes(&mut indexes, changes)?;
     for index in &mut indexes {
         index.parts.retain(|part| part.column.is_none_or(|id| new.column(id).is_some()));
         // MariaDB decides anew, at each alteration, whether the key needs a hash.
@@ -20,63 +23,22 @@ pub fn apply(old: &Definition, new: &mut Definition, changes: &Changes) -> Optio
         }
     }
     indexes.retain(|index| !index.parts.is_empty());
-    let kept = indexes.len();
-    for clause in &changes.clauses {
-        match clause {
-            Clause::AddIndex(spec) if !is_skipped(spec, old, &indexes)? => indexes.push(define(spec, new)?),
-            Clause::AddForeignKey(key) if !changes.dialect.catalogue && !foreign_keys::is_skipped(key, old) => {
-                let name = key.name.clone().or_else(|| key.index_name.clone());
-                let parts = key.columns.iter().map(|column| PartSpec::whole(column)).collect();
-                indexes.push(define(&IndexSpec { name, kind: IndexKind::Implicit, parts, if_not_exists: false }, new)?);
-            }
-            _ => {}
-        }
-        (indexes.len() <= MAX_INDEXES).then_some(())?;
+    let old_count = indexes.len();
+    add_indexes(old, new, &mut indexes, changes)?;
+    for index in &mut indexes {
+        fit_parts(index, new);
+        index.kind = settled_kind(index, new, changes.dialect);
     }
-    indexes.iter_mut().for_each(|index| settle(index, new, changes.dialect));
-    let needless = Vec::from_iter((0..indexes.len()).map(|at| is_needless(&indexes, at, changes.dialect)));
-    // The catalogue does not say which indexes are implicit, and a wrong guess must not misname a unique one.
-    let unnamed = indexes.iter().any(|index| index.name.is_empty() && is_unique(index));
-    (!unnamed || !needless.iter().take(kept).any(|&needless| needless)).then_some(())?;
-    for (mut index, _) in indexes.into_iter().zip(needless).filter(|(_, needless)| !needless) {
+    for mut index in without_needless(indexes, old_count, changes.dialect)? {
         if index.name.is_empty() {
             index.name = free_name(&index, new)?;
         }
-        (position(&new.indexes, &index.name).is_none()).then_some(())?;
+        if position(&new.indexes, &index.name).is_some() {
+            return None;
+        }
         new.indexes.push(index);
     }
     Some(())
-}
-
-/// Puts the unique indexes in the server's order, and takes the first that will do.
-pub fn choose_key(old: &Definition, new: &mut Definition, changes: &Changes) {
-    let mut indexes = std::mem::take(&mut new.indexes);
-    let columns = |index: &Index| index.parts.iter().map(|part| new.column(part.column?)).collect::<Option<Vec<_>>>();
-    let nullable = |index: &Index| columns(index).is_none_or(|columns| columns.iter().any(|column| column.nullable));
-    // MariaDB keeps the order unless an index is added, or the key that it uses as primary is weakened.
-    let adds = changes.clauses.iter().any(|clause| matches!(clause, Clause::AddIndex(_) | Clause::AddForeignKey(_)));
-    let weakened = |key: &Index| {
-        indexes.iter().any(|index| index.name == key.name && (index.parts.len() < key.parts.len() || nullable(index)))
-    };
-    let lost_key = old.key_index().is_some_and(weakened);
-    if !changes.dialect.catalogue && (adds || lost_key || !changes.dialect.server.is_mariadb()) {
-        indexes.sort_by_cached_key(|index| match index.kind {
-            IndexKind::Primary => (0, false, false),
-            IndexKind::Unique => (1, nullable(index), index.parts.iter().any(|part| part.prefix.is_some())),
-            IndexKind::UniqueHash => (2, false, false),
-            _ => (3, false, false),
-        });
-    }
-    let key = indexes.iter().find_map(|index| {
-        let usable = |columns: &Vec<&Column>| match index.kind {
-            IndexKind::Primary => true,
-            IndexKind::Unique => columns.iter().all(|column| !column.nullable && !column.generated),
-            _ => false,
-        };
-        columns(index).filter(usable)
-    });
-    new.key = key.unwrap_or_default().iter().map(|column| column.id).collect();
-    new.indexes = indexes;
 }
 
 fn position(indexes: &[Index], name: &str) -> Option<usize> {
@@ -87,36 +49,73 @@ fn is_unique(index: &Index) -> bool {
     matches!(index.kind, IndexKind::Primary | IndexKind::Unique | IndexKind::UniqueHash)
 }
 
-fn drop_and_rename(old: &Definition, indexes: &mut Vec<Index>, changes: &Changes) -> Option<()> {
-    for (name, if_exists) in drops(changes, Object::Index) {
-        match position(indexes, name) {
-            Some(at) => _ = indexes.remove(at),
-            None => if_exists.then_some(())?,
-        }
-    }
-    for (name, _) in drops(changes, Object::Constraint) {
-        if let Some(at) = position(indexes, name).filter(|&at| indexes.get(at).is_some_and(is_unique)) {
-            (!foreign_keys::has(old, name)).then_some(())?;
+fn drop_indexes(old: &Definition, indexes: &mut Vec<Index>, changes: &TableChanges) -> Option<()> {
+    for (name, if_exists) in changes.drops(Object::Index) {
+        if let Some(at) = position(indexes, name) {
             indexes.remove(at);
+        } else if !if_exists {
+            return None;
         }
     }
-    let before = indexes.clone();
-    for clause in &changes.clauses {
-        let Clause::RenameIndex { old, new, if_exists } = clause else { continue };
-        match position(&before, old).and_then(|at| indexes.get_mut(at)) {
-            Some(index) => {
-                index.name.clone_from(new);
-                if index.kind == IndexKind::Implicit {
-                    index.kind = IndexKind::Plain;
-                }
+    for (name, _) in changes.drops(Object::Constraint) {
+        if let Some(at) = position(indexes, name)
+            && indexes.get(at).is_some_and(is_unique)
+        {
+            // The name could mean the unique key or the foreign key.
+            if foreign_keys::has(old, name) {
+                return None;
             }
-            None => if_exists.then_some(())?,
+            indexes.remove(at);
         }
     }
     Some(())
 }
 
-/// Whether `IF NOT EXISTS` makes nothing of the clause. `None` if the statement also drops or adds that name.
+/// All renames name the old indexes, so two indexes can swap their names.
+fn rename_indexes(indexes: &mut [Index], changes: &TableChanges) -> Option<()> {
+    let before = indexes.to_vec();
+    for clause in &changes.clauses {
+        let Clause::RenameIndex { old, new, if_exists } = clause else { continue };
+        if let Some(at) = position(&before, old) {
+            let index = indexes.get_mut(at)?;
+            index.name.clone_from(new);
+            if index.kind == IndexKind::Implicit {
+                index.kind = IndexKind::Plain;
+            }
+        } else if !if_exists {
+            return None;
+        }
+    }
+    Some(())
+}
+
+fn add_indexes(old: &Definition, new: &Definition, indexes: &mut Vec<Index>, changes: &TableChanges) -> Option<()> {
+    for clause in &changes.clauses {
+        match clause {
+            Clause::AddIndex(spec) if !is_skipped(spec, old, indexes)? => indexes.push(define(spec, new)?),
+            Clause::AddForeignKey(key) if !changes.dialect.catalogue && !foreign_keys::is_skipped(key, old) => {
+                indexes.push(define(&implicit_index(key), new)?);
+            }
+            _ => {}
+        }
+        if indexes.len() > MAX_INDEXES {
+            return None;
+        }
+    }
+    Some(())
+}
+
+/// Returns the index that the server makes for a foreign key.
+fn implicit_index(key: &ForeignKeySpec) -> IndexSpec {
+    IndexSpec {
+        name: key.name.clone().or_else(|| key.index_name.clone()),
+        kind: IndexKind::Implicit,
+        parts: key.columns.iter().map(|column| PartSpec::whole(column)).collect(),
+        if_not_exists: false,
+    }
+}
+
+/// Whether `IF NOT EXISTS` makes nothing of the clause. Returns `None` if the statement also drops or adds that name.
 fn is_skipped(spec: &IndexSpec, old: &Definition, so_far: &[Index]) -> Option<bool> {
     if !spec.if_not_exists {
         return Some(false);
@@ -126,10 +125,11 @@ fn is_skipped(spec: &IndexSpec, old: &Definition, so_far: &[Index]) -> Option<bo
         _ => spec.name.as_ref().or(spec.parts.first()?.column.as_ref())?,
     };
     let existed = position(&old.indexes, name).is_some();
-    (existed == position(so_far, name).is_some()).then_some(existed)
+    let exists = position(so_far, name).is_some();
+    if existed == exists { Some(existed) } else { None }
 }
 
-/// The name is empty if the server has to make one up.
+/// The index's name is empty if the server has to make one up.
 fn define(spec: &IndexSpec, table: &Definition) -> Option<Index> {
     let part = |part: &PartSpec| {
         let column = match &part.column {
@@ -142,43 +142,81 @@ fn define(spec: &IndexSpec, table: &Definition) -> Option<Index> {
     Some(Index { name, kind: spec.kind, parts: spec.parts.iter().map(part).collect::<Option<_>>()? })
 }
 
-/// Brings an index in line with the columns as they now are.
-fn settle(index: &mut Index, table: &Definition, dialect: Dialect) {
+/// Brings an index's parts in line with the columns as they now are.
+fn fit_parts(index: &mut Index, table: &Definition) {
     if let Some(Versioning::Declared { end }) = table.versioning
         && is_unique(index)
     {
         index.parts.retain(|part| part.column != Some(end));
     }
-    let mut bytes = 0_u64;
     for part in &mut index.parts {
-        let Some(kind) = part.column.and_then(|id| table.column(id)).map(|column| &column.kind) else { continue };
-        let length = match *kind {
-            Type::Char { length, .. } | Type::VarChar { length, .. } => length,
-            Type::Binary { length } | Type::VarBinary { length } => length,
-            Type::Text { .. } | Type::Blob { .. } | Type::Geometry => u32::MAX,
-            _ => 0,
-        };
-        part.prefix = part.prefix.filter(|&prefix| prefix < length);
-        let width = kind.charset().and_then(|charset| charset.max_bytes()).unwrap_or(1);
-        bytes += u64::from(part.prefix.unwrap_or(length)) * u64::from(width);
+        if let Some(kind) = type_of(part, table) {
+            part.prefix = part.prefix.filter(|&prefix| prefix < string_length(kind));
+        }
     }
-    let hashes = dialect.mariadb_since(100_400) && table.engine != "memory";
-    let too_long = !dialect.catalogue && bytes > if table.engine == "myisam" { 1_000 } else { 3_072 };
-    let serves = |key: &ForeignKey| {
-        let first = || key.columns.first().and_then(|id| table.column(*id));
-        index.parts.iter().map(|part| part.column).eq(key.columns.iter().copied().map(Some))
-            && (key.name == index.name || first().is_some_and(|column| column.name == index.name))
-    };
-    index.kind = match index.kind {
-        IndexKind::Unique if hashes && too_long => IndexKind::UniqueHash,
-        IndexKind::UniqueHash if !hashes => IndexKind::Unique,
-        IndexKind::Plain if dialect.catalogue && table.foreign_keys.iter().any(serves) => IndexKind::Implicit,
+}
+
+fn type_of<'a>(part: &IndexPart, table: &'a Definition) -> Option<&'a Type> {
+    Some(&table.column(part.column?)?.kind)
+}
+
+/// Returns the length of a type of which a prefix can be indexed, and 0 for any other.
+fn string_length(kind: &Type) -> u32 {
+    match *kind {
+        Type::Char { length, .. } | Type::VarChar { length, .. } => length,
+        Type::Binary { length } | Type::VarBinary { length } => length,
+        Type::Text { .. } | Type::Blob { .. } | Type::Geometry => u32::MAX,
+        _ => 0,
+    }
+}
+
+/// Whether the index's strings alone take more bytes than the engine allows in a key.
+fn is_too_long(index: &Index, table: &Definition) -> bool {
+    let mut bytes = 0_u64;
+    for part in &index.parts {
+        let Some(kind) = type_of(part, table) else { continue };
+        let characters = part.prefix.unwrap_or(string_length(kind));
+        let width = kind.charset().and_then(|charset| charset.max_bytes()).unwrap_or(1);
+        bytes += u64::from(characters) * u64::from(width);
+    }
+    let limit = if table.engine == "myisam" { 1_000 } else { 3_072 };
+    bytes > limit
+}
+
+/// Returns the kind that the server gives the index, which may differ from the one that was written.
+fn settled_kind(index: &Index, table: &Definition, dialect: SqlDialect) -> IndexKind {
+    let can_hash = dialect.mariadb_since(100_400) && table.engine != "memory";
+    let is_implicit = || table.foreign_keys.iter().any(|key| looks_made_for(index, key, table));
+    match index.kind {
+        IndexKind::Unique if can_hash && !dialect.catalogue && is_too_long(index, table) => IndexKind::UniqueHash,
+        IndexKind::UniqueHash if !can_hash => IndexKind::Unique,
+        IndexKind::Plain if dialect.catalogue && is_implicit() => IndexKind::Implicit,
         kind => kind,
-    };
+    }
+}
+
+/// Whether the index has the columns and the name that the server would give one for this foreign key.
+fn looks_made_for(index: &Index, key: &ForeignKey, table: &Definition) -> bool {
+    let has_its_columns = index.parts.iter().map(|part| part.column).eq(key.columns.iter().copied().map(Some));
+    let first_column = key.columns.first().and_then(|id| table.column(*id));
+    has_its_columns && (key.name == index.name || first_column.is_some_and(|column| column.name == index.name))
+}
+
+/// Leaves out the implicit indexes that another index serves. The first `old_count` were there before the statement.
+fn without_needless(indexes: Vec<Index>, old_count: usize, dialect: SqlDialect) -> Option<Vec<Index>> {
+    let needless = Vec::from_iter((0..indexes.len()).map(|at| is_needless(&indexes, at, dialect)));
+    // The catalogue does not say which indexes are implicit, and a wrong guess must not misname a unique one.
+    let has_unnamed_unique = indexes.iter().any(|index| index.name.is_empty() && is_unique(index));
+    let drops_old_index = needless.iter().take(old_count).any(|&needless| needless);
+    if has_unnamed_unique && drops_old_index {
+        return None;
+    }
+    let needed = indexes.into_iter().zip(needless).filter(|(_, needless)| !needless);
+    Some(needed.map(|(index, _)| index).collect())
 }
 
 /// An implicit index gives way to any other that starts with its columns. Of two that are alike, the later stays.
-fn is_needless(indexes: &[Index], at: usize, dialect: Dialect) -> bool {
+fn is_needless(indexes: &[Index], at: usize, dialect: SqlDialect) -> bool {
     let Some(index) = indexes.get(at).filter(|index| index.kind == IndexKind::Implicit && !dialect.catalogue) else {
         return false;
     };
@@ -195,7 +233,7 @@ fn is_needless(indexes: &[Index], at: usize, dialect: Dialect) -> bool {
     })
 }
 
-/// The first column's name, with a number if that is taken.
+/// Makes up a name as the server does: the first column's, with a number if that is taken.
 fn free_name(index: &Index, table: &Definition) -> Option<String> {
     let base = match index.parts.first()?.column {
         Some(id) => &table.column(id)?.name,

@@ -1,19 +1,20 @@
 //! Decides whether every value of a column is sure to come through a change of its definition.
 
 use model::charset::Charset;
-use model::schema::{Column, Type};
+use model::schema::{Column, Label, Type};
 
-use super::RowEffect;
+use super::effect::RowEffect;
 use super::types::capacity;
-use crate::syntax::{Dialect, mode};
+use crate::dialect::{SqlDialect, mode};
 
 /// `redefined` is whether the statement spells the column anew, and `strict` whether it would have failed on a value
 /// that it could not keep.
-pub fn effect(old: &Column, new: &Column, redefined: bool, dialect: Dialect, strict: bool) -> RowEffect {
+pub fn effect(old: &Column, new: &Column, redefined: bool, dialect: SqlDialect, strict: bool) -> RowEffect {
     let same = old.kind == new.kind && old.declared == new.declared && old.collation == new.collation;
     // Two labels that are not known may be two different ones.
-    let unknown = matches!(&old.kind, Type::Enum { labels, .. } | Type::Set { labels, .. } if labels.contains(&None));
-    let is_unchanged = same && !(redefined && unknown);
+    let has_unknown_label =
+        matches!(&old.kind, Type::Enum { labels, .. } | Type::Set { labels, .. } if labels.contains(&None));
+    let is_unchanged = same && !(redefined && has_unknown_label);
     if !is_unchanged && !widens(old, new, dialect, strict) {
         RowEffect::Rewritten("a column's type was narrowed or converted")
     } else if new.auto_increment && (!old.auto_increment || (old.nullable && !new.nullable)) {
@@ -48,25 +49,25 @@ fn keeps_characters(from: &Charset, to: &Charset) -> bool {
         || (from.name(), to.name()) == ("latin1", "utf8mb3")
 }
 
-fn widens(old: &Column, new: &Column, dialect: Dialect, strict: bool) -> bool {
+/// Whether the new type holds every value of the old one, and reads it alike.
+fn widens(old: &Column, new: &Column, dialect: SqlDialect, strict: bool) -> bool {
     let keeps_sign = old.declared.contains(" unsigned") || !new.declared.contains(" unsigned");
     if old.kind.charset().zip(new.kind.charset()).is_some_and(|(from, to)| !keeps_characters(from, to)) {
         return false;
     }
     match (&old.kind, &new.kind) {
-        (Type::Integer { bytes: from, unsigned: was }, Type::Integer { bytes: to, unsigned }) => {
-            if was == unsigned {
+        (Type::Integer { bytes: from, unsigned: was_unsigned }, Type::Integer { bytes: to, unsigned }) => {
+            if was_unsigned == unsigned {
                 from <= to
             } else {
-                *was && from < to
+                *was_unsigned && from < to
             }
         }
         (Type::Integer { bytes, .. }, Type::Decimal { precision, scale }) => {
-            let digits = (u64::MAX >> (64 - 8 * u32::from(*bytes).clamp(1, 8))).ilog10() + 1;
-            keeps_sign && digits + u32::from(*scale) <= u32::from(*precision)
+            keeps_sign && integer_digits(*bytes) + u32::from(*scale) <= u32::from(*precision)
         }
-        (Type::Decimal { precision: from, scale: was }, Type::Decimal { precision: to, scale }) => {
-            keeps_sign && was <= scale && from.saturating_sub(*was) <= to.saturating_sub(*scale)
+        (Type::Decimal { precision: from, scale: old_scale }, Type::Decimal { precision: to, scale }) => {
+            keeps_sign && old_scale <= scale && from.saturating_sub(*old_scale) <= to.saturating_sub(*scale)
         }
         (Type::Bit { bits: from }, Type::Bit { bits: to })
         | (Type::Time { digits: from }, Type::Time { digits: to })
@@ -83,18 +84,35 @@ fn widens(old: &Column, new: &Column, dialect: Dialect, strict: bool) -> bool {
         (Type::Char { length, .. } | Type::VarChar { length, .. }, Type::Text { length_bytes, charset }) => {
             fits(u64::from(*length), charset, *length_bytes)
         }
-        (Type::Text { length_bytes: from, charset: was }, Type::Text { length_bytes: to, charset }) => {
-            if keeps_bytes(was, charset) { from <= to } else { fits(capacity(*from), charset, *to) }
+        (Type::Text { length_bytes: from, charset: old_charset }, Type::Text { length_bytes: to, charset }) => {
+            if keeps_bytes(old_charset, charset) {
+                from <= to
+            } else {
+                fits(capacity(*from), charset, *to)
+            }
         }
         // Strict mode refuses labels that are equal under the collation, of which only the first would be kept.
         (Type::Enum { labels: from, .. }, Type::Enum { labels: to, .. })
         | (Type::Set { labels: from, .. }, Type::Set { labels: to, .. }) => {
-            // A new empty label would read like a zero that a key already holds.
-            let appends = to.strip_prefix(&from[..]).is_some_and(|new| !new.iter().flatten().any(String::is_empty));
-            (strict || distinct(to)) && appends && !from.contains(&None)
+            (strict || distinct(to)) && only_appends(from, to)
         }
         _ => false,
     }
+}
+
+/// Returns how many digits the greatest unsigned integer of so many bytes has.
+fn integer_digits(bytes: u8) -> u32 {
+    let bits = 8 * u32::from(bytes).clamp(1, 8);
+    let greatest = u64::MAX >> (64 - bits);
+    greatest.ilog10() + 1
+}
+
+/// Whether the old labels are all known, and keep their places.
+fn only_appends(old: &[Label], new: &[Label]) -> bool {
+    let Some(added) = new.strip_prefix(old) else { return false };
+    // A new empty label would read like a zero that a key already holds.
+    let adds_empty = added.iter().flatten().any(String::is_empty);
+    !adds_empty && !old.contains(&None)
 }
 
 /// No value is longer than the 1 GiB of a packet, so a `LONGTEXT` holds them all.
@@ -104,7 +122,7 @@ fn fits(characters: u64, charset: &Charset, length_bytes: u8) -> bool {
 }
 
 /// Whether the labels are plain ASCII that differs by more than letter case.
-fn distinct(labels: &[Option<String>]) -> bool {
+fn distinct(labels: &[Label]) -> bool {
     let plain = |label: &&String| label.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
     let mut folded = Vec::from_iter(labels.iter().flatten().filter(plain).map(|label| label.to_ascii_lowercase()));
     folded.sort_unstable();

@@ -2,12 +2,15 @@
 
 use model::schema::TableName;
 
-use super::cursor::Cursor;
-use super::table::MAX_CLAUSES;
-use crate::Statement;
-use crate::syntax::{Alteration, Changes, Clause, EncodingSpec, Object};
+use super::column::column_with_keys;
+use super::cursor::TokenCursor;
+use super::keys::{index_body, index_head};
+use super::options::{encoding_option, partitioning, table_option};
+use super::table::{MAX_CLAUSES, element};
+use crate::statement::Statement;
+use crate::syntax::{Alteration, Clause, EncodingSpec, Object, TableChanges};
 
-/// Whole items that change nothing that is tracked.
+/// These are whole items, which change nothing that is tracked.
 const NEUTRAL: &[&str] = &[
     "FORCE",
     "ENABLE KEYS",
@@ -20,7 +23,7 @@ const NEUTRAL: &[&str] = &[
     "SECONDARY_UNLOAD",
 ];
 
-/// These run to the end of the statement, and keep every row.
+/// These items run to the end of the statement, and keep every row.
 const NEUTRAL_TAILS: &[&str] = &[
     "ADD PARTITION",
     "ANALYZE PARTITION",
@@ -30,6 +33,7 @@ const NEUTRAL_TAILS: &[&str] = &[
     "REBUILD PARTITION",
 ];
 
+/// These items run to the end of the statement, and may remove or replace rows.
 const LOSSY_TAILS: &[&str] = &[
     "DROP PARTITION",
     "TRUNCATE PARTITION",
@@ -41,202 +45,255 @@ const LOSSY_TAILS: &[&str] = &[
     "IMPORT",
 ];
 
-fn altered(name: TableName, changes: Option<Changes>) -> Statement {
+/// With any of these in the statement, even InnoDB may copy every row.
+const SIGNS_OF_COPY: &[&str] =
+    &["PARTITION BY", "REMOVE PARTITIONING", "ORDER BY", "CHECK", "REFERENCES", "DROP PRIMARY", "CONVERT TO"];
+
+/// These rename a part of the table, whereas any other `RENAME` renames the table.
+const PART_RENAMES: &[&str] = &["RENAME COLUMN", "RENAME INDEX", "RENAME KEY"];
+
+/// An `ALTER TABLE` names these tables besides its own.
+#[derive(Default)]
+struct NamedTables {
+    new_name: Option<TableName>,
+    others: Vec<TableName>,
+}
+
+pub fn create_index(cursor: &mut TokenCursor, or_replace: bool) -> Option<Statement> {
+    let mut index = index_head(cursor)?;
+    cursor.expect("ON")?;
+    let table = cursor.table_name()?;
+    let mut changes = TableChanges::new(cursor.dialect);
+    if or_replace {
+        changes.clauses.push(Clause::Drop { object: Object::Index, name: index.name.clone()?, if_exists: true });
+    }
+    changes.copies = asks_for_copy(*cursor);
+    if index_body(cursor, &mut index).is_none() {
+        return Some(index_statement(table, None));
+    }
+    changes.clauses.push(Clause::AddIndex(index));
+    Some(index_statement(table, Some(changes)))
+}
+
+pub fn drop_index(cursor: &mut TokenCursor) -> Option<Statement> {
+    let mut changes = TableChanges::new(cursor.dialect);
+    let if_exists = cursor.eat("IF EXISTS");
+    changes.clauses.push(Clause::Drop { object: Object::Index, name: cursor.name()?, if_exists });
+    cursor.expect("ON")?;
+    changes.copies = asks_for_copy(*cursor);
+    Some(index_statement(cursor.table_name()?, Some(changes)))
+}
+
+fn index_statement(name: TableName, changes: Option<TableChanges>) -> Statement {
     let alteration = Alteration { changes: changes.map(Box::new), other_tables: Vec::new() };
     Statement::AlterTable { name, rename: None, alteration }
 }
 
-impl Cursor<'_> {
-    pub(super) fn create_index(&mut self, or_replace: bool) -> Option<Statement> {
-        let mut index = self.index_head()?;
-        self.expect("ON")?;
-        let table = self.table_name()?;
-        let mut changes = Changes::new(self.dialect);
-        if or_replace {
-            changes.clauses.push(Clause::Drop { object: Object::Index, name: index.name.clone()?, if_exists: true });
+pub fn alter_table(cursor: &mut TokenCursor) -> Option<Statement> {
+    let mut changes = TableChanges::new(cursor.dialect);
+    while let Some(word) = cursor.eat_any(&["ONLINE", "IGNORE"]) {
+        if word == "IGNORE" {
+            changes.rewrites = Some("ALTER IGNORE may delete or change rows");
         }
-        changes.copies = self.asks_for_copy();
-        let read = self.index_body(&mut index);
-        changes.clauses.push(Clause::AddIndex(index));
-        Some(altered(table, read.map(|()| changes)))
     }
+    cursor.expect("TABLE")?;
+    cursor.eat("IF EXISTS");
+    let name = cursor.table_name()?;
+    cursor.skip_wait();
+    changes.copies = asks_for_copy(*cursor);
+    let named = named_tables(*cursor)?;
+    let rename = named.new_name.filter(|new| *new != name);
+    let is_read = alter_items(cursor, &mut changes).is_some();
 
-    pub(super) fn drop_index(&mut self) -> Option<Statement> {
-        let mut changes = Changes::new(self.dialect);
-        let if_exists = self.eat("IF EXISTS");
-        changes.clauses.push(Clause::Drop { object: Object::Index, name: self.name()?, if_exists });
-        self.expect("ON")?;
-        changes.copies = self.asks_for_copy();
-        Some(altered(self.table_name()?, Some(changes)))
-    }
+    // Servers differ on which database holds the parent of a key that is added while its child moves.
+    let moves = rename.as_ref().is_some_and(|new| new.database != name.database);
+    let has_bare_parent =
+        |clause: &Clause| matches!(clause, Clause::AddForeignKey(key) if key.parent_database.is_none());
+    let is_unclear = moves && changes.clauses.iter().any(has_bare_parent);
 
-    pub(super) fn alter_table(&mut self) -> Option<Statement> {
-        let mut changes = Changes::new(self.dialect);
-        while let Some(word) = self.eat_any(&["ONLINE", "IGNORE"]) {
-            if word == "IGNORE" {
-                changes.rewrites = Some("ALTER IGNORE may delete or change rows");
-            }
+    let changes = if is_read && !is_unclear { Some(Box::new(changes)) } else { None };
+    Some(Statement::AlterTable { name, rename, alteration: Alteration { changes, other_tables: named.others } })
+}
+
+/// Finds the tables by reserved words alone, so that an unreadable item cannot hide them.
+fn named_tables(mut cursor: TokenCursor) -> Option<NamedTables> {
+    let mut named = NamedTables::default();
+    while !cursor.at_end() {
+        if cursor.eat_any(PART_RENAMES).is_some() {
+            continue;
         }
-        self.expect("TABLE")?;
-        self.eat("IF EXISTS");
-        let name = self.table_name()?;
-        self.skip_wait();
-        changes.copies = self.asks_for_copy();
-        let (rename, other_tables) = self.named_tables()?;
-        let rename = rename.filter(|new| *new != name);
-        // Servers differ on which database holds the parent of a key that is added while its child moves.
-        let moves = rename.as_ref().is_some_and(|new| new.database != name.database);
-        let unclear = |clause: &Clause| matches!(clause, Clause::AddForeignKey(key) if key.parent_database.is_none());
-        let read = self.alter_items(&mut changes).filter(|()| !moves || !changes.clauses.iter().any(unclear));
-        let alteration = Alteration { changes: read.map(|()| Box::new(changes)), other_tables };
-        Some(Statement::AlterTable { name, rename, alteration })
-    }
-
-    /// The new name and the other tables, found by reserved words alone so that an unreadable item cannot hide them.
-    fn named_tables(mut self) -> Option<(Option<TableName>, Vec<TableName>)> {
-        let (mut rename, mut others) = (None, Vec::new());
-        while !self.at_end() {
-            match self.eat_any(&["RENAME COLUMN", "RENAME INDEX", "RENAME KEY", "RENAME", "TABLE"]) {
-                Some("RENAME") => rename = Some(self.new_table_name()?),
-                Some("TABLE") => others.push(self.table_name()?),
-                Some(_) => {}
-                None => self.skip()?,
-            }
+        if cursor.eat("RENAME") {
+            named.new_name = Some(new_table_name(&mut cursor)?);
+        } else if cursor.eat("TABLE") {
+            named.others.push(cursor.table_name()?);
+        } else {
+            cursor.skip()?;
         }
-        Some((rename, others))
     }
+    Some(named)
+}
 
-    fn asks_for_copy(mut self) -> bool {
-        let signs =
-            ["PARTITION BY", "REMOVE PARTITIONING", "ORDER BY", "CHECK", "REFERENCES", "DROP PRIMARY", "CONVERT TO"];
-        while !self.at_end() && !self.is_any(&signs) {
-            if !self.eat("ALGORITHM") {
-                self.advance();
-            } else if self.setting().as_deref() == Some("copy") {
-                return true;
-            }
+fn asks_for_copy(mut cursor: TokenCursor) -> bool {
+    while !cursor.at_end() {
+        if cursor.is_any(SIGNS_OF_COPY) {
+            return true;
         }
-        !self.at_end()
-    }
-
-    fn new_table_name(&mut self) -> Option<TableName> {
-        _ = self.eat_any(&["TO", "AS"]).is_some() || self.eat_symbol(b'=');
-        self.table_name()
-    }
-
-    fn alter_items(&mut self, changes: &mut Changes) -> Option<()> {
-        while !self.at_end() {
-            let renames_table =
-                self.is_any(&["RENAME"]) && !self.is_any(&["RENAME COLUMN", "RENAME INDEX", "RENAME KEY"]);
-            changes.has_items |= !renames_table;
-            if self.is_any(NEUTRAL_TAILS) {
-                break;
-            } else if self.is_any(LOSSY_TAILS) {
-                changes.rewrites = Some("a partition or tablespace was removed or replaced");
-                break;
-            } else if self.eat("REORGANIZE PARTITION") {
-                return self.reorganize(changes);
-            } else if self.eat("PARTITION BY") {
-                return self.partitioning(changes);
-            } else if !self.eat_symbol(b',') {
-                self.alter_item(changes)?;
-            }
-            (changes.clauses.len() <= MAX_CLAUSES).then_some(())?;
+        if !cursor.eat("ALGORITHM") {
+            cursor.advance();
+        } else if cursor.setting().as_deref() == Some("copy") {
+            return true;
         }
-        (!changes.sequence).then_some(())
     }
+    false
+}
 
-    /// New ranges must cover the old ones, but rows that no new list names are deleted.
-    fn reorganize(&mut self, changes: &mut Changes) -> Option<()> {
-        while !self.at_end() && !self.is_any(&["VALUES IN"]) {
-            self.advance();
+fn new_table_name(cursor: &mut TokenCursor) -> Option<TableName> {
+    if cursor.eat_any(&["TO", "AS"]).is_none() {
+        cursor.eat_symbol(b'=');
+    }
+    cursor.table_name()
+}
+
+fn alter_items(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    while !cursor.at_end() {
+        let renames_table = cursor.is_any(&["RENAME"]) && !cursor.is_any(PART_RENAMES);
+        if !renames_table {
+            changes.has_items = true;
         }
-        if !self.at_end() {
+        if cursor.is_any(NEUTRAL_TAILS) {
+            break;
+        } else if cursor.is_any(LOSSY_TAILS) {
+            changes.rewrites = Some("a partition or tablespace was removed or replaced");
+            break;
+        } else if cursor.eat("REORGANIZE PARTITION") {
+            reorganize(cursor, changes);
+            return Some(());
+        } else if cursor.eat("PARTITION BY") {
+            return partitioning(cursor, changes);
+        } else if !cursor.eat_symbol(b',') {
+            alter_item(cursor, changes)?;
+        }
+        if changes.clauses.len() > MAX_CLAUSES {
+            return None;
+        }
+    }
+    if changes.sequence { None } else { Some(()) }
+}
+
+/// New ranges must cover the old ones, but rows that no new list names are deleted.
+fn reorganize(cursor: &mut TokenCursor, changes: &mut TableChanges) {
+    while !cursor.at_end() {
+        if cursor.is_any(&["VALUES IN"]) {
             changes.rewrites = Some("list partitions were reorganized");
+            return;
         }
-        Some(())
+        cursor.advance();
     }
+}
 
-    fn alter_item(&mut self, changes: &mut Changes) -> Option<()> {
-        let verbs =
-            ["ADD", "DROP", "CHANGE", "MODIFY", "ALTER", "RENAME", "CONVERT TO", "ORDER BY", "ALGORITHM", "LOCK"];
-        match self.eat_any(&verbs) {
-            Some("ADD" | "DROP") if self.is_any(&["SYSTEM VERSIONING", "PERIOD FOR SYSTEM_TIME"]) => return None,
-            Some("ADD") => {
-                self.eat("COLUMN");
-                let if_not_exists = self.eat("IF NOT EXISTS");
-                if self.is_symbol(b'(') {
-                    self.enclosed(MAX_CLAUSES, |cursor| cursor.element(changes, if_not_exists))?;
-                } else {
-                    self.element(changes, if_not_exists)?;
-                }
-            }
-            Some("DROP") => self.drop_item(changes)?,
-            Some(verb @ ("CHANGE" | "MODIFY")) => {
-                self.eat("COLUMN");
-                let if_exists = self.eat("IF EXISTS");
-                let old = if verb == "CHANGE" { self.name()? } else { { *self }.name()? };
-                let read = self.column(changes)?;
-                // Servers differ on whether these keys are made.
-                let unclear = |key: &Clause| if_exists || matches!(key, Clause::AddForeignKey(_));
-                (!read.keys.iter().any(unclear)).then_some(())?;
-                changes.clauses.push(Clause::ChangeColumn { old, column: read.column, if_exists });
-                changes.clauses.extend(read.keys);
-            }
-            Some("ALTER") => {
-                if self.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]).is_none() {
-                    self.eat("COLUMN");
-                    self.eat("IF EXISTS");
-                    changes.clauses.push(Clause::ChangeDefault { column: self.name()? });
-                }
-                self.skip_item()?;
-            }
-            Some("RENAME") => self.rename_item(changes)?,
-            Some("CONVERT TO") => {
-                let mut encoding = EncodingSpec::default();
-                self.encoding_option(&mut encoding)?;
-                if self.is_any(&["COLLATE"]) {
-                    self.encoding_option(&mut encoding)?;
-                }
-                changes.convert = Some(encoding);
-            }
-            Some("ORDER BY") => {
-                self.list(MAX_CLAUSES, |cursor| cursor.name().map(|_| cursor.eat_any(&["ASC", "DESC"])))?;
-            }
-            Some(_) => self.skip_value()?,
-            None if self.eat_any(NEUTRAL).is_some() => {}
-            None => self.table_option(changes)?,
-        }
-        Some(())
+fn alter_item(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    let verbs = ["ADD", "DROP", "CHANGE", "MODIFY", "ALTER", "RENAME", "CONVERT TO", "ORDER BY", "ALGORITHM", "LOCK"];
+    match cursor.eat_any(&verbs) {
+        Some("ADD" | "DROP") if cursor.is_any(&["SYSTEM VERSIONING", "PERIOD FOR SYSTEM_TIME"]) => None,
+        Some("ADD") => add_item(cursor, changes),
+        Some("DROP") => drop_item(cursor, changes),
+        Some(verb @ ("CHANGE" | "MODIFY")) => change_column(cursor, changes, verb),
+        Some("ALTER") => alter_part(cursor, changes),
+        Some("RENAME") => rename_item(cursor, changes),
+        Some("CONVERT TO") => convert_to(cursor, changes),
+        Some("ORDER BY") => skip_order(cursor),
+        Some(_) => cursor.skip_value(),
+        None if cursor.eat_any(NEUTRAL).is_some() => Some(()),
+        None => table_option(cursor, changes),
     }
+}
 
-    fn drop_item(&mut self, changes: &mut Changes) -> Option<()> {
-        let words = ["PRIMARY KEY", "FOREIGN KEY", "INDEX", "KEY", "CONSTRAINT", "CHECK", "PERIOD FOR", "COLUMN"];
-        let word = self.eat_any(&words);
-        let if_exists = self.eat("IF EXISTS");
-        let name = if word == Some("PRIMARY KEY") { "PRIMARY".into() } else { self.name()? };
-        self.eat_any(&["RESTRICT", "CASCADE"]);
-        let object = match word {
-            Some("CHECK" | "PERIOD FOR") => return Some(()),
-            Some("PRIMARY KEY" | "INDEX" | "KEY") => Object::Index,
-            Some("FOREIGN KEY") => Object::ForeignKey,
-            Some("CONSTRAINT") => Object::Constraint,
-            _ => Object::Column,
-        };
-        changes.clauses.push(Clause::Drop { object, name, if_exists });
-        Some(())
+fn add_item(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    cursor.eat("COLUMN");
+    let if_not_exists = cursor.eat("IF NOT EXISTS");
+    if !cursor.is_symbol(b'(') {
+        return element(cursor, changes, if_not_exists);
     }
+    cursor.enclosed(MAX_CLAUSES, |cursor| element(cursor, changes, if_not_exists))?;
+    Some(())
+}
 
-    fn rename_item(&mut self, changes: &mut Changes) -> Option<()> {
-        let Some(object) = self.eat_any(&["COLUMN", "INDEX", "KEY"]) else { return self.new_table_name().map(drop) };
-        let if_exists = self.eat("IF EXISTS");
-        let old = self.name()?;
-        self.expect("TO")?;
-        let new = self.name()?;
-        changes.clauses.push(match object {
-            "COLUMN" => Clause::RenameColumn { old, new, if_exists },
-            _ => Clause::RenameIndex { old, new, if_exists },
-        });
-        Some(())
+fn drop_item(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    let words = ["PRIMARY KEY", "FOREIGN KEY", "INDEX", "KEY", "CONSTRAINT", "CHECK", "PERIOD FOR", "COLUMN"];
+    let word = cursor.eat_any(&words);
+    let if_exists = cursor.eat("IF EXISTS");
+    let name = if word == Some("PRIMARY KEY") { "PRIMARY".into() } else { cursor.name()? };
+    cursor.eat_any(&["RESTRICT", "CASCADE"]);
+    let object = match word {
+        Some("CHECK" | "PERIOD FOR") => return Some(()),
+        Some("PRIMARY KEY" | "INDEX" | "KEY") => Object::Index,
+        Some("FOREIGN KEY") => Object::ForeignKey,
+        Some("CONSTRAINT") => Object::Constraint,
+        _ => Object::Column,
+    };
+    changes.clauses.push(Clause::Drop { object, name, if_exists });
+    Some(())
+}
+
+/// Reads what follows the verb, which is `CHANGE` or `MODIFY`.
+fn change_column(cursor: &mut TokenCursor, changes: &mut TableChanges, verb: &str) -> Option<()> {
+    cursor.eat("COLUMN");
+    let if_exists = cursor.eat("IF EXISTS");
+    let old_name = if verb == "CHANGE" { Some(cursor.name()?) } else { None };
+    let changed = column_with_keys(cursor, changes)?;
+    // Servers differ on whether these keys are made.
+    let is_unclear = |key: &Clause| if_exists || matches!(key, Clause::AddForeignKey(_));
+    if changed.keys.iter().any(is_unclear) {
+        return None;
     }
+    let old = old_name.unwrap_or_else(|| changed.column.name.clone());
+    changes.clauses.push(Clause::ChangeColumn { old, column: changed.column, if_exists });
+    changes.clauses.extend(changed.keys);
+    Some(())
+}
+
+/// Reads `ALTER COLUMN`, `ALTER INDEX` and their like.
+fn alter_part(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    if cursor.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]).is_none() {
+        cursor.eat("COLUMN");
+        cursor.eat("IF EXISTS");
+        changes.clauses.push(Clause::ChangeDefault { column: cursor.name()? });
+    }
+    cursor.skip_item()
+}
+
+fn rename_item(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    let Some(object) = cursor.eat_any(&["COLUMN", "INDEX", "KEY"]) else {
+        // `named_tables` has noted the table's new name.
+        new_table_name(cursor)?;
+        return Some(());
+    };
+    let if_exists = cursor.eat("IF EXISTS");
+    let old = cursor.name()?;
+    cursor.expect("TO")?;
+    let new = cursor.name()?;
+    changes.clauses.push(match object {
+        "COLUMN" => Clause::RenameColumn { old, new, if_exists },
+        _ => Clause::RenameIndex { old, new, if_exists },
+    });
+    Some(())
+}
+
+fn convert_to(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    let mut encoding = EncodingSpec::default();
+    encoding_option(cursor, &mut encoding)?;
+    if cursor.is_any(&["COLLATE"]) {
+        encoding_option(cursor, &mut encoding)?;
+    }
+    changes.convert = Some(encoding);
+    Some(())
+}
+
+fn skip_order(cursor: &mut TokenCursor) -> Option<()> {
+    cursor.list(MAX_CLAUSES, |cursor| {
+        cursor.name()?;
+        cursor.eat_any(&["ASC", "DESC"]);
+        Some(())
+    })?;
+    Some(())
 }

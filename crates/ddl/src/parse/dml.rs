@@ -2,17 +2,18 @@
 
 use model::schema::TableName;
 
-use super::cursor::Cursor;
+use super::cursor::TokenCursor;
 use super::lexer::Token;
-use crate::{Context, Statement};
+use crate::context::Context;
+use crate::statement::Statement;
 
 /// MySQL joins at most 61 tables.
 const MAX_TARGETS: usize = 64;
 const VERBS: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "DO", "CALL"];
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"];
 
-/// Words that may stand before a parenthesis and never name a stored function there: keywords, and the built-in
-/// functions that heartbeat and checksum tools use.
+/// These words may stand before a parenthesis and never name a stored function there. They are keywords, and the
+/// built-in functions that heartbeat and checksum tools use.
 const NO_STORED_FUNCTIONS: &[&str] = &[
     "AND",
     "AS",
@@ -67,10 +68,10 @@ const NO_STORED_FUNCTIONS: &[&str] = &[
     "UTC_TIMESTAMP",
 ];
 
-/// The tables and views that a change of rows reads. `None` if it may call a stored function, which can write to any
-/// table, or if it names too many.
+/// Returns the tables and views that a change of rows reads. Returns `None` if it may call a stored function, which can
+/// write to any table, or if it names too many.
 pub fn tables_read(text: &[u8], context: &Context) -> Option<Vec<TableName>> {
-    let mut cursor = Cursor::new(text, context, false);
+    let mut cursor = TokenCursor::new(text, context);
     if matches!(cursor.eat_any(VERBS)?, "INSERT" | "REPLACE") {
         // The list of columns after the target is no call.
         while cursor.eat_any(MODIFIERS).is_some() {}
@@ -93,48 +94,52 @@ pub fn tables_read(text: &[u8], context: &Context) -> Option<Vec<TableName>> {
             if clauses > MAX_TARGETS || cursor.is_symbol(b'(') {
                 return None;
             }
-            tables.extend({ cursor }.joined_tables());
+            tables.extend(joined_tables(cursor));
         }
     }
     Some(tables)
 }
 
-impl Cursor<'_> {
-    pub(super) fn dml(&mut self) -> Option<Statement> {
-        if self.eat_any(&["WITH", "ANALYZE"]).is_some() {
-            while !self.is_any(VERBS) {
-                self.skip()?;
-            }
+pub fn dml(cursor: &mut TokenCursor) -> Option<Statement> {
+    if cursor.eat_any(&["WITH", "ANALYZE"]).is_some() {
+        while !cursor.is_any(VERBS) {
+            cursor.skip()?;
         }
-        let verb = self.eat_any(VERBS)?;
-        while self.eat_any(MODIFIERS).is_some() {}
-        let targets = match verb {
-            "INSERT" | "REPLACE" => Vec::from_iter(self.table_name()),
-            "UPDATE" => self.joined_tables(),
-            "DELETE" => self.skip_past("FROM").map(|()| self.joined_tables()).unwrap_or_default(),
-            "LOAD" => Vec::from_iter(self.skip_past("INTO TABLE").and_then(|()| self.table_name())),
-            _ => Vec::new(),
-        };
-        Some(Statement::Dml { verb, targets })
     }
+    let verb = cursor.eat_any(VERBS)?;
+    while cursor.eat_any(MODIFIERS).is_some() {}
+    let targets = targets(*cursor, verb).unwrap_or_default();
+    Some(Statement::Dml { verb, targets })
+}
 
-    pub(super) fn skip_past(&mut self, phrase: &str) -> Option<()> {
-        while !self.eat(phrase) {
-            self.skip()?;
+fn targets(mut cursor: TokenCursor, verb: &str) -> Option<Vec<TableName>> {
+    match verb {
+        "INSERT" | "REPLACE" => Some(vec![cursor.table_name()?]),
+        "UPDATE" => Some(joined_tables(cursor)),
+        "DELETE" => {
+            cursor.skip_past("FROM")?;
+            Some(joined_tables(cursor))
         }
-        Some(())
+        "LOAD" => {
+            cursor.skip_past("INTO TABLE")?;
+            Some(vec![cursor.table_name()?])
+        }
+        _ => None,
     }
+}
 
-    fn joined_tables(&mut self) -> Vec<TableName> {
-        let mut tables = Vec::from_iter(self.attempt(Self::table_name));
-        while tables.len() < MAX_TARGETS && !self.is_any(&["SET", "WHERE", "ORDER", "LIMIT", "RETURNING"]) {
-            if self.eat_symbol(b',') || self.eat_any(&["JOIN", "STRAIGHT_JOIN", "USING"]).is_some() {
-                let table = self.attempt(Self::table_name).filter(|table| !tables.contains(table));
-                tables.extend(table);
-            } else if self.skip().is_none() {
-                break;
+fn joined_tables(mut cursor: TokenCursor) -> Vec<TableName> {
+    let mut tables = Vec::from_iter(cursor.attempt(TokenCursor::table_name));
+    while tables.len() < MAX_TARGETS && !cursor.is_any(&["SET", "WHERE", "ORDER", "LIMIT", "RETURNING"]) {
+        if cursor.eat_symbol(b',') || cursor.eat_any(&["JOIN", "STRAIGHT_JOIN", "USING"]).is_some() {
+            if let Some(table) = cursor.attempt(TokenCursor::table_name)
+                && !tables.contains(&table)
+            {
+                tables.push(table);
             }
+        } else if cursor.skip().is_none() {
+            break;
         }
-        tables
     }
+    tables
 }

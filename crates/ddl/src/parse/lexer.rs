@@ -1,28 +1,28 @@
-//! Bytes to tokens, one at a time, in the statement's own character set and `sql_mode`.
+//! Cuts bytes into tokens, one at a time, in the statement's own character set and `sql_mode`.
 
 use model::charset::Charset;
 
-use crate::syntax::{Dialect, mode};
+use crate::dialect::{SqlDialect, mode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
-    /// A keyword or a bare name.
+    /// A word is a keyword or a bare name.
     Word(&'a [u8]),
-    /// Certainly a name. It holds the quote and what lies between the quotes.
+    /// This is certainly a name. It holds the quote and what lies between the quotes.
     Name(u8, &'a [u8]),
     Text(u8, &'a [u8]),
     Number(&'a [u8]),
     Hex(&'a [u8]),
     Bits(&'a [u8]),
     Symbol(u8),
-    /// A quote or comment that is never closed. Nothing follows it.
+    /// A quote or comment is never closed. Nothing follows it.
     Broken,
     End,
 }
 
-/// The character sets in which a character's second byte can look like a backslash or a backtick.
+/// In these character sets, a character's second byte can look like a backslash or a backtick.
 #[derive(Clone, Copy)]
-enum Pairs {
+enum DoubleByteCharset {
     None,
     ShiftJis,
     Gbk,
@@ -32,8 +32,8 @@ enum Pairs {
 #[derive(Clone, Copy)]
 pub struct Lexer<'a> {
     rest: &'a [u8],
-    dialect: Dialect,
-    pairs: Pairs,
+    dialect: SqlDialect,
+    double_byte: DoubleByteCharset,
     in_version_comment: bool,
     /// The last token was a name, so a dot right after it starts no number.
     after_name: bool,
@@ -45,44 +45,55 @@ fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
 }
 
-fn digits(bytes: &[u8]) -> usize {
+fn leading_digits(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(text: &'a [u8], dialect: Dialect, charset: &Charset) -> Self {
-        let pairs = match charset.name() {
-            "sjis" | "cp932" => Pairs::ShiftJis,
-            "gbk" | "gb18030" => Pairs::Gbk,
-            "big5" => Pairs::Big5,
-            _ => Pairs::None,
+    pub fn new(text: &'a [u8], dialect: SqlDialect, charset: &Charset) -> Self {
+        let double_byte = match charset.name() {
+            "sjis" | "cp932" => DoubleByteCharset::ShiftJis,
+            "gbk" | "gb18030" => DoubleByteCharset::Gbk,
+            "big5" => DoubleByteCharset::Big5,
+            _ => DoubleByteCharset::None,
         };
-        Self { rest: text, dialect, pairs, in_version_comment: false, after_name: false, after_dot: false }
+        Self { rest: text, dialect, double_byte, in_version_comment: false, after_name: false, after_dot: false }
     }
 
     pub fn next(&mut self) -> Token<'a> {
-        let before = self.rest.len();
-        let token = self.skip_blanks().and_then(|()| {
-            let adjacent = self.rest.len() == before;
-            let (after_name, after_dot) = (self.after_name && adjacent, self.after_dot && adjacent);
-            let token = self.token(after_name, after_dot)?;
-            self.after_name = matches!(token, Token::Word(_) | Token::Name(..));
-            self.after_dot = after_name && token == Token::Symbol(b'.');
-            Some(token)
-        });
-        token.unwrap_or_else(|| {
+        self.try_next().unwrap_or_else(|| {
             self.rest = &[];
             Token::Broken
         })
+    }
+
+    fn try_next(&mut self) -> Option<Token<'a>> {
+        let length_before = self.rest.len();
+        self.skip_blanks()?;
+        let is_adjacent = self.rest.len() == length_before;
+        let after_name = self.after_name && is_adjacent;
+        let after_dot = self.after_dot && is_adjacent;
+        let token = self.token(after_name, after_dot)?;
+        self.after_name = matches!(token, Token::Word(_) | Token::Name(..));
+        self.after_dot = after_name && token == Token::Symbol(b'.');
+        Some(token)
     }
 
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
 
-    /// What a quoted token stands for.
-    pub fn unquote(&self, quote: u8, mut raw: &[u8], is_text: bool) -> Vec<u8> {
-        let escapes = is_text && !self.dialect.has(mode::NO_BACKSLASH_ESCAPES);
+    /// Returns the bytes that a [`Token::Name`] stands for.
+    pub fn unquote_name(&self, quote: u8, raw: &[u8]) -> Vec<u8> {
+        self.unquote(quote, raw, false)
+    }
+
+    /// Returns the bytes that a [`Token::Text`] stands for.
+    pub fn unquote_text(&self, quote: u8, raw: &[u8]) -> Vec<u8> {
+        self.unquote(quote, raw, !self.dialect.has(mode::NO_BACKSLASH_ESCAPES))
+    }
+
+    fn unquote(&self, quote: u8, mut raw: &[u8], escapes: bool) -> Vec<u8> {
         let mut out = Vec::with_capacity(raw.len());
         while let Some((character, rest)) = raw.split_at_checked(self.width(raw)) {
             raw = rest;
@@ -110,12 +121,12 @@ impl<'a> Lexer<'a> {
         out
     }
 
-    /// How many bytes to step over at once. Never 0.
+    /// Returns how many bytes to step over at once, which is never 0.
     fn width(&self, bytes: &[u8]) -> usize {
-        match (self.pairs, bytes) {
-            (Pairs::ShiftJis, [0x81..=0x9F | 0xE0..=0xFC, 0x40..=0x7E | 0x80..=0xFC, ..])
-            | (Pairs::Gbk, [0x81..=0xFE, 0x40..=0x7E | 0x80..=0xFE, ..])
-            | (Pairs::Big5, [0xA1..=0xF9, 0x40..=0x7E | 0xA1..=0xFE, ..]) => 2,
+        match (self.double_byte, bytes) {
+            (DoubleByteCharset::ShiftJis, [0x81..=0x9F | 0xE0..=0xFC, 0x40..=0x7E | 0x80..=0xFC, ..])
+            | (DoubleByteCharset::Gbk, [0x81..=0xFE, 0x40..=0x7E | 0x80..=0xFE, ..])
+            | (DoubleByteCharset::Big5, [0xA1..=0xF9, 0x40..=0x7E | 0xA1..=0xFE, ..]) => 2,
             _ => 1,
         }
     }
@@ -148,16 +159,19 @@ impl<'a> Lexer<'a> {
     }
 
     fn skip_comment(&mut self, body: &'a [u8]) -> Option<()> {
-        self.rest = body.get(body.windows(2).position(|pair| pair == b"*/")? + 2..)?;
+        let end = body.windows(2).position(|pair| pair == b"*/")?;
+        self.rest = body.get(end + 2..)?;
         Some(())
     }
 
+    /// Enters a comment such as `/*!50100 … */` if this server runs what it holds, and otherwise steps over it.
     fn version_comment(&mut self, body: &'a [u8], for_mariadb: bool) -> Option<()> {
         let server = self.dialect.server;
-        let six = server.is_mariadb() || (server.version >= 80_034 && body.get(6).is_some_and(u8::is_ascii_whitespace));
-        let length = match digits(body) {
+        let allows_six_digits =
+            server.is_mariadb() || (server.version >= 80_034 && body.get(6).is_some_and(u8::is_ascii_whitespace));
+        let length = match leading_digits(body) {
             0..=4 => 0,
-            6.. if six => 6,
+            6.. if allows_six_digits => 6,
             _ => 5,
         };
         let (number, rest) = body.split_at_checked(length)?;
@@ -181,12 +195,15 @@ impl<'a> Lexer<'a> {
             [quote @ (b'\'' | b'"'), ..] => {
                 Token::Text(quote, self.quoted(!self.dialect.has(mode::NO_BACKSLASH_ESCAPES))?)
             }
-            [b'x' | b'X', b'\'', ..] => Token::Hex(self.take(1).and_then(|_| self.quoted(false))?),
-            [b'b' | b'B', b'\'', ..] => Token::Bits(self.take(1).and_then(|_| self.quoted(false))?),
+            [b'x' | b'X', b'\'', ..] => Token::Hex(self.quoted_after_letter()?),
+            [b'b' | b'B', b'\'', ..] => Token::Bits(self.quoted_after_letter()?),
             [b'0'..=b'9', ..] => self.number_or_word()?,
             [b'.', b'0'..=b'9', ..] if !after_name => self.number_or_word()?,
             [first, ..] if is_word_byte(first) => Token::Word(self.word()?),
-            [first, ..] => self.take(1).map(|_| Token::Symbol(first))?,
+            [first, ..] => {
+                self.take(1)?;
+                Token::Symbol(first)
+            }
         })
     }
 
@@ -202,14 +219,14 @@ impl<'a> Lexer<'a> {
 
     /// A name may start with digits.
     fn number_or_word(&mut self) -> Option<Token<'a>> {
-        let whole = digits(self.rest);
+        let whole = leading_digits(self.rest);
         let mut length = whole;
         if let [b'.', fraction @ ..] = self.rest.get(length..)? {
-            length += 1 + digits(fraction);
+            length += 1 + leading_digits(fraction);
         }
         length += match self.rest.get(length..)? {
-            [b'e' | b'E', b'+' | b'-', exponent @ ..] if digits(exponent) > 0 => 2 + digits(exponent),
-            [b'e' | b'E', exponent @ ..] if digits(exponent) > 0 => 1 + digits(exponent),
+            [b'e' | b'E', b'+' | b'-', exponent @ ..] if leading_digits(exponent) > 0 => 2 + leading_digits(exponent),
+            [b'e' | b'E', exponent @ ..] if leading_digits(exponent) > 0 => 1 + leading_digits(exponent),
             _ => 0,
         };
         if length > whole || !self.rest.get(length).copied().is_some_and(is_word_byte) {
@@ -224,6 +241,12 @@ impl<'a> Lexer<'a> {
         })
     }
 
+    fn quoted_after_letter(&mut self) -> Option<&'a [u8]> {
+        self.take(1)?;
+        self.quoted(false)
+    }
+
+    /// Steps over a quoted token, and returns what lies between the quotes.
     fn quoted(&mut self, escapes: bool) -> Option<&'a [u8]> {
         let quote = *self.take(1)?.first()?;
         let mut length = 0;

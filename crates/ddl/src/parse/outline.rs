@@ -1,10 +1,12 @@
-//! A statement's first word and what it is about: enough to filter a log by.
+//! Tells a statement's first word and what it is about, which is enough to filter a log by.
 
 use model::schema::TableName;
 
-use super::cursor::Cursor;
-use super::{MAX_TABLES, parse};
-use crate::{Context, Statement, TableBody};
+use super::cursor::TokenCursor;
+use super::logged::parse;
+use super::statement::table_list;
+use crate::context::Context;
+use crate::statement::{Statement, TableBody};
 
 const OBJECTS: &[&str] =
     &["TABLE", "TABLES", "SEQUENCE", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE"];
@@ -13,7 +15,7 @@ const SERVER_OBJECTS: &[&str] =
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outline {
-    /// One of [`Self::VERBS`].
+    /// It is one of [`Self::VERBS`].
     pub verb: Option<&'static str>,
     pub subject: Subject,
 }
@@ -25,11 +27,11 @@ pub enum Subject {
         changed: Vec<TableName>,
         needed: Option<TableName>,
     },
-    /// `DROP TABLE`, which means the same for each table on its own.
+    /// A `DROP TABLE` means the same for each table on its own.
     Dropped(Vec<TableName>),
-    /// The database itself, or a stored program in it.
+    /// The statement is about the database itself, or a stored program in it.
     Database(String),
-    /// Accounts and the like.
+    /// The statement is about accounts or the like.
     Server,
     Unknown,
 }
@@ -42,7 +44,7 @@ impl Outline {
 }
 
 pub fn outline(text: &[u8], context: &Context) -> Outline {
-    let mut cursor = Cursor::new(text, context, false);
+    let mut cursor = TokenCursor::new(text, context);
     if cursor.eat("SET STATEMENT") {
         cursor.skip_past("FOR");
     }
@@ -55,9 +57,12 @@ pub fn outline(text: &[u8], context: &Context) -> Outline {
             tables(vec![name])
         }
         Statement::AlterTable { name, rename, alteration } => {
-            tables([name].into_iter().chain(rename).chain(alteration.other_tables).collect())
+            let mut changed = vec![name];
+            changed.extend(rename);
+            changed.extend(alteration.other_tables);
+            tables(changed)
         }
-        Statement::RenameTables(pairs) => tables(pairs.into_iter().flat_map(<[_; 2]>::from).collect()),
+        Statement::RenameTables(pairs) => tables(pairs.into_iter().flat_map(|(from, to)| [from, to]).collect()),
         Statement::DropTables(names) if cursor.is_any(&["TABLE", "TABLES"]) => Subject::Dropped(names),
         Statement::DropTables(names) | Statement::Rewrite(names) => tables(names),
         Statement::CreateDatabase { name, .. }
@@ -70,7 +75,7 @@ pub fn outline(text: &[u8], context: &Context) -> Outline {
         Statement::Harmless | Statement::Trigger | Statement::Optimize(..)
             if matches!(verb, Some("CREATE" | "ALTER" | "DROP" | "ANALYZE" | "OPTIMIZE")) =>
         {
-            cursor.other_object().unwrap_or(Subject::Unknown)
+            other_object(&mut cursor).unwrap_or(Subject::Unknown)
         }
         Statement::Harmless | Statement::Trigger | Statement::Optimize(..) => Subject::Server,
         Statement::Unknown { .. } => Subject::Unknown,
@@ -82,25 +87,24 @@ fn tables(changed: Vec<TableName>) -> Subject {
     if changed.is_empty() { Subject::Unknown } else { Subject::Tables { changed, needed: None } }
 }
 
-impl Cursor<'_> {
-    /// Reads on from the verb of a statement that changes no table's rows or columns.
-    fn other_object(&mut self) -> Option<Subject> {
-        self.eat("OR REPLACE");
-        if self.is_any(SERVER_OBJECTS) {
-            return Some(Subject::Server);
-        }
-        while !self.is_any(OBJECTS) {
-            self.skip()?;
-        }
-        let object = self.eat_any(OBJECTS)?;
-        self.eat_any(&["IF NOT EXISTS", "IF EXISTS"]);
-        if matches!(object, "TABLE" | "TABLES" | "SEQUENCE" | "VIEW") {
-            return self.list(MAX_TABLES, Self::table_name).map(tables);
-        }
-        let database = self.table_name()?.database;
-        Some(match (object == "TRIGGER").then(|| self.skip_past("ON")).flatten() {
-            Some(()) => tables(vec![TableName::new(database, self.qualified_name()?.1)]),
-            None => Subject::Database(database),
-        })
+/// Reads on from the verb of a statement that changes no table's rows or columns.
+fn other_object(cursor: &mut TokenCursor) -> Option<Subject> {
+    cursor.eat("OR REPLACE");
+    if cursor.is_any(SERVER_OBJECTS) {
+        return Some(Subject::Server);
     }
+    while !cursor.is_any(OBJECTS) {
+        cursor.skip()?;
+    }
+    let object = cursor.eat_any(OBJECTS)?;
+    cursor.eat_any(&["IF NOT EXISTS", "IF EXISTS"]);
+    if matches!(object, "TABLE" | "TABLES" | "SEQUENCE" | "VIEW") {
+        return table_list(cursor).map(tables);
+    }
+    let database = cursor.table_name()?.database;
+    if object == "TRIGGER" && cursor.skip_past("ON").is_some() {
+        let table = cursor.qualified_name()?.table;
+        return Some(tables(vec![TableName::new(database, table)]));
+    }
+    Some(Subject::Database(database))
 }

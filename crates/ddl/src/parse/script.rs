@@ -2,35 +2,41 @@
 
 use model::charset::Charset;
 
-use super::cursor::Cursor;
+use super::cursor::TokenCursor;
 use super::lexer::Token;
-use crate::{Context, Statement};
+use super::statement::statement_or_unknown;
+use crate::context::Context;
+use crate::statement::Statement;
 
-pub enum Command {
+pub enum ScriptCommand {
     Use(String),
     SetNames(Charset),
-    /// `CREATE`, `ALTER`, `DROP` or `RENAME`.
+    /// The command is a `CREATE`, `ALTER`, `DROP` or `RENAME`.
     Define(Statement),
     Other,
 }
 
-/// Takes the next command off the script. `None` if a quote or comment is never closed, or a name is lacking.
-pub fn next_command(script: &mut &[u8], context: &Context) -> Option<Command> {
-    let mut cursor = Cursor::new(script, context, true);
+/// Takes the next command off the script. Returns `None` if a quote or comment is never closed, or a name is lacking.
+pub fn next_command(script: &mut &[u8], context: &Context) -> Option<ScriptCommand> {
+    let mut cursor = TokenCursor::for_catalogue(script, context);
     if cursor.is_any(&["DELIMITER"]) {
         *script = after_programs(tail(script, cursor.rest().len()));
-        return Some(Command::Other);
+        return Some(ScriptCommand::Other);
     }
     let mut end = cursor;
     while !end.at_end() {
-        (end.advance() != Token::Broken).then_some(())?;
+        if end.advance() == Token::Broken {
+            return None;
+        }
     }
     *script = tail(script, end.rest().len());
     Some(match cursor.eat_any(&["USE", "SET NAMES"]) {
-        Some("USE") => Command::Use(cursor.stored_name()?),
-        Some(_) => Command::SetNames(Charset::named(&cursor.setting()?)),
-        None if cursor.is_any(&["CREATE", "ALTER", "DROP", "RENAME"]) => Command::Define(cursor.statement_or_unknown()),
-        None => Command::Other,
+        Some("USE") => ScriptCommand::Use(cursor.stored_name()?),
+        Some(_) => ScriptCommand::SetNames(Charset::named(&cursor.setting()?)),
+        None if cursor.is_any(&["CREATE", "ALTER", "DROP", "RENAME"]) => {
+            ScriptCommand::Define(statement_or_unknown(cursor))
+        }
+        None => ScriptCommand::Other,
     })
 }
 
