@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::version::VersionId;
 
-/// Orders the changes of one source. A moment is the last `Seq` of a transaction.
+/// A sequence number orders the changes of one source. A moment is the last `Seq` of a transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Seq(pub i64);
 
 impl Seq {
-    /// Before the start of capture, which is `Seq(0)`.
+    /// This lies before the start of capture, which is `Seq(0)`.
     pub const NONE: Self = Self(-1);
     pub const MAX: Self = Self(i64::MAX);
 
@@ -30,20 +30,21 @@ impl fmt::Display for Seq {
     }
 }
 
-/// Stored as its letter.
+/// An operation says what a row of the history records. It is stored as its letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Op {
     Insert = b'i',
     Update = b'u',
-    /// An update that changed the key, under the new key.
+    /// An update that changed the key is stored like this under the new key.
     Rekey = b'k',
-    /// The same update under the old key, with the same `Seq` and the old row as its image. Not in the feed.
+    /// The same update is stored like this under the old key, with the same `Seq` and the old row as its image. It is
+    /// not in the feed.
     Vacate = b'v',
     /// Its image is the row that was deleted.
     Delete = b'd',
     Snapshot = b's',
-    /// An unchanged row, stored again under the new key of a table whose key was redefined. It is not in the feed.
+    /// An unchanged row is stored again under the new key of a table whose key was redefined. It is not in the feed.
     Carry = b'm',
     Gap = b'g',
     Create = b'C',
@@ -61,7 +62,7 @@ impl Op {
             .find(|op| *op as u8 == letter)
     }
 
-    /// Whether the key has a row afterwards: the image.
+    /// Whether the key has a row afterwards. That row is then the change's image.
     pub fn leaves_row(self) -> bool {
         matches!(self, Self::Insert | Self::Update | Self::Rekey | Self::Snapshot | Self::Carry)
     }
@@ -70,7 +71,7 @@ impl Op {
         !matches!(self, Self::Vacate | Self::Carry)
     }
 
-    /// The word in the feed's column `op`.
+    /// Returns the word in the feed's column `op`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Insert => "insert",
@@ -94,7 +95,7 @@ impl Op {
     }
 }
 
-/// Stored as its letter.
+/// An origin says how a row of the history became known. It is stored as its letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Origin {
@@ -124,19 +125,19 @@ impl Origin {
     }
 }
 
-/// One row of `history`. An empty field is NULL there.
+/// A change is one row of `history`. An empty field is NULL there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change<Bytes> {
     pub seq: Seq,
-    /// The first `Seq` of its transaction.
+    /// This is the first `Seq` of the change's transaction.
     pub txn: Seq,
     pub version: VersionId,
     pub op: Op,
     pub origin: Origin,
     pub key: Bytes,
-    /// A whole row, as a `jsonb` object.
+    /// The image is a whole row, as a `jsonb` object.
     pub image: Bytes,
-    /// Of an update: the old values of the columns that it changed.
+    /// For an update, this holds the old values of the columns that it changed.
     pub previous: Bytes,
 }
 
@@ -150,8 +151,15 @@ impl<Bytes: AsRef<[u8]>> Change<Bytes> {
     }
 
     fn map<'a, New>(&'a self, convert: impl Fn(&'a Bytes) -> New) -> Change<New> {
-        let Self { seq, txn, version, op, origin, .. } = *self;
-        let [key, image, previous] = [&self.key, &self.image, &self.previous].map(convert);
-        Change { seq, txn, version, op, origin, key, image, previous }
+        Change {
+            seq: self.seq,
+            txn: self.txn,
+            version: self.version,
+            op: self.op,
+            origin: self.origin,
+            key: convert(&self.key),
+            image: convert(&self.image),
+            previous: convert(&self.previous),
+        }
     }
 }

@@ -2,12 +2,12 @@
 
 use crate::schema::Definition;
 
-/// What the server needs in order to compute a table's generated columns.
+/// This is what the server needs in order to compute a table's generated columns.
 #[derive(Debug)]
 pub struct Formulas {
     pub definition: Definition,
-    /// Each generated column's index and expression, in the table's order.
+    /// Each entry is a generated column's index and expression, in the table's order.
     pub expressions: Vec<(usize, String)>,
-    /// The indexes of the other columns that the expressions name.
+    /// These are the indexes of the other columns that the expressions name.
     pub inputs: Vec<usize>,
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MAX_TAG_LENGTH: usize = 32;
 
-/// All of a GTID but its number.
+/// An origin is all of a GTID but its number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum GtidOrigin {
     MySql { uuid: [u8; 16], tag: Option<Arc<str>> },
@@ -28,12 +28,13 @@ impl GtidOrigin {
             let (domain, server_id) = prefix.strip_suffix('-')?.split_once('-')?;
             return Some(Self::MariaDb { domain: number(domain)?, server_id: number(server_id)? });
         };
-        let (uuid, tag) = name.split_once(':').map_or((name, None), |(uuid, tag)| (uuid, Some(tag)));
-        let uuid = parse_uuid(uuid)?;
-        tag.map_or(Some(Self::MySql { uuid, tag: None }), |tag| Self::tagged(uuid, tag))
+        match name.split_once(':') {
+            Some((uuid, tag)) => Self::tagged(parse_uuid(uuid)?, tag),
+            None => Some(Self::MySql { uuid: parse_uuid(name)?, tag: None }),
+        }
     }
 
-    /// `None` if MySQL would not take the tag.
+    /// Returns `None` if MySQL would not take the tag.
     pub fn tagged(uuid: [u8; 16], tag: &str) -> Option<Self> {
         let valid = tag.len() <= MAX_TAG_LENGTH
             && tag.starts_with(|c: char| !c.is_ascii_digit())
@@ -57,7 +58,10 @@ impl fmt::Display for GtidOrigin {
             Self::MySql { uuid, tag } => {
                 let hex = hex::encode(uuid);
                 write!(f, "{}-{}-{}-{}-{}:", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])?;
-                tag.iter().try_for_each(|tag| write!(f, "{tag}:"))
+                if let Some(tag) = tag {
+                    write!(f, "{tag}:")?;
+                }
+                Ok(())
             }
         }
     }
@@ -77,34 +81,80 @@ impl fmt::Display for Gtid {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GtidSet {
-    /// In order, one for each sequence of numbers.
-    sequences: Vec<Sequence>,
+    /// The sequences are in the order of their origins.
+    sequences: Vec<GtidSequence>,
 }
 
+/// This holds the numbers that a set has of one MySQL origin, or of one MariaDB domain.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Sequence {
+struct GtidSequence {
     origin: GtidOrigin,
-    /// First and last numbers: in order, never empty, and never touching. MariaDB's has one, which starts at 0.
-    ranges: Vec<(u64, u64)>,
+    /// The intervals are in order and never touch, and there is at least one. MariaDB's has one, which starts at 0.
+    intervals: Vec<GtidInterval>,
+}
+
+/// Both ends belong to the interval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct GtidInterval {
+    first: u64,
+    last: u64,
+}
+
+impl GtidSequence {
+    /// Adds the interval, and joins it with all that it touches.
+    fn insert(&mut self, new: GtidInterval) {
+        let intervals = &mut self.intervals;
+        let from = intervals.partition_point(|old| old.last.saturating_add(1) < new.first);
+        let to = intervals.partition_point(|old| old.first <= new.last.saturating_add(1));
+        if from == to {
+            intervals.insert(from, new);
+            return;
+        }
+        let first = new.first.min(intervals[from].first);
+        let last = new.last.max(intervals[to - 1].last);
+        intervals[from] = GtidInterval { first, last };
+        intervals.drain(from + 1..to);
+    }
+
+    fn covers(&self, numbers: &RangeInclusive<u64>) -> bool {
+        let at = self.intervals.partition_point(|interval| interval.last < *numbers.end());
+        self.intervals.get(at).is_some_and(|interval| interval.first <= *numbers.start())
+    }
+
+    /// Writes `1-5:7` for MySQL, and only the last number for MariaDB.
+    fn write_numbers(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_mysql = matches!(self.origin, GtidOrigin::MySql { .. });
+        for (index, GtidInterval { first, last }) in self.intervals.iter().enumerate() {
+            if index > 0 {
+                f.write_str(":")?;
+            }
+            if is_mysql && first != last {
+                write!(f, "{first}-")?;
+            }
+            write!(f, "{last}")?;
+        }
+        Ok(())
+    }
 }
 
 impl GtidSet {
     /// Reads a set as either flavour prints it. An empty text is the empty set.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut ranges = Vec::new();
+        let is_mysql = text.contains(':');
+        let mut intervals = Vec::new();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
-            if text.contains(':') {
-                parse_mysql(part, &mut ranges)?;
+            if is_mysql {
+                parse_mysql(part, &mut intervals)?;
             } else {
-                let (prefix, last) = part.split_at(part.rfind('-')? + 1);
-                let last = number(last)?;
-                ranges.push((GtidOrigin::from_prefix(prefix)?, last, last));
+                intervals.push(parse_mariadb(part)?);
             }
         }
         // In order, each insert is an append, and a domain that is named twice keeps its highest number.
-        ranges.sort_by(|a, b| a.0.cmp_sequence(&b.0).then(a.1.cmp(&b.1)));
+        intervals.sort_by(|(a_origin, a), (b_origin, b)| a_origin.cmp_sequence(b_origin).then(a.first.cmp(&b.first)));
         let mut set = Self::default();
-        ranges.into_iter().for_each(|(origin, first, last)| set.insert_range(&origin, first..=last));
+        for (origin, interval) in intervals {
+            set.insert_range(&origin, interval.first..=interval.last);
+        }
         Some(set)
     }
 
@@ -122,24 +172,21 @@ impl GtidSet {
             return;
         }
         let (first, last) = numbers.into_inner();
-        let index = self.find(origin).unwrap_or_else(|index| {
-            self.sequences.insert(index, Sequence { origin: origin.clone(), ranges: Vec::new() });
-            index
-        });
-        let Sequence { origin: known, ranges } = &mut self.sequences[index];
-        if let GtidOrigin::MariaDb { .. } = origin {
-            known.clone_from(origin);
-            ranges.clear();
-            ranges.push((0, last));
-            return;
-        }
-        let from = ranges.partition_point(|range| range.1.saturating_add(1) < first);
-        let to = ranges.partition_point(|range| range.0 <= last.saturating_add(1));
-        if from == to {
-            ranges.insert(from, (first, last));
-        } else {
-            ranges[from] = (first.min(ranges[from].0), last.max(ranges[to - 1].1));
-            ranges.drain(from + 1..to);
+        let index = match self.find(origin) {
+            Ok(index) => index,
+            Err(index) => {
+                self.sequences.insert(index, GtidSequence { origin: origin.clone(), intervals: Vec::new() });
+                index
+            }
+        };
+        let sequence = &mut self.sequences[index];
+        match origin {
+            GtidOrigin::MySql { .. } => sequence.insert(GtidInterval { first, last }),
+            GtidOrigin::MariaDb { .. } => {
+                sequence.origin.clone_from(origin);
+                sequence.intervals.clear();
+                sequence.intervals.push(GtidInterval { first: 0, last });
+            }
         }
     }
 
@@ -166,9 +213,11 @@ impl GtidSet {
         other.ranges().all(|(origin, numbers)| self.covers(origin, &numbers))
     }
 
-    /// In order. A MariaDB domain is one range from 0, under the origin of its last transaction.
+    /// Returns the ranges in order. A MariaDB domain is one range from 0, under the origin of its last transaction.
     pub fn ranges(&self) -> impl Iterator<Item = (&GtidOrigin, RangeInclusive<u64>)> {
-        self.sequences.iter().flat_map(|Sequence { origin, ranges }| ranges.iter().map(move |r| (origin, r.0..=r.1)))
+        self.sequences.iter().flat_map(|GtidSequence { origin, intervals }| {
+            intervals.iter().map(move |interval| (origin, interval.first..=interval.last))
+        })
     }
 
     fn find(&self, origin: &GtidOrigin) -> Result<usize, usize> {
@@ -176,30 +225,27 @@ impl GtidSet {
     }
 
     fn covers(&self, origin: &GtidOrigin, numbers: &RangeInclusive<u64>) -> bool {
-        self.find(origin).is_ok_and(|index| {
-            let ranges = &self.sequences[index].ranges;
-            let range = ranges.get(ranges.partition_point(|range| range.1 < *numbers.end()));
-            range.is_some_and(|range| range.0 <= *numbers.start())
-        })
+        self.find(origin).is_ok_and(|index| self.sequences[index].covers(numbers))
     }
 }
 
 impl fmt::Display for GtidSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut last_uuid = None;
-        for (index, Sequence { origin, ranges }) in self.sequences.iter().enumerate() {
-            match origin {
-                GtidOrigin::MySql { uuid, tag: Some(tag) } if last_uuid == Some(uuid) => write!(f, ":{tag}:")?,
-                _ => write!(f, "{}{origin}", if index == 0 { "" } else { "," })?,
-            }
-            last_uuid = if let GtidOrigin::MySql { uuid, .. } = origin { Some(uuid) } else { None };
-            for (index, (first, last)) in ranges.iter().enumerate() {
-                f.write_str(if index == 0 { "" } else { ":" })?;
-                if last_uuid.is_some() && first != last {
-                    write!(f, "{first}-")?;
+        let mut previous = None;
+        for sequence in &self.sequences {
+            let origin = &sequence.origin;
+            match (previous, origin) {
+                (None, _) => write!(f, "{origin}")?,
+                // The tags of one UUID follow it without a comma.
+                (Some(&GtidOrigin::MySql { uuid: previous_uuid, .. }), GtidOrigin::MySql { uuid, tag: Some(tag) })
+                    if previous_uuid == *uuid =>
+                {
+                    write!(f, ":{tag}:")?;
                 }
-                write!(f, "{last}")?;
+                _ => write!(f, ",{origin}")?,
             }
+            sequence.write_numbers(f)?;
+            previous = Some(origin);
         }
         Ok(())
     }
@@ -218,32 +264,49 @@ impl<'de> Deserialize<'de> for GtidSet {
 }
 
 /// Reads `uuid:1-5:7:tag:1-2`. A tag holds for the ranges after it.
-fn parse_mysql(text: &str, ranges: &mut Vec<(GtidOrigin, u64, u64)>) -> Option<()> {
+fn parse_mysql(text: &str, intervals: &mut Vec<(GtidOrigin, GtidInterval)>) -> Option<()> {
     let mut fields = text.split(':').map(str::trim);
     let uuid = parse_uuid(fields.next()?)?;
     let mut origin = GtidOrigin::MySql { uuid, tag: None };
-    let mut complete = false;
+    let mut ends_with_numbers = false;
     for field in fields {
-        complete = field.starts_with(|c: char| c.is_ascii_digit());
-        if complete {
-            let (first, last) = field.split_once('-').unwrap_or((field, field));
-            let range = (origin.clone(), number(first)?, number(last)?);
-            ranges.push(Some(range).filter(|(_, first, last)| (1..=*last).contains(first))?);
+        ends_with_numbers = field.starts_with(|c: char| c.is_ascii_digit());
+        if ends_with_numbers {
+            intervals.push((origin.clone(), parse_interval(field)?));
         } else {
             origin = GtidOrigin::tagged(uuid, field)?;
         }
     }
-    complete.then_some(())
+    ends_with_numbers.then_some(())
+}
+
+/// Reads `1-5` or `7`. MySQL counts from 1.
+fn parse_interval(text: &str) -> Option<GtidInterval> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let first = number(first)?;
+    let last = number(last)?;
+    (1 <= first && first <= last).then_some(GtidInterval { first, last })
+}
+
+/// Reads `0-1-7`.
+fn parse_mariadb(text: &str) -> Option<(GtidOrigin, GtidInterval)> {
+    let (prefix, last) = text.split_at(text.rfind('-')? + 1);
+    let last = number(last)?;
+    Some((GtidOrigin::from_prefix(prefix)?, GtidInterval { first: last, last }))
 }
 
 fn parse_uuid(text: &str) -> Option<[u8; 16]> {
+    if !text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) {
+        return None;
+    }
     let mut uuid = [0; 16];
-    let shaped = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    (shaped && hex::decode_to_slice(text.replace('-', ""), &mut uuid).is_ok()).then_some(uuid)
+    hex::decode_to_slice(text.replace('-', ""), &mut uuid).ok()?;
+    Some(uuid)
 }
 
 fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    Some(text.trim()).filter(|text| !text.starts_with('+'))?.parse().ok()
+    let text = text.trim();
+    if text.starts_with('+') { None } else { text.parse().ok() }
 }
 
 #[cfg(test)]
@@ -298,7 +361,8 @@ mod tests {
         let origin = GtidOrigin::from_prefix(&format!("{A}:")).unwrap();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
-            let (mut gtids, mut numbers) = (GtidSet::default(), BTreeSet::new());
+            let mut gtids = GtidSet::default();
+            let mut numbers = BTreeSet::new();
             for _ in 0..12 {
                 let first = random.u64(1..60);
                 let range = first..=first + random.u64(0..6);

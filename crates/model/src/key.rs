@@ -2,13 +2,22 @@
 //!
 //! They depend on the values alone, never on a column's width or character set, so a widened key stays the same key.
 //! Numbers, dates and bytes sort as their values do, and no value's bytes are a prefix of another's.
+//!
+//! | Value | Bytes |
+//! |---|---|
+//! | NULL | `00` |
+//! | zero | `80` |
+//! | positive number | its weight, above `80`, then its digits in base 10,000 |
+//! | negative number | the bytes of its magnitude, inverted |
+//! | string | [`TEXT`], its UTF-8, `00` |
+//! | anything else | [`DOCUMENT`], its JSON text, `00` |
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::change::Seq;
 use super::jsonb::{Number, Value};
 use super::schema::Type;
-use super::version::KeySpace;
 
 /// A longer key is cut here, and ends in a hash of the whole. A B-tree entry holds about 2,700 bytes.
 pub const KEPT_BYTES: usize = 512;
@@ -16,17 +25,28 @@ pub const KEPT_BYTES: usize = 512;
 const ZERO: u8 = 0x80;
 /// Weights within this distance of zero fit in a number's first byte.
 const NEAR_WEIGHT: i32 = 32;
-/// Starts a text, which a NUL ends.
+/// This byte starts a text, which a NUL ends.
 pub const TEXT: u8 = 0xFC;
-/// Starts text that is kept as bytes, which sorts after all other.
+/// This byte starts text that is kept as bytes, which sorts after all other.
 pub const DOCUMENT: u8 = 0xFD;
-const NOTHING: u8 = 0x00;
+const TERMINATOR: u8 = 0x00;
+
+/// In the bytes of a key space, this bit says that another byte follows.
+const CONTINUES: u8 = 0x80;
+
+/// A key space starts every stored key. A table gets a new one when its old rows stop mattering: at a `TRUNCATE`, or
+/// when its key is redefined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct KeySpace(pub u32);
 
 impl KeySpace {
-    /// Seven bits a byte, the last byte marked by a clear top bit.
+    /// Appends the number in groups of seven bits, the highest first. Only the last byte has a clear top bit.
     pub fn write(self, out: &mut Vec<u8>) {
-        let groups = (32 - self.0.leading_zeros()).div_ceil(7).max(1);
-        out.extend((0..groups).rev().map(|group| (self.0 >> (7 * group)) as u8 & 0x7F | u8::from(group > 0) << 7));
+        let bits = u32::BITS - self.0.leading_zeros();
+        for group in (1..bits.div_ceil(7)).rev() {
+            out.push((self.0 >> (7 * group)) as u8 | CONTINUES);
+        }
+        out.push(self.0 as u8 & !CONTINUES);
     }
 
     pub fn prefix(self) -> Vec<u8> {
@@ -35,16 +55,18 @@ impl KeySpace {
         prefix
     }
 
-    /// The prefix that a key starts with.
+    /// Returns the bytes of the key space that a key starts with.
     pub fn prefix_of(key: &[u8]) -> &[u8] {
-        key.split_inclusive(|byte| byte >> 7 == 0).next().unwrap_or_default()
+        key.split_inclusive(|byte| byte & CONTINUES == 0).next().unwrap_or_default()
     }
 
     /// Appends a whole key, or the prefix that all keys with these first values share.
     pub fn write_key<'a>(self, parts: impl Iterator<Item = (&'a Type, Value<'a>)>, out: &mut Vec<u8>) {
         let start = out.len();
         self.write(out);
-        parts.for_each(|(kind, value)| write_value(kind, value, out));
+        for (kind, value) in parts {
+            write_value(kind, value, out);
+        }
         if out.len() - start > KEPT_BYTES {
             let hash = xxh3_128(&out[start..]);
             out.truncate(start + KEPT_BYTES);
@@ -54,20 +76,21 @@ impl KeySpace {
 
     /// A row of a table without a key is known by the `Seq` at which it first appeared.
     pub fn row_id(self, first: Seq) -> Vec<u8> {
-        let digits = &first.0.to_be_bytes()[first.0.leading_zeros() as usize / 8..];
+        let leading_zero_bytes = first.0.leading_zeros() as usize / 8;
+        let digits = &first.0.to_be_bytes()[leading_zero_bytes..];
         [&self.prefix(), &[digits.len() as u8][..], digits].concat()
     }
 }
 
-/// The least bytes that sort after everything that starts with `prefix`. Empty if there are none.
+/// Returns the least bytes that sort after everything that starts with `prefix`. They are empty if there are none.
 pub fn successor(prefix: &[u8]) -> Vec<u8> {
-    let mut bytes = prefix[..prefix.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1)].to_vec();
-    if let Some(last) = bytes.last_mut() {
-        *last += 1;
-    }
+    let Some(last) = prefix.iter().rposition(|&byte| byte != 0xFF) else { return Vec::new() };
+    let mut bytes = prefix[..=last].to_vec();
+    bytes[last] += 1;
     bytes
 }
 
+/// Appends one value of a key.
 pub fn write_value(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) {
     if let Some(number) = value.as_number() {
         return write_number(number, out);
@@ -84,9 +107,10 @@ pub fn write_value(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) {
             out.extend_from_slice(value.to_json().as_bytes());
         }
     }
-    out.push(NOTHING);
+    out.push(TERMINATOR);
 }
 
+/// Drops the zeros that end a time's fraction, since their number depends on the column's width.
 fn without_padding<'a>(kind: &Type, text: &'a str) -> &'a str {
     if !matches!(kind, Type::Time { .. } | Type::DateTime { .. } | Type::Timestamp { .. }) {
         return text;
@@ -95,7 +119,8 @@ fn without_padding<'a>(kind: &Type, text: &'a str) -> &'a str {
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
 }
 
-/// The weight, then each digit with a low bit that says whether more follow. A negative number is its mirror image.
+/// Appends the weight, then each digit with a low bit that says whether more follow. A negative number is the mirror
+/// image of its magnitude.
 fn write_number(number: Number<'_>, out: &mut Vec<u8>) {
     let count = number.digits().len();
     if count == 0 {
@@ -108,10 +133,13 @@ fn write_number(number: Number<'_>, out: &mut Vec<u8>) {
         out.extend_from_slice(&((number.weight + 0x8000) as u16).to_be_bytes());
     }
     for (index, digit) in number.digits().enumerate() {
-        out.extend_from_slice(&(digit << 1 | u16::from(index + 1 < count)).to_be_bytes());
+        let has_more = index + 1 < count;
+        out.extend_from_slice(&(digit << 1 | u16::from(has_more)).to_be_bytes());
     }
     if number.negative {
-        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        for byte in &mut out[start..] {
+            *byte = !*byte;
+        }
     }
 }
 
@@ -121,7 +149,8 @@ mod tests {
     use crate::jsonb::write_json;
 
     fn key(kind: &Type, json: &str) -> Vec<u8> {
-        let (mut bytes, mut key) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut key = Vec::new();
         let value = Value { kind: write_json(json, &mut bytes).unwrap(), bytes: &bytes };
         KeySpace(300).write_key([(kind, value)].into_iter(), &mut key);
         key

@@ -4,13 +4,14 @@ use super::jsonb::{Cells, Container, TooLarge, Value, key_order, write_object};
 use super::schema::{Column, ColumnId};
 use super::version::Version;
 
-/// A *slot* is the place of a column among an object's pairs, which are in `jsonb`'s order and not the table's.
+/// A layout gives each stored column of a version its *slot*: its place among an object's pairs, which are in `jsonb`'s
+/// order and not the table's.
 #[derive(Debug)]
 pub struct Layout {
     pub version: Version,
-    /// For each slot, the column's index in the definition.
+    /// For each slot, this holds the column's index in the definition.
     pub indexes: Vec<usize>,
-    /// The slots of the key's columns.
+    /// These are the slots of the key's columns.
     pub key: Vec<usize>,
 }
 
@@ -29,12 +30,12 @@ impl Layout {
         &self.version.definition.columns[self.indexes[slot]]
     }
 
-    /// By slot.
+    /// Returns the stored columns, by slot.
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> + Clone {
         (0..self.indexes.len()).map(|slot| self.column(slot))
     }
 
-    /// The stored columns, in the table's own order.
+    /// Returns the stored columns, in the table's own order.
     pub fn table_order(&self) -> impl Iterator<Item = &Column> {
         self.version.definition.columns.iter().filter(|column| !self.version.omitted.contains(&column.id))
     }
@@ -43,13 +44,17 @@ impl Layout {
         self.columns().position(|column| column.id == id)
     }
 
-    /// The slot that stands for a column of another version of this table: its own, or else that of a column of the
-    /// same name which the other version lacks. One of the two was then dropped, and the other added in its place.
+    /// Returns the slot that stands for a column of another version of this table: its own, or else that of a column of
+    /// the same name which the other version lacks. One of the two was then dropped, and the other added in its place.
     pub fn slot_for(&self, column: &Column, other: &Self) -> Option<usize> {
-        self.slot(column.id).or_else(|| {
-            let namesake = self.version.definition.column_named(&column.name)?;
-            self.slot(namesake.id).filter(|_| other.version.definition.column(namesake.id).is_none())
-        })
+        if let Some(slot) = self.slot(column.id) {
+            return Some(slot);
+        }
+        let namesake = self.version.definition.column_named(&column.name)?;
+        if other.version.definition.column(namesake.id).is_some() {
+            return None;
+        }
+        self.slot(namesake.id)
     }
 
     pub fn slots(&self, ids: &[ColumnId]) -> Option<Vec<usize>> {
@@ -76,29 +81,40 @@ impl Layout {
         key
     }
 
-    /// The key as the feed shows it.
+    /// Returns the key as the feed shows it, or `None` if the table has no key.
     pub fn key_object(&self, row: &[u8]) -> Result<Option<Vec<u8>>, TooLarge> {
-        let pairs = Container(row).pairs().enumerate().filter(|(slot, _)| self.key.contains(slot));
-        self.has_key().then(|| object(pairs.map(|(_, pair)| pair))).transpose()
+        if !self.has_key() {
+            return Ok(None);
+        }
+        let in_key = Container(row).pairs().enumerate().filter(|(slot, _)| self.key.contains(slot));
+        object(in_key.map(|(_, pair)| pair)).map(Some)
     }
 }
 
-/// The pairs must be in `jsonb`'s order.
+/// Builds an object. The pairs must be in `jsonb`'s order.
 pub fn object<'a>(pairs: impl Iterator<Item = (&'a str, Value<'a>)>) -> Result<Vec<u8>, TooLarge> {
     let mut out = Vec::new();
     write_object(pairs.collect::<Vec<_>>().into_iter(), &mut out)?;
     Ok(out)
 }
 
-/// `row`, with the values that `patch` has for some of its columns.
+/// Returns `row`, with the values that `patch` has for some of its columns.
 pub fn merge(row: &[u8], patch: &[u8]) -> Result<Vec<u8>, TooLarge> {
+    // Both objects are in the order of their keys, so one pass finds each patched column.
     let mut patch = Container(patch).pairs().peekable();
-    object(Container(row).pairs().map(|pair| patch.next_if(|(name, _)| *name == pair.0).unwrap_or(pair)))
+    let merged = Container(row).pairs().map(|(name, value)| {
+        let patched = patch.next_if(|(patched_name, _)| *patched_name == name);
+        patched.unwrap_or((name, value))
+    });
+    object(merged)
 }
 
-/// The values of `before` that are not those of `after`, if there are any.
+/// Returns the values of `before` that are not those of `after`, if there are any.
 pub fn difference(before: &[u8], after: &[u8]) -> Result<Option<Vec<u8>>, TooLarge> {
+    if before == after {
+        return Ok(None);
+    }
     let pairs = Container(before).pairs().zip(Container(after).values());
     let changed = pairs.filter(|((_, old), new)| old != new).map(|(pair, _)| pair);
-    (before != after).then(|| object(changed)).transpose()
+    object(changed).map(Some)
 }

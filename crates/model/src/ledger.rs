@@ -1,4 +1,4 @@
-//! The count of events that were received and dropped, by reason. Stored as `capture_health` shows it.
+//! The ledger counts the events that were received and dropped, by reason. It is stored as `capture_health` shows it.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::position::{Position, Time};
 
+/// A tally names at most so many tables.
 const MAX_TABLES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub enum SkipReason {
 }
 
 impl SkipReason {
-    /// Completes "The history ends here because …".
+    /// Returns the phrase that completes "The history ends here because …".
     pub fn cause(self) -> &'static str {
         match self {
             Self::ColumnCountMismatch => "the logged rows did not fit the table's schema",
@@ -50,7 +51,7 @@ impl SkipReason {
     }
 }
 
-/// Holds no statement text and no value.
+/// A skip is one dropped event. It holds no statement text and no value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Skip {
     pub reason: SkipReason,
@@ -70,6 +71,7 @@ impl Skip {
     }
 }
 
+/// A tally counts the skips of one reason, and describes the last of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub count: u64,
@@ -93,8 +95,10 @@ impl Ledger {
         let tally = self.0.entry(skip.reason).or_default();
         tally.count += 1;
         tally.last_at = DateTime::from_timestamp_micros(time.0).map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
-        (tally.last_file, tally.last_pos) = (position.file.to_string(), position.offset);
-        (tally.last_statement_type, tally.last_connection_id) = (skip.statement_type, skip.connection_id);
+        tally.last_file = position.file.to_string();
+        tally.last_pos = position.offset;
+        tally.last_statement_type = skip.statement_type;
+        tally.last_connection_id = skip.connection_id;
         tally.last_detail = skip.detail;
         for table in skip.tables {
             if tally.tables.contains(&table) {

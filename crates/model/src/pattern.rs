@@ -1,34 +1,112 @@
 //! Names and patterns as users write them: `db.table`, with backticks and `*`.
 
+use std::collections::BTreeSet;
+
 use super::schema::TableName;
 
-/// One dotted part of a pattern: the literal pieces between its wildcards. Never empty.
+/// A glob is one dotted part of a pattern.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Glob(Vec<String>);
+struct Glob {
+    /// These are the literal pieces around its wildcards, so there is one more of them than of wildcards.
+    pieces: Vec<String>,
+}
 
 impl Glob {
-    /// The leftmost match of each piece leaves the most for the rest, so nothing is tried twice.
-    fn matches(&self, name: &str) -> bool {
-        match self.0.as_slice() {
-            [first, middle @ .., last] => {
-                let inner = name.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
-                let find = |rest| middle.iter().try_fold(rest, |rest: &str, piece| Some(rest.split_once(piece)?.1));
-                inner.and_then(find).is_some()
+    /// The error says what the part has that it must not.
+    fn parse(part: &str) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        let mut piece = String::new();
+        let mut quoted = false;
+        let mut chars = part.chars().peekable();
+        while let Some(c) = chars.next() {
+            match c {
+                '`' if quoted && chars.next_if_eq(&'`').is_some() => piece.push('`'),
+                '`' => quoted = !quoted,
+                '*' if !quoted => pieces.push(std::mem::take(&mut piece)),
+                // A stray one would make a pattern that matches nothing.
+                '{' | '}' | '"' | '\'' if !quoted => return Err(format!("a {c} outside backticks")),
+                _ => piece.push(c),
             }
-            whole => whole.first().is_some_and(|whole| whole == name),
+        }
+        if quoted {
+            return Err("a backtick that is not closed".into());
+        }
+        if pieces.is_empty() && piece.is_empty() {
+            return Err("an empty name".into());
+        }
+        pieces.push(piece);
+        Ok(Self { pieces })
+    }
+
+    /// Returns the name that the glob stands for, if it has no wildcard.
+    fn as_name(&self) -> Option<&str> {
+        match self.pieces.as_slice() {
+            [name] => Some(name),
+            _ => None,
         }
     }
 
+    /// The leftmost match of each piece leaves the most for the rest, so nothing is tried twice.
+    fn matches(&self, name: &str) -> bool {
+        let [first, middle @ .., last] = self.pieces.as_slice() else { return self.as_name() == Some(name) };
+        let inner = name.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
+        let Some(mut rest) = inner else { return false };
+        for piece in middle {
+            let Some((_, after)) = rest.split_once(piece.as_str()) else { return false };
+            rest = after;
+        }
+        true
+    }
+
     fn matches_all(&self) -> bool {
-        self.0.len() > 1 && self.0.iter().all(String::is_empty)
+        self.pieces.len() > 1 && self.pieces.iter().all(String::is_empty)
     }
 
     fn fold_case(&mut self) {
-        self.0.iter_mut().for_each(|piece| *piece = fold(piece));
+        for piece in &mut self.pieces {
+            *piece = fold(piece);
+        }
     }
 }
 
-/// Letter by letter: `str::to_lowercase` looks at a letter's neighbours, which a piece of a pattern lacks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct TablePattern {
+    database: Glob,
+    table: Glob,
+}
+
+impl TablePattern {
+    fn parse(text: &str, examples: &str) -> Result<Self, String> {
+        let [database, table] = exact_globs(text, &format!("db.table, such as {examples}"))?;
+        Ok(Self { database, table })
+    }
+
+    fn matches(&self, name: &TableName) -> bool {
+        self.database.matches(&name.database) && self.table.matches(&name.table)
+    }
+
+    fn fold_case(&mut self) {
+        self.database.fold_case();
+        self.table.fold_case();
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct ColumnPattern {
+    tables: TablePattern,
+    /// It is always folded, because MySQL ignores the case of a column's name.
+    column: Glob,
+}
+
+impl ColumnPattern {
+    fn parse(text: &str) -> Result<Self, String> {
+        let [database, table, mut column] = exact_globs(text, "db.table.column, such as shop.*.password")?;
+        column.fold_case();
+        Ok(Self { tables: TablePattern { database, table }, column })
+    }
+}
+
+/// Folds letter by letter: `str::to_lowercase` looks at a letter's neighbours, which a piece of a pattern lacks.
 fn fold(name: &str) -> String {
     name.chars().flat_map(char::to_lowercase).collect()
 }
@@ -37,42 +115,26 @@ fn fold(name: &str) -> String {
 fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut quoted = false;
     text.split(move |c| {
-        quoted ^= c == '`';
+        if c == '`' {
+            quoted = !quoted;
+        }
         c == separator && !quoted
     })
     .map(str::trim)
 }
 
 fn globs(text: &str) -> Result<Vec<Glob>, String> {
-    let glob = |part: &str| {
-        let (mut pieces, mut piece, mut quoted) = (Vec::new(), String::new(), false);
-        let mut chars = part.chars().peekable();
-        while let Some(c) = chars.next() {
-            match c {
-                '`' if quoted && chars.next_if_eq(&'`').is_some() => piece.push('`'),
-                '`' => quoted = !quoted,
-                '*' if !quoted => pieces.push(std::mem::take(&mut piece)),
-                // A stray one would make a pattern that matches nothing.
-                '{' | '}' | '"' | '\'' if !quoted => {
-                    return Err(format!("\"{text}\" has a {c} outside backticks"));
-                }
-                _ => piece.push(c),
-            }
-        }
-        if quoted {
-            return Err(format!("\"{text}\" has a backtick that is not closed"));
-        }
-        if pieces.is_empty() && piece.is_empty() {
-            return Err(format!("\"{text}\" has an empty name"));
-        }
-        pieces.push(piece);
-        Ok(Glob(pieces))
-    };
-    split(text, '.').map(glob).collect()
+    let parse = |part| Glob::parse(part).map_err(|fault| format!("\"{text}\" has {fault}"));
+    split(text, '.').map(parse).collect()
 }
 
-/// The items of a list that is written as `a,b`, or as the Postgres array `{a,b}` or `{"a","b"}`. A comma inside
-/// backticks belongs to its item.
+/// Reads a pattern that must have `N` parts. `form` describes it to the user.
+fn exact_globs<const N: usize>(text: &str, form: &str) -> Result<[Glob; N], String> {
+    globs(text)?.try_into().map_err(|_| format!("the pattern \"{text}\" is not of the form {form}"))
+}
+
+/// Returns the items of a list that is written as `a,b`, or as the Postgres array `{a,b}` or `{"a","b"}`. A comma
+/// inside backticks belongs to its item.
 pub fn split_list(text: &str) -> Vec<String> {
     let text = text.trim();
     let items = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
@@ -86,7 +148,7 @@ pub fn is_system_database(name: &str) -> bool {
     matches!(name, "mysql" | "sys" | "performance_schema") || name.eq_ignore_ascii_case("information_schema")
 }
 
-/// A table as an argument names it.
+/// This is a table as a user names it, with or without its database.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableRef {
     pub database: Option<String>,
@@ -95,69 +157,78 @@ pub struct TableRef {
 
 impl TableRef {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let name = |glob: Glob| match <[String; 1]>::try_from(glob.0) {
-            Ok([name]) => Ok(name),
-            Err(_) => Err(format!("\"{text}\" is a pattern, and one table is wanted")),
+        let globs = globs(text)?;
+        let Some(names) = globs.iter().map(Glob::as_name).collect::<Option<Vec<_>>>() else {
+            return Err(format!("\"{text}\" is a pattern, and one table is wanted"));
         };
-        let mut names = globs(text)?.into_iter().map(name).collect::<Result<Vec<_>, _>>()?;
-        match (names.pop(), names.pop(), names.is_empty()) {
-            (Some(table), database, true) => Ok(Self { database, table }),
+        match names[..] {
+            [table] => Ok(Self { database: None, table: table.into() }),
+            [database, table] => Ok(Self { database: Some(database.into()), table: table.into() }),
             _ => Err(format!("\"{text}\" is not of the form db.table; a name that holds a dot needs backticks")),
         }
     }
 }
 
-/// Which tables and columns a source captures. The default is all of them.
+/// A filter says which tables and columns a source captures. The default captures all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
-    include: Vec<[Glob; 2]>,
-    exclude: Vec<[Glob; 2]>,
-    exclude_columns: Vec<[Glob; 3]>,
+    include: Vec<TablePattern>,
+    exclude: Vec<TablePattern>,
+    exclude_columns: Vec<ColumnPattern>,
     folded: bool,
 }
 
 impl Filter {
     /// An empty `include` means every table.
     pub fn new(include: &[String], exclude: &[String], exclude_columns: &[String]) -> Result<Self, String> {
-        fn patterns<const N: usize>(texts: &[String], form: &str) -> Result<Vec<[Glob; N]>, String> {
-            let wrong = |text| format!("the pattern \"{text}\" is not of the form {form}");
-            texts.iter().map(|text| globs(text)?.try_into().map_err(|_| wrong(text))).collect()
+        let mut filter = Self::default();
+        for text in include {
+            filter.include.push(TablePattern::parse(text, "shop.* or *.orders")?);
         }
-        let mut filter = Self {
-            include: patterns(include, "db.table, such as shop.* or *.orders")?,
-            exclude: patterns(exclude, "db.table, such as shop.tmp_* or *.sessions")?,
-            exclude_columns: patterns(exclude_columns, "db.table.column, such as shop.*.password")?,
-            folded: false,
-        };
-        filter.exclude_columns.iter_mut().for_each(|[_, _, column]| column.fold_case());
+        for text in exclude {
+            filter.exclude.push(TablePattern::parse(text, "shop.tmp_* or *.sessions")?);
+        }
+        for text in exclude_columns {
+            filter.exclude_columns.push(ColumnPattern::parse(text)?);
+        }
         Ok(filter)
     }
 
     /// Makes it ignore the case of database and table names, as a server with `lower_case_table_names` does.
     pub fn fold_case(&mut self) {
-        let tables = self.include.iter_mut().chain(&mut self.exclude).flatten();
-        tables.chain(self.exclude_columns.iter_mut().flatten()).for_each(Glob::fold_case);
+        for pattern in self.include.iter_mut().chain(&mut self.exclude) {
+            pattern.fold_case();
+        }
+        for pattern in &mut self.exclude_columns {
+            pattern.tables.fold_case();
+        }
         self.folded = true;
     }
 
-    fn name(&self, name: &str) -> String {
+    /// Returns the name as the patterns must see it.
+    fn comparable(&self, name: &str) -> String {
         if self.folded { fold(name) } else { name.to_owned() }
     }
 
+    fn comparable_table(&self, name: &TableName) -> TableName {
+        TableName::new(self.comparable(&name.database), self.comparable(&name.table))
+    }
+
     pub fn captures(&self, name: &TableName) -> bool {
-        let (database, table) = (self.name(&name.database), self.name(&name.table));
-        let matches = |[d, t]: &[Glob; 2]| d.matches(&database) && t.matches(&table);
-        !is_system_database(&database)
+        let name = self.comparable_table(name);
+        let matches = |pattern: &TablePattern| pattern.matches(&name);
+        !is_system_database(&name.database)
             && (self.include.is_empty() || self.include.iter().any(matches))
             && !self.exclude.iter().any(matches)
     }
 
-    /// False only if no table of that database can be captured, whatever its name.
+    /// Returns false only if no table of that database can be captured, whatever its name.
     pub fn may_capture_in(&self, database: &str) -> bool {
-        let database = self.name(database);
+        let database = self.comparable(database);
+        let matches = |pattern: &TablePattern| pattern.database.matches(&database);
         !is_system_database(&database)
-            && (self.include.is_empty() || self.include.iter().any(|[d, _]| d.matches(&database)))
-            && !self.exclude.iter().any(|[d, t]| d.matches(&database) && t.matches_all())
+            && (self.include.is_empty() || self.include.iter().any(matches))
+            && !self.exclude.iter().any(|pattern| matches(pattern) && pattern.table.matches_all())
     }
 
     pub fn excludes_columns(&self) -> bool {
@@ -166,19 +237,19 @@ impl Filter {
 
     /// Whether a pattern of `exclude_columns` is about this table.
     pub fn excludes_columns_of(&self, name: &TableName) -> bool {
-        let (database, table) = (self.name(&name.database), self.name(&name.table));
-        self.exclude_columns.iter().any(|[d, t, _]| d.matches(&database) && t.matches(&table))
+        let name = self.comparable_table(name);
+        self.exclude_columns.iter().any(|pattern| pattern.tables.matches(&name))
     }
 
     pub fn excludes_column(&self, name: &TableName, column: &str) -> bool {
-        let (database, table, column) = (self.name(&name.database), self.name(&name.table), fold(column));
-        self.exclude_columns.iter().any(|[d, t, c]| d.matches(&database) && t.matches(&table) && c.matches(&column))
+        let name = self.comparable_table(name);
+        let column = fold(column);
+        self.exclude_columns.iter().any(|pattern| pattern.tables.matches(&name) && pattern.column.matches(&column))
     }
 
-    /// The databases that `include` names without a wildcard.
-    pub fn named_databases(&self) -> std::collections::BTreeSet<&str> {
-        let named = self.include.iter().filter(|[database, _]| database.0.len() == 1);
-        named.flat_map(|[database, _]| database.0.first()).map(String::as_str).collect()
+    /// Returns the databases that `include` names without a wildcard.
+    pub fn named_databases(&self) -> BTreeSet<&str> {
+        self.include.iter().filter_map(|pattern| pattern.database.as_name()).collect()
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// Two times that should agree may differ by this much before a clock is taken to have jumped.
 pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
 
-/// Microseconds since 1970, UTC.
+/// A time counts microseconds since 1970, in UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
@@ -21,13 +21,13 @@ impl Time {
         Self(i64::from(seconds) * 1_000_000)
     }
 
-    /// How much later it is than the other. It is zero if it is not later.
+    /// Returns how much later this time is than the other, or zero if it is not later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 }
 
-/// Ordered by the number that ends the file's name, which outgrows its six digits, and then by offset.
+/// Positions are ordered by the number that ends the file's name, which outgrows its six digits, and then by offset.
 ///
 /// The order means something only within one [series](Self::series). A server that is restarted with another base
 /// name for its binlog numbers the files from 1 again.
@@ -46,10 +46,10 @@ impl Position {
     pub fn parse(text: &str) -> Option<Self> {
         let (file, offset) = text.rsplit_once(':')?;
         let position = Self::new(file.trim_end(), offset.trim_start().parse().ok()?);
-        position.file_number().map(|_| position)
+        position.file_number().is_some().then_some(position)
     }
 
-    /// The name that all files of this log share.
+    /// Returns the name that all files of this log share.
     pub fn series(&self) -> &str {
         self.file.rsplit_once('.').map_or(&self.file, |(series, _)| series)
     }
@@ -61,7 +61,8 @@ impl Position {
     }
 
     pub fn file_number(&self) -> Option<u64> {
-        self.file.rsplit_once('.')?.1.parse().ok()
+        let (_, number) = self.file.rsplit_once('.')?;
+        number.parse().ok()
     }
 }
 

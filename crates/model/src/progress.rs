@@ -1,4 +1,12 @@
-//! How far capture has come, and through which logs. Stored with the watermark.
+//! How far capture has come, and through which logs. [`Progress`] is stored with the watermark.
+//!
+//! A source's history is a row of [`Epoch`]s. A new one starts wherever positions stop being comparable:
+//!
+//! ```text
+//! Seq     0 ────────── 900 │ 901 ────────── 2400 │ gap │ 2450 ────────▶
+//! epoch   server A         │ server B, after a   │     │ server B, after
+//!                          │ failover            │     │ a purged binlog
+//! ```
 
 use std::sync::Arc;
 
@@ -9,21 +17,22 @@ use super::gtid::{Gtid, GtidOrigin, GtidSet};
 use super::position::{Position, Time};
 use super::resume_point::ResumePoint;
 
-/// Transactions whose GTIDs count up under one origin. The executed set is stored once for all of them.
+/// A run is a series of transactions whose GTIDs count up under one origin. The executed set is stored once for all of
+/// them.
 #[derive(Debug, PartialEq, Eq)]
 pub struct GtidRun {
-    /// At the run's start. `None` if the server logs no GTIDs.
+    /// This is the executed set at the run's start. It is `None` if the server logs no GTIDs.
     pub executed: Option<GtidSet>,
-    /// The GTID that the run counts up from.
+    /// The run counts up from this GTID.
     pub first: Option<Gtid>,
 }
 
-/// A point between two transactions, by position and by GTIDs.
+/// This is a point between two transactions, by position and by GTIDs.
 #[derive(Clone, Debug)]
 pub struct LogPoint {
     pub position: Position,
     pub run: Arc<GtidRun>,
-    /// The number of the run's last GTID so far.
+    /// This is the number of the run's last GTID so far.
     pub number: u64,
 }
 
@@ -37,15 +46,15 @@ impl LogPoint {
 
     /// Moves past one transaction.
     pub fn pass(&mut self, resume_point: &ResumePoint, gtid: Option<&Gtid>) {
-        match gtid {
-            Some(gtid) if Some(&gtid.origin) != self.origin() || gtid.number != self.number.wrapping_add(1) => {
+        if let Some(gtid) = gtid {
+            let continues_run = Some(&gtid.origin) == self.origin() && gtid.number == self.number.wrapping_add(1);
+            if !continues_run {
                 *self = Self::new(resume_point, Some(gtid.clone()));
+                return;
             }
-            _ => {
-                self.position.clone_from(&resume_point.position);
-                self.number = gtid.map_or(self.number, |gtid| gtid.number);
-            }
+            self.number = gtid.number;
         }
+        self.position.clone_from(&resume_point.position);
     }
 
     fn origin(&self) -> Option<&GtidOrigin> {
@@ -65,10 +74,10 @@ impl LogPoint {
     }
 }
 
-/// The facts about a transaction of the history.
+/// A commit holds the facts about one transaction of the history.
 #[derive(Clone, Debug)]
 pub struct Commit {
-    /// Just after it.
+    /// This point lies just after the transaction.
     pub place: LogPoint,
     pub time: Time,
     /// Whether the place's last GTID is this transaction's own.
@@ -77,17 +86,17 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// For rows that no transaction of MySQL's made. It takes the time of the one before it.
+    /// Makes a commit for rows that no transaction of MySQL's made. It takes the time of the commit before it.
     pub fn synthetic(place: LogPoint) -> Self {
         Self { place, time: Time(0), has_gtid: false, connection_id: None }
     }
 
     pub fn gtid(&self) -> Option<Gtid> {
-        self.place.last_gtid().filter(|_| self.has_gtid)
+        if self.has_gtid { self.place.last_gtid() } else { None }
     }
 }
 
-/// One end of a stretch of the history.
+/// This is a point of the history, such as one end of an epoch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistoryPoint {
     pub seq: Seq,
@@ -97,13 +106,14 @@ pub struct HistoryPoint {
     pub clock: Time,
 }
 
-/// A stretch read from one server's binlog without a break. Positions compare only within one.
+/// An epoch is a part of the history that was read from one server's binlog without a break. Positions compare only
+/// within one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch {
     /// After a failover it is set once the new server has caught up with what was read from the old one.
     pub first: Option<HistoryPoint>,
     pub last: Option<HistoryPoint>,
-    /// Why changes are missing between the previous stretch and this one.
+    /// If changes are missing between the previous epoch and this one, this says why.
     pub gap: Option<String>,
 }
 
@@ -116,60 +126,26 @@ pub struct Progress {
     pub clock: Time,
     #[serde(rename = "stretches")]
     pub epochs: Vec<Epoch>,
-    /// The last break of all tables. It binds also the spans that were already broken, and were not written again.
+    /// This is the last break of all tables. It also binds the spans that were already broken, and were not written
+    /// again.
     pub broken: Seq,
     pub segments: u32,
-    /// Where `stop_at`, as it was then written, ended what readers see. Capture reads on until its copies are done.
+    /// This holds `stop_at` as it was then written, and the point at which it ended what readers see. Capture reads on
+    /// until its copies are done.
     pub stopped: Option<(String, HistoryPoint)>,
-    /// Those copies are done.
+    /// Capture has stopped, and those copies are done.
     pub finished: bool,
-    /// Where the server was last started, or another took its place. Tables not compared since then are due for it.
+    /// Here the server was last started, or another took its place. Tables not compared since then are due for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarted: Option<Seq>,
-    /// Why the server is changing tables without logging it, for as long as it does.
+    /// While the server is changing tables without logging it, this says why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unlogged: Option<String>,
-    /// How far the server had replicated at the last probe, if it does not log what it replicates.
+    /// If the server does not log what it replicates, this tells how far it had replicated at the last probe.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicated: Option<String>,
     #[serde(default, skip_serializing_if = "UnclearTimes::is_empty")]
     pub unclear_times: UnclearTimes,
-}
-
-/// The periods in which commits cannot be dated, because the source's clock jumped. Each is a start and an end, in order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct UnclearTimes(Vec<(Time, Time)>);
-
-impl UnclearTimes {
-    /// Beyond so many periods, the two oldest are joined.
-    const MOST: usize = 50;
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// A period that ends at [`Time::MAX`] is open until [`Self::close`] is called.
-    pub fn add(&mut self, mut start: Time, mut end: Time) {
-        while let Some((earlier_start, earlier_end)) = self.0.pop_if(|(_, earlier_end)| *earlier_end >= start) {
-            start = start.min(earlier_start);
-            end = end.max(earlier_end);
-        }
-        self.0.push((start, end));
-        if self.0.len() > Self::MOST {
-            self.0[1].0 = self.0[0].0;
-            self.0.remove(0);
-        }
-    }
-
-    pub fn close(&mut self, at: Time) {
-        if let Some((_, end @ Time::MAX)) = self.0.last_mut() {
-            *end = at;
-        }
-    }
-
-    pub fn around(&self, time: Time) -> Option<(Time, Time)> {
-        self.0.iter().copied().find(|&(start, end)| start <= time && time < end)
-    }
 }
 
 impl Progress {
@@ -197,22 +173,68 @@ impl Progress {
         }
     }
 
+    /// Returns the point that capture has reached.
     pub fn mark(&self) -> HistoryPoint {
         let ResumePoint { position, gtids, .. } = self.resume_point.clone();
         HistoryPoint { seq: self.seq, position, gtids, clock: self.clock }
     }
 
-    /// The end of what readers see.
+    /// Returns the end of what readers see.
     pub fn watermark(&self) -> HistoryPoint {
-        self.stopped.as_ref().map_or_else(|| self.mark(), |(_, mark)| mark.clone())
+        match &self.stopped {
+            Some((_, point)) => point.clone(),
+            None => self.mark(),
+        }
     }
 
-    /// The gap that the moment lies in: its cause, and its two ends.
+    /// Returns the cause and the two ends of the gap that the moment lies in, if it lies in one.
     pub fn gap_at(&self, moment: Seq) -> Option<(&str, &HistoryPoint, &HistoryPoint)> {
-        self.epochs.windows(2).find_map(|pair| {
-            let (cause, last, first) = (pair[1].gap.as_deref()?, pair[0].last.as_ref()?, pair[1].first.as_ref()?);
-            (last.seq < moment && moment < first.seq).then_some((cause, last, first))
+        self.epochs.iter().zip(self.epochs.iter().skip(1)).find_map(|(before, after)| {
+            let cause = after.gap.as_deref()?;
+            let start = before.last.as_ref()?;
+            let end = after.first.as_ref()?;
+            (start.seq < moment && moment < end.seq).then_some((cause, start, end))
         })
+    }
+}
+
+/// In these periods commits cannot be dated, because the source's clock jumped. Each is a start and an end, and they
+/// are in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnclearTimes(Vec<(Time, Time)>);
+
+impl UnclearTimes {
+    /// Beyond so many periods, the two oldest are joined.
+    const MOST: usize = 50;
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A period that ends at [`Time::MAX`] is open until [`Self::close`] is called.
+    pub fn add(&mut self, mut start: Time, mut end: Time) {
+        while let Some((earlier_start, earlier_end)) = self.0.pop_if(|(_, earlier_end)| *earlier_end >= start) {
+            start = start.min(earlier_start);
+            end = end.max(earlier_end);
+        }
+        self.0.push((start, end));
+        if self.0.len() > Self::MOST {
+            let (oldest_start, _) = self.0.remove(0);
+            let (start, _) = &mut self.0[0];
+            *start = oldest_start;
+        }
+    }
+
+    /// Ends the open period, if there is one.
+    pub fn close(&mut self, at: Time) {
+        if let Some((_, end @ Time::MAX)) = self.0.last_mut() {
+            *end = at;
+        }
+    }
+
+    /// Returns the period that the time lies in.
+    pub fn around(&self, time: Time) -> Option<(Time, Time)> {
+        self.0.iter().copied().find(|&(start, end)| start <= time && time < end)
     }
 }
 

@@ -1,4 +1,10 @@
-//! A row stored under one version, as it reads under another. DDL moves no stored data: it is applied here.
+//! Reads a row that was stored under one version as a row of another. DDL moves no stored data: it is applied here.
+//!
+//! ```text
+//! stored:  {"id": 1, "price": 5, "old": "x"}
+//! DDL:     MODIFY price DECIMAL(20,2), DROP old, ADD stock INT DEFAULT 0
+//! read:    {"id": 1, "price": 5.00, "stock": 0}
+//! ```
 
 use std::borrow::Cow;
 
@@ -6,54 +12,62 @@ use super::charset::Charset;
 use super::jsonb::{Cells, Container, Kind, TooLarge, Value, write_json, write_object};
 use super::layout::Layout;
 use super::schema::{Column, Type};
+use super::value::BYTES_TAG;
 
+/// This says where a slot of the target gets its value.
 #[derive(Debug)]
-enum Source {
+enum SlotSource {
     Slot(usize),
     Widened(usize, Widening),
     /// The row is older than the column.
     Fill(Kind, Vec<u8>),
 }
 
+/// A widening is a change of type that keeps every value, but changes how it is written.
 #[derive(Debug)]
 enum Widening {
     Scale(u8),
     Fraction(u8),
-    /// Shows only in text that is kept as bytes.
+    /// A change from the first character set to the second shows only in text that is kept as bytes.
     Charset(Charset, Charset),
 }
 
-/// Has one source for each slot of the target.
+/// A projection turns rows of one layout into rows of another, its target.
 #[derive(Debug)]
 pub struct Projection {
-    sources: Vec<Source>,
+    /// There is one source for each slot of the target.
+    sources: Vec<SlotSource>,
+    /// Rows read the same under both layouts.
     identity: bool,
 }
 
 impl Projection {
     pub fn new(from: &Layout, to: &Layout) -> Self {
-        Self::by(from, to, |column| from.slot(column.id))
+        Self::with_slots(from, to, |column| from.slot(column.id))
     }
 
-    /// Like [`Self::new`], but a column that was dropped and added again reads as the one that had its name.
+    /// This is like [`Self::new`], but a column that was dropped and added again reads as the one that had its name.
     pub fn through_namesakes(from: &Layout, to: &Layout) -> Self {
-        Self::by(from, to, |column| from.slot_for(column, to))
+        Self::with_slots(from, to, |column| from.slot_for(column, to))
     }
 
-    fn by(from: &Layout, to: &Layout, slot_in_from: impl Fn(&Column) -> Option<usize>) -> Self {
+    fn with_slots(from: &Layout, to: &Layout, slot_in_from: impl Fn(&Column) -> Option<usize>) -> Self {
         let source = |column: &Column| match slot_in_from(column) {
-            Some(slot) => Widening::between(&from.column(slot).kind, &column.kind)
-                .map_or(Source::Slot(slot), |widening| Source::Widened(slot, widening)),
+            Some(slot) => match Widening::between(&from.column(slot).kind, &column.kind) {
+                Some(widening) => SlotSource::Widened(slot, widening),
+                None => SlotSource::Slot(slot),
+            },
             None => {
                 let mut bytes = Vec::new();
                 let kind = column.fill.as_deref().and_then(|fill| write_json(fill, &mut bytes));
-                Source::Fill(kind.unwrap_or(Kind::Null), bytes)
+                SlotSource::Fill(kind.unwrap_or(Kind::Null), bytes)
             }
         };
         let sources: Vec<_> = to.columns().map(source).collect();
-        let identity = from.columns().map(|column| &column.name).eq(to.columns().map(|column| &column.name))
-            && sources.iter().enumerate().all(|(slot, source)| matches!(source, Source::Slot(from) if *from == slot));
-        Self { sources, identity }
+        let keeps_names = from.columns().map(|column| &column.name).eq(to.columns().map(|column| &column.name));
+        let keeps_values =
+            sources.iter().enumerate().all(|(slot, source)| matches!(source, SlotSource::Slot(from) if *from == slot));
+        Self { sources, identity: keeps_names && keeps_values }
     }
 
     /// Whether a row of `to` still tells all that the same row of `from` did.
@@ -64,15 +78,18 @@ impl Projection {
         from.columns().all(unwidened)
     }
 
-    /// The value of one slot of the target.
+    /// Returns the value of one slot of the target. A widened value is written into `scratch`.
     pub fn value<'a>(&'a self, row: &'a [u8], slot: usize, scratch: &'a mut Vec<u8>) -> Value<'a> {
         match &self.sources[slot] {
-            Source::Slot(from) => Container(row).value(*from),
-            Source::Fill(kind, bytes) => Value { kind: *kind, bytes },
-            Source::Widened(from, widening) => {
+            SlotSource::Slot(from) => Container(row).value(*from),
+            SlotSource::Fill(kind, bytes) => Value { kind: *kind, bytes },
+            SlotSource::Widened(from, widening) => {
                 let value = Container(row).value(*from);
                 scratch.clear();
-                widening.write(value, scratch).map_or(value, |kind| Value { kind, bytes: scratch })
+                match widening.write(value, scratch) {
+                    Some(kind) => Value { kind, bytes: scratch },
+                    None => value,
+                }
             }
         }
     }
@@ -81,8 +98,12 @@ impl Projection {
         if self.identity {
             return Ok(row);
         }
-        let (mut cells, mut scratch, mut out) = (Cells::default(), Vec::new(), Vec::new());
-        (0..self.sources.len()).for_each(|slot| cells.push(self.value(&row, slot, &mut scratch)));
+        let mut cells = Cells::default();
+        let mut scratch = Vec::new();
+        for slot in 0..self.sources.len() {
+            cells.push(self.value(&row, slot, &mut scratch));
+        }
+        let mut out = Vec::new();
         to.write_row(&cells, &mut out)?;
         Ok(out.into())
     }
@@ -99,32 +120,39 @@ impl Widening {
                 (digits > 0).then_some(Self::Fraction(digits))
             }
             _ => {
-                let (old, new) = (from.charset()?, to.charset()?);
+                let old = from.charset()?;
+                let new = to.charset()?;
                 (old != new).then(|| Self::Charset(old.clone(), new.clone()))
             }
         }
     }
 
-    /// `None` leaves the value as it is.
+    /// Appends the widened value. Returns `None` if the value stays as it is.
     fn write(&self, value: Value<'_>, out: &mut Vec<u8>) -> Option<Kind> {
         match self {
-            Self::Scale(scale) => Some(
-                value
-                    .as_number()
-                    .filter(|number| number.scale < (*scale).into())?
-                    .write_with_scale((*scale).into(), out),
-            ),
+            Self::Scale(scale) => {
+                let number = value.as_number()?;
+                let scale = u16::from(*scale);
+                if number.scale >= scale {
+                    return None;
+                }
+                Some(number.write_with_scale(scale, out))
+            }
             Self::Fraction(digits) => {
                 let text = value.as_str()?;
                 let (time, zone) = text.split_at(text.trim_end_matches('Z').len());
                 let (seconds, fraction) = time.split_once('.').unwrap_or((time, ""));
-                out.extend(format!("{seconds}.{fraction:0<width$}{zone}", width = usize::from(*digits)).bytes());
+                let width = usize::from(*digits);
+                out.extend(format!("{seconds}.{fraction:0<width$}{zone}").bytes());
                 Some(Kind::String)
             }
             Self::Charset(old, new) => {
-                let stored = hex::decode(value.escaped("$bytes")?.strip_prefix("\\x")?).ok()?;
-                let recoded = format!("\\x{}", hex::encode(new.encode(&old.decode(&stored)?)?));
-                write_object([("$bytes", Value::string(&recoded))].into_iter(), out).ok().map(|()| Kind::Container)
+                let digits = value.escaped(BYTES_TAG)?.strip_prefix("\\x")?;
+                let stored = hex::decode(digits).ok()?;
+                let text = old.decode(&stored)?;
+                let recoded = format!("\\x{}", hex::encode(new.encode(&text)?));
+                write_object([(BYTES_TAG, Value::string(&recoded))].into_iter(), out).ok()?;
+                Some(Kind::Container)
             }
         }
     }

@@ -21,7 +21,8 @@ impl TableName {
         Self { database: database.into(), table: table.into() }
     }
 
-    /// Stands for the tables of a database that was dropped before they could be listed. No real name is empty.
+    /// This name stands for the tables of a database that was dropped before they could be listed. No real name is
+    /// empty.
     pub fn unlisted(database: &str) -> Self {
         Self::new(database, "")
     }
@@ -30,13 +31,13 @@ impl TableName {
         self.table.is_empty()
     }
 
-    /// The name as it goes into a statement for MySQL.
+    /// Returns the name as it goes into a statement for MySQL.
     pub fn quoted(&self) -> String {
         format!("{}.{}", quote(&self.database), quote(&self.table))
     }
 }
 
-/// `db.table`, with backticks where a part needs them.
+/// Writes `db.table`, with backticks where a part needs them.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let part = |name: &str| {
@@ -47,18 +48,21 @@ impl fmt::Display for TableName {
     }
 }
 
-/// A name in backticks, which every `sql_mode` reads alike.
+/// Puts a name in backticks, which every `sql_mode` reads alike.
 pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// Stays with a column through renames, moves and changes of type, and is never given to another of that table.
+/// An id stays with its column through renames, moves and changes of type, and is never given to another column of that
+/// table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ColumnId(pub u32);
 
-/// An `ENUM` or `SET` label. `None` where it is not known: the catalogue shows a 4-byte character as `?`.
+/// This is a label of an `ENUM` or a `SET`. It is `None` where it is not known: the catalogue shows a 4-byte character
+/// as `?`.
 pub type Label = Option<String>;
 
+/// This is a column's type, as far as it decides how values are read. The crate's comment says how to add one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Type {
@@ -77,6 +81,7 @@ pub enum Type {
     },
     Year,
     Date,
+    /// `digits` counts the digits of a second's fraction, here and in the next two types.
     Time {
         digits: u8,
     },
@@ -144,23 +149,23 @@ pub struct Column {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: Type,
-    /// The type as `information_schema.columns.column_type` spells it, less the display width of an integer.
+    /// This is the type as `information_schema.columns.column_type` spells it, less the display width of an integer.
     pub declared: String,
     pub nullable: bool,
-    /// MySQL computes it: a generated column, or a period column of system versioning.
+    /// MySQL computes the column: it is a generated column, or a period column of system versioning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub generated: bool,
-    /// Of a text column, where it is known.
+    /// Only a text column has a collation, and it may be unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collation: Option<String>,
-    /// JSON text of the value that rows older than the column have in it. `None` is NULL.
+    /// This is the JSON text of the value that rows older than the column have in it. `None` is NULL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fill: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_increment: bool,
 }
 
-/// A nameless `INT` that may be NULL.
+/// The default column is a nameless `INT` that may be NULL.
 impl Default for Column {
     fn default() -> Self {
         Self {
@@ -177,11 +182,11 @@ impl Default for Column {
     }
 }
 
-/// What a database or table gives to text columns that name no character set.
+/// A database or table gives its encoding to the text columns that name no character set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Encoding {
     pub charset: Charset,
-    /// Where it is known.
+    /// It is `None` if it is not known.
     pub collation: Option<String>,
 }
 
@@ -190,18 +195,19 @@ pub struct Encoding {
 pub enum IndexKind {
     Primary,
     Unique,
-    /// Unique by a hidden hash of long values, on MariaDB. It cannot be read in order, so it is never the key.
+    /// MariaDB keeps long values unique by a hidden hash. Such an index cannot be read in order, so it is never the
+    /// key.
     UniqueHash,
     Plain,
-    /// Made by the server for a foreign key, and dropped by it once another index serves.
+    /// The server made the index for a foreign key, and drops it once another index serves.
     Implicit,
-    /// Full-text, spatial or vector.
+    /// The index is a full-text, spatial or vector index.
     Search,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IndexPart {
-    /// `None` for an expression.
+    /// It is `None` for an expression.
     pub column: Option<ColumnId>,
     /// Only so many leading characters, or bytes of a binary value, are indexed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -214,11 +220,11 @@ pub struct IndexPart {
 pub struct Index {
     pub name: String,
     pub kind: IndexKind,
-    /// Without the period's end that system versioning appends.
+    /// The parts do not include the period's end, which system versioning appends.
     pub parts: Vec<IndexPart>,
 }
 
-/// What a change of the parent's key does to the children. `RESTRICT` and `NO ACTION` do nothing.
+/// An action is what a change of the parent's key does to the children. `RESTRICT` and `NO ACTION` do nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -241,7 +247,7 @@ pub struct ForeignKey {
     pub uncertain: bool,
 }
 
-/// MariaDB's system versioning. A row is current while its period's end is the greatest value of its type.
+/// Under MariaDB's system versioning, a row is current while its period's end is the greatest value of its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Versioning {
@@ -254,38 +260,40 @@ pub enum Versioning {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Definition {
-    /// In the order of a row image, with invisible and generated columns, without the server's hidden ones.
+    /// The columns are in the order of a row image. They include invisible and generated columns, but not the server's
+    /// hidden ones.
     pub columns: Vec<Column>,
-    /// What tells rows apart: the primary key, else a unique key of `NOT NULL` columns. Empty if there is neither.
+    /// These columns tell rows apart: the primary key, or else a unique key of `NOT NULL` columns. The list is empty if
+    /// there is neither.
     pub key: Vec<ColumnId>,
-    /// Only those that the engine enforces.
+    /// Only the keys that the engine enforces are listed.
     pub foreign_keys: Vec<ForeignKey>,
-    /// In lower case.
+    /// The engine's name is in lower case.
     pub engine: String,
     pub versioning: Option<Versioning>,
-    /// The id that the next new column gets.
+    /// The next new column gets this id.
     pub next_column: ColumnId,
-    /// The unique ones are in the server's order.
+    /// The unique indexes are in the server's order.
     #[serde(default)]
     pub indexes: Vec<Index>,
-    /// The table's default, where it is known.
+    /// This is the table's default, where it is known.
     #[serde(default)]
     pub encoding: Option<Encoding>,
-    /// Set if the MySQL user may read only some columns. `columns` then holds just those.
+    /// This is set if the MySQL user may read only some columns. `columns` then holds just those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub granted: Option<GrantedColumns>,
 }
 
-/// What is known of a table on which the MySQL user has column grants alone.
+/// This is what is known of a table on which the MySQL user has column grants alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GrantedColumns {
-    /// The place of each column in a row image.
+    /// Each entry is the place of a column in a row image.
     pub places: Vec<usize>,
     /// MariaDB shows such a user no foreign keys.
     pub foreign_keys_known: bool,
 }
 
-/// An InnoDB table with no columns yet.
+/// The default definition is an InnoDB table with no columns yet.
 impl Default for Definition {
     fn default() -> Self {
         Self {
@@ -303,7 +311,7 @@ impl Default for Definition {
 }
 
 impl Definition {
-    /// The index that `key` comes from. It says which parts are prefixes or descend.
+    /// Returns the index that `key` comes from. It says which parts are prefixes or descend.
     pub fn key_index(&self) -> Option<&Index> {
         self.indexes.iter().find(|index| {
             matches!(index.kind, IndexKind::Primary | IndexKind::Unique)
@@ -324,19 +332,44 @@ impl Definition {
     /// Gives each column the id and fill that the column of that name has in `old`, or else an id that `old` never used.
     pub fn with_ids_of(mut self, old: &Self) -> Self {
         self.next_column = old.next_column;
-        let mut ids = HashMap::new();
+        let mut new_ids = HashMap::new();
         for column in &mut self.columns {
-            let namesake = old.column_named(&column.name);
-            let id = namesake.map_or(self.next_column, |old| old.id);
-            self.next_column.0 += u32::from(namesake.is_none());
-            ids.insert(column.id, id);
-            (column.id, column.fill) = (id, namesake.and_then(|old| old.fill.clone()));
+            let former_id = column.id;
+            if let Some(namesake) = old.column_named(&column.name) {
+                column.id = namesake.id;
+                column.fill.clone_from(&namesake.fill);
+            } else {
+                column.id = self.next_column;
+                column.fill = None;
+                self.next_column.0 += 1;
+            }
+            new_ids.insert(former_id, column.id);
         }
-        let in_keys = self.foreign_keys.iter_mut().flat_map(|key| &mut key.columns).chain(&mut self.key);
-        let in_indexes = self.indexes.iter_mut().flat_map(|index| &mut index.parts).flat_map(|part| &mut part.column);
-        let period = if let Some(Versioning::Declared { end }) = &mut self.versioning { Some(end) } else { None };
-        in_keys.chain(in_indexes).chain(period).for_each(|id| *id = ids.get(id).copied().unwrap_or(*id));
+        self.renumber_references(&new_ids);
         self
+    }
+
+    /// Replaces the ids by which the key, the foreign keys, the indexes and the period refer to columns.
+    fn renumber_references(&mut self, new_ids: &HashMap<ColumnId, ColumnId>) {
+        let renumber = |id: &mut ColumnId| {
+            if let Some(new_id) = new_ids.get(id) {
+                *id = *new_id;
+            }
+        };
+        for id in &mut self.key {
+            renumber(id);
+        }
+        for id in self.foreign_keys.iter_mut().flat_map(|key| &mut key.columns) {
+            renumber(id);
+        }
+        for part in self.indexes.iter_mut().flat_map(|index| &mut index.parts) {
+            if let Some(id) = &mut part.column {
+                renumber(id);
+            }
+        }
+        if let Some(Versioning::Declared { end }) = &mut self.versioning {
+            renumber(end);
+        }
     }
 
     /// Whether a rollback undoes its changes, and a read can see a past state.

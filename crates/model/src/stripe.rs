@@ -5,29 +5,29 @@
 //!
 //! Readers merge all stripes by `Seq`, so the choice of a stripe bears on speed alone.
 
-/// Stored as one byte before the key.
+/// A stripe is stored as one byte before the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stripe(u8);
 
 impl Stripe {
-    /// Part of the stored format. `_free` in `sql/65-retention.sql` goes through the same.
+    /// These are part of the stored format. `_free` in `sql/65-retention.sql` goes through the same stripes.
     pub const ALL: [Self; 4] = [Self(0), Self(1), Self(2), Self(3)];
 
-    /// For a table that has had these changes, and this many rows in all. A turn lasts two to four changes a row, so a
-    /// table whose rows only come and go has one stripe.
+    /// Returns the stripe for a table that has had so many changes, and so many rows in all. A turn lasts two to four
+    /// changes a row, so a table whose rows only come and go has one stripe.
     pub fn after(changes: u64, added: u64) -> Self {
         let turn = changes / 2 / (added + 1).next_power_of_two();
         Self::ALL[turn as usize % Self::ALL.len()]
     }
 
-    /// Replaces `stored`.
+    /// Replaces the contents of `stored` with the stripe and the key.
     pub fn write(self, key: &[u8], stored: &mut Vec<u8>) {
         stored.clear();
         stored.push(self.0);
         stored.extend_from_slice(key);
     }
 
-    /// The key of what `write` wrote. Empty for none.
+    /// Returns the key in what [`Self::write`] wrote. It is empty if `stored` is.
     pub fn key_of(stored: &[u8]) -> &[u8] {
         stored.get(1..).unwrap_or_default()
     }

@@ -1,22 +1,18 @@
-//! A table's name and schema between two DDL statements. Stored as JSON.
+//! A version is a table's name and schema between two DDL statements. It is stored as JSON.
 
 use serde::{Deserialize, Serialize};
 
+pub use super::key::KeySpace;
 use super::schema::{ColumnId, Definition, TableName};
 
-/// Stays with a table through renames.
+/// An id stays with its table through renames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VersionId(pub u32);
 
-/// Starts every stored key. A table gets a new one when its old rows stop mattering: at a `TRUNCATE`, or when its
-/// key is redefined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct KeySpace(pub u32);
-
-/// How far the definition can be trusted. Unless it is `Known`, the definition is the last one that was.
+/// The state says how far a definition can be trusted. Unless it is `Known`, the definition is the last one that was.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SchemaState {
@@ -25,7 +21,7 @@ pub enum SchemaState {
     Unknown,
     /// The catalogue does not help, for this reason.
     Unreadable(String),
-    /// One of MariaDB's, which is logged like a table.
+    /// The table is one of MariaDB's sequences, which are logged like tables.
     Sequence,
 }
 
@@ -40,7 +36,7 @@ pub struct Version {
     #[serde(rename = "standing")]
     pub schema_state: SchemaState,
     pub definition: Definition,
-    /// Left out by the option `exclude_columns`.
+    /// The option `exclude_columns` leaves these columns out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted: Vec<ColumnId>,
 }

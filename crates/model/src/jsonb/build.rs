@@ -1,66 +1,48 @@
-//! Values into containers.
+//! Puts values into containers.
 
-use std::cmp::Ordering;
+use super::format::{HAS_OFFSET, IS_ARRAY, IS_OBJECT, Kind, MAX_BYTES, STRIDE, TooLarge};
+use super::read::Value;
 
-use super::{HAS_OFFSET, IS_ARRAY, IS_OBJECT, IS_SCALAR, Kind, MAX_BYTES, STRIDE, Value};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a row is larger than the 256 MiB that jsonb can hold")]
-pub struct TooLarge;
-
-/// The order of an object's keys: shorter first, then by bytes.
-pub fn key_order(a: &str, b: &str) -> Ordering {
-    (a.len(), a).cmp(&(b.len(), b))
-}
-
-/// Appends an object. Its keys must be distinct and in [`key_order`].
+/// Appends an object. Its keys must be distinct and in [`key_order`](super::key_order).
 pub fn write_object<'a, Pairs>(pairs: Pairs, out: &mut Vec<u8>) -> Result<(), TooLarge>
 where
     Pairs: ExactSizeIterator<Item = (&'a str, Value<'a>)> + Clone,
 {
-    let count = pairs.len();
-    let values = pairs.clone().map(|(key, _)| Value::string(key)).chain(pairs.map(|(_, value)| value));
-    write_container(IS_OBJECT | count as u32, count * 2, values, out)
-}
-
-pub fn write_array<'a>(values: impl ExactSizeIterator<Item = Value<'a>>, out: &mut Vec<u8>) -> Result<(), TooLarge> {
-    write_container(IS_ARRAY | values.len() as u32, values.len(), values, out)
-}
-
-impl Value<'_> {
-    /// Appends the value as a whole document, in which a scalar is a flagged array of one.
-    pub fn write_document(self, out: &mut Vec<u8>) -> Result<(), TooLarge> {
-        if self.kind == Kind::Container {
-            out.extend_from_slice(self.bytes);
-            return Ok(());
-        }
-        write_container(IS_ARRAY | IS_SCALAR | 1, 1, std::iter::once(self), out)
+    let mut builder = Builder::object(pairs.len(), out);
+    for (key, _) in pairs.clone() {
+        builder.push(Value::string(key), out);
     }
-}
-
-fn write_container<'a>(
-    header: u32,
-    entries: usize,
-    values: impl Iterator<Item = Value<'a>>,
-    out: &mut Vec<u8>,
-) -> Result<(), TooLarge> {
-    let mut builder = Builder::new(header, entries, out);
-    values.for_each(|value| builder.push(value, out));
+    for (_, value) in pairs {
+        builder.push(value, out);
+    }
     builder.finish(out)
 }
 
-/// A container that is being appended to a buffer. An object takes all its keys first, then all its values.
+pub fn write_array<'a>(values: impl ExactSizeIterator<Item = Value<'a>>, out: &mut Vec<u8>) -> Result<(), TooLarge> {
+    let mut builder = Builder::array(values.len(), out);
+    for value in values {
+        builder.push(value, out);
+    }
+    builder.finish(out)
+}
+
+/// A builder appends one container to a buffer. An object takes all its keys first, then all its values.
 pub struct Builder {
+    /// The container's header is at this offset in the buffer.
     start: usize,
+    /// The data starts at this offset, after the entries.
     data: usize,
+    /// So many entries are filled in.
     index: usize,
 }
 
 impl Builder {
+    #[inline]
     pub fn array(count: usize, out: &mut Vec<u8>) -> Self {
         Self::new(IS_ARRAY | count as u32, count, out)
     }
 
+    #[inline]
     pub fn object(count: usize, out: &mut Vec<u8>) -> Self {
         Self::new(IS_OBJECT | count as u32, 2 * count, out)
     }
@@ -95,6 +77,7 @@ impl Builder {
         Ok(())
     }
 
+    /// Takes the container off the buffer again if it is too large.
     pub fn finish(self, out: &mut Vec<u8>) -> Result<(), TooLarge> {
         if out.len() - self.start > MAX_BYTES {
             out.truncate(self.start);
@@ -103,11 +86,13 @@ impl Builder {
         Ok(())
     }
 
+    /// Returns how many bytes must come before a value that would start at `at`.
     #[inline]
     fn padding(&self, kind: Kind, at: usize) -> usize {
         if kind.is_aligned() { self.data.wrapping_sub(at) % 4 } else { 0 }
     }
 
+    /// Fills in the next entry, for the value that lies between `from` and the end of the buffer.
     #[inline]
     fn record(&mut self, kind: Kind, from: usize, out: &mut [u8]) {
         let extent = if self.index.is_multiple_of(STRIDE) {
@@ -117,55 +102,6 @@ impl Builder {
         };
         self.index += 1;
         let at = self.start + 4 * self.index;
-        out[at..at + 4].copy_from_slice(&(extent | (kind as u32) << 28).to_ne_bytes());
-    }
-}
-
-/// A list of values in one buffer, to be filled and cleared over and over.
-#[derive(Clone, Debug, Default)]
-pub struct Cells {
-    bytes: Vec<u8>,
-    cells: Vec<(Kind, usize, usize)>,
-}
-
-impl Cells {
-    pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.cells.clear();
-    }
-
-    pub fn len(&self) -> usize {
-        self.cells.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.cells.is_empty()
-    }
-
-    pub fn push(&mut self, value: Value<'_>) {
-        let from = self.bytes.len();
-        self.bytes.extend_from_slice(value.bytes);
-        self.cells.push((value.kind, from, self.bytes.len()));
-    }
-
-    /// Adds the value that `write` appends to the buffer it is given.
-    pub fn push_with<E>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<Kind, E>) -> Result<(), E> {
-        let from = self.bytes.len();
-        let kind = write(&mut self.bytes)?;
-        self.cells.push((kind, from, self.bytes.len()));
-        Ok(())
-    }
-
-    pub fn pop(&mut self) {
-        self.cells.pop();
-    }
-
-    /// NULL past the end.
-    pub fn get(&self, index: usize) -> Value<'_> {
-        self.cells.get(index).map_or(Value::NULL, |&(kind, from, to)| Value { kind, bytes: &self.bytes[from..to] })
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Value<'_>> + Clone {
-        (0..self.len()).map(|index| self.get(index))
+        out[at..at + 4].copy_from_slice(&kind.entry(extent).to_ne_bytes());
     }
 }

@@ -1,16 +1,22 @@
 //! Postgres's `numeric`: a sign, a weight, a display scale, and digits in base 10,000.
+//!
+//! After the four bytes of a datum's length comes a header in one of two forms, and then the digits, all as 16-bit words.
+//! The short form packs the sign, six bits of scale and seven bits of weight into one word. The long form has one word for
+//! the sign and the scale, and another for the weight.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use super::Kind;
+use super::format::Kind;
 
 const SHORT: u16 = 0x8000;
 const SHORT_NEGATIVE: u16 = 0x2000;
 const LONG_NEGATIVE: u16 = 0x4000;
 const MAX_SCALE: u16 = 0x3FFF;
-/// Beyond what a double can need.
+/// This is beyond what a double can need.
 const MAX_EXPONENT: i32 = 1000;
+/// These are the values of the four decimal places in one digit.
+const PLACE_VALUES: [u16; 4] = [1000, 100, 10, 1];
 
 pub fn write_integer(negative: bool, mut magnitude: u64, out: &mut Vec<u8>) -> Kind {
     let mut digits = [0; 5];
@@ -23,24 +29,26 @@ pub fn write_integer(negative: bool, mut magnitude: u64, out: &mut Vec<u8>) -> K
     write(negative, (digits.len() - first) as i32 - 1, 0, &digits[first..], out)
 }
 
-/// The number whose ASCII `digits` are to be divided by ten to the power of `scale`, which may be negative.
+/// Appends the number whose ASCII `digits` are to be divided by ten to the power of `scale`, which may be negative.
 pub fn write_decimal(negative: bool, digits: &[u8], scale: i32, out: &mut Vec<u8>) -> Kind {
     let whole = digits.len() as i32 - scale;
     let weight = (whole - 1).div_euclid(4);
     let padding = ((weight + 1) * 4 - whole) as usize;
     let count = (padding + digits.len()).div_ceil(4);
-    let (mut stack, mut heap) = ([0; 24], Vec::new());
+    // Any `DECIMAL` fits on the stack.
+    let mut stack = [0; 24];
+    let mut heap = Vec::new();
     let groups = stack.get_mut(..count).unwrap_or_else(|| {
         heap.resize(count, 0);
         &mut heap
     });
     for (at, digit) in (padding..).zip(digits) {
-        groups[at / 4] += u16::from(digit & 15) * [1000, 100, 10, 1][at % 4];
+        groups[at / 4] += u16::from(digit & 15) * PLACE_VALUES[at % 4];
     }
     write(negative, weight, scale.clamp(0, MAX_SCALE.into()) as u16, groups, out)
 }
 
-/// Reads `-1.50` or `1e300`, and keeps the scale as Postgres does. `None` for anything else.
+/// Reads `-1.50` or `1e300`, and keeps the scale as Postgres does. Returns `None` for anything else.
 pub fn write_number(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent = exponent.parse::<i32>().ok().filter(|exponent| (-MAX_EXPONENT..=MAX_EXPONENT).contains(exponent))?;
@@ -51,11 +59,13 @@ pub fn write_number(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
     } else {
         Cow::Owned([whole.as_bytes(), fraction.as_bytes()].concat())
     };
-    let valid = (1..10_000).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
-    valid.then(|| write_decimal(mantissa.starts_with('-'), &digits, fraction.len() as i32 - exponent, out))
+    if !(1..10_000).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    Some(write_decimal(mantissa.starts_with('-'), &digits, fraction.len() as i32 - exponent, out))
 }
 
-fn write(negative: bool, mut weight: i32, scale: u16, mut digits: &[u16], out: &mut Vec<u8>) -> Kind {
+fn write(mut negative: bool, mut weight: i32, scale: u16, mut digits: &[u16], out: &mut Vec<u8>) -> Kind {
     while let [0, rest @ ..] = digits {
         digits = rest;
         weight -= 1;
@@ -63,35 +73,47 @@ fn write(negative: bool, mut weight: i32, scale: u16, mut digits: &[u16], out: &
     while let [rest @ .., 0] = digits {
         digits = rest;
     }
-    let (negative, weight) = if digits.is_empty() { (false, 0) } else { (negative, weight) };
-    let short = scale < 64 && (-64..64).contains(&weight);
-    let size = (if short { 6 } else { 8 } + 2 * digits.len()) as u32;
-    out.extend_from_slice(&(if cfg!(target_endian = "little") { size << 2 } else { size }).to_ne_bytes());
-    if short {
+    if digits.is_empty() {
+        negative = false;
+        weight = 0;
+    }
+    let is_short = scale < 64 && (-64..64).contains(&weight);
+    let header_size = if is_short { 6 } else { 8 };
+    let size = (header_size + 2 * digits.len()) as u32;
+    // Postgres keeps two flag bits in the first byte of a datum's length.
+    let length_word = if cfg!(target_endian = "little") { size << 2 } else { size };
+    out.extend_from_slice(&length_word.to_ne_bytes());
+    if is_short {
         let sign = if negative { SHORT_NEGATIVE } else { 0 };
         out.extend_from_slice(&(SHORT | sign | scale << 7 | (weight as u16 & 0x7F)).to_ne_bytes());
     } else {
-        out.extend_from_slice(&(if negative { LONG_NEGATIVE } else { 0 } | scale).to_ne_bytes());
+        let sign = if negative { LONG_NEGATIVE } else { 0 };
+        out.extend_from_slice(&(sign | scale).to_ne_bytes());
         out.extend_from_slice(&(weight as i16).to_ne_bytes());
     }
-    digits.iter().for_each(|digit| out.extend_from_slice(&digit.to_ne_bytes()));
+    for digit in digits {
+        out.extend_from_slice(&digit.to_ne_bytes());
+    }
     Kind::Number
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Number<'a> {
     pub negative: bool,
-    /// The power of 10,000 that the first digit counts.
+    /// The first digit counts this power of 10,000.
     pub weight: i32,
+    /// The number is shown with so many decimals.
     pub scale: u16,
     digits: &'a [[u8; 2]],
 }
 
 impl<'a> Number<'a> {
     pub(super) fn read(datum: &'a [u8]) -> Option<Self> {
-        let (header, words) = datum.get(4..)?.as_chunks::<2>().0.split_first()?;
+        let (words, _) = datum.get(4..)?.as_chunks::<2>();
+        let (header, words) = words.split_first()?;
         let header = u16::from_ne_bytes(*header);
         if header & SHORT != 0 {
+            // The shifts extend the sign of the seven low bits.
             let weight = i32::from(((header << 9) as i16) >> 9);
             return Some(Self {
                 negative: header & SHORT_NEGATIVE != 0,
@@ -105,12 +127,12 @@ impl<'a> Number<'a> {
         Some(Self { negative: header & LONG_NEGATIVE != 0, weight, scale: header & MAX_SCALE, digits })
     }
 
-    /// With no zero at either end, so none at all for zero.
+    /// Returns the digits, with no zero at either end. Zero itself has none.
     pub fn digits(self) -> impl ExactSizeIterator<Item = u16> + 'a {
         self.digits.iter().map(|digit| u16::from_ne_bytes(*digit))
     }
 
-    /// `None` if it has a fraction or does not fit.
+    /// Returns `None` if the number has a fraction or does not fit.
     pub fn to_i64(self) -> Option<i64> {
         let zeros = u32::try_from(self.weight + 1 - self.digits.len() as i32).ok()?;
         let digits = self.digits().try_fold(0_i128, |sum, digit| sum.checked_mul(10_000)?.checked_add(digit.into()))?;
@@ -131,14 +153,19 @@ impl<'a> Number<'a> {
 
 impl fmt::Display for Number<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.negative { "-" } else { "" };
         let top = self.weight.max(0);
-        write!(f, "{}{}", if self.negative { "-" } else { "" }, self.digit_of_weight(top))?;
-        (0..top).rev().try_for_each(|weight| write!(f, "{:04}", self.digit_of_weight(weight)))?;
+        write!(f, "{sign}{}", self.digit_of_weight(top))?;
+        for weight in (0..top).rev() {
+            write!(f, "{:04}", self.digit_of_weight(weight))?;
+        }
         if self.scale > 0 {
             f.write_str(".")?;
         }
-        (0..usize::from(self.scale)).try_for_each(|place| {
-            write!(f, "{}", self.digit_of_weight(-1 - place as i32 / 4) / [1000, 100, 10, 1][place % 4] % 10)
-        })
+        for place in 0..usize::from(self.scale) {
+            let digit = self.digit_of_weight(-1 - place as i32 / 4);
+            write!(f, "{}", digit / PLACE_VALUES[place % 4] % 10)?;
+        }
+        Ok(())
     }
 }

@@ -1,29 +1,32 @@
-//! JSON text to values.
+//! Reads JSON text into values.
 
 use std::borrow::Cow;
 
-use super::{Cells, Kind, key_order, write_array, write_number, write_object};
+use super::build::{write_array, write_object};
+use super::cells::Cells;
+use super::format::{Kind, key_order};
+use super::number::write_number;
 
-/// Above MySQL's own limit of 100.
+/// This is above MySQL's own limit of 100.
 const MAX_DEPTH: usize = 128;
 
-/// Appends the value of a JSON text. `None` if it is not JSON, or is more than `jsonb` can hold, as a NUL is.
+/// Appends the value of a JSON text. Returns `None` if it is not JSON, or is more than `jsonb` can hold, as a NUL is.
 pub fn write_json(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
-    Parser { rest: text, loose: false }.document(out)
+    JsonTextParser { rest: text, loose: false }.document(out)
 }
 
-/// As [`write_json`], but strings may hold raw control characters, as MySQL 5.7 prints them, and NULs. A value with
-/// a NUL must not reach Postgres.
+/// This is like [`write_json`], but strings may hold raw control characters, as MySQL 5.7 prints them, and NULs. A
+/// value with a NUL must not reach Postgres.
 pub fn write_loose_json(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
-    Parser { rest: text, loose: true }.document(out)
+    JsonTextParser { rest: text, loose: true }.document(out)
 }
 
-struct Parser<'a> {
+struct JsonTextParser<'a> {
     rest: &'a str,
     loose: bool,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> JsonTextParser<'a> {
     fn document(mut self, out: &mut Vec<u8>) -> Option<Kind> {
         let start = out.len();
         let kind = self.value(MAX_DEPTH, out).filter(|_| self.peek().is_none());
@@ -33,6 +36,7 @@ impl<'a> Parser<'a> {
         kind
     }
 
+    /// Steps over white space, and returns the byte after it.
     fn peek(&mut self) -> Option<u8> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
         self.rest.bytes().next()
@@ -44,6 +48,7 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
+    /// Appends one value, within which containers may nest `depth` deep.
     fn value(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<Kind> {
         match self.peek()? {
             b'n' => self.eat("null").map(|()| Kind::Null),
@@ -53,26 +58,35 @@ impl<'a> Parser<'a> {
                 out.extend_from_slice(self.string()?.as_bytes());
                 Some(Kind::String)
             }
-            b'[' => {
-                let cells = self.members("[", "]", depth, |_| Some(()))?;
-                write_array(cells.iter(), out).ok().map(|()| Kind::Container)
-            }
-            b'{' => {
-                let mut keys = Vec::new();
-                let cells = self.members("{", "}", depth, |parser| {
-                    keys.push((parser.string()?, keys.len()));
-                    parser.eat(":")
-                })?;
-                // Of equal keys the last one counts.
-                keys.sort_by(|a, b| key_order(&a.0, &b.0).then(b.1.cmp(&a.1)));
-                keys.dedup_by(|a, b| a.0 == b.0);
-                let pairs = keys.iter().map(|(key, index)| (key.as_ref(), cells.get(*index)));
-                write_object(pairs, out).ok().map(|()| Kind::Container)
-            }
+            b'[' => self.array(depth, out),
+            b'{' => self.object(depth, out),
             _ => write_number(self.number()?, out),
         }
     }
 
+    fn array(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<Kind> {
+        let cells = self.members("[", "]", depth, |_| Some(()))?;
+        write_array(cells.iter(), out).ok()?;
+        Some(Kind::Container)
+    }
+
+    fn object(&mut self, depth: usize, out: &mut Vec<u8>) -> Option<Kind> {
+        // Each key is noted with the index of its value.
+        let mut keys = Vec::new();
+        let cells = self.members("{", "}", depth, |parser| {
+            keys.push((parser.string()?, keys.len()));
+            parser.eat(":")
+        })?;
+        // Of equal keys the last one counts.
+        keys.sort_by(|(a, a_index), (b, b_index)| key_order(a, b).then(b_index.cmp(a_index)));
+        keys.dedup_by(|(a, _), (b, _)| a == b);
+        let pairs = keys.iter().map(|(key, index)| (key.as_ref(), cells.get(*index)));
+        write_object(pairs, out).ok()?;
+        Some(Kind::Container)
+    }
+
+    /// Reads the values between two brackets. `before_each` reads what comes before a value, which is its key in an
+    /// object.
     fn members(
         &mut self,
         open: &str,
@@ -95,9 +109,10 @@ impl<'a> Parser<'a> {
 
     fn number(&mut self) -> Option<&'a str> {
         let length = self.rest.bytes().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
-        let number;
-        (number, self.rest) = self.rest.split_at(length);
-        serde_json::from_str::<serde::de::IgnoredAny>(number).ok().map(|_| number)
+        let number = self.take(length)?;
+        // JSON allows fewer spellings than `write_number` does.
+        serde_json::from_str::<serde::de::IgnoredAny>(number).ok()?;
+        Some(number)
     }
 
     fn string(&mut self) -> Option<Cow<'a, str>> {
@@ -112,6 +127,7 @@ impl<'a> Parser<'a> {
         Some(text)
     }
 
+    /// Reads a string up to its next escape or its end.
     fn unescaped(&mut self) -> Option<&'a str> {
         let length =
             self.rest.bytes().position(|byte| byte == b'"' || byte == b'\\' || (byte < b' ' && !self.loose))?;
@@ -128,25 +144,34 @@ impl<'a> Parser<'a> {
             "n" => '\n',
             "r" => '\r',
             "t" => '\t',
-            "u" => {
-                let first = self.code_unit().filter(|unit| *unit != 0 || self.loose)?;
-                char::from_u32(first.into()).or_else(|| {
-                    self.rest = self.rest.strip_prefix("\\u")?;
-                    char::decode_utf16([first, self.code_unit()?]).next()?.ok()
-                })?
-            }
+            "u" => self.unicode_escape()?,
             _ => return None,
         })
     }
 
+    /// Reads what follows `\u`, and a second such escape if the first is half of a surrogate pair.
+    fn unicode_escape(&mut self) -> Option<char> {
+        let first = self.code_unit()?;
+        if first == 0 && !self.loose {
+            return None;
+        }
+        if let Some(character) = char::from_u32(first.into()) {
+            return Some(character);
+        }
+        self.rest = self.rest.strip_prefix("\\u")?;
+        let second = self.code_unit()?;
+        char::decode_utf16([first, second]).next()?.ok()
+    }
+
     fn code_unit(&mut self) -> Option<u16> {
         let mut bytes = [0; 2];
-        hex::decode_to_slice(self.take(4)?, &mut bytes).ok().map(|()| u16::from_be_bytes(bytes))
+        hex::decode_to_slice(self.take(4)?, &mut bytes).ok()?;
+        Some(u16::from_be_bytes(bytes))
     }
 
     fn take(&mut self, length: usize) -> Option<&'a str> {
-        let taken;
-        (taken, self.rest) = self.rest.split_at_checked(length)?;
+        let (taken, rest) = self.rest.split_at_checked(length)?;
+        self.rest = rest;
         Some(taken)
     }
 }

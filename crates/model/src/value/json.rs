@@ -1,7 +1,8 @@
 //! What is particular to the documents of a `JSON` column.
 
-use super::scalar::{write_escape, write_shortest};
-use super::{JSON_TAG, Unreadable};
+use super::escape::{JSON_TAG, write_escape};
+use super::scalar::write_shortest;
+use super::unreadable::Unreadable;
 use crate::jsonb::{Kind, Value};
 
 /// Appends a double with the scale that MySQL prints. `marks_doubles` says that the server prints a whole one as

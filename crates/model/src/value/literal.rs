@@ -3,13 +3,14 @@
 //! An expression reads alike under every `sql_mode`. A strict one still refuses to store a zero or invalid date, or an
 //! `ENUM`'s error value.
 
-use super::{BYTES_TAG, JSON_TAG, write_float};
+use super::escape::{BYTES_TAG, JSON_TAG};
+use super::scalar::write_float;
 use crate::charset::Charset;
 use crate::jsonb::{Kind, Value, write_loose_json};
 use crate::schema::{Column, Type};
 
-/// An expression that stores the value, and equals it. `None` if it is no value of that type.
-/// MySQL refuses `<=> NULL` for a `VECTOR`, so test for that with `IS NULL`.
+/// Returns an expression that stores the value, and equals it, or `None` if it is no value of that type. MySQL refuses
+/// `<=> NULL` for a `VECTOR`, so test for that with `IS NULL`.
 pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
     if value.is_null() {
         return Some("NULL".into());
@@ -54,24 +55,28 @@ pub fn is_refused_when_strict(column: &Column, value: Value<'_>) -> bool {
     }
 }
 
-/// A utf8mb4 string.
+/// Returns an expression for the text, in utf8mb4.
 pub fn text_literal(text: &str) -> String {
     quoted(text).unwrap_or_else(|| format!("_utf8mb4 {}", binary(text.as_bytes())))
 }
 
-/// A string of just these bytes, to compare with a binary one. It is readable where it can be.
+/// Returns a string of just these bytes, to compare with a binary one. It is readable where it can be.
 pub fn bytes_literal(bytes: &[u8]) -> String {
     str::from_utf8(bytes).ok().and_then(quoted).unwrap_or_else(|| binary(bytes))
 }
 
 /// The greatest value of a `FLOAT(m,d)` may be rounded up when it is stored, and is then out of the column's range.
 fn is_at_limit(declared: &str, value: Value<'_>) -> Option<bool> {
-    let (digits, decimals) = declared.split(['(', ')']).nth(1)?.split_once(',')?;
-    let (digits, decimals): (u8, u8) = (digits.parse().ok()?, decimals.parse().ok()?);
+    let sizes = declared.split(['(', ')']).nth(1)?;
+    let (digits, decimals) = sizes.split_once(',')?;
+    let digits: u8 = digits.parse().ok()?;
+    let decimals: u8 = decimals.parse().ok()?;
     let limit = (10_f64.powi(digits.into()) - 1.0) / 10_f64.powi(decimals.into());
-    Some(number(value)?.parse::<f64>().ok()?.abs() >= limit * (1.0 - f64::from(f32::EPSILON)))
+    let magnitude = number(value)?.parse::<f64>().ok()?.abs();
+    Some(magnitude >= limit * (1.0 - f64::from(f32::EPSILON)))
 }
 
+/// Outside strict mode an `ENUM` stores a bad value as zero, which reads as an empty string.
 fn is_error_value(kind: &Type, value: Value<'_>) -> bool {
     matches!(kind, Type::Enum { labels, .. } if value.as_str() == Some("") && !labels.contains(&Some(String::new())))
 }
@@ -106,14 +111,15 @@ fn binary(bytes: &[u8]) -> String {
     format!("X'{}'", hex::encode(bytes))
 }
 
+/// Returns the bytes, marked as text in that character set.
 fn introduced(charset: &Charset, bytes: &[u8]) -> Option<String> {
     // 5.7 has no `_utf8mb3`, and 8.0 warns of `_utf8`.
     let name = if charset.name() == "utf8mb3" { "utf8mb4" } else { charset.name() };
     charset.codec().map(|_| format!("_{name} {}", binary(bytes)))
 }
 
-/// `None` where quotes are not safe: `NO_BACKSLASH_ESCAPES` changes a backslash, MariaDB's `EMPTY_STRING_IS_NULL` an
-/// empty string, and clients change control characters.
+/// Returns `None` where quotes are not safe: `NO_BACKSLASH_ESCAPES` changes a backslash, MariaDB's
+/// `EMPTY_STRING_IS_NULL` an empty string, and clients change control characters.
 fn quoted(text: &str) -> Option<String> {
     let safe = !text.is_empty() && !text.contains(|c: char| c == '\\' || c.is_control());
     safe.then(|| format!("'{}'", text.replace('\'', "''")))
@@ -123,7 +129,10 @@ fn text(charset: &Charset, text: &str) -> Option<String> {
     let stored = charset.encode(text)?;
     // The East Asian sets read some characters that the server does not convert back.
     let converts = *stored == *text.as_bytes() || charset.max_bytes() == Some(1);
-    quoted(text).filter(|_| converts).or_else(|| introduced(charset, &stored))
+    if converts && let Some(quoted) = quoted(text) {
+        return Some(quoted);
+    }
+    introduced(charset, &stored)
 }
 
 /// MySQL's JSON parser reads every fraction as a double, and a long one inexactly. A document with such a number is
@@ -132,34 +141,42 @@ fn json(value: Value<'_>) -> Option<String> {
     if parses_exactly(value) {
         return Some(format!("CAST({} AS JSON)", text_literal(&value.to_json())));
     }
-    let Some(container) = value.as_container() else {
-        let exact = as_double(value).map_or_else(|| number(value), double)?;
-        // `10.0` is most likely a double, but 5.7 prints only a decimal that way.
-        let widening = if exact.ends_with(".0") && exact.len() <= 17 { " /*!80004 + 0e0 */" } else { "" };
-        return Some(format!("CAST({exact}{widening} AS JSON)"));
-    };
-    let (function, arguments): (_, Option<Vec<_>>) = if container.is_object() {
-        let pair = |(key, value)| Some(format!("{}, {}", text_literal(key), json(value)?));
-        ("JSON_OBJECT", container.pairs().map(pair).collect())
-    } else {
-        ("JSON_ARRAY", container.values().map(json).collect())
-    };
-    Some(format!("{function}({})", arguments?.join(", ")))
-}
-
-fn parses_exactly(value: Value<'_>) -> bool {
-    match (value.as_container(), number(value)) {
-        (Some(container), _) => container.values().all(parses_exactly),
-        (_, Some(text)) => {
-            text.parse::<i64>().is_ok()
-                || text.parse::<u64>().is_ok()
-                || (text.len() <= 15 && as_double(value).is_some())
+    let Some(container) = value.as_container() else { return json_number(value) };
+    let mut arguments = Vec::new();
+    if container.is_object() {
+        for (key, member) in container.pairs() {
+            arguments.push(text_literal(key));
+            arguments.push(json(member)?);
         }
-        _ => true,
+        Some(format!("JSON_OBJECT({})", arguments.join(", ")))
+    } else {
+        for element in container.values() {
+            arguments.push(json(element)?);
+        }
+        Some(format!("JSON_ARRAY({})", arguments.join(", ")))
     }
 }
 
-/// The double that every server prints as just this number.
+fn json_number(value: Value<'_>) -> Option<String> {
+    let exact = match as_double(value) {
+        Some(float) => double(float)?,
+        None => number(value)?,
+    };
+    // `10.0` is most likely a double, but 5.7 prints only a decimal that way.
+    let widening = if exact.ends_with(".0") && exact.len() <= 17 { " /*!80004 + 0e0 */" } else { "" };
+    Some(format!("CAST({exact}{widening} AS JSON)"))
+}
+
+fn parses_exactly(value: Value<'_>) -> bool {
+    if let Some(container) = value.as_container() {
+        return container.values().all(parses_exactly);
+    }
+    let Some(text) = number(value) else { return true };
+    let is_integer = text.parse::<i64>().is_ok() || text.parse::<u64>().is_ok();
+    is_integer || (text.len() <= 15 && as_double(value).is_some())
+}
+
+/// Returns the double that every server prints as just this number, if there is one.
 fn as_double(value: Value<'_>) -> Option<f64> {
     let double = number(value)?.parse().ok()?;
     let mut printed = Vec::new();

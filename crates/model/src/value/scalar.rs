@@ -1,8 +1,9 @@
 //! Text, bytes and floating-point numbers as `jsonb`.
 
-use super::{BYTES_TAG, Unreadable};
+use super::escape::{BYTES_TAG, write_escape};
+use super::unreadable::Unreadable;
 use crate::charset::Codec;
-use crate::jsonb::{Builder, Kind, MAX_BYTES, Value, write_decimal};
+use crate::jsonb::{Builder, Kind, MAX_BYTES, write_decimal};
 
 /// Appends stored text: as a string, or as its bytes if it has a NUL or is not all defined.
 #[inline]
@@ -22,19 +23,7 @@ pub fn write_string(codec: Codec, stored: &[u8], out: &mut Vec<u8>) -> Result<Ki
     write_escape(BYTES_TAG, out, |out| write_bytes(stored, out))
 }
 
-pub(super) fn write_escape(
-    tag: &str,
-    out: &mut Vec<u8>,
-    write: impl FnOnce(&mut Vec<u8>) -> Result<Kind, Unreadable>,
-) -> Result<Kind, Unreadable> {
-    let mut object = Builder::object(1, out);
-    object.push(Value::string(tag), out);
-    object.push_with(out, write)?;
-    object.finish(out)?;
-    Ok(Kind::Container)
-}
-
-/// A `CHAR` as MySQL returns it.
+/// Drops the spaces that end a `CHAR`, as MySQL does when it returns one.
 #[inline]
 pub fn trim_padding(codec: Codec, mut stored: &[u8]) -> &[u8] {
     while let Some(rest) = stored.strip_suffix(codec.space()) {
@@ -43,7 +32,7 @@ pub fn trim_padding(codec: Codec, mut stored: &[u8]) -> &[u8] {
     stored
 }
 
-/// Appends `\x00ff`.
+/// Appends bytes as a string such as `\x00ff`.
 pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     if bytes.len() >= MAX_BYTES / 2 {
         return Err(Unreadable::TooLarge);
@@ -63,7 +52,7 @@ pub fn write_float(number: impl ryu::Float, out: &mut Vec<u8>) -> Result<Kind, U
     write_shortest(number, 0, out)
 }
 
-/// A whole number of up to `point_up_to` digits gets one decimal.
+/// Appends the shortest such number. A whole number of up to `point_up_to` digits gets one decimal.
 pub(super) fn write_shortest(
     number: impl ryu::Float,
     point_up_to: usize,
@@ -71,23 +60,31 @@ pub(super) fn write_shortest(
 ) -> Result<Kind, Unreadable> {
     let mut buffer = ryu::Buffer::new();
     let text = buffer.format(number);
+    // The text is then `NaN`, `inf` or `-inf`.
     if text.ends_with(['N', 'f']) {
         return Err(Unreadable::Unsupported("a number that is infinite or NaN"));
     }
-    let (mantissa, exponent) = text.split_once('e').map_or((text, 0), |(m, e)| (m, e.parse().unwrap_or(0)));
+    let (mantissa, exponent) = match text.split_once('e') {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse().unwrap_or(0)),
+        None => (text, 0),
+    };
     let unsigned = mantissa.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let fraction = if fraction == "0" && whole.len() > point_up_to { "" } else { fraction };
-    let (mut digits, count) = ([0; 32], whole.len() + fraction.len());
+    let mut digits = [0; 32];
+    let count = whole.len() + fraction.len();
     digits[..whole.len()].copy_from_slice(whole.as_bytes());
     digits[whole.len()..count].copy_from_slice(fraction.as_bytes());
     Ok(write_decimal(text.starts_with('-'), &digits[..count], fraction.len() as i32 - exponent, out))
 }
 
+/// Appends a `VECTOR` as an array of numbers.
 pub fn write_vector(bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     let (floats, []) = bytes.as_chunks() else { return Err(Unreadable::Damaged("a VECTOR")) };
     let mut array = Builder::array(floats.len(), out);
-    floats.iter().try_for_each(|float| array.push_with(out, |out| write_float(f32::from_le_bytes(*float), out)))?;
+    for float in floats {
+        array.push_with(out, |out| write_float(f32::from_le_bytes(*float), out))?;
+    }
     array.finish(out)?;
     Ok(Kind::Container)
 }

@@ -1,13 +1,15 @@
 //! Values as a `SELECT` returns them over the text protocol, in a session with `character_set_results = binary`,
 //! `time_zone = '+00:00'` and `sql_mode = ''`.
 
-use super::{Unreadable, finish_document, trim_padding, write_bytes, write_float, write_string, write_vector};
+use super::json::finish_document;
+use super::scalar::{trim_padding, write_bytes, write_float, write_string, write_vector};
+use super::unreadable::Unreadable;
 use crate::jsonb::{Kind, write_loose_json, write_number};
 use crate::schema::{Column, Type, quote};
 
 const DAMAGED: Unreadable = Unreadable::Damaged("a selected value");
 
-/// The expression that selects the column for [`write_selected`].
+/// Returns the expression that selects the column for [`write_selected`].
 pub fn selection(column: &Column) -> String {
     let name = quote(&column.name);
     match column.kind {
@@ -52,7 +54,7 @@ pub fn write_selected(kind: &Type, text: &[u8], out: &mut Vec<u8>) -> Result<Kin
     }
 }
 
-/// The only space in such a value is the one between a date and a time.
+/// Appends a date, time, UUID or address. The only space in such a value is the one between a date and a time.
 fn write_printed(text: &[u8], suffix: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     if !text.iter().all(|byte| byte.is_ascii_hexdigit() || b" -:.".contains(byte)) {
         return Err(DAMAGED);
