@@ -7,28 +7,29 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::TargetShape;
 
+/// This says which rows a target's table holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TargetContents {
     Empty,
-    /// The rows of that moment, up to a stored key.
+    /// The table holds the rows of that moment, up to a stored key.
     Loading {
         moment: Seq,
         last_key: Vec<u8>,
     },
-    /// The rows of a moment that is not the sink's: the table was just loaded, or waits for a heal.
+    /// The table holds the rows of a moment that is not the sink's: it was just loaded, or waits for a heal.
     At(Seq),
-    /// The rows of the sink's own moment.
+    /// The table holds the rows of the sink's own moment.
     InStep,
-    /// The rows of that moment, after which the source's patterns left the table out. It stays as it is, and is loaded
-    /// anew if it is captured again.
+    /// The table holds the rows of that moment, after which the source's patterns left it out. It stays as it is, and
+    /// is loaded anew if it is captured again.
     Left(Seq),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetTable {
     pub table: TableId,
-    /// Its name in the source.
+    /// This is the table's name in the source.
     pub origin: TableName,
     pub shape: TargetShape,
     pub contents: TargetContents,
@@ -43,7 +44,7 @@ impl TargetTable {
         matches!(self.contents, TargetContents::Left(_))
     }
 
-    /// The moment whose rows it has, if any. `own` is the sink's.
+    /// Returns the moment whose rows the table has, if any. `own` is the sink's moment.
     pub fn moment(&self, own: Seq) -> Option<Seq> {
         match self.contents {
             TargetContents::Empty => None,

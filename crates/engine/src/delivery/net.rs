@@ -1,64 +1,83 @@
 //! The net effect of many changes on one table: at most one write for each row.
+//!
+//! Only what a key's first change found and what its last change left matter:
+//!
+//! | found | left | table with a key | table without one |
+//! |---|---|---|---|
+//! | nothing | nothing | no write | no write |
+//! | nothing | a row | insert | insert |
+//! | a row | nothing | remove | remove the row that was found |
+//! | a row | a row | replace | remove the row that was found, and insert |
 
 use std::borrow::Cow;
 
 use model::change::{Change, Op};
 use model::jsonb::TooLarge;
 
-/// Whole rows, to be written in this order.
+/// These are whole rows, to be written in the order of the fields.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Writes {
-    /// Found by their key, or else by all their values.
+    /// These rows are found by their key, or else by all their values.
     pub removed: Vec<Vec<u8>>,
     /// Each takes the place of the row with its key, if there is one.
     pub replaced: Vec<Vec<u8>>,
-    /// No row has their key.
+    /// No row of the target has the key of any of these.
     pub inserted: Vec<Vec<u8>>,
 }
 
-struct Entry {
+struct PendingChange {
     key: Vec<u8>,
-    /// The row that the change found. Of a table with a key it is empty, as only its presence matters.
+    /// This is the row that the change found. For a table with a key it is empty, as only its presence matters.
     found: Option<Vec<u8>>,
     image: Vec<u8>,
     leaves_row: bool,
 }
 
+/// This gathers the changes of one table until their net effect is taken.
 pub struct Net {
     has_key: bool,
     /// Whether the target is known to hold what each change found.
     is_exact: bool,
-    entries: Vec<Entry>,
+    changes: Vec<PendingChange>,
 }
 
 impl Net {
     pub fn new(has_key: bool, is_exact: bool) -> Self {
-        Self { has_key, is_exact, entries: Vec::new() }
+        Self { has_key, is_exact, changes: Vec::new() }
     }
 
-    /// In the order of their `Seq`s. `project` gives a row the columns of all the others. Returns the bytes that it takes.
+    /// Adds a change, and returns the bytes that it takes. Changes must come in the order of their `Seq`s. `project` gives
+    /// a row the columns of all the others.
     pub fn add(
         &mut self,
         change: Change<&[u8]>,
         project: impl Fn(Cow<'_, [u8]>) -> Result<Vec<u8>, TooLarge>,
     ) -> Result<usize, TooLarge> {
         let is_new = matches!(change.op, Op::Insert | Op::Rekey | Op::Snapshot);
-        let found = match self.has_key {
-            true => (!is_new || !self.is_exact).then(Vec::new),
-            false => change.before()?.map(&project).transpose()?,
+        let found = if !self.has_key {
+            change.before()?.map(&project).transpose()?
+        } else if is_new && self.is_exact {
+            None
+        } else {
+            Some(Vec::new())
         };
-        let size = size_of::<Entry>() + change.key.len() + change.image.len() + found.as_ref().map_or(0, Vec::len);
-        let (key, image) = (change.key.to_vec(), project(change.image.into())?);
-        self.entries.push(Entry { key, found, image, leaves_row: change.op.leaves_row() });
+        let size =
+            size_of::<PendingChange>() + change.key.len() + change.image.len() + found.as_ref().map_or(0, Vec::len);
+        let key = change.key.to_vec();
+        let image = project(change.image.into())?;
+        self.changes.push(PendingChange { key, found, image, leaves_row: change.op.leaves_row() });
         Ok(size)
     }
 
     /// Each list is in the order of the keys, which is the quickest for an index.
     pub fn take(&mut self) -> Writes {
-        let (mut entries, mut writes) = (std::mem::take(&mut self.entries), Writes::default());
-        entries.sort_by(|a, b| a.key.cmp(&b.key));
-        for changes in entries.chunk_by_mut(|a, b| a.key == b.key) {
-            let (found, last) = (changes[0].found.take(), &mut changes[changes.len() - 1]);
+        let mut changes = std::mem::take(&mut self.changes);
+        let mut writes = Writes::default();
+        // The sort is stable, so each key's changes stay in their order.
+        changes.sort_by(|a, b| a.key.cmp(&b.key));
+        for of_key in changes.chunk_by_mut(|a, b| a.key == b.key) {
+            let found = of_key[0].found.take();
+            let last = &mut of_key[of_key.len() - 1];
             let image = std::mem::take(&mut last.image);
             match (found, last.leaves_row) {
                 (None, false) => {}
@@ -67,7 +86,9 @@ impl Net {
                 (Some(_), false) if self.has_key => writes.removed.push(image),
                 (Some(found), leaves_row) => {
                     writes.removed.push(found);
-                    writes.inserted.extend(leaves_row.then_some(image));
+                    if leaves_row {
+                        writes.inserted.push(image);
+                    }
                 }
             }
         }
@@ -85,8 +106,17 @@ mod tests {
     fn net(is_exact: bool, changes: &[(Op, &str)]) -> [String; 3] {
         let mut net = Net::new(true, is_exact);
         for &(op, row) in changes {
-            let (seq, version, origin, image) = (Seq(1), VersionId(1), Origin::Binlog, row.as_bytes());
-            let change = Change { seq, txn: seq, version, op, origin, key: &image[..1], image, previous: &[] };
+            let image = row.as_bytes();
+            let change = Change {
+                seq: Seq(1),
+                txn: Seq(1),
+                version: VersionId(1),
+                op,
+                origin: Origin::Binlog,
+                key: &image[..1],
+                image,
+                previous: &[],
+            };
             net.add(change, |row| Ok(row.into())).unwrap();
         }
         let Writes { removed, replaced, inserted } = net.take();

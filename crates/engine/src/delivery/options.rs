@@ -7,21 +7,22 @@ use model::pattern::TableRef;
 use model::schema::TableName;
 use serde::{Deserialize, Serialize};
 
+/// The argument `options` may have these keys.
 pub const NAMES: [&str; 7] =
     ["start_at", "stop_at", "snapshot", "frequency", "timeout", "max_sql_length", "skip_statements"];
-/// The first words that `skip_statements` takes.
+/// `skip_statements` takes these first words.
 const STATEMENTS: [&str; 7] = ["INSERT", "UPDATE", "DELETE", "ALTER", "RENAME", "TRUNCATE", "DROP"];
 
-/// Stored as JSON.
+/// The options are stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SinkOptions {
-    /// A moment that means the same in any session, at any time.
+    /// The moment is written so that it means the same in any session, at any time.
     pub stop_at: Option<String>,
     pub snapshot: bool,
-    /// The least seconds between two deliveries.
+    /// At least so many seconds pass between two deliveries.
     pub frequency: f64,
-    /// The most seconds that the target may take over a statement on rows, or keep one waiting for a lock.
+    /// The target may take at most so many seconds over a statement on rows, or keep one waiting for a lock.
     pub timeout: f64,
     pub max_sql_length: usize,
     pub skip_statements: Vec<String>,
@@ -55,21 +56,24 @@ impl SinkOptions {
     }
 }
 
-/// The error says what the option must be.
+/// Reads the option `skip_statements`. The error says what the option must be.
 pub fn statements(list: &str) -> Result<Vec<String>, String> {
     let words = list.trim_matches(['{', '}', ' ']).split(',').map(|word| word.trim().to_uppercase());
     let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
-    let known = words.iter().all(|word| STATEMENTS.contains(&word.as_str()));
-    known.then_some(words).ok_or_else(|| format!("a list of {}", STATEMENTS.join(", ")))
+    if words.iter().any(|word| !STATEMENTS.contains(&word.as_str())) {
+        return Err(format!("a list of {}", STATEMENTS.join(", ")));
+    }
+    Ok(words)
 }
 
-/// From the source's names to the target's.
+/// These rules lead from the source's names to the target's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Renames {
-    /// Where a table goes that no rule names. `None` is a database with the name of its own.
+    /// A table that no rule names goes to this database. With `None`, it goes to a database with the name of its own.
     pub home: Option<String>,
     databases: BTreeMap<String, String>,
-    /// By `db.table`. A target without a database goes where the rest of its database does.
+    /// This maps `db.table` to the target's database and table. A target without a database goes where the rest of its
+    /// database does.
     tables: BTreeMap<String, (Option<String>, String)>,
 }
 
@@ -81,16 +85,22 @@ impl Renames {
             (TableRef { database: Some(database), table }, to) => {
                 self.tables.insert(TableName::new(database, table).to_string(), (to.database, to.table));
             }
-            (from, TableRef { database: None, table: to }) => _ = self.databases.insert(from.table, to),
+            // A bare name on the left is a database's.
+            (from, TableRef { database: None, table: to }) => {
+                self.databases.insert(from.table, to);
+            }
             _ => return Err(format!("\"{from}\" is a database, and \"{to}\" a table")),
         }
         Ok(())
     }
 
     pub fn target_of(&self, name: &TableName) -> TableName {
-        let (database, table) = self.tables.get(&name.to_string()).cloned().unwrap_or((None, name.table.clone()));
-        let usual = || self.databases.get(&name.database).or(self.home.as_ref()).unwrap_or(&name.database).clone();
-        TableName::new(database.unwrap_or_else(usual), table)
+        let usual_database = self.databases.get(&name.database).or(self.home.as_ref()).unwrap_or(&name.database);
+        match self.tables.get(&name.to_string()) {
+            Some((Some(database), table)) => TableName::new(database, table),
+            Some((None, table)) => TableName::new(usual_database, table),
+            None => TableName::new(usual_database, &name.table),
+        }
     }
 
     /// Whether a rule says where the table goes.

@@ -5,43 +5,44 @@ use model::layout::Layout;
 use model::schema::{Type, quote};
 use model::value::{is_refused_when_strict, literal};
 
-use super::compare::{Match, equality, matching};
+use super::compare::{ValueMatch, equality, matching};
 use super::session::{Expect, GUARD};
-use super::{Result, Unrenderable};
+use super::unrenderable::Unrenderable;
 
-/// Without its `;`.
-pub struct Statement {
+/// This is one statement of a script, without its `;`.
+pub struct RowStatement {
     pub sql: String,
     /// Strict mode would refuse it.
     pub lax: bool,
-    /// Where it is not what the script expects of every statement.
+    /// This is set if the statement must meet another condition than the script's usual one.
     pub expect: Option<Expect>,
 }
 
-impl Statement {
+impl RowStatement {
     fn new(sql: String, lax: bool) -> Self {
         Self { sql, lax, expect: None }
     }
 }
 
-pub struct Row<'a> {
+/// This renders the statements about one row.
+pub struct RowRenderer<'a> {
     layout: &'a Layout,
-    /// By slot.
+    /// The values are in the order of their slots.
     values: Vec<Value<'a>>,
-    /// The slots of the columns that MySQL does not compute, in the table's order.
+    /// These are the slots of the columns that MySQL does not compute, in the table's order.
     settable: Vec<usize>,
     table: String,
 }
 
-/// Finds one row.
-struct Search {
+/// This is the part of a statement that finds one row.
+struct RowSearch {
     condition: String,
-    /// The clauses that follow the condition in an `UPDATE` or `DELETE`.
+    /// These clauses follow the condition in an `UPDATE` or `DELETE`.
     limit: String,
     lax: bool,
 }
 
-impl<'a> Row<'a> {
+impl<'a> RowRenderer<'a> {
     pub fn new(layout: &'a Layout, row: &'a [u8]) -> Self {
         let mut settable = Vec::from_iter((0..layout.indexes.len()).filter(|&slot| !layout.column(slot).generated));
         settable.sort_by_key(|&slot| layout.indexes[slot]);
@@ -49,56 +50,79 @@ impl<'a> Row<'a> {
     }
 
     /// Does nothing if `unless` is in the table.
-    pub fn insert(&self, unless: Option<&Self>) -> Result<Statement> {
+    pub fn insert(&self) -> Result<RowStatement, Unrenderable> {
         self.require_whole()?;
         let names = Vec::from_iter(self.settable.iter().map(|&slot| self.name(slot))).join(", ");
-        let values = self.settable.iter().map(|&slot| self.literal(slot)).collect::<Result<Vec<_>>>()?.join(", ");
-        let mut sql = format!("INSERT INTO {} ({names}) SELECT {values} FROM DUAL WHERE {GUARD}", self.table);
-        let mut lax = self.stores_laxly(&self.settable);
-        // ON DUPLICATE KEY UPDATE would also hit a row that only shares another unique key.
-        if let Some(query) = unless.map(Self::query).transpose()? {
-            sql += &format!(" AND NOT EXISTS ({})", query.sql);
-            lax |= query.lax;
-        }
-        Ok(Statement::new(sql, lax))
+        let values = self.settable.iter().map(|&slot| self.literal(slot)).collect::<Result<Vec<_>, _>>()?.join(", ");
+        let sql = format!("INSERT INTO {} ({names}) SELECT {values} FROM DUAL WHERE {GUARD}", self.table);
+        Ok(RowStatement::new(sql, self.stores_laxly(&self.settable)))
     }
 
-    pub fn delete(&self, checked: bool) -> Result<Statement> {
-        let Search { condition, limit, lax } = self.search(if checked { &self.settable } else { &[] })?;
-        Ok(Statement::new(format!("DELETE FROM {} WHERE {condition} AND {GUARD}{limit}", self.table), lax))
+    /// Inserts this row unless `other` is in the table. `ON DUPLICATE KEY UPDATE` would not do, since it also hits a row
+    /// that only shares another unique key.
+    pub fn insert_unless_present(&self, other: &Self) -> Result<RowStatement, Unrenderable> {
+        let mut insert = self.insert()?;
+        let query = other.query()?;
+        insert.sql += &format!(" AND NOT EXISTS ({})", query.sql);
+        insert.lax |= query.lax;
+        Ok(insert)
+    }
+
+    pub fn delete(&self, checked: bool) -> Result<RowStatement, Unrenderable> {
+        let RowSearch { condition, limit, lax } = self.search(if checked { &self.settable } else { &[] })?;
+        Ok(RowStatement::new(format!("DELETE FROM {} WHERE {condition} AND {GUARD}{limit}", self.table), lax))
     }
 
     /// Sets the columns that differ, if any do. Two redacted values may differ, so they are refused too.
-    pub fn update(&self, to: &Self, checked: bool) -> Result<Option<Statement>> {
-        let (mut changed, mut verified) = (Vec::new(), Vec::new());
+    pub fn update(&self, to: &Self, checked: bool) -> Result<Option<RowStatement>, Unrenderable> {
+        let mut changed = Vec::new();
+        let mut verified = Vec::new();
         for &slot in &self.settable {
             let differs = self.value(slot)? != to.value(slot)?;
-            changed.extend(differs.then_some(slot));
-            verified.extend((checked && (differs || self.layout.key.contains(&slot))).then_some(slot));
+            if differs {
+                changed.push(slot);
+            }
+            if checked && (differs || self.layout.key.contains(&slot)) {
+                verified.push(slot);
+            }
         }
-        (!changed.is_empty()).then(|| to.assign(&changed, self.search(&verified)?)).transpose()
+        if changed.is_empty() {
+            return Ok(None);
+        }
+        to.assign(&changed, self.search(&verified)?).map(Some)
     }
 
     /// Sets every column of the row that has this key.
-    pub fn overwrite(&self) -> Result<Statement> {
+    pub fn overwrite(&self) -> Result<RowStatement, Unrenderable> {
         self.assign(&self.settable, self.search(&[])?)
     }
 
     /// Deletes the row that holds this key, which `from` is about to take. A collation may make the two keys one.
-    pub fn make_room(&self, from: &Self) -> Result<Option<Statement>> {
-        let [new, old] = [self.search(&[])?.condition, from.search(&[])?.condition];
+    pub fn make_room(&self, from: &Self) -> Result<Option<RowStatement>, Unrenderable> {
+        let new = self.search(&[])?.condition;
+        let old = from.search(&[])?.condition;
+        if new == old {
+            return Ok(None);
+        }
         let sql = format!("DELETE FROM {} WHERE {new} AND NOT ({old}) AND {GUARD}", self.table);
-        Ok((new != old).then(|| Statement::new(sql, false)))
+        Ok(Some(RowStatement::new(sql, false)))
     }
 
-    pub fn query(&self) -> Result<Statement> {
-        let Search { condition, lax, .. } = self.search(&[])?;
-        Ok(Statement::new(format!("SELECT 1 FROM {} WHERE {condition}", self.table), lax))
+    /// Returns a `SELECT` that finds the row.
+    pub fn query(&self) -> Result<RowStatement, Unrenderable> {
+        let RowSearch { condition, lax, .. } = self.search(&[])?;
+        Ok(RowStatement::new(format!("SELECT 1 FROM {} WHERE {condition}", self.table), lax))
     }
 
-    fn assign(&self, slots: &[usize], Search { condition, limit, lax }: Search) -> Result<Statement> {
-        let assignment = |&slot: &usize| Ok(format!("{} = {}", self.name(slot), self.literal(slot)?));
-        let mut assignments = slots.iter().map(assignment).collect::<Result<Vec<_>>>()?;
+    fn assign(
+        &self,
+        slots: &[usize],
+        RowSearch { condition, limit, lax }: RowSearch,
+    ) -> Result<RowStatement, Unrenderable> {
+        let mut assignments = Vec::with_capacity(slots.len());
+        for &slot in slots {
+            assignments.push(format!("{} = {}", self.name(slot), self.literal(slot)?));
+        }
         // ON UPDATE CURRENT_TIMESTAMP spares a column that is assigned.
         for column in &self.layout.version.definition.columns {
             let may_move = matches!(column.kind, Type::DateTime { .. } | Type::Timestamp { .. }) && !column.generated;
@@ -107,44 +131,58 @@ impl<'a> Row<'a> {
             }
         }
         let sql = format!("UPDATE {} SET {} WHERE {condition} AND {GUARD}{limit}", self.table, assignments.join(", "));
-        Ok(Statement::new(sql, lax || self.stores_laxly(slots)))
+        Ok(RowStatement::new(sql, lax || self.stores_laxly(slots)))
     }
 
-    /// By the key, as its index compares it, and by the exact values in `verified`. Without a key, by every value.
-    fn search(&self, verified: &[usize]) -> Result<Search> {
-        let keyless = !self.layout.has_key();
-        if keyless {
+    /// Finds the row by its key, as the index compares it, and by the exact values in `verified`. A row without a key is
+    /// found by every value.
+    fn search(&self, verified: &[usize]) -> Result<RowSearch, Unrenderable> {
+        let has_key = self.layout.has_key();
+        if !has_key {
             self.require_whole()?;
         }
-        let by_key =
-            |&slot: &usize| equality(self.layout.column(slot), self.value(slot)?).ok_or_else(|| self.no_literal(slot));
-        let mut conditions = self.layout.key.iter().map(by_key).collect::<Result<Vec<_>>>()?;
-        let (mut preferences, mut any_lax) = (Vec::new(), false);
-        for &slot in if keyless { &self.settable } else { verified } {
-            let Match { condition, best, lax } =
+        let mut conditions = Vec::new();
+        for &slot in &self.layout.key {
+            let condition = equality(self.layout.column(slot), self.value(slot)?);
+            conditions.push(condition.ok_or_else(|| self.no_literal(slot))?);
+        }
+        let key_conditions = conditions.len();
+        let exact_slots = if has_key { verified } else { &self.settable };
+        let mut preferences = Vec::new();
+        let mut any_lax = false;
+        for &slot in exact_slots {
+            let ValueMatch { condition, best, lax } =
                 matching(self.layout.column(slot), self.value(slot)?).ok_or_else(|| self.no_literal(slot))?;
-            if !conditions.iter().take(self.layout.key.len()).any(|known| *known == condition) {
+            if !conditions[..key_conditions].contains(&condition) {
                 conditions.push(condition);
             }
-            preferences.extend(best.map(|best| format!("{best} DESC")));
+            if let Some(best) = best {
+                preferences.push(format!("{best} DESC"));
+            }
             any_lax |= lax;
         }
-        let limit = match (keyless, preferences.is_empty()) {
-            (false, _) => String::new(),
-            (true, true) => " LIMIT 1".into(),
-            (true, false) => format!(" ORDER BY {} LIMIT 1", preferences.join(", ")),
+        let limit = if has_key {
+            String::new()
+        } else if preferences.is_empty() {
+            " LIMIT 1".into()
+        } else {
+            format!(" ORDER BY {} LIMIT 1", preferences.join(", "))
         };
-        Ok(Search { condition: conditions.join(" AND "), limit, lax: any_lax })
+        Ok(RowSearch { condition: conditions.join(" AND "), limit, lax: any_lax })
     }
 
-    fn require_whole(&self) -> Result<()> {
+    /// Fails if the history lacks a column that MySQL does not compute.
+    fn require_whole(&self) -> Result<(), Unrenderable> {
         let version = &self.layout.version;
-        let is_whole = version.omitted.iter().all(|&id| version.definition.column(id).is_none_or(|c| c.generated));
+        let is_whole =
+            version.omitted.iter().all(|&id| version.definition.column(id).is_none_or(|column| column.generated));
         if is_whole { Ok(()) } else { Err(Unrenderable::Omitted { table: version.name.clone() }) }
     }
 
+    /// Whether strict mode would refuse one of these values.
     fn stores_laxly(&self, slots: &[usize]) -> bool {
-        let refused = |slot| self.value(slot).is_ok_and(|v| is_refused_when_strict(self.layout.column(slot), v));
+        let refused =
+            |slot| self.value(slot).is_ok_and(|value| is_refused_when_strict(self.layout.column(slot), value));
         slots.iter().copied().any(refused)
     }
 
@@ -152,21 +190,23 @@ impl<'a> Row<'a> {
         quote(&self.layout.column(slot).name)
     }
 
-    fn value(&self, slot: usize) -> Result<Value<'a>> {
+    fn value(&self, slot: usize) -> Result<Value<'a>, Unrenderable> {
         let value = *self.values.get(slot).ok_or_else(|| self.no_literal(slot))?;
         if value.is_redacted() {
-            let (table, column) = (self.layout.version.name.clone(), self.layout.column(slot).name.clone());
+            let table = self.layout.version.name.clone();
+            let column = self.layout.column(slot).name.clone();
             return Err(Unrenderable::Redacted { table, column });
         }
         Ok(value)
     }
 
-    fn literal(&self, slot: usize) -> Result<String> {
+    fn literal(&self, slot: usize) -> Result<String, Unrenderable> {
         literal(&self.layout.column(slot).kind, self.value(slot)?).ok_or_else(|| self.no_literal(slot))
     }
 
     fn no_literal(&self, slot: usize) -> Unrenderable {
-        let (table, column) = (self.layout.version.name.clone(), self.layout.column(slot).name.clone());
+        let table = self.layout.version.name.clone();
+        let column = self.layout.column(slot).name.clone();
         Unrenderable::NoLiteral { table, column }
     }
 }

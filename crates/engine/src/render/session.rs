@@ -6,12 +6,14 @@
 use model::schema::TableName;
 use model::value::text_literal;
 
+/// This condition holds until a check fails.
 pub const GUARD: &str = "@mysql_cdc = 'ok'";
 
 /// Without `NO_BACKSLASH_ESCAPES`, some clients take a backslash in a name for an escape.
 pub const LAX_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES'";
 pub const STRICT_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES'";
 
+/// A script saves each of these session variables, gives it this value, and restores it at the end.
 const SETTINGS: [(&str, &str); 9] = [
     ("character_set_client", "'utf8mb4'"),
     ("collation_connection", "'utf8mb4_bin'"),
@@ -25,16 +27,18 @@ const SETTINGS: [(&str, &str); 9] = [
     ("autocommit", "0"),
 ];
 
-/// What must hold after a statement.
+/// This says what must hold after a statement.
 pub enum Expect {
-    /// An update that matches its row also changes it, so `CLIENT_FOUND_ROWS` makes no difference.
+    /// The statement changed one row. An update that matches its row also changes it, so `CLIENT_FOUND_ROWS` makes no
+    /// difference.
     OneRow,
     Success,
-    /// It succeeded, and this query finds a row.
+    /// The statement succeeded, and this query finds a row.
     Found(String),
 }
 
 pub fn opening(summary: &str) -> Vec<String> {
+    // The summary must not end its comment, open another, or look like the end of a statement.
     let summary = summary.replace(|c: char| c.is_control() || c == ';', " ").replace("*/", "* /").replace("/*", "/ *");
     let saved = SETTINGS.map(|(name, _)| format!("@mysql_cdc_{name} = @@session.{name}")).join(", ");
     let settings = SETTINGS.map(|(name, value)| format!("{name} = {value}")).join(", ");
@@ -67,12 +71,17 @@ pub fn run(sql: String, lax: bool, expect: &Expect, table: &TableName, out: &mut
             (format!("ROW_COUNT() >= 0 AND EXISTS ({query})"), "a row is gone or cannot be written")
         }
     };
-    out.extend(lax.then(|| format!("SET sql_mode = {LAX_MODE};")));
-    out.extend([sql + ";", check(&condition, table, complaint)]);
-    out.extend(lax.then(|| format!("SET sql_mode = {STRICT_MODE};")));
+    if lax {
+        out.push(format!("SET sql_mode = {LAX_MODE};"));
+    }
+    out.push(sql + ";");
+    out.push(check(&condition, table, complaint));
+    if lax {
+        out.push(format!("SET sql_mode = {STRICT_MODE};"));
+    }
 }
 
-/// Fails the script unless the condition holds.
+/// Returns a statement that fails the script unless the condition holds.
 pub fn check(condition: &str, table: &TableName, complaint: &str) -> String {
     let message = text_literal(&format!("{table}: {complaint}"));
     // The first failure is kept: the statements after it match no row because of it.
@@ -85,6 +94,7 @@ fn raise_unless(condition: &str, message: &str) -> String {
     format!("SET foreign_key_checks = IF({condition}, 'OFF', {message});")
 }
 
+/// There is no `IF` statement outside a stored program, so the statement is chosen as text, and then prepared.
 fn run_if(condition: &str, statement: &str) -> [String; 4] {
     [
         format!("SET @mysql_cdc_step = IF({condition}, '{statement}', 'DO 0');"),
