@@ -46,8 +46,8 @@ impl Net {
         Self { has_key, is_exact, changes: Vec::new() }
     }
 
-    /// Adds a change, and returns the bytes that it takes. Changes must come in the order of their `Seq`s. `project` gives
-    /// a row the columns of all the others.
+    /// Adds a change, and returns the bytes that it takes. Changes must come in the order of their `Seq`s. `project`
+    /// gives a row the columns of all the others.
     pub fn add(
         &mut self,
         change: Change<&[u8]>,

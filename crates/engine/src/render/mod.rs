@@ -1,7 +1,7 @@
 //! Turns changes into MySQL statements.
 //!
-//! A [`Script`] is the text of an undo or a replay. Each of its strings is one statement that ends in `;`. It runs alike
-//! through the `mysql` client and through a driver, on every server, whatever the session's settings were.
+//! A [`Script`] is the text of an undo or a replay. Each of its strings is one statement that ends in `;`. It runs
+//! alike through the `mysql` client and through a driver, on every server, whatever the session's settings were.
 //!
 //! [`copy`] makes the pieces of what a sink sends. Both find rows with the conditions of `compare`.
 

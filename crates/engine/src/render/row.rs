@@ -58,8 +58,8 @@ impl<'a> RowRenderer<'a> {
         Ok(RowStatement::new(sql, self.stores_laxly(&self.settable)))
     }
 
-    /// Inserts this row unless `other` is in the table. `ON DUPLICATE KEY UPDATE` would not do, since it also hits a row
-    /// that only shares another unique key.
+    /// Inserts this row unless `other` is in the table. `ON DUPLICATE KEY UPDATE` would not do, since it also hits a
+    /// row that only shares another unique key.
     pub fn insert_unless_present(&self, other: &Self) -> Result<RowStatement, Unrenderable> {
         let mut insert = self.insert()?;
         let query = other.query()?;
@@ -134,8 +134,8 @@ impl<'a> RowRenderer<'a> {
         Ok(RowStatement::new(sql, lax || self.stores_laxly(slots)))
     }
 
-    /// Finds the row by its key, as the index compares it, and by the exact values in `verified`. A row without a key is
-    /// found by every value.
+    /// Finds the row by its key, as the index compares it, and by the exact values in `verified`. A row without a key
+    /// is found by every value.
     fn search(&self, verified: &[usize]) -> Result<RowSearch, Unrenderable> {
         let has_key = self.layout.has_key();
         if !has_key {

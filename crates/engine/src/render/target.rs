@@ -46,8 +46,8 @@ impl Dialect {
         declaration
     }
 
-    /// Returns the column's own collation if the target has it. Otherwise it returns one that compares bytes, so that no
-    /// two keys become one.
+    /// Returns the column's own collation if the target has it. Otherwise it returns one that compares bytes, so that
+    /// no two keys become one.
     fn collation(&self, column: &Column, charset: &Charset) -> Option<&String> {
         if column.kind.charset().is_some()
             && let Some(own) = &column.collation
