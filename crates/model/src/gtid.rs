@@ -1,6 +1,7 @@
 //! Global transaction ids of both flavours, and sets of them.
 //!
-//! A MySQL set lists every transaction. A MariaDB set holds the last one of each domain, which stands for all before it.
+//! A MySQL set lists every transaction. A MariaDB set holds the last one of each domain, which stands for all before
+//! it.
 
 use std::fmt;
 use std::ops::RangeInclusive;

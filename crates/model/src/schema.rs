@@ -329,7 +329,8 @@ impl Definition {
         self.columns.iter().find(|column| column.name.to_lowercase() == name)
     }
 
-    /// Gives each column the id and fill that the column of that name has in `old`, or else an id that `old` never used.
+    /// Gives each column the id and fill that the column of that name has in `old`, or else an id that `old` never
+    /// used.
     pub fn with_ids_of(mut self, old: &Self) -> Self {
         self.next_column = old.next_column;
         let mut new_ids = HashMap::new();

@@ -1,8 +1,8 @@
 //! Postgres's `numeric`: a sign, a weight, a display scale, and digits in base 10,000.
 //!
-//! After the four bytes of a datum's length comes a header in one of two forms, and then the digits, all as 16-bit words.
-//! The short form packs the sign, six bits of scale and seven bits of weight into one word. The long form has one word for
-//! the sign and the scale, and another for the weight.
+//! After the four bytes of a datum's length comes a header in one of two forms, and then the digits, all as 16-bit
+//! words. The short form packs the sign, six bits of scale and seven bits of weight into one word. The long form has
+//! one word for the sign and the scale, and another for the weight.
 
 use std::borrow::Cow;
 use std::fmt;
