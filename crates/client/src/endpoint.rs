@@ -16,16 +16,16 @@ pub enum SslMode {
     VerifyIdentity,
 }
 
-/// Has no `Debug`, so that the password cannot reach a log by accident.
+/// This type has no `Debug`, so that the password cannot reach a log by accident.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Endpoint {
     pub host: String,
     pub port: u16,
-    /// Used in place of host and port.
+    /// A Unix socket is used in place of host and port.
     pub socket: Option<PathBuf>,
     pub user: String,
     pub password: String,
-    /// Used in place of the password, and read at each login.
+    /// This file is used in place of the password, and is read at each login.
     pub password_file: Option<PathBuf>,
     pub ssl_mode: SslMode,
     pub ssl_root_cert: Option<PathBuf>,
@@ -51,7 +51,7 @@ pub(super) fn read_file(option: &str, path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 impl Endpoint {
-    /// The password for a login now. A file's byte-order mark and its last line end are no part of it.
+    /// Returns the password for a login now. A file's byte-order mark and its last line end are no part of it.
     pub fn current_password(&self) -> Result<String, Error> {
         let Some(path) = &self.password_file else { return Ok(self.password.clone()) };
         let text = String::from_utf8(read_file("password_file", path)?).map_err(|_| {
@@ -61,10 +61,11 @@ impl Endpoint {
         Ok(text.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']).to_owned())
     }
 
-    /// Whether a login goes to the same place, and checks it as strictly.
+    /// Tells whether a login with `other` goes to the same place, and checks it as strictly.
     pub fn has_same_peer(&self, other: &Self) -> bool {
-        let peer = |own: &Self| (own.address(), own.ssl_mode, own.ssl_root_cert.clone());
-        peer(self) == peer(other)
+        self.address() == other.address()
+            && self.ssl_mode == other.ssl_mode
+            && self.ssl_root_cert == other.ssl_root_cert
     }
 
     pub fn address(&self) -> String {

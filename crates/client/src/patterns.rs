@@ -7,145 +7,187 @@ use model::error::{Error, ErrorCode};
 use model::pattern::{Filter, split_list};
 use model::schema::{Definition, TableName};
 
-use super::options::SourceOptions;
+use crate::options::SourceOptions;
 
 /// Two names this few edits apart are taken for one.
 const MOST_EDITS: usize = 2;
 
-/// Is shown each table in turn, so that no catalogue need be held whole.
+/// The check is shown each table in turn, so that no catalogue need be held whole.
 pub struct PatternCheck {
     filter: Filter,
-    includes: Vec<Included>,
-    columns: Vec<ExcludedColumn>,
+    includes: Vec<IncludePattern>,
+    excluded_columns: Vec<ExcludedColumnPattern>,
     captures_any: bool,
-}
-
-struct Included {
-    text: String,
-    exact: Filter,
-    in_any_case: Filter,
-    matches: bool,
-    /// A table that it would match if letter case did not count.
-    near_miss: Option<TableName>,
-}
-
-struct ExcludedColumn {
-    text: String,
-    own: Filter,
-    matches: bool,
-    /// A captured table that it is about.
-    table: Option<TableName>,
-    /// A captured column whose whole name is nearly the pattern.
-    near_miss: Option<String>,
-}
-
-fn invalid(message: String, detail: String, hint: &str) -> Error {
-    Error::new(ErrorCode::BadArgument, message, detail, hint)
-}
-
-fn is_near(a: &str, b: &str) -> bool {
-    strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= MOST_EDITS.min(a.len().div_ceil(3))
 }
 
 impl PatternCheck {
     pub fn new(options: &SourceOptions, lower_case_names: bool) -> Self {
-        let adapted = |mut filter: Filter, folds: bool| {
-            if folds {
-                filter.fold_case();
-            }
-            filter
-        };
+        // The first line is `include`, and the last is `exclude_columns`.
         let mut lists = options.patterns.split('\n').map(split_list);
-        let includes = lists.next().unwrap_or_default().into_iter().map(|text| {
-            let own = Filter::new(std::slice::from_ref(&text), &[], &[]).unwrap_or_default();
-            let (exact, in_any_case) = (adapted(own.clone(), lower_case_names), adapted(own, true));
-            Included { text, exact, in_any_case, matches: false, near_miss: None }
-        });
-        let columns = lists.next_back().unwrap_or_default().into_iter().map(|text| {
-            let own = adapted(Filter::new(&[], &[], std::slice::from_ref(&text)).unwrap_or_default(), lower_case_names);
-            ExcludedColumn { text, own, matches: false, table: None, near_miss: None }
-        });
+        let includes = lists.next().unwrap_or_default();
+        let excluded_columns = lists.next_back().unwrap_or_default();
         Self {
-            filter: adapted(options.filter.clone(), lower_case_names),
-            includes: includes.collect(),
-            columns: columns.collect(),
+            filter: folded_if(lower_case_names, options.filter.clone()),
+            includes: includes.into_iter().map(|text| IncludePattern::new(text, lower_case_names)).collect(),
+            excluded_columns: excluded_columns
+                .into_iter()
+                .map(|text| ExcludedColumnPattern::new(text, lower_case_names))
+                .collect(),
             captures_any: false,
         }
     }
 
     pub fn see(&mut self, name: &TableName, definition: &Definition) -> Result<(), Error> {
-        for include in &mut self.includes {
-            include.matches |= include.exact.captures(name);
-            if include.in_any_case.captures(name) {
-                include.near_miss.get_or_insert_with(|| name.clone());
+        for pattern in &mut self.includes {
+            pattern.see(name);
+        }
+        for pattern in &mut self.excluded_columns {
+            pattern.see(name, definition, &self.filter);
+        }
+        if !self.filter.captures(name) {
+            return Ok(());
+        }
+        self.captures_any = true;
+        for column in definition.key.iter().filter_map(|id| definition.column(*id)) {
+            if self.filter.excludes_column(name, &column.name) {
+                let detail = format!("{} is part of the key of {name}.", column.name);
+                let hint = "Exclude the whole table, or other columns.";
+                return Err(invalid("exclude_columns names a key column", detail, hint));
             }
         }
-        let is_captured = self.filter.captures(name);
-        self.captures_any |= is_captured;
-        for pattern in &mut self.columns {
-            pattern.see(name, definition, is_captured.then_some(&self.filter));
-        }
-        let mut key = definition.key.iter().filter_map(|id| definition.column(*id));
-        match key.find(|column| is_captured && self.filter.excludes_column(name, &column.name)) {
-            Some(column) => Err(invalid(
-                "exclude_columns names a key column".into(),
-                format!("{} is part of the key of {name}.", column.name),
-                "Exclude the whole table, or other columns.",
-            )),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Returns the warnings.
     pub fn finish(self) -> Result<Vec<Error>, Error> {
-        if let Some((text, table)) =
-            self.includes.iter().find_map(|own| Some((&own.text, own.near_miss.as_ref().filter(|_| !own.matches)?)))
-        {
-            let detail = format!("There is {table}, and this server's names are case-sensitive.");
-            return Err(invalid(format!("the pattern \"{text}\" matches no table"), detail, "Write it in that case."));
+        for pattern in &self.includes {
+            pattern.finish()?;
         }
         let mut warnings = Vec::new();
         if !self.captures_any {
             warnings.push(invalid(
-                "the source has no table to capture yet".into(),
-                "None that the MySQL user can see matches its patterns.".into(),
+                "the source has no table to capture yet",
+                "None that the MySQL user can see matches its patterns.",
                 "Check the names, which are case-sensitive, with mysql_cdc.discover(). Tables made later are captured.",
             ));
         }
-        for pattern in self.columns.into_iter().filter(|pattern| !pattern.matches) {
-            let message = format!("\"{}\" in exclude_columns matches no column", pattern.text);
-            let hint = "Correct the name, or the column's values would be stored.";
-            match (pattern.near_miss, pattern.table.filter(|_| !pattern.text.contains('*'))) {
-                (Some(column), _) => return Err(invalid(message, format!("There is {column}."), hint)),
-                (None, Some(table)) => return Err(invalid(message, format!("{table} has no such column."), hint)),
-                (None, None) => warnings.push(invalid(message, "It applies to columns made later.".into(), hint)),
-            }
+        for pattern in &self.excluded_columns {
+            warnings.extend(pattern.finish()?);
         }
         Ok(warnings)
     }
 }
 
-impl ExcludedColumn {
-    /// `filter` is the source's, if that captures the table.
-    fn see(&mut self, name: &TableName, definition: &Definition, filter: Option<&Filter>) {
-        let is_about_table = self.own.excludes_columns_of(name);
-        // With column grants, the excluded columns are those that cannot be seen.
-        self.matches |= is_about_table && definition.granted.is_some();
-        self.matches |=
-            is_about_table && definition.columns.iter().any(|column| self.own.excludes_column(name, &column.name));
-        let Some(filter) = filter.filter(|_| !self.matches) else { return };
-        if is_about_table {
-            self.table.get_or_insert_with(|| name.clone());
+struct IncludePattern {
+    text: String,
+    exact: Filter,
+    in_any_case: Filter,
+    matches: bool,
+    /// The pattern would match this table if letter case did not count.
+    near_miss: Option<TableName>,
+}
+
+impl IncludePattern {
+    fn new(text: String, lower_case_names: bool) -> Self {
+        let filter = Filter::new(std::slice::from_ref(&text), &[], &[]).unwrap_or_default();
+        let exact = folded_if(lower_case_names, filter.clone());
+        let in_any_case = folded_if(true, filter);
+        Self { text, exact, in_any_case, matches: false, near_miss: None }
+    }
+
+    fn see(&mut self, name: &TableName) {
+        self.matches |= self.exact.captures(name);
+        if self.near_miss.is_none() && self.in_any_case.captures(name) {
+            self.near_miss = Some(name.clone());
         }
-        let plain = self.text.replace('`', "");
-        let [database, table, column] = Vec::from_iter(plain.splitn(3, '.'))[..] else { return };
-        let fits = |part: &str, own: &str| part == "*" || is_near(part, own);
-        if self.near_miss.is_none() && (is_about_table || (fits(database, &name.database) && fits(table, &name.table)))
+    }
+
+    fn finish(&self) -> Result<(), Error> {
+        if !self.matches
+            && let Some(table) = &self.near_miss
         {
-            let mut stored = definition.columns.iter().filter(|own| !filter.excludes_column(name, &own.name));
+            let message = format!("the pattern \"{}\" matches no table", self.text);
+            let detail = format!("There is {table}, and this server's names are case-sensitive.");
+            return Err(invalid(message, detail, "Write it in that case."));
+        }
+        Ok(())
+    }
+}
+
+struct ExcludedColumnPattern {
+    text: String,
+    /// This filter has the one pattern alone.
+    own_filter: Filter,
+    matches: bool,
+    /// The pattern is about this captured table.
+    table: Option<TableName>,
+    /// The whole name of this captured column is nearly the pattern.
+    near_miss: Option<String>,
+}
+
+impl ExcludedColumnPattern {
+    fn new(text: String, lower_case_names: bool) -> Self {
+        let filter = Filter::new(&[], &[], std::slice::from_ref(&text)).unwrap_or_default();
+        Self { text, own_filter: folded_if(lower_case_names, filter), matches: false, table: None, near_miss: None }
+    }
+
+    fn see(&mut self, name: &TableName, definition: &Definition, source_filter: &Filter) {
+        let is_about_table = self.own_filter.excludes_columns_of(name);
+        if is_about_table {
+            // With column grants, the excluded columns are those that cannot be seen.
+            self.matches |= definition.granted.is_some();
+            self.matches |= definition.columns.iter().any(|column| self.own_filter.excludes_column(name, &column.name));
+        }
+        if self.matches || !source_filter.captures(name) {
+            return;
+        }
+        if is_about_table && self.table.is_none() {
+            self.table = Some(name.clone());
+        }
+        let unquoted = self.text.replace('`', "");
+        let [database, table, column] = Vec::from_iter(unquoted.splitn(3, '.'))[..] else { return };
+        let fits = |part: &str, actual: &str| part == "*" || is_near(part, actual);
+        let may_mean_table = is_about_table || (fits(database, &name.database) && fits(table, &name.table));
+        if self.near_miss.is_none() && may_mean_table {
+            let mut stored = definition.columns.iter().filter(|own| !source_filter.excludes_column(name, &own.name));
             self.near_miss = stored.find(|own| is_near(column, &own.name)).map(|own| format!("{name}.{}", own.name));
         }
     }
+
+    /// Returns the warning, if there is one.
+    fn finish(&self) -> Result<Option<Error>, Error> {
+        if self.matches {
+            return Ok(None);
+        }
+        let message = format!("\"{}\" in exclude_columns matches no column", self.text);
+        let hint = "Correct the name, or the column's values would be stored.";
+        if let Some(column) = &self.near_miss {
+            return Err(invalid(message, format!("There is {column}."), hint));
+        }
+        if let Some(table) = &self.table
+            && !self.text.contains('*')
+        {
+            return Err(invalid(message, format!("{table} has no such column."), hint));
+        }
+        Ok(Some(invalid(message, "It applies to columns made later.", hint)))
+    }
+}
+
+fn folded_if(ignores_case: bool, mut filter: Filter) -> Filter {
+    if ignores_case {
+        filter.fold_case();
+    }
+    filter
+}
+
+fn invalid(message: impl Into<String>, detail: impl Into<String>, hint: &str) -> Error {
+    Error::new(ErrorCode::BadArgument, message, detail, hint)
+}
+
+/// A name of up to three bytes may differ by one edit only.
+fn is_near(written: &str, actual: &str) -> bool {
+    let edits = strsim::osa_distance(&written.to_lowercase(), &actual.to_lowercase());
+    edits <= MOST_EDITS.min(written.len().div_ceil(3))
 }
 
 #[cfg(test)]

@@ -13,13 +13,24 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
-use super::endpoint::read_file;
-use super::{Endpoint, SslMode};
+use crate::endpoint::{Endpoint, SslMode, read_file};
 
 const DISAGREED: &str = "cannot agree on TLS with MySQL";
 
-pub fn is_failure(error: &Error) -> bool {
-    error.message == DISAGREED
+/// Decides whether a connection is encrypted, once the server's greeting has said whether it offers TLS.
+pub fn is_used(endpoint: &Endpoint, is_offered: bool) -> Result<bool, Error> {
+    match endpoint.ssl_mode {
+        SslMode::Disabled => Ok(false),
+        SslMode::Preferred => Ok(is_offered && endpoint.socket.is_none()),
+        _ if is_offered => Ok(true),
+        _ => Err(failure("MySQL does not offer TLS.")),
+    }
+}
+
+/// Decides whether a login that failed with `error` is tried again without TLS. An old server offers only versions and
+/// ciphers that rustls has dropped.
+pub fn may_retry_without(endpoint: &Endpoint, error: &Error) -> bool {
+    endpoint.ssl_mode == SslMode::Preferred && error.message == DISAGREED
 }
 
 pub fn failure(detail: impl Display) -> Error {
@@ -28,17 +39,14 @@ pub fn failure(detail: impl Display) -> Error {
     Error::new(ErrorCode::Login, DISAGREED, detail.to_string(), hint)
 }
 
-pub fn not_offered() -> Error {
-    failure("MySQL does not offer TLS.")
-}
-
-/// The settings for a session with the server, and the name that it is asked for under.
+/// Returns the settings for a session with the server, and the name under which the server is asked for.
 pub fn settings(endpoint: &Endpoint) -> Result<(Arc<ClientConfig>, ServerName<'static>), Error> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it needs no C++ toolchain to build")]
     let provider = Arc::new(ring::default_provider());
     let checks_name = endpoint.ssl_mode == SslMode::VerifyIdentity;
-    let roots = (checks_name || endpoint.ssl_mode == SslMode::VerifyCa).then(|| roots(endpoint)).transpose()?;
-    let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
+    let checks_authority = checks_name || endpoint.ssl_mode == SslMode::VerifyCa;
+    let roots = if checks_authority { Some(roots(endpoint)?) } else { None };
+    let verifier = CertificateVerifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(failure)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -72,21 +80,21 @@ fn certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'static>
     all.ok().filter(|all| !all.is_empty()).ok_or_else(|| unreadable(path, "certificate"))
 }
 
-/// The parser's own message would quote the file.
+/// The parser's own message is left out, because it would quote the file.
 fn unreadable(path: &Path, what: &str) -> Error {
     let detail = format!("No {what} in PEM form can be read from {}.", path.display());
     Error::new(ErrorCode::BadArgument, "a certificate or key cannot be used", detail, "Name a PEM file.")
 }
 
 #[derive(Debug)]
-struct Verifier {
+struct CertificateVerifier {
     /// `None` takes any certificate, even one too old in form to be parsed, such as MySQL 5.7 makes for itself.
     roots: Option<RootCertStore>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

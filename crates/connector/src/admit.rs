@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use client::Cancel;
-use client::options::SourceOptions;
+use client::options::{Files, SourceOptions};
 use client::patterns::PatternCheck;
 use client::queries::{Client, preflight};
 use client::stream::{BinlogReader, Start};
@@ -15,16 +15,18 @@ use model::resume_point::ResumePoint;
 use super::pipeline::CatalogSeed;
 use crate::files;
 
+/// This is what a new source is stored with.
 pub struct Admission {
     pub resume_point: ResumePoint,
-    /// The first time on the source's clock at which the resume point is known to hold.
+    /// This is the first time on the source's clock at which the resume point is known to hold.
     pub time: Time,
-    /// Where a stop of `earliest` or `latest` lies.
+    /// A stop of `earliest` or `latest` lies here.
     pub stop: Option<Position>,
     pub seed: Option<CatalogSeed>,
     pub warnings: Vec<Error>,
 }
 
+/// Checks a new source, and finds where its capture starts.
 pub fn admit(
     options: &SourceOptions,
     start: &Start,
@@ -32,23 +34,50 @@ pub fn admit(
     spool_folder: PathBuf,
     cancel: &Cancel,
 ) -> Result<Admission, Error> {
-    if let Some(source) = &options.files {
-        let admission = place(start, stop, |start| files::locate_unless(options, start, cancel))?;
-        let listing = files::listing_in_schema_file(source, cancel)?;
-        let warnings = if listing.tables.is_empty() { Vec::new() } else { check_patterns(options, &listing)? };
-        return Ok(Admission { warnings, ..admission });
+    match &options.files {
+        Some(source) => admit_files(options, source, start, stop, cancel),
+        None => admit_server(options, start, stop, spool_folder, cancel),
     }
+}
+
+fn admit_files(
+    options: &SourceOptions,
+    source: &Files,
+    start: &Start,
+    stop: Option<&Start>,
+    cancel: &Cancel,
+) -> Result<Admission, Error> {
+    let admission = locate_range(start, stop, |moment| files::locate_unless(options, moment, cancel))?;
+    let listing = files::listing_in_schema_file(source, cancel)?;
+    let warnings = if listing.tables.is_empty() { Vec::new() } else { check_patterns(options, &listing)? };
+    Ok(Admission { warnings, ..admission })
+}
+
+fn admit_server(
+    options: &SourceOptions,
+    start: &Start,
+    stop: Option<&Start>,
+    spool_folder: PathBuf,
+    cancel: &Cancel,
+) -> Result<Admission, Error> {
     require_preflight(options, cancel)?;
     let mut client = Client::connect(&options.endpoint, cancel)?;
-    let (endpoint, server_id) = (options.endpoint.clone(), client.free_server_id()?);
-    let reader = BinlogReader { endpoint, server_id, spool_folder, cancel: cancel.clone(), annotations: false };
-    let admission = place(start, stop, |start| {
-        let (resume_point, logged) = reader.locate(start)?;
+    let reader = BinlogReader {
+        endpoint: options.endpoint.clone(),
+        server_id: client.free_server_id()?,
+        spool_folder,
+        cancel: cancel.clone(),
+        annotations: false,
+    };
+    let admission = locate_range(start, stop, |moment| {
+        let (resume_point, logged) = reader.locate(moment)?;
         let now = client.probe()?.time;
-        Ok((resume_point, if *start == Start::Latest { now } else { logged.min(now) }))
+        let time = if *moment == Start::Latest { now } else { logged.min(now) };
+        Ok((resume_point, time))
     })?;
-    let seed = CatalogSeed { patterns: options.patterns.clone(), listing: client.catalog(&options.filter, &[])? };
-    let warnings = check_patterns(options, &seed.listing)?;
+    let listing = client.catalog(&options.filter, &[])?;
+    let warnings = check_patterns(options, &listing)?;
+    let seed = CatalogSeed { patterns: options.patterns.clone(), listing };
     Ok(Admission { seed: Some(seed), warnings, ..admission })
 }
 
@@ -58,7 +87,9 @@ pub fn readmit(options: &SourceOptions, has_new_patterns: bool, cancel: &Cancel)
     if !has_new_patterns {
         return Ok(Vec::new());
     }
-    check_patterns(options, &Client::connect(&options.endpoint, cancel)?.catalog(&options.filter, &[])?)
+    let mut client = Client::connect(&options.endpoint, cancel)?;
+    let listing = client.catalog(&options.filter, &[])?;
+    check_patterns(options, &listing)
 }
 
 fn check_patterns(options: &SourceOptions, listing: &Listing) -> Result<Vec<Error>, Error> {
@@ -75,36 +106,41 @@ fn check_patterns(options: &SourceOptions, listing: &Listing) -> Result<Vec<Erro
 fn require_preflight(options: &SourceOptions, cancel: &Cancel) -> Result<(), Error> {
     let checks = preflight(&options.endpoint, &options.filter, options.binlog_filters, cancel);
     let Some(check) = checks.into_iter().find(|check| check.blocks) else { return Ok(()) };
+    if let Some(error) = check.error {
+        return Err(error);
+    }
     let message = format!("MySQL's {} rules capture out", check.item);
     let detail = format!("It is {}, and must be {}.", check.found, check.wanted);
-    Err(check.error.unwrap_or_else(|| Error::new(ErrorCode::BadArgument, message, detail, check.hint)))
+    Err(Error::new(ErrorCode::BadArgument, message, detail, check.hint))
 }
 
-fn place(
+/// Finds the start, and checks that the stop does not lie before it. The result has no seed or warnings yet.
+fn locate_range(
     start: &Start,
     stop: Option<&Start>,
     mut locate: impl FnMut(&Start) -> Result<(ResumePoint, Time), Error>,
 ) -> Result<Admission, Error> {
     let (resume_point, time) = locate(start)?;
-    let end = stop.filter(|stop| matches!(stop, Start::Earliest | Start::Latest)).map(locate).transpose()?;
-    let end = end.map(|(resume_point, _)| resume_point.position);
-    let too_early = match stop {
-        Some(Start::Position(stop)) => *stop < resume_point.position || stop.series() != resume_point.position.series(),
+    let from = &resume_point.position;
+    let mut stop_position = None;
+    let stops_too_early = match stop {
+        None => false,
+        Some(stop @ (Start::Earliest | Start::Latest)) => {
+            let (end, _) = locate(stop)?;
+            let is_before_start = end.position < *from;
+            stop_position = Some(end.position);
+            is_before_start
+        }
+        Some(Start::Position(stop)) => stop < from || stop.series() != from.series(),
         Some(Start::Time(stop)) => *stop < time,
         Some(Start::After(stop) | Start::Before(stop)) => {
             resume_point.gtids.as_ref().is_none_or(|gtids| gtids.contains_all(stop))
         }
-        _ => end.as_ref().is_some_and(|end| *end < resume_point.position),
     };
-    if too_early {
-        let detail =
-            format!("Capture would start at {}, and the log does not have the stop after that.", resume_point.position);
-        return Err(Error::new(
-            ErrorCode::BadArgument,
-            "stop_at does not lie after start_at",
-            detail,
-            "Give an earlier start_at.",
-        ));
+    if stops_too_early {
+        let message = "stop_at does not lie after start_at";
+        let detail = format!("Capture would start at {from}, and the log does not have the stop after that.");
+        return Err(Error::new(ErrorCode::BadArgument, message, detail, "Give an earlier start_at."));
     }
-    Ok(Admission { resume_point, time, stop: end, seed: None, warnings: Vec::new() })
+    Ok(Admission { resume_point, time, stop: stop_position, seed: None, warnings: Vec::new() })
 }

@@ -3,270 +3,327 @@
 //! A transaction is in the binlog before InnoDB shows it, so a plain read can miss one that lies before the barrier.
 //! Where nothing proves that moment past, a read stops short of the first row that a writer may hold, and then waits
 //! for that row alone. It never waits while it holds a lock, so no writer is rolled back to break a deadlock with it.
+//!
+//! A chunk is made of one or more statements. Each asks for as many rows as the one before suggests will fit.
 
 use std::hash::{Hash, Hasher};
 use std::time::{Duration, Instant};
 
-use model::error::Error;
-use model::gtid::GtidSet;
+use model::error::{Error, Result};
 use model::jsonb::Cells;
 use model::position::Position;
 use model::schema::quote;
 use serde::{Deserialize, Serialize};
 
-use super::connection::{Record, SCAN_PATIENCE};
-use super::key::{Key, KeyOrder, key_of};
-use super::{Client, CopyPlan, Result, RowSink};
+use super::barrier::{Barrier, BarrierTracker};
+use super::connection::{Record, SCAN_TIMEOUT};
+use super::key::{HexKey, KeyOrder, key_of};
+use super::plan::{CopyPlan, RowSink};
+use super::session::{QuerySession, USE_READ_COMMITTED};
 use crate::denial::{self, DEADLOCK, LOCK_NOWAIT, LOCK_TIMEOUT, NO_SUCH_INDEX};
 
-/// A chunk ends with the statement that reaches any of these.
+/// A chunk ends with the statement that reaches any of these three limits.
 const CHUNK_ROWS: usize = 8192;
 const CHUNK_BYTES: usize = 4 << 20;
 const CHUNK_TIME: Duration = Duration::from_millis(250);
 /// A statement whose rows turn out far larger than those before is cut off here.
 const STATEMENT_BYTES: usize = 2 * CHUNK_BYTES;
+/// The first statement of a copy asks for this many rows.
 const FIRST_ROWS: usize = 128;
-/// The most rows that are locked at once: a few milliseconds' worth.
+/// At most this many rows are locked at once, which is a few milliseconds' worth.
 const LOCKED_ROWS: usize = 2048;
-const BARRIER_WAIT: Duration = Duration::from_millis(200);
-const RANGE_PATIENCE: Duration = Duration::from_secs(60);
+const RANGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Where a copy goes on. It is stored, so the names of its fields are part of the stored format.
+/// A cursor says where a copy goes on. It is stored, so the names of its fields are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChunkCursor {
     /// `None` is the table's start.
-    after: Option<Key>,
-    /// The order in which `after` has a meaning.
+    after: Option<HexKey>,
+    /// This is the signature of the order in which `after` has a meaning.
     order: String,
-    /// How many rows the next statement asks for.
+    /// The next statement asks for this many rows.
     rows: usize,
-}
-
-/// All that was logged up to here must be visible to a read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Barrier {
-    pub position: Position,
-    /// Every GTID up to `position`.
-    pub gtids: Option<GtidSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChunkEnd {
-    /// `None` if the table's end was reached.
+    /// This is `None` if the table's end was reached.
     pub cursor: Option<ChunkCursor>,
-    /// Read after the rows.
+    /// This position was read after the rows.
     pub position: Position,
     /// The chunk ended at a row that a transaction kept locked for a second.
     pub blocked: bool,
 }
 
-/// How a statement makes sure that it misses nothing before the barrier.
+/// A guard is how a statement makes sure that it misses nothing before the barrier.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Guard {
-    /// There is no need.
+enum ReadGuard {
+    /// A plain read is known to see everything.
     None,
-    /// It takes share locks, and fails at the first that it would have to wait for.
+    /// The statement takes share locks with this clause, and fails at the first that it would have to wait for.
     NoWait(&'static str),
-    /// For a server without `NOWAIT`: it keeps rows for as long as a dirty read just before saw the same. A transaction
+    /// On a server without `NOWAIT`, rows are kept for as long as a dirty read just before saw the same. A transaction
     /// that is logged and not yet visible still holds its rows, so the dirty read saw its values.
     DirtyRead,
-    /// It waits for the lock on one row.
+    /// The statement waits for the lock on one row.
     Wait,
 }
 
-/// Why a statement's rows ended.
+/// This says why a statement's rows ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stop {
+enum StatementStop {
+    /// All the rows that were asked for came, and the table may have more.
     Complete,
+    EndOfTable,
+    /// A writer may hold the next row.
     Contended,
     TooLarge,
 }
 
-/// The rows of one statement.
-struct Piece {
+/// This says why a chunk ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ChunkStop {
+    Full,
+    EndOfTable,
+    /// The wait for one row's lock timed out.
+    Blocked,
+}
+
+/// These are the rows that are kept of one statement.
+struct StatementRows {
+    /// The values of all the rows follow each other here.
     cells: Cells,
-    rows: usize,
+    count: usize,
     bytes: usize,
     last: Option<Record>,
-    stop: Stop,
+    stop: StatementStop,
 }
 
-impl Client {
-    /// Reads the rows after the cursor. They are handed over once all are read, so that a slow `row` holds no lock,
-    /// and an error from MySQL hands over none. A cursor from before a change in the key's order starts afresh.
-    pub fn read_chunk(
-        &mut self,
-        plan: &CopyPlan,
-        after: Option<&ChunkCursor>,
-        barrier: &Barrier,
-        row: RowSink<'_>,
-    ) -> Result<ChunkEnd> {
-        let order = KeyOrder::of(&plan.definition).ok_or_else(|| plan.error("It has no key to be read by."))?;
-        let start = ChunkCursor { after: None, order: order.signature(), rows: FIRST_ROWS };
-        let cursor = after.filter(|cursor| cursor.order == start.order).cloned().unwrap_or(start);
-        self.set_time_zone_for(plan)?;
-        if !plan.definition.is_transactional() {
-            let (name, position) = (plan.name.clone(), barrier.position.clone());
-            if self.writers_awaited.as_ref() != Some(&(name.clone(), position.clone())) {
-                self.await_writers(plan).map_err(|error| plan.blame(error))?;
-                self.writers_awaited = Some((name, position));
-            }
-        }
-        let guard = self.guard(plan, barrier)?;
-        let mut list = plan.selections();
-        let (width, places) = (list.len(), order.select_in(&mut list));
-        let mut walk = Walk { client: self, plan, order, list: list.join(", "), places, cursor, pieces: Vec::new() };
-        let (finished, blocked) = walk.fill(guard).map_err(|error| plan.blame(error))?;
-        let Walk { cursor, pieces, .. } = walk;
-        let position = self.position()?;
-
-        let mut cells = Cells::default();
-        for piece in pieces {
-            for first in (0..piece.rows).map(|index| index * width) {
-                self.cancel.check()?;
-                cells.clear();
-                (first..first + width).for_each(|index| cells.push(piece.cells.get(index)));
-                row(&cells).map_err(|error| plan.error(error))?;
-            }
-        }
-        Ok(ChunkEnd { cursor: (!finished).then_some(cursor), position, blocked })
-    }
-
-    fn guard(&mut self, plan: &CopyPlan, barrier: &Barrier) -> Result<Guard> {
-        Ok(if !plan.definition.is_transactional() || self.await_barrier(barrier)? {
-            Guard::None
-        } else if self.server.is_mariadb() {
-            Guard::NoWait("LOCK IN SHARE MODE NOWAIT")
-        } else if self.is_mysql_since(80022) {
-            // Earlier versions want more than the SELECT grant for it.
-            Guard::NoWait("FOR SHARE NOWAIT")
-        } else {
-            Guard::DirtyRead
-        })
-    }
-
-    fn await_barrier(&mut self, barrier: &Barrier) -> Result<bool> {
-        let waited = self.awaited.replace(barrier.position.clone()).is_some_and(|last| last == barrier.position);
-        let started = Instant::now();
-        while self.visible.as_ref() != Some(&barrier.position) {
-            match self.is_visible(barrier)? {
-                Some(true) => self.visible = Some(barrier.position.clone()),
-                Some(false) if !waited && started.elapsed() < BARRIER_WAIT => std::thread::sleep(BARRIER_WAIT / 20),
-                _ => return Ok(false),
-            }
-        }
-        Ok(true)
-    }
-
-    /// `None` if the server cannot say, now or soon.
-    fn is_visible(&mut self, barrier: &Barrier) -> Result<Option<bool>> {
-        if self.server.is_mariadb() {
-            return Ok(self.snapshot_position()?.map(|visible| visible >= barrier.position));
-        }
-        // A rotation waits for the commits of the file that it closes.
-        let now = self.position()?;
-        if now.series() == barrier.position.series() && now.file_number() > barrier.position.file_number() {
-            return Ok(Some(true));
-        }
-        let Some(gtids) = barrier.gtids.as_ref().filter(|gtids| !gtids.is_empty()) else { return Ok(None) };
-        let state = self.connection.record("SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_executed")?;
-        let executed = GtidSet::parse(&state.text(1)).filter(|_| state.text(0) == "ON");
-        Ok(executed.map(|executed| executed.contains_all(gtids)))
-    }
-
-    /// MariaDB's position of what this session's snapshot holds, or outside one, of what is committed.
-    pub(super) fn snapshot_position(&mut self) -> Result<Option<Position>> {
-        let names = ["Binlog_snapshot_file", "Binlog_snapshot_position"];
-        let [file, offset] = self.connection.show("SESSION STATUS", names)?;
-        Ok(Position::parse(&format!("{file}:{offset}")))
+impl StatementRows {
+    fn empty(stop: StatementStop) -> Self {
+        Self { cells: Cells::default(), count: 0, bytes: 0, last: None, stop }
     }
 }
 
-/// The statements of one chunk.
-struct Walk<'a> {
-    client: &'a mut Client,
+/// This is what a read at `READ UNCOMMITTED` saw.
+struct DirtyRows {
+    digests: Vec<u64>,
+    /// The read was not cut off for its size.
+    is_whole: bool,
+}
+
+impl DirtyRows {
+    fn has_row(&self, index: usize, record: &Record) -> bool {
+        self.digests.get(index) == Some(&digest(record))
+    }
+
+    fn ends_after(&self, count: usize) -> bool {
+        self.is_whole && self.digests.len() == count
+    }
+}
+
+pub fn read(
+    session: &mut QuerySession,
+    barriers: &mut BarrierTracker,
+    plan: &CopyPlan,
+    after: Option<&ChunkCursor>,
+    barrier: &Barrier,
+    row: RowSink<'_>,
+) -> Result<ChunkEnd> {
+    let order = KeyOrder::of(&plan.definition).ok_or_else(|| plan.error("It has no key to be read by."))?;
+    let signature = order.signature();
+    let cursor = match after {
+        Some(cursor) if cursor.order == signature => cursor.clone(),
+        _ => ChunkCursor { after: None, order: signature, rows: FIRST_ROWS },
+    };
+    session.set_local_time(plan.needs_local_time())?;
+    let guard = choose_guard(session, barriers, plan, barrier)?;
+
+    let mut reader = ChunkReader::new(session, plan, order, cursor);
+    let stop = reader.fill(guard).map_err(|error| plan.name_in(error))?;
+    let position = reader.session.binlog_end()?;
+    let cursor = reader.hand_over(row)?;
+    Ok(ChunkEnd {
+        cursor: if stop == ChunkStop::EndOfTable { None } else { Some(cursor) },
+        position,
+        blocked: stop == ChunkStop::Blocked,
+    })
+}
+
+fn choose_guard(
+    session: &mut QuerySession,
+    barriers: &mut BarrierTracker,
+    plan: &CopyPlan,
+    barrier: &Barrier,
+) -> Result<ReadGuard> {
+    if !plan.definition.is_transactional() {
+        barriers.await_writers(session, plan, barrier)?;
+        return Ok(ReadGuard::None);
+    }
+    Ok(if barriers.await_visible(session, barrier)? {
+        ReadGuard::None
+    } else if session.info.is_mariadb() {
+        ReadGuard::NoWait("LOCK IN SHARE MODE NOWAIT")
+    } else if session.info.is_mysql_since(80022) {
+        // Earlier versions want more than the SELECT grant for this clause.
+        ReadGuard::NoWait("FOR SHARE NOWAIT")
+    } else {
+        ReadGuard::DirtyRead
+    })
+}
+
+/// The reader runs the statements of one chunk, and holds their rows.
+struct ChunkReader<'a> {
+    session: &'a mut QuerySession,
     plan: &'a CopyPlan,
     order: KeyOrder<'a>,
-    /// The select list, and where the key is in it.
-    list: String,
-    places: Vec<usize>,
+    /// The list has the plan's columns, and then what they lack of the key.
+    select_list: String,
+    /// The plan has this many columns.
+    width: usize,
+    /// The key's columns are at these places in the select list.
+    key_places: Vec<usize>,
     cursor: ChunkCursor,
-    pieces: Vec<Piece>,
+    statements: Vec<StatementRows>,
 }
 
-impl Walk<'_> {
-    /// Returns whether the table's end was reached, and whether a lock stood in the way.
-    fn fill(&mut self, usual: Guard) -> Result<(bool, bool)> {
-        let (started, mut guard) = (Instant::now(), usual);
-        let (mut rows, mut bytes) = (0, 0);
+impl<'a> ChunkReader<'a> {
+    fn new(session: &'a mut QuerySession, plan: &'a CopyPlan, order: KeyOrder<'a>, cursor: ChunkCursor) -> Self {
+        let mut list = plan.selections();
+        let width = list.len();
+        let key_places = order.select_in(&mut list);
+        Self { session, plan, order, select_list: list.join(", "), width, key_places, cursor, statements: Vec::new() }
+    }
+
+    /// Runs statements until the chunk ends.
+    fn fill(&mut self, usual_guard: ReadGuard) -> Result<ChunkStop> {
+        let started = Instant::now();
+        let most_rows = if usual_guard == ReadGuard::None { CHUNK_ROWS } else { LOCKED_ROWS };
+        let mut guard = usual_guard;
+        let mut count = 0;
+        let mut bytes = 0;
         // An index on a prefix can be so far from the key's order that only a sort finds a small range.
         let mut sort = self.order.index.is_none();
-        while rows == 0 || rows < CHUNK_ROWS && bytes < CHUNK_BYTES && started.elapsed() < CHUNK_TIME {
-            let most = if usual == Guard::None { CHUNK_ROWS } else { LOCKED_ROWS };
-            let limit = if guard == Guard::Wait { 1 } else { self.cursor.rows.clamp(1, most) };
-            let read =
-                if self.order.is_sorted { self.read_next(limit, guard) } else { self.read_range(limit, sort, guard) };
-            let (piece, finished) = match read {
-                Err(error) if denial::has_code(&error, &[NO_SUCH_INDEX]) && self.order.index.take().is_some() => {
+        while count == 0 || (count < CHUNK_ROWS && bytes < CHUNK_BYTES && started.elapsed() < CHUNK_TIME) {
+            let limit = if guard == ReadGuard::Wait { 1 } else { self.cursor.rows.clamp(1, most_rows) };
+            let outcome = if self.order.is_sorted {
+                self.read_in_order(limit, guard)
+            } else {
+                self.read_range(limit, sort, guard)
+            };
+            let rows = match outcome {
+                Err(error) if denial::has_code(&error, &[NO_SUCH_INDEX]) && self.order.index.is_some() => {
+                    self.order.index = None;
                     continue;
                 }
-                read => read?,
+                outcome => outcome?,
             };
-            (rows, bytes) = (rows + piece.rows, bytes + piece.bytes);
-            let (stop, kept) = (piece.stop, piece.rows);
-            let fitting = CHUNK_BYTES.saturating_mul(kept) / piece.bytes.max(1);
-            self.pieces.push(piece);
-            if finished || stop == Stop::Contended && guard == Guard::Wait {
-                return Ok((finished, !finished));
-            }
-            self.cursor.rows = match stop {
-                Stop::Complete if guard == Guard::Wait || kept == 0 => self.cursor.rows,
-                Stop::Complete => fitting.min(limit * 8),
-                Stop::Contended if self.order.is_sorted => (kept * 2).max(limit / 2).max(FIRST_ROWS.min(limit)),
-                Stop::TooLarge if self.order.is_sorted => fitting,
-                Stop::Contended | Stop::TooLarge => limit / 4,
+            count += rows.count;
+            bytes += rows.bytes;
+            let stop = rows.stop;
+            let next_limit = self.next_limit(&rows, limit, guard);
+            self.statements.push(rows);
+
+            guard = match stop {
+                StatementStop::EndOfTable => return Ok(ChunkStop::EndOfTable),
+                StatementStop::Contended if guard == ReadGuard::Wait => return Ok(ChunkStop::Blocked),
+                // The row that a writer holds is known to be the next one.
+                StatementStop::Contended if self.order.is_sorted || limit == 1 => ReadGuard::Wait,
+                _ => usual_guard,
             };
-            sort |= stop == Stop::TooLarge;
-            guard = if stop == Stop::Contended && (self.order.is_sorted || limit == 1) { Guard::Wait } else { usual };
+            self.cursor.rows = next_limit;
+            sort |= stop == StatementStop::TooLarge;
         }
-        Ok((false, false))
+        Ok(ChunkStop::Full)
+    }
+
+    /// Chooses how many rows to ask for, after a statement that asked for `limit` gave `rows`.
+    fn next_limit(&self, rows: &StatementRows, limit: usize, guard: ReadGuard) -> usize {
+        let fitting = CHUNK_BYTES.saturating_mul(rows.count) / rows.bytes.max(1);
+        match rows.stop {
+            StatementStop::EndOfTable => self.cursor.rows,
+            StatementStop::Complete if guard == ReadGuard::Wait || rows.count == 0 => self.cursor.rows,
+            StatementStop::Complete => fitting.min(limit * 8),
+            StatementStop::Contended if self.order.is_sorted => {
+                (rows.count * 2).max(limit / 2).max(FIRST_ROWS.min(limit))
+            }
+            StatementStop::TooLarge if self.order.is_sorted => fitting,
+            StatementStop::Contended | StatementStop::TooLarge => limit / 4,
+        }
+    }
+
+    /// Gives each row to `row`, and returns the cursor after the last.
+    fn hand_over(self, row: RowSink<'_>) -> Result<ChunkCursor> {
+        let mut cells = Cells::default();
+        for rows in self.statements {
+            for row_index in 0..rows.count {
+                self.session.cancel.check()?;
+                cells.clear();
+                let first = row_index * self.width;
+                for index in first..first + self.width {
+                    cells.push(rows.cells.get(index));
+                }
+                row(&cells).map_err(|error| self.plan.error(error))?;
+            }
+        }
+        Ok(self.cursor)
     }
 
     /// Reads in the key's order, so that however few rows come, the last says where to go on.
-    fn read_next(&mut self, limit: usize, guard: Guard) -> Result<(Piece, bool)> {
-        let sql = format!("{} ORDER BY {} LIMIT {limit}", self.select(&self.list, None)?, self.order.order_by());
-        let piece = self.read(&sql, guard, STATEMENT_BYTES)?;
-        if let Some(last) = &piece.last {
-            self.cursor.after = Some(key_of(last, &self.places).ok_or_else(|| self.bad_key())?);
+    fn read_in_order(&mut self, limit: usize, guard: ReadGuard) -> Result<StatementRows> {
+        let select = self.select(&self.select_list, None)?;
+        let sql = format!("{select} ORDER BY {} LIMIT {limit}", self.order.order_by());
+        let mut rows = self.run(&sql, guard, STATEMENT_BYTES)?;
+        if let Some(last) = &rows.last {
+            let key = key_of(last, &self.key_places).ok_or_else(|| self.bad_key())?;
+            self.cursor.after = Some(key);
         }
-        let finished = piece.stop == Stop::Complete && piece.rows < limit;
-        Ok((piece, finished))
+        if rows.stop == StatementStop::Complete && rows.count < limit {
+            rows.stop = StatementStop::EndOfTable;
+        }
+        Ok(rows)
     }
 
     /// Where no index has the key's order, any later key serves as the end of a range, which is read whole or not at
     /// all. So nothing depends on a sort, which looks only at the start of a long value.
-    fn read_range(&mut self, limit: usize, sort: bool, guard: Guard) -> Result<(Piece, bool)> {
-        let mut list = Vec::new();
-        let places = self.order.select_in(&mut list);
-        let order = if sort { format!(" ORDER BY {}", self.order.order_by()) } else { String::new() };
-        let sql = format!("{}{order} LIMIT 1 OFFSET {}", self.select(&list.join(", "), None)?, limit - 1);
-        let found = self.client.connection.records_within(&sql, SCAN_PATIENCE)?.pop();
-        let end = found.map(|record| key_of(&record, &places).ok_or_else(|| self.bad_key())).transpose()?;
-
-        let room = if sort && limit == 1 { usize::MAX } else { STATEMENT_BYTES };
-        let piece = self.read(&self.select(&self.list, end.as_ref())?, guard, room)?;
-        if piece.stop != Stop::Complete {
-            return Ok((Piece::new(piece.stop), false));
+    fn read_range(&mut self, limit: usize, sort: bool, guard: ReadGuard) -> Result<StatementRows> {
+        let end = self.find_range_end(limit, sort)?;
+        // The smallest range that can be found is read whatever its size.
+        let max_bytes = if sort && limit == 1 { usize::MAX } else { STATEMENT_BYTES };
+        let sql = self.select(&self.select_list, end.as_ref())?;
+        let mut rows = self.run(&sql, guard, max_bytes)?;
+        if rows.stop != StatementStop::Complete {
+            return Ok(StatementRows::empty(rows.stop));
+        }
+        if end.is_none() {
+            rows.stop = StatementStop::EndOfTable;
         }
         self.cursor.after = end;
-        Ok((piece, self.cursor.after.is_none()))
+        Ok(rows)
     }
 
-    fn select(&self, list: &str, end: Option<&Key>) -> Result<String> {
+    /// Returns the key that lies `limit` rows after the cursor, or `None` if the table has fewer left.
+    fn find_range_end(&mut self, limit: usize, sort: bool) -> Result<Option<HexKey>> {
+        let mut list = Vec::new();
+        let places = self.order.select_in(&mut list);
+        let select = self.select(&list.join(", "), None)?;
+        let order = if sort { format!(" ORDER BY {}", self.order.order_by()) } else { String::new() };
+        let sql = format!("{select}{order} LIMIT 1 OFFSET {}", limit - 1);
+        let Some(record) = self.session.connection.records_within(&sql, SCAN_TIMEOUT)?.pop() else { return Ok(None) };
+        let key = key_of(&record, &places).ok_or_else(|| self.bad_key())?;
+        Ok(Some(key))
+    }
+
+    /// Writes a query for the rows after the cursor, up to and including `end`.
+    fn select(&self, list: &str, end: Option<&HexKey>) -> Result<String> {
         let index = self.order.index.map(|index| format!(" FORCE INDEX ({})", quote(index))).unwrap_or_default();
-        let bounds =
-            [self.cursor.after.as_ref().map(|key| self.order.after(key)), end.map(|key| self.order.up_to(key))];
-        let bounds: Vec<String> = bounds.into_iter().flatten().collect::<Option<_>>().ok_or_else(|| self.bad_key())?;
+        let mut bounds = Vec::new();
+        if let Some(key) = &self.cursor.after {
+            bounds.push(self.order.after(key).ok_or_else(|| self.bad_key())?);
+        }
+        if let Some(key) = end {
+            bounds.push(self.order.up_to(key).ok_or_else(|| self.bad_key())?);
+        }
         let range = if bounds.is_empty() { "TRUE".to_owned() } else { bounds.join(" AND ") };
         Ok(format!("SELECT {list} FROM {}{index} WHERE {range}", self.plan.name.quoted()))
     }
@@ -275,71 +332,78 @@ impl Walk<'_> {
         self.plan.error("A key does not fit the table's definition.")
     }
 
-    fn read(&mut self, sql: &str, guard: Guard, room: usize) -> Result<Piece> {
-        let patience = if self.order.is_sorted && self.order.index.is_some() { RANGE_PATIENCE } else { SCAN_PATIENCE };
-        let mut dirty = Vec::new();
-        if guard == Guard::DirtyRead {
-            let mut bytes = 0;
-            self.client.connection.run("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")?;
-            let finished = self.client.scan(sql, patience, &mut |record| {
-                dirty.push(Some(digest(&record)));
-                bytes += size(&record);
-                Ok(bytes <= room)
-            });
-            // Even a level set for one transaction would outlast a statement that fails before it starts one.
-            let restored = self.client.connection.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
-            // The end of the rows must be seen by both reads too.
-            dirty.extend(finished?.then_some(None));
-            restored?;
-        }
-        let agrees = |index: usize, record: Option<&Record>| {
-            guard != Guard::DirtyRead || dirty.get(index) == Some(&record.map(digest))
-        };
+    fn timeout(&self) -> Duration {
+        if self.order.is_sorted && self.order.index.is_some() { RANGE_TIMEOUT } else { SCAN_TIMEOUT }
+    }
+
+    /// Runs one query under a guard, and keeps its rows up to the first that is in doubt.
+    fn run(&mut self, sql: &str, guard: ReadGuard, max_bytes: usize) -> Result<StatementRows> {
+        let dirty = if guard == ReadGuard::DirtyRead { Some(self.read_dirty(sql, max_bytes)?) } else { None };
         let sql = match guard {
-            Guard::None | Guard::DirtyRead => sql.to_owned(),
-            Guard::NoWait(clause) => format!("{sql} {clause}"),
-            Guard::Wait => format!("{sql} LOCK IN SHARE MODE"),
+            ReadGuard::None | ReadGuard::DirtyRead => sql.to_owned(),
+            ReadGuard::NoWait(clause) => format!("{sql} {clause}"),
+            ReadGuard::Wait => format!("{sql} LOCK IN SHARE MODE"),
         };
 
-        let (mut piece, mut received) = (Piece::new(Stop::Complete), 0);
-        let outcome = self.client.scan(&sql, patience, &mut |record| {
-            received += size(&record);
-            if piece.stop == Stop::Complete && agrees(piece.rows, Some(&record)) {
-                self.order.check(&record, &self.places).map_err(|error| self.plan.error(error))?;
-                self.plan.decode(&record, &mut piece.cells)?;
-                (piece.rows, piece.bytes, piece.last) = (piece.rows + 1, received, Some(record));
+        let timeout = self.timeout();
+        let mut rows = StatementRows::empty(StatementStop::Complete);
+        let mut received_bytes = 0;
+        let outcome = self.session.scan(&sql, timeout, &mut |record| {
+            received_bytes += decoded_size(&record);
+            let is_sure = rows.stop == StatementStop::Complete
+                && dirty.as_ref().is_none_or(|dirty| dirty.has_row(rows.count, &record));
+            if is_sure {
+                self.order.check(&record, &self.key_places).map_err(|error| self.plan.error(error))?;
+                self.plan.decode(&record, &mut rows.cells)?;
+                rows.count += 1;
+                rows.bytes = received_bytes;
+                rows.last = Some(record);
             } else {
-                piece.stop = Stop::Contended;
+                rows.stop = StatementStop::Contended;
             }
-            Ok(received <= room)
+            Ok(received_bytes <= max_bytes)
         });
-        match outcome {
-            Ok(_) if piece.stop == Stop::Contended => {}
-            Ok(false) => piece.stop = Stop::TooLarge,
-            Ok(true) if agrees(piece.rows, None) => {}
-            Ok(true) => piece.stop = Stop::Contended,
-            Err(error) if guard != Guard::None && denial::has_code(&error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]) => {
-                piece.stop = Stop::Contended;
-            }
+        let met_lock = |error: &Error| denial::has_code(error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]);
+        rows.stop = match outcome {
+            Ok(_) if rows.stop == StatementStop::Contended => StatementStop::Contended,
+            Ok(false) => StatementStop::TooLarge,
+            // The end of the rows must be seen by both reads too.
+            Ok(true) if dirty.is_none_or(|dirty| dirty.ends_after(rows.count)) => StatementStop::Complete,
+            Ok(true) => StatementStop::Contended,
+            Err(error) if guard != ReadGuard::None && met_lock(&error) => StatementStop::Contended,
             Err(error) => return Err(error),
-        }
-        Ok(piece)
+        };
+        Ok(rows)
+    }
+
+    fn read_dirty(&mut self, sql: &str, max_bytes: usize) -> Result<DirtyRows> {
+        let timeout = self.timeout();
+        let mut digests = Vec::new();
+        let mut bytes = 0;
+        self.session.connection.run("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")?;
+        let outcome = self.session.scan(sql, timeout, &mut |record| {
+            digests.push(digest(&record));
+            bytes += decoded_size(&record);
+            Ok(bytes <= max_bytes)
+        });
+        // Even a level set for one transaction would outlast a statement that fails before it starts one.
+        let restored = self.session.connection.run(USE_READ_COMMITTED);
+        let is_whole = outcome?;
+        restored?;
+        Ok(DirtyRows { digests, is_whole })
     }
 }
 
-impl Piece {
-    fn new(stop: Stop) -> Self {
-        Self { cells: Cells::default(), rows: 0, bytes: 0, last: None, stop }
-    }
-}
-
-/// About what the row takes in memory, once decoded.
-fn size(record: &Record) -> usize {
-    record.values().map(|value| 24 + value.map_or(0, <[u8]>::len)).sum()
+/// Estimates what the row takes in memory, once it is decoded.
+fn decoded_size(record: &Record) -> usize {
+    const OVERHEAD_PER_VALUE: usize = 24;
+    record.values().map(|value| OVERHEAD_PER_VALUE + value.map_or(0, <[u8]>::len)).sum()
 }
 
 fn digest(record: &Record) -> u64 {
     let mut hasher = std::hash::DefaultHasher::new();
-    record.values().for_each(|value| value.hash(&mut hasher));
+    for value in record.values() {
+        value.hash(&mut hasher);
+    }
     hasher.finish()
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use model::error::{Error, ErrorCode};
 use mysql_async::{DriverError, IoError};
 
-use crate::Endpoint;
-use crate::denial::{self, LOST, PLUGIN_HINT, REACH_HINT};
+use crate::denial::{self, LOST, PLUGIN_HINT};
+use crate::endpoint::Endpoint;
 
-/// Without the layers of prefixes that the driver adds.
+/// Describes an error without the layers of prefixes that the driver adds.
 fn cause(error: &mysql_async::Error) -> String {
     match error {
         mysql_async::Error::Io(IoError::Io(error)) => error.to_string(),
@@ -18,7 +18,7 @@ fn cause(error: &mysql_async::Error) -> String {
 }
 
 pub fn unreachable(endpoint: &Endpoint, detail: String) -> Error {
-    Error::new(ErrorCode::Unreachable, format!("cannot reach MySQL at {}", endpoint.address()), detail, REACH_HINT)
+    denial::network_failure(format!("cannot reach MySQL at {}", endpoint.address()), detail)
 }
 
 pub fn at_login(error: &mysql_async::Error, endpoint: &Endpoint) -> Error {
@@ -35,17 +35,17 @@ pub fn at_login(error: &mysql_async::Error, endpoint: &Endpoint) -> Error {
 pub fn in_query(error: &mysql_async::Error) -> Error {
     match error {
         mysql_async::Error::Server(error) => denial::in_query(error),
-        _ => Error::new(ErrorCode::Unreachable, LOST, cause(error), REACH_HINT),
+        _ => denial::network_failure(LOST, cause(error)),
     }
 }
 
-pub fn silent(patience: Duration) -> Error {
-    let detail = format!("Nothing came for {} seconds.", patience.as_secs());
-    Error::new(ErrorCode::Unreachable, "MySQL does not answer", detail, REACH_HINT)
+pub fn silent(timeout: Duration) -> Error {
+    let detail = format!("Nothing came for {} seconds.", timeout.as_secs());
+    denial::network_failure("MySQL does not answer", detail)
 }
 
 pub fn closed() -> Error {
-    Error::new(ErrorCode::Unreachable, LOST, "An earlier error closed it.", REACH_HINT)
+    denial::network_failure(LOST, "An earlier error closed it.")
 }
 
 pub fn unexpected(question: &str) -> Error {

@@ -10,47 +10,51 @@ use super::connection::Record;
 /// MySQL reads an `ENUM` or `SET` as a range only if the values are listed. This is the longest such list.
 const MOST_LISTED: u64 = 65_535;
 
-/// The values of a key's columns, each in hex.
-pub type Key = Vec<String>;
+/// These are the values of a key's columns, each in hex.
+pub type HexKey = Vec<String>;
 
-struct Part<'a> {
+struct KeyColumn<'a> {
     column: &'a Column,
     descending: bool,
     has_twins: bool,
-    /// A `TIMESTAMP` in a session whose time zone may show two instants alike. It is compared in seconds since 1970.
+    /// The column is a `TIMESTAMP`, in a session whose time zone may show two instants alike. It is compared in seconds
+    /// since 1970.
     in_seconds: bool,
 }
 
 pub struct KeyOrder<'a> {
-    parts: Vec<Part<'a>>,
-    /// The index on the key, if its name is known.
+    parts: Vec<KeyColumn<'a>>,
+    /// This is the index on the key, if its name is known.
     pub index: Option<&'a str>,
-    /// Whether that index yields rows in the key's order. One on a prefix only comes close.
+    /// That index yields rows in the key's order. An index on a prefix only comes close.
     pub is_sorted: bool,
 }
 
 impl<'a> KeyOrder<'a> {
-    /// `None` for a table without a key.
+    /// Returns `None` for a table without a key.
     pub fn of(definition: &'a Definition) -> Option<Self> {
         let index = definition.key_index();
         let in_local_time = definition.may_depend_on_time_zone();
-        let part = |(ordinal, id): (usize, _)| {
+        let mut parts = Vec::new();
+        for (ordinal, id) in definition.key.iter().copied().enumerate() {
             let descending = index.and_then(|index| index.parts.get(ordinal)).is_some_and(|part| part.descending);
             let column = definition.column(id)?;
             let in_seconds = in_local_time && matches!(column.kind, Type::Timestamp { .. });
-            Some(Part { column, descending, has_twins: has_twins(&column.kind), in_seconds })
-        };
-        let parts: Vec<Part> = definition.key.iter().copied().enumerate().map(part).collect::<Option<_>>()?;
-        (!parts.is_empty()).then(|| Self {
+            parts.push(KeyColumn { column, descending, has_twins: has_twins(&column.kind), in_seconds });
+        }
+        if parts.is_empty() {
+            return None;
+        }
+        Some(Self {
             parts,
             index: index.map(|index| if index.kind == IndexKind::Primary { "PRIMARY" } else { &index.name }),
             is_sorted: index.is_some_and(|index| index.parts.iter().all(|part| part.prefix.is_none())),
         })
     }
 
-    /// Changes whenever keys might sort otherwise, and not when a column is renamed or widened.
+    /// The signature changes whenever keys might sort otherwise, and not when a column is renamed or widened.
     pub fn signature(&self) -> String {
-        let part = |part: &Part| {
+        let part = |part: &KeyColumn| {
             let order = match &part.column.kind {
                 _ if part.in_seconds => "seconds",
                 Type::Enum { .. } | Type::Set { .. } => "labels",
@@ -65,45 +69,54 @@ impl<'a> KeyOrder<'a> {
     }
 
     pub fn order_by(&self) -> String {
-        let part = |part: &Part| format!("{}{}", quote(&part.column.name), if part.descending { " DESC" } else { "" });
+        let part =
+            |part: &KeyColumn| format!("{}{}", quote(&part.column.name), if part.descending { " DESC" } else { "" });
         self.parts.iter().map(part).collect::<Vec<_>>().join(", ")
     }
 
     /// Adds to a select list what it lacks of the key, and returns where the key's columns are in it.
     pub fn select_in(&self, list: &mut Vec<String>) -> Vec<usize> {
-        let place = |part: &Part| {
+        let mut places = Vec::new();
+        for part in &self.parts {
             let selection = part.selection();
-            list.iter().position(|item| *item == selection).unwrap_or_else(|| {
+            if let Some(place) = list.iter().position(|item| *item == selection) {
+                places.push(place);
+            } else {
+                places.push(list.len());
                 list.push(selection);
-                list.len() - 1
-            })
-        };
-        self.parts.iter().map(place).collect()
+            }
+        }
+        places
     }
 
     /// Refuses a row whose key could be taken for another's. `places` are from [`Self::select_in`].
     pub fn check(&self, record: &Record, places: &[usize]) -> Result<(), Unreadable> {
-        self.parts.iter().zip(places).filter(|(part, _)| part.has_twins).try_for_each(|(part, place)| {
-            let selected = record.bytes(*place).unwrap_or_default();
-            check_key(&part.column.kind, selected, |text| str::from_utf8(text).ok()?.parse().ok())
-        })
+        for (part, place) in self.parts.iter().zip(places) {
+            if part.has_twins {
+                let selected = record.bytes(*place).unwrap_or_default();
+                check_key(&part.column.kind, selected, |text| str::from_utf8(text).ok()?.parse().ok())?;
+            }
+        }
+        Ok(())
     }
 
-    /// `None` if the key is not one of this table's.
-    pub fn after(&self, key: &Key) -> Option<String> {
+    /// Writes the condition for the rows after a key. Returns `None` if the key is not one of this table's.
+    pub fn after(&self, key: &HexKey) -> Option<String> {
         self.beyond(key, false)
     }
 
-    pub fn up_to(&self, key: &Key) -> Option<String> {
+    /// Writes the condition for the rows up to and including a key.
+    pub fn up_to(&self, key: &HexKey) -> Option<String> {
         self.beyond(key, true)
     }
 
-    /// Spelled out part by part, since MySQL does not read `(a, b) > (1, 2)` as a range.
-    fn beyond(&self, key: &Key, backwards: bool) -> Option<String> {
+    /// The condition is spelled out part by part, since MySQL does not read `(a, b) > (1, 2)` as a range.
+    fn beyond(&self, key: &HexKey, backwards: bool) -> Option<String> {
         if key.len() != self.parts.len() {
             return None;
         }
-        let (mut cases, mut equal) = (Vec::new(), Vec::new());
+        let mut cases = Vec::new();
+        let mut equal = Vec::new();
         for (part, value) in self.parts.iter().zip(key) {
             let value = part.literal(&hex::decode(value).ok()?)?;
             let strictly = part.compare(if part.descending == backwards { ">" } else { "<" }, &value)?;
@@ -117,11 +130,11 @@ impl<'a> KeyOrder<'a> {
     }
 }
 
-pub fn key_of(record: &Record, places: &[usize]) -> Option<Key> {
+pub fn key_of(record: &Record, places: &[usize]) -> Option<HexKey> {
     places.iter().map(|place| record.bytes(*place).map(hex::encode)).collect()
 }
 
-impl Part<'_> {
+impl KeyColumn<'_> {
     fn selection(&self) -> String {
         let name = quote(&self.column.name);
         match self.column.kind {

@@ -2,53 +2,57 @@
 
 use std::time::Duration;
 
-use model::error::{Error, ErrorCode};
+use model::error::{Error, ErrorCode, Result};
 use model::server::Server;
 
 use super::connection::Record;
-use super::{Client, Result};
-use crate::{Cancel, Endpoint};
+use super::session::QuerySession;
+use crate::cancel::Cancel;
+use crate::denial::{
+    COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, INTERRUPTED, LOCK_TIMEOUT, READ_ONLY, TABLE_DENIED,
+};
+use crate::endpoint::Endpoint;
 
 /// Hanging up rolls back what is not committed.
-pub struct TargetSession(Client);
+pub struct TargetSession {
+    session: QuerySession,
+}
 
-/// What a statement gave.
+/// This is what a statement gave.
 pub struct Outcome {
-    /// As text, where NULL is empty.
+    /// The values are text, where NULL is empty.
     pub rows: Vec<Vec<String>>,
     pub affected: u64,
 }
 
 impl TargetSession {
     pub fn open(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
-        Client::connect(endpoint, cancel).map(Self)
+        Ok(Self { session: QuerySession::open(endpoint, cancel)? })
     }
 
     pub fn server(&self) -> Server {
-        self.0.server
+        self.session.info.server
     }
 
-    /// `server_uuid`, or MariaDB's `server_id`.
+    /// Returns MySQL's `server_uuid`, or MariaDB's `server_id`.
     pub fn identity(&self) -> &str {
-        &self.0.identity
+        &self.session.info.identity
     }
 
     pub fn lower_case_names(&self) -> bool {
-        self.0.lower_case_names
+        self.session.info.lower_case_names
     }
 
     /// An error has the code `Query` only if the same statement would fail again.
-    pub fn run(&mut self, sql: &str, patience: Duration) -> Result<Outcome> {
-        let text = |record: Record| (0..record.values().count()).map(|index| record.text(index)).collect();
-        let records = self.0.connection.records_within(sql, patience).map_err(classify)?;
-        Ok(Outcome { rows: records.into_iter().map(text).collect(), affected: self.0.connection.affected_rows() })
+    pub fn run(&mut self, sql: &str, timeout: Duration) -> Result<Outcome> {
+        let connection = &mut self.session.connection;
+        let records = connection.records_within(sql, timeout).map_err(for_target)?;
+        Ok(Outcome { rows: records.iter().map(Record::all_texts).collect(), affected: connection.affected_rows() })
     }
 }
 
-fn classify(error: Error) -> Error {
-    use crate::denial::{COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, LOCK_TIMEOUT, TABLE_DENIED};
-    const INTERRUPTED: u16 = 1317;
-    const READ_ONLY: u16 = 1290;
+/// Replaces the code and the hint that an error would have in a source with those for a sink's target.
+fn for_target(error: Error) -> Error {
     let (code, hint) = match error.mysql_code {
         Some(LOCK_TIMEOUT | DEADLOCK | INTERRUPTED) => {
             (ErrorCode::Unreachable, "Look in the target for a long transaction on the table.")

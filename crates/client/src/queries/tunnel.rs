@@ -13,17 +13,19 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use model::error::Error;
+use model::error::{Error, Result};
 use mysql_common::constants::CapabilityFlags;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixListener};
 use tokio_rustls::TlsConnector;
 
-use super::{Result, errors};
-use crate::{Endpoint, tls};
+use super::errors;
+use crate::endpoint::Endpoint;
+use crate::login::LoginReply;
+use crate::protocol::{self, FRAME_HEADER_LENGTH, FrameHeader, KEEPALIVE, marker};
+use crate::tls;
 
 /// A request for TLS is the start of the login packet, up to the user's name.
 const TLS_REQUEST_LENGTH: usize = 32;
@@ -32,25 +34,26 @@ const RELAY_BUFFER: usize = 256 << 10;
 pub struct Tunnel<'a> {
     endpoint: &'a Endpoint,
     server: TcpStream,
-    greeting: Packet,
+    greeting: LoginPacket,
     listener: UnixListener,
     folder: tempfile::TempDir,
 }
 
-struct Packet {
+struct LoginPacket {
     sequence: u8,
     payload: Vec<u8>,
 }
 
 impl<'a> Tunnel<'a> {
-    /// Connects to the server. `None` if it offers no TLS.
-    pub async fn open(endpoint: &'a Endpoint, keepalive: Duration) -> Result<Option<Self>> {
+    /// Connects to the server. Returns `None` if it offers no TLS, and `sslmode` allows a login without.
+    pub async fn open(endpoint: &'a Endpoint) -> Result<Option<Self>> {
         let broken = |error| broken(endpoint, error);
         let mut server = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await.map_err(broken)?;
         server.set_nodelay(true).map_err(broken)?;
-        SockRef::from(&server).set_tcp_keepalive(&TcpKeepalive::new().with_time(keepalive)).map_err(broken)?;
-        let greeting = Packet::read(&mut server).await.map_err(broken)?;
-        if !greeting.is_error() && !greeting.offers_tls() {
+        SockRef::from(&server).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE)).map_err(broken)?;
+        let greeting = LoginPacket::read(&mut server).await.map_err(broken)?;
+        // An error in place of the greeting is passed on for the driver to read.
+        if !greeting.is_error() && !tls::is_used(endpoint, greeting.offers_tls())? {
             return Ok(None);
         }
         let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir().map_err(broken)?;
@@ -71,10 +74,10 @@ impl<'a> Tunnel<'a> {
         if self.greeting.is_error() {
             return Ok(());
         }
-        let mut login = Packet::read(&mut client).await.map_err(broken)?;
+        let mut login = LoginPacket::read(&mut client).await.map_err(broken)?;
         login.ask_for_tls();
         let request = login.payload.iter().copied().take(TLS_REQUEST_LENGTH).collect();
-        Packet { payload: request, ..login }.write(&mut self.server).await.map_err(broken)?;
+        LoginPacket { payload: request, ..login }.write(&mut self.server).await.map_err(broken)?;
         let mut server = TlsConnector::from(config).connect(name, self.server).await.map_err(tls::failure)?;
         relay_login(login, &mut client, &mut server).await.map_err(|error| match error.get_ref() {
             // With TLS 1.3, a server refuses a client's certificate only after the handshake.
@@ -94,33 +97,34 @@ fn broken(endpoint: &Endpoint, error: io::Error) -> Error {
 
 /// The two sides take turns until the server accepts or refuses the login.
 async fn relay_login(
-    login: Packet,
+    login: LoginPacket,
     client: &mut (impl AsyncRead + AsyncWrite + Unpin),
     server: &mut (impl AsyncRead + AsyncWrite + Unpin),
 ) -> io::Result<()> {
     login.renumbered(1).write(server).await?;
     loop {
-        let answer = Packet::read(server).await?.renumbered(-1);
+        let answer = LoginPacket::read(server).await?.renumbered(-1);
         answer.write(client).await?;
-        match answer.payload[..] {
-            [0 | 0xff, ..] => return Ok(()),
-            // caching_sha2_password knew the hash, and the verdict follows unasked.
-            [1, 3] => {}
-            _ => Packet::read(client).await?.renumbered(1).write(server).await?,
+        match LoginReply::parse(&answer.payload) {
+            LoginReply::Accepted | LoginReply::Refused => return Ok(()),
+            LoginReply::HashWasCached => {}
+            _ => LoginPacket::read(client).await?.renumbered(1).write(server).await?,
         }
     }
 }
 
-impl Packet {
+impl LoginPacket {
     async fn read(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Self> {
-        let [low, middle, high, sequence] = from.read_u32_le().await?.to_le_bytes();
-        let mut payload = vec![0; u32::from_le_bytes([low, middle, high, 0]) as usize];
+        let mut header = [0; FRAME_HEADER_LENGTH];
+        from.read_exact(&mut header).await?;
+        let FrameHeader { length, sequence } = FrameHeader::parse(header);
+        let mut payload = vec![0; length];
         from.read_exact(&mut payload).await?;
         Ok(Self { sequence, payload })
     }
 
     async fn write(&self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        to.write_all(&[&self.payload.len().to_le_bytes()[..3], &[self.sequence], &self.payload].concat()).await?;
+        to.write_all(&protocol::frame(self.sequence, &self.payload)).await?;
         to.flush().await
     }
 
@@ -129,7 +133,7 @@ impl Packet {
     }
 
     fn is_error(&self) -> bool {
-        self.payload.first() == Some(&0xff)
+        self.payload.first() == Some(&marker::ERROR)
     }
 
     /// In a greeting, the server's capabilities follow its version, 4 bytes of connection id, and 9 of nonce.

@@ -5,29 +5,32 @@ use std::fmt::Display;
 use model::error::{Error, ErrorCode};
 use mysql_async::ServerError;
 
-use crate::denial::REACH_HINT;
+use crate::denial;
+
+const SQLSTATE_LENGTH: usize = 5;
 
 pub fn unreachable(detail: impl Display) -> Error {
-    Error::new(ErrorCode::Unreachable, "cannot reach MySQL", detail.to_string(), REACH_HINT)
+    denial::network_failure("cannot reach MySQL", detail.to_string())
 }
 
 pub fn garbled() -> Error {
     unreachable("The peer's answer is not in MySQL's protocol.")
 }
 
-pub fn login(detail: impl Display, hint: &str) -> Error {
-    Error::new(ErrorCode::Login, "cannot log in to MySQL", detail.to_string(), hint)
-}
-
-pub fn changed() -> Error {
+pub fn binlog_changed() -> Error {
     let detail = "It was reset, purged or replaced while it was being read.";
     Error::new(ErrorCode::Unreachable, "the binlog has changed", detail, "Try again.")
 }
 
+/// Reads an error packet into the driver's form, so that one of the functions of [`denial`] can explain it.
 pub fn from_packet(packet: &[u8], explain: impl FnOnce(&ServerError) -> Error) -> Error {
     let [_, low, high, rest @ ..] = packet else { return garbled() };
     // Before the handshake there is no SQLSTATE.
-    let (state, text) = rest.strip_prefix(b"#").and_then(|rest| rest.split_at_checked(5)).unwrap_or((b"HY000", rest));
-    let [state, message] = [state, text].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-    explain(&ServerError { code: u16::from_le_bytes([*low, *high]), state, message })
+    let with_state = rest.strip_prefix(b"#").and_then(|rest| rest.split_at_checked(SQLSTATE_LENGTH));
+    let (state, message) = with_state.unwrap_or((b"HY000", rest));
+    explain(&ServerError {
+        code: u16::from_le_bytes([*low, *high]),
+        state: String::from_utf8_lossy(state).into_owned(),
+        message: String::from_utf8_lossy(message).into_owned(),
+    })
 }

@@ -1,26 +1,31 @@
 //! A running read of the log: packets in, transactions out.
+//!
+//! A *scan* is a stream that leaves table maps and rows out. It serves to find a place, or DDL.
 
 use std::io::Read;
+use std::ops::Range;
 
 use binlog::events::header::{FIRST_OFFSET, Header, kind};
 use binlog::events::{Assembler, Restart, Transaction};
-use model::error::{Error, ErrorCode};
+use model::error::{Error, ErrorCode, Result};
+use model::gtid::GtidSet;
+use model::position::Position;
 use model::resume_point::ResumePoint;
 
-use super::catalog::Catalog;
-use super::connection::Connection;
-use super::errors::{self, garbled, unreachable};
-use super::watch::Watch;
+use super::connection::ReplicaConnection;
+use super::errors::{self, binlog_changed, garbled, unreachable};
+use super::server::{BinlogServer, ReplicaSettings, file_after};
+use super::watch::ResetWatch;
 use super::wire::Wire;
-use crate::Cancel;
 use crate::denial::{in_log, is_torn};
+use crate::protocol::marker;
 
-/// Is of no use after an error.
+/// A stream is of no use after an error.
 pub struct BinlogStream {
-    connection: Connection,
+    connection: ReplicaConnection,
     assembler: Assembler,
-    cancel: Cancel,
-    watch: Watch,
+    settings: ReplicaSettings,
+    watch: ResetWatch,
 }
 
 pub enum Next<'a> {
@@ -30,33 +35,74 @@ pub enum Next<'a> {
     Idle,
 }
 
+/// This is what came of trying to read one event.
+#[derive(Clone, Copy)]
+enum EventRead {
+    NoneYet,
+    /// An event was read, and it ended no transaction.
+    Passed,
+    EndedTransaction,
+}
+
 impl BinlogStream {
-    /// `None` if the log there does not fit the resume point's seal.
-    pub(super) fn start(mut catalog: Catalog, resume_point: &ResumePoint) -> Result<Option<Self>, Error> {
+    /// Turns a connection into a stream from a resume point. Returns `None` if the log there does not fit the resume
+    /// point's fingerprint.
+    pub(super) fn start(mut server: BinlogServer, resume_point: &ResumePoint) -> Result<Option<Self>> {
         // A proxy may give each connection another server.
-        if catalog.identity != resume_point.server {
+        if server.info.identity != resume_point.server {
             return Ok(None);
         }
-        let end = catalog.end()?;
-        let Catalog { reader, mut connection, server, .. } = catalog;
+        let end = server.end()?;
+        let settings = server.settings.clone();
+        // The last event before the resume point is read again, to compare its checksum.
         let wanted = resume_point.fingerprint.last_event.map_or(resume_point.position.offset, |event| event.offset);
         // The request has 32 bits for the offset. One beyond them is reached from the top of the file.
         let offset = u32::try_from(wanted).unwrap_or(FIRST_OFFSET as u32);
-        connection.request_log(&reader, &resume_point.position.file, offset, server.is_mariadb())?;
-        let assembler = Assembler::new(resume_point.clone(), reader.spool_folder.clone());
-        let mut log = Self { connection, assembler, cancel: reader.cancel.clone(), watch: Watch::new(reader, end) };
-        Ok(log.reach(resume_point, offset.into())?.then_some(log))
+        let mut stream = Self {
+            connection: server.request_binlog(&resume_point.position.file, offset)?,
+            assembler: Assembler::new(resume_point.clone(), settings.spool_folder.clone()),
+            watch: ResetWatch::new(settings.clone(), end),
+            settings,
+        };
+        let fits = stream.reach(resume_point, offset.into())?;
+        Ok(fits.then_some(stream))
     }
 
-    /// Without `wait`, is idle as soon as the socket is dry. With it, is idle after a short while of that, or at
-    /// once if the resume point has moved.
-    pub fn next(&mut self, mut wait: bool) -> Result<Next<'_>, Error> {
+    /// Goes on, with a new connection, from a resume point that was made a moment ago.
+    pub(super) fn resume(server: &BinlogServer, resume_point: &ResumePoint) -> Result<Self> {
+        let other = BinlogServer::connect(&server.settings)?;
+        Self::start(other, resume_point)?.ok_or_else(binlog_changed)
+    }
+
+    /// Opens a scan at a position, before which the log has `gtids`.
+    pub(super) fn scan_from(server: &BinlogServer, position: Position, gtids: Option<GtidSet>) -> Result<Self> {
+        let resume_point = ResumePoint { gtids, ..ResumePoint::new(&server.info.identity, position) };
+        let mut stream = Self::resume(server, &resume_point)?;
+        stream.statements_only();
+        Ok(stream)
+    }
+
+    /// Opens a scan that stands before the file's first transaction.
+    pub(super) fn scan_file(server: &mut BinlogServer, file: &Position) -> Result<Self> {
+        // A file's own list leaves out the transactions that MySQL never had in a log.
+        let gtids = server.purged_gtids()?;
+        let mut stream = Self::scan_from(server, Position::new(&file.file, FIRST_OFFSET), gtids)?;
+        stream.pass_file_header()?;
+        Ok(stream)
+    }
+
+    /// Without `wait`, the stream is idle as soon as the socket is dry. With it, the stream is idle after a short while
+    /// of that, or at once if the resume point has moved.
+    pub fn next(&mut self, mut wait: bool) -> Result<Next<'_>> {
         loop {
             let offset = self.resume_point().position.offset;
-            match self.step(wait)? {
-                None => return Ok(Next::Idle),
-                Some(true) => return Ok(Next::Transaction(self.assembler.transaction())),
-                Some(false) => wait &= self.resume_point().position.offset == offset,
+            match self.read_event(wait)? {
+                EventRead::NoneYet => return Ok(Next::Idle),
+                EventRead::EndedTransaction => return Ok(Next::Transaction(self.assembler.transaction())),
+                EventRead::Passed => {}
+            }
+            if self.resume_point().position.offset != offset {
+                wait = false;
             }
             if let Some(restart) = self.assembler.take_restart() {
                 return Ok(Next::Restart(restart));
@@ -64,98 +110,110 @@ impl BinlogStream {
         }
     }
 
-    /// Always between transactions. It also moves over rotations, and other events outside them.
+    /// The resume point is always between transactions. It also moves over rotations, and other events outside them.
     pub fn resume_point(&self) -> &ResumePoint {
         self.assembler.resume_point()
     }
 
-    /// For a scan for DDL: leaves table maps and rows out of the transactions.
+    /// Leaves table maps and rows out of the transactions, which makes the stream a scan.
     pub fn statements_only(&mut self) {
         self.assembler.statements_only();
     }
 
     /// Waits for one event, and gives the transaction that it ends.
-    pub(super) fn next_event(&mut self) -> Result<Option<Transaction<'_>>, Error> {
+    pub(super) fn next_event(&mut self) -> Result<Option<Transaction<'_>>> {
         loop {
-            if let Some(ended) = self.step(true)? {
-                return Ok(ended.then(|| self.assembler.transaction()));
+            match self.read_event(true)? {
+                EventRead::NoneYet => {}
+                EventRead::Passed => return Ok(None),
+                EventRead::EndedTransaction => return Ok(Some(self.assembler.transaction())),
             }
         }
     }
 
     /// Reads on to the file's list of earlier GTIDs, which follows its format event.
-    pub(super) fn pass_file_header(&mut self) -> Result<(), Error> {
+    fn pass_file_header(&mut self) -> Result<()> {
         loop {
-            match peek_kind(&mut self.connection.0, true)? {
+            match peek_kind(&mut self.connection.wire, true)? {
                 None => {}
-                Some(kind::START_ENCRYPTION) => _ = self.step(true)?,
-                Some(kind::PREVIOUS_GTIDS | kind::GTID_LIST) => return self.step(true).map(drop),
+                Some(kind::START_ENCRYPTION) => {
+                    self.read_event(true)?;
+                }
+                Some(kind::PREVIOUS_GTIDS | kind::GTID_LIST) => {
+                    self.read_event(true)?;
+                    return Ok(());
+                }
                 Some(_) => return Ok(()),
             }
         }
     }
 
-    /// Whether the next event ends a transaction; `None` if there is none yet.
-    fn step(&mut self, wait: bool) -> Result<Option<bool>, Error> {
-        self.cancel.check()?;
-        let event_kind = match peek_kind(&mut self.connection.0, wait) {
+    fn read_event(&mut self, wait: bool) -> Result<EventRead> {
+        self.settings.cancel.check()?;
+        let event_kind = match peek_kind(&mut self.connection.wire, wait) {
             Ok(Some(event_kind)) => event_kind,
-            Ok(None) => return Ok(None),
-            Err(error) if is_torn(&error) && self.pass_torn_end()? => return Ok(Some(false)),
+            Ok(None) => return Ok(EventRead::NoneYet),
+            Err(error) if is_torn(&error) && self.pass_torn_end()? => return Ok(EventRead::Passed),
             Err(error) => return Err(error),
         };
-        let wire = &mut self.connection.0;
         self.watch.see(event_kind, &self.assembler.resume_point().position)?;
-        let ended = match event_kind {
-            kind::PAYLOAD => {
-                let mut packet = wire.stream();
-                let pushed = packet.read_exact(&mut [0]).map(|()| self.assembler.push_payload(&mut packet));
-                packet.error.map_or(pushed.map_err(unreachable), Err)??
-            }
-            _ => self.assembler.push(receive_event(wire)?)?,
+        let ends_transaction = if event_kind == kind::PAYLOAD {
+            self.read_compressed_transaction()?
+        } else {
+            self.assembler.push(receive_event(&mut self.connection.wire)?)?
         };
-        Ok(Some(ended))
+        Ok(if ends_transaction { EventRead::EndedTransaction } else { EventRead::Passed })
+    }
+
+    /// Such an event can be huge, so it is unpacked as its frames come. Returns whether it ended a transaction.
+    fn read_compressed_transaction(&mut self) -> Result<bool> {
+        let mut packet = self.connection.wire.stream();
+        let mut ok_marker = [0];
+        let pushed = match packet.read_exact(&mut ok_marker) {
+            Ok(()) => self.assembler.push_payload(&mut packet).map_err(Error::from),
+            Err(error) => Err(unreachable(error)),
+        };
+        match packet.error {
+            Some(cause) => Err(cause),
+            None => pushed,
+        }
     }
 
     /// After a crash MariaDB leaves a half-written transaction at the end of its file, and cannot send past it. The
     /// reading goes on in the next file, if that file's list of GTIDs shows that the transaction was rolled back.
-    fn pass_torn_end(&mut self) -> Result<bool, Error> {
-        let reader = self.watch.reader().clone();
-        let mut catalog = Catalog::open(&reader)?;
+    /// Returns whether it does.
+    fn pass_torn_end(&mut self) -> Result<bool> {
+        let mut server = BinlogServer::connect(&self.settings)?;
         let resume_point = self.resume_point();
-        let mut later = catalog.files()?.into_iter().skip_while(|file| file.file != resume_point.position.file);
-        let Some(next) =
-            later.nth(1).filter(|_| catalog.server.is_mariadb() && catalog.identity == resume_point.server)
-        else {
-            return Ok(false);
-        };
-        if catalog.top_of(&next)?.resume_point().gtids != resume_point.gtids {
+        let files = server.files()?;
+        if !server.info.is_mariadb() || server.info.identity != resume_point.server {
             return Ok(false);
         }
-        let end = catalog.end()?;
-        catalog.connection.request_log(&reader, &next.file, FIRST_OFFSET as u32, true)?;
-        self.connection = catalog.connection;
-        self.watch = Watch::new(reader, end);
+        let Some(next) = file_after(&files, &resume_point.position) else { return Ok(false) };
+        if Self::scan_file(&mut server, next)?.resume_point().gtids != resume_point.gtids {
+            return Ok(false);
+        }
+        let end = server.end()?;
+        self.connection = server.request_binlog(&next.file, FIRST_OFFSET as u32)?;
+        self.watch = ResetWatch::new(self.settings.clone(), end);
         Ok(true)
     }
 
-    /// Passes what the server sends before the resume point, from `offset` on. False if that breaks the seal.
-    fn reach(&mut self, resume_point: &ResumePoint, mut offset: u64) -> Result<bool, Error> {
+    /// Passes what the server sends before the resume point, from `offset` on. Returns whether that fits the resume
+    /// point's fingerprint.
+    fn reach(&mut self, resume_point: &ResumePoint, mut offset: u64) -> Result<bool> {
         let ResumePoint { position, fingerprint, .. } = resume_point;
-        let wire = &mut self.connection.0;
+        let wire = &mut self.connection.wire;
         // First comes a rotate event that repeats the request, and then the format event.
         receive_event(wire)?;
         let format = receive_event(wire)?;
         self.assembler.push(format)?;
-        if fingerprint
-            .file_created
-            .is_some_and(|created| Some(created) != self.assembler.resume_point().fingerprint.file_created)
-        {
+        let file_created = self.assembler.resume_point().fingerprint.file_created;
+        if fingerprint.file_created.is_some() && fingerprint.file_created != file_created {
             return Ok(false);
         }
-        let after_format = FIRST_OFFSET + format.len() as u64;
         if offset == FIRST_OFFSET && position.offset > FIRST_OFFSET {
-            offset = after_format;
+            offset += format.len() as u64;
         }
         let mut checksum = None;
         while offset < position.offset {
@@ -164,15 +222,14 @@ impl BinlogStream {
                 Err(error) if error.code == ErrorCode::Damaged => return Ok(false),
                 event => event?,
             };
-            // MariaDB repeats its note on encryption to a reader who starts beyond it.
-            let note = Header::parse(event).ok().filter(|header| header.kind == kind::START_ENCRYPTION);
-            if note.is_some() && offset != after_format {
+            let Ok(header) = Header::parse(event) else { return Ok(false) };
+            if is_repeated(&header, event) {
                 continue;
             }
             // A heartbeat or a rotation means that the file ends too soon.
-            let Some(header) = Header::parse(event).ok().filter(|header| !header.is_artificial()) else {
+            if header.is_artificial() {
                 return Ok(false);
-            };
+            }
             offset = header.end_after(offset);
             self.watch.see(header.kind, position)?;
             checksum = self.assembler.fingerprint(event);
@@ -182,20 +239,29 @@ impl BinlogStream {
     }
 }
 
-fn peek_kind(wire: &mut Wire, wait: bool) -> Result<Option<u8>, Error> {
+/// MariaDB repeats its note on encryption, with no offset, to a reader who starts in the middle of a file.
+fn is_repeated(header: &Header, event: &[u8]) -> bool {
+    const END_OFFSET_AT: Range<usize> = 13..17;
+    header.kind == kind::START_ENCRYPTION && event.get(END_OFFSET_AT) == Some(&[0; 4])
+}
+
+/// Returns the type of the next event and leaves it unread, or `None` if no event has come.
+fn peek_kind(wire: &mut Wire, wait: bool) -> Result<Option<u8>> {
     const KIND_AT: usize = 4;
-    wire.peek(wait)?.map(|packet| event(packet)?.get(KIND_AT).copied().ok_or_else(garbled)).transpose()
+    let Some(packet) = wire.peek(wait)? else { return Ok(None) };
+    let event_kind = event_in(packet)?.get(KIND_AT).ok_or_else(garbled)?;
+    Ok(Some(*event_kind))
 }
 
-fn receive_event(wire: &mut Wire) -> Result<&[u8], Error> {
-    event(wire.receive()?)
+fn receive_event(wire: &mut Wire) -> Result<&[u8]> {
+    event_in(wire.receive()?)
 }
 
-fn event(packet: &[u8]) -> Result<&[u8], Error> {
+fn event_in(packet: &[u8]) -> Result<&[u8]> {
     match packet {
-        [0, event @ ..] => Ok(event),
-        [0xff, ..] => Err(errors::from_packet(packet, |error| in_log(error, "REPLICATION SLAVE"))),
-        [0xfe, ..] => Err(unreachable("MySQL ended the stream, as it does when it shuts down.")),
+        [marker::OK, event @ ..] => Ok(event),
+        [marker::ERROR, ..] => Err(errors::from_packet(packet, |error| in_log(error, "REPLICATION SLAVE"))),
+        [marker::EOF, ..] => Err(unreachable("MySQL ended the stream, as it does when it shuts down.")),
         _ => Err(garbled()),
     }
 }

@@ -1,109 +1,129 @@
 //! Goes on from a resume point, but only where it is proven that nothing is missing and nothing comes twice.
+//!
+//! On the same server, the proof is the fingerprint of the file. If that file was purged, or another server answers,
+//! only GTIDs can be the proof.
 
-use model::error::Error;
+use model::error::Result;
 use model::gtid::{GtidOrigin, GtidSet};
 use model::position::Position;
 use model::resume_point::ResumePoint;
 
-use super::BinlogReader;
-use super::catalog::Catalog;
-use super::errors::changed;
 use super::follow::BinlogStream;
+use super::search::scan_last_file;
+use super::server::BinlogServer;
 
 pub enum Opened {
     Same(BinlogStream),
-    /// Another server, or the file was purged, yet GTIDs prove that nothing is missing.
+    /// Another server answers, or the file was purged, yet GTIDs prove that nothing is missing.
     Moved(BinlogStream),
-    /// Says why, in a sentence for the user.
+    /// The text says why the stream cannot go on, in a sentence for the user.
     Lost(String),
 }
 
-impl BinlogReader {
-    /// Goes on from a resume point that was good a moment ago.
-    pub fn reopen(&self, resume_point: &ResumePoint) -> Result<BinlogStream, Error> {
-        match self.open(resume_point)? {
-            Opened::Same(log) => Ok(log),
-            Opened::Moved(_) | Opened::Lost(_) => Err(changed()),
-        }
+pub fn open(mut server: BinlogServer, resume_point: &ResumePoint) -> Result<Opened> {
+    let files = server.files()?;
+    if server.info.identity != resume_point.server {
+        return open_on_other_server(&mut server, &files, resume_point);
     }
-
-    pub fn open(&self, resume_point: &ResumePoint) -> Result<Opened, Error> {
-        let mut catalog = Catalog::open(self)?;
-        let files = catalog.files()?;
-        let position = &resume_point.position;
-        if catalog.identity != resume_point.server {
-            return Ok(match find_by_gtids(&mut catalog, &files, resume_point)? {
-                Ok(found) => Opened::Moved(catalog.resume(&found)?),
-                Err(why) => {
-                    let (now, then) = (&catalog.identity, &resume_point.server);
-                    Opened::Lost(format!("The server is now {now} and no longer {then}, and {why}."))
-                }
-            });
+    let position = &resume_point.position;
+    if let Some(file) = files.iter().find(|file| file.file == position.file) {
+        if file.offset >= position.offset
+            && let Some(stream) = BinlogStream::start(server, resume_point)?
+        {
+            return Ok(Opened::Same(stream));
         }
-        let reset = || Opened::Lost(format!("The binlog was reset or cut short: it no longer holds {position}."));
-        match (files.iter().find(|file| file.file == position.file), files.first()) {
-            (Some(file), _) if file.offset >= position.offset => {
-                Ok(BinlogStream::start(catalog, resume_point)?.map_or_else(reset, Opened::Same))
-            }
-            (None, Some(first)) if position < first || position.series() != first.series() => {
-                let top = catalog.top_of(first)?.resume_point().clone();
-                // Equal, and not just contained: after a reset the same GTIDs name other transactions.
-                let follows = read_gtids(resume_point).is_some_and(|read| top.gtids == Some(read));
-                Ok(if follows && top.fingerprint.file_created >= resume_point.fingerprint.file_created {
-                    Opened::Moved(catalog.resume(&top)?)
-                } else {
-                    let first = &first.file;
-                    Opened::Lost(format!("MySQL purged its binlog from {position} up to {first} before it was read."))
-                })
-            }
-            _ => Ok(reset()),
-        }
+    } else if let Some(oldest) = files.first()
+        && (position < oldest || position.series() != oldest.series())
+    {
+        return open_after_purge(&mut server, oldest, resume_point);
     }
+    Ok(Opened::Lost(format!("The binlog was reset or cut short: it no longer holds {position}.")))
 }
 
-/// `None` if they can prove nothing: the empty set fits any server.
-fn read_gtids(resume_point: &ResumePoint) -> Option<GtidSet> {
+/// Goes on at the top of the oldest file, if the files that were purged held nothing that was not read.
+fn open_after_purge(server: &mut BinlogServer, oldest: &Position, resume_point: &ResumePoint) -> Result<Opened> {
+    let top = BinlogStream::scan_file(server, oldest)?.resume_point().clone();
+    // The sets must be equal, and not just contained: after a reset the same GTIDs name other transactions.
+    let follows = gtids_read(resume_point).is_some_and(|read| top.gtids == Some(read));
+    if follows && top.fingerprint.file_created >= resume_point.fingerprint.file_created {
+        return Ok(Opened::Moved(BinlogStream::resume(server, &top)?));
+    }
+    let position = &resume_point.position;
+    Ok(Opened::Lost(format!("MySQL purged its binlog from {position} up to {} before it was read.", oldest.file)))
+}
+
+fn open_on_other_server(server: &mut BinlogServer, files: &[Position], resume_point: &ResumePoint) -> Result<Opened> {
+    let why = match find_by_gtids(server, files, resume_point)? {
+        GtidSearch::Found(found) => return Ok(Opened::Moved(BinlogStream::resume(server, &found)?)),
+        GtidSearch::NoGtids => "there are no GTIDs to show that it holds the same transactions",
+        GtidSearch::Behind => "it lacks transactions that were read from the other",
+        GtidSearch::Purged => "its binlog no longer holds all the transactions that were not yet read",
+    };
+    let now = &server.info.identity;
+    Ok(Opened::Lost(format!("The server is now {now} and no longer {}, and {why}.", resume_point.server)))
+}
+
+/// Returns the GTIDs of all that was read, or `None` if they can prove nothing. The empty set fits any server.
+fn gtids_read(resume_point: &ResumePoint) -> Option<GtidSet> {
     let mut read = resume_point.gtids.clone()?;
-    resume_point.read_elsewhere.iter().for_each(|more| read.insert_all(more));
-    Some(read).filter(|read| !read.is_empty())
+    if let Some(more) = &resume_point.read_elsewhere {
+        read.insert_all(more);
+    }
+    (!read.is_empty()).then_some(read)
 }
 
-/// The place in another server's log before the first transaction that was not read, or why there is none.
-fn find_by_gtids(
-    catalog: &mut Catalog,
-    files: &[Position],
-    resume_point: &ResumePoint,
-) -> Result<Result<ResumePoint, &'static str>, Error> {
-    const NO_GTIDS: &str = "there are no GTIDs to show that it holds the same transactions";
-    const BEHIND: &str = "it lacks transactions that were read from the other";
-    let (Some(read), Some(executed)) = (read_gtids(resume_point), catalog.executed()?) else {
-        return Ok(Err(NO_GTIDS));
+enum GtidSearch {
+    Found(ResumePoint),
+    NoGtids,
+    /// The server lacks transactions that were read.
+    Behind,
+    /// The server has purged transactions that were not read.
+    Purged,
+}
+
+/// Finds the place in another server's log before the first transaction that was not read.
+fn find_by_gtids(server: &mut BinlogServer, files: &[Position], resume_point: &ResumePoint) -> Result<GtidSearch> {
+    let (Some(read), Some(executed)) = (gtids_read(resume_point), server.executed_gtids()?) else {
+        return Ok(GtidSearch::NoGtids);
     };
     if !executed.contains_all(&read) {
-        return Ok(Err(BEHIND));
+        return Ok(GtidSearch::Behind);
     }
-    let end = catalog.end()?;
-    let all_read = |top: &ResumePoint| top.gtids.as_ref().is_some_and(|earlier| read.contains_all(earlier));
-    let Some(mut log) = catalog.last_file(files, all_read)? else {
-        return Ok(Err("its binlog no longer holds all the transactions that were not yet read"));
-    };
+    let end = server.end()?;
+    let all_were_read = |top: &ResumePoint| top.gtids.as_ref().is_some_and(|earlier| read.contains_all(earlier));
+    match scan_last_file(server, files, all_were_read)? {
+        Some(mut stream) => find_first_unread(&mut stream, &read, &end),
+        None => Ok(GtidSearch::Purged),
+    }
+}
+
+/// Reads on until all that was `read` has passed. This server may have logged other transactions among those. The
+/// resume point then lies before the first of them, and lists what is to be skipped.
+fn find_first_unread(stream: &mut BinlogStream, read: &GtidSet, end: &Position) -> Result<GtidSearch> {
     // Any MariaDB counts up through the same numbers, so the last GTID of each domain must be met, server id and all.
     let mut unmet: Vec<_> = read.ranges().filter(|(origin, _)| matches!(origin, GtidOrigin::MariaDb { .. })).collect();
-    let (mut before, mut first_unread) = (log.resume_point().clone(), None);
+    let mut current = stream.resume_point().clone();
+    let mut first_unread = None;
     loop {
-        let Some(gtids) = &before.gtids else { return Ok(Err(NO_GTIDS)) };
+        let Some(gtids) = &current.gtids else { return Ok(GtidSearch::NoGtids) };
         unmet.retain(|last| !gtids.ranges().any(|range| range == *last));
-        if gtids.contains_all(&read) {
-            return Ok(if unmet.is_empty() { Ok(first_unread.unwrap_or(before)) } else { Err(BEHIND) });
+        if gtids.contains_all(read) {
+            if !unmet.is_empty() {
+                return Ok(GtidSearch::Behind);
+            }
+            return Ok(GtidSearch::Found(first_unread.unwrap_or(current)));
         }
-        if before.position >= end {
-            return Ok(Err(BEHIND));
+        if current.position >= *end {
+            return Ok(GtidSearch::Behind);
         }
-        if log.next_event()?.is_some_and(|transaction| !transaction.gtid.is_some_and(|gtid| read.contains(&gtid))) {
-            first_unread.get_or_insert_with(|| ResumePoint { read_elsewhere: Some(read.clone()), ..before.clone() });
+        if let Some(transaction) = stream.next_event()? {
+            let was_read = transaction.gtid.is_some_and(|gtid| read.contains(&gtid));
+            if !was_read && first_unread.is_none() {
+                first_unread = Some(ResumePoint { read_elsewhere: Some(read.clone()), ..current.clone() });
+            }
         }
-        if log.resume_point().position != before.position {
-            before = log.resume_point().clone();
+        if stream.resume_point().position != current.position {
+            current = stream.resume_point().clone();
         }
     }
 }

@@ -8,65 +8,55 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use binlog::events::header::MAX_EVENT_LENGTH;
-use model::error::Error;
+use model::error::{Error, Result};
+use mysql_common::proto::MySerialize;
 use rustls::ClientConnection;
 use socket2::{Socket, TcpKeepalive};
 
 use super::errors::{garbled, unreachable};
-use crate::{Cancel, Endpoint, tls};
+use crate::cancel::Cancel;
+use crate::endpoint::Endpoint;
+use crate::protocol::{
+    self, CANCEL_CHECK_INTERVAL, CONNECT_TIMEOUT, FRAME_HEADER_LENGTH, FULL_FRAME_LENGTH, FrameHeader, KEEPALIVE,
+};
+use crate::tls;
 
-pub const SLICE: Duration = Duration::from_millis(50);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SILENCE: Duration = Duration::from_secs(15);
-const BUFFER: usize = 512 << 10;
-/// A packet comes in frames, each behind a length and a sequence number. One of this length is not the last.
-const FULL_FRAME: usize = 0xff_ffff;
-const FRAME_HEADER: usize = 4;
+/// A server that sends nothing for this long, not even a heartbeat, is taken to be gone.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(15);
+const BUFFER_LENGTH: usize = 512 << 10;
 
 pub struct Wire {
     socket: Socket,
     tls: Option<ClientConnection>,
     cancel: Cancel,
-    waits: bool,
-    heard: Instant,
+    is_blocking: bool,
+    /// Something was last sent or received at this time.
+    last_activity: Instant,
+    /// The next frame that is sent gets this number.
     sequence: u8,
     buffer: Vec<u8>,
+    /// This part of the buffer has been received and not yet handed out.
     unread: Range<usize>,
-    /// A packet of several frames.
+    /// This holds the last packet if it had several frames.
     joined: Vec<u8>,
 }
 
 impl Wire {
-    pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self, Error> {
-        // Looking a name up cannot be interrupted, so it is left to a thread that nobody need wait for.
-        let (sender, receiver) = crossbeam_channel::bounded(1);
-        let target = endpoint.clone();
-        thread::Builder::new().spawn(move || _ = sender.send(dial(&target))).map_err(unreachable)?;
-        let socket = loop {
-            cancel.check()?;
-            match receiver.recv_timeout(SLICE) {
-                Err(error) if error.is_timeout() => {}
-                result => break result.map_err(unreachable)?,
-            }
-        };
-        let socket = socket.map_err(|error| match &endpoint.socket {
-            Some(path) => unreachable(format_args!("{}: {error}", path.display())),
-            None => unreachable(format_args!("{}, port {}: {error}", endpoint.host, endpoint.port)),
-        })?;
+    pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
         Ok(Self {
-            socket,
+            socket: dial_until_cancelled(endpoint, cancel)?,
             tls: None,
             cancel: cancel.clone(),
-            waits: true,
-            heard: Instant::now(),
+            is_blocking: true,
+            last_activity: Instant::now(),
             sequence: 0,
-            buffer: vec![0; BUFFER],
+            buffer: vec![0; BUFFER_LENGTH],
             unread: 0..0,
             joined: Vec::new(),
         })
     }
 
-    pub fn start_tls(&mut self, mut session: ClientConnection) -> Result<(), Error> {
+    pub fn start_tls(&mut self, mut session: ClientConnection) -> Result<()> {
         // Bytes sent before the handshake must not pass for protected ones.
         if !self.unread.is_empty() {
             return Err(garbled());
@@ -83,17 +73,19 @@ impl Wire {
         Ok(())
     }
 
-    pub fn command(&mut self, packet: &[u8]) -> Result<(), Error> {
+    /// Sends the packet that starts a new exchange.
+    pub fn command(&mut self, packet: &[u8]) -> Result<()> {
         self.sequence = 0;
         self.send(packet)
     }
 
-    pub fn send(&mut self, packet: &[u8]) -> Result<(), Error> {
-        if packet.len() >= FULL_FRAME {
+    pub fn send(&mut self, packet: &[u8]) -> Result<()> {
+        if packet.len() >= FULL_FRAME_LENGTH {
             return Err(unreachable("A request is too long to send."));
         }
-        let frame = [&packet.len().to_le_bytes()[..3], &[self.sequence], packet].concat();
-        (self.sequence, self.heard) = (self.sequence.wrapping_add(1), Instant::now());
+        let frame = protocol::frame(self.sequence, packet);
+        self.sequence = self.sequence.wrapping_add(1);
+        self.last_activity = Instant::now();
         let sent = match &mut self.tls {
             Some(session) => {
                 let mut stream = rustls::Stream::new(session, &mut self.socket);
@@ -104,13 +96,14 @@ impl Wire {
         sent.map_err(unreachable)
     }
 
-    /// The next packet's first frame, left unread. `None` if the socket runs dry first: at once, or for a slice.
-    pub fn peek(&mut self, wait: bool) -> Result<Option<&[u8]>, Error> {
+    /// Returns the next packet's first frame, and leaves it unread. Returns `None` if the socket runs dry first: at
+    /// once, or with `wait`, for one slice of time.
+    pub fn peek(&mut self, wait: bool) -> Result<Option<&[u8]>> {
         self.joined = Vec::new();
         loop {
-            let needed = FRAME_HEADER + self.frame_length().unwrap_or(0);
+            let needed = FRAME_HEADER_LENGTH + self.frame_length().unwrap_or(0);
             if self.unread.len() >= needed {
-                return Ok(Some(&self.buffer[self.unread.start + FRAME_HEADER..self.unread.start + needed]));
+                return Ok(Some(&self.buffer[self.unread.start + FRAME_HEADER_LENGTH..self.unread.start + needed]));
             }
             if !self.fill(needed, wait)? {
                 return Ok(None);
@@ -118,15 +111,15 @@ impl Wire {
         }
     }
 
-    pub fn receive(&mut self) -> Result<&[u8], Error> {
+    pub fn receive(&mut self) -> Result<&[u8]> {
         let mut frame = self.next_frame()?;
-        if frame.len() < FULL_FRAME {
+        if frame.len() < FULL_FRAME_LENGTH {
             return Ok(&self.buffer[frame]);
         }
         let mut joined = Vec::new();
         while joined.len() <= MAX_EVENT_LENGTH {
             joined.extend_from_slice(&self.buffer[frame.clone()]);
-            if frame.len() < FULL_FRAME {
+            if frame.len() < FULL_FRAME_LENGTH {
                 self.joined = joined;
                 return Ok(&self.joined);
             }
@@ -135,30 +128,31 @@ impl Wire {
         Err(garbled())
     }
 
-    /// The next packet, holding no more than one frame of it at a time.
+    /// Returns a reader of the next packet, which holds no more than one frame of it at a time.
     pub fn stream(&mut self) -> PacketStream<'_> {
         PacketStream { wire: self, frame: 0..0, is_last: false, error: None }
     }
 
     fn frame_length(&self) -> Option<usize> {
-        let &[a, b, c, _] = self.buffer[self.unread.clone()].first_chunk()?;
-        Some(u32::from_le_bytes([a, b, c, 0]) as usize)
+        let header = self.buffer[self.unread.clone()].first_chunk()?;
+        Some(FrameHeader::parse(*header).length)
     }
 
-    fn next_frame(&mut self) -> Result<Range<usize>, Error> {
+    /// Waits for a whole frame, and returns where its payload is in the buffer.
+    fn next_frame(&mut self) -> Result<Range<usize>> {
         let length = loop {
             if let Some(frame) = self.peek(true)? {
                 break frame.len();
             }
         };
-        let start = self.unread.start + FRAME_HEADER;
+        let start = self.unread.start + FRAME_HEADER_LENGTH;
         self.sequence = self.buffer[start - 1].wrapping_add(1);
         self.unread.start = start + length;
         Ok(start..start + length)
     }
 
-    /// Reads once, with room for `needed` unread bytes. False if nothing came.
-    fn fill(&mut self, needed: usize, wait: bool) -> Result<bool, Error> {
+    /// Reads once, with room for `needed` unread bytes. Returns false if nothing came.
+    fn fill(&mut self, needed: usize, wait: bool) -> Result<bool> {
         self.cancel.check()?;
         if self.unread.start > 0 {
             self.buffer.copy_within(self.unread.clone(), 0);
@@ -168,9 +162,9 @@ impl Wire {
             self.buffer.reserve_exact(needed - self.buffer.len());
             self.buffer.resize(needed, 0);
         }
-        if self.waits != wait {
+        if self.is_blocking != wait {
             self.socket.set_nonblocking(!wait).map_err(unreachable)?;
-            self.waits = wait;
+            self.is_blocking = wait;
         }
         let room = &mut self.buffer[self.unread.end..];
         let read = match &mut self.tls {
@@ -179,18 +173,22 @@ impl Wire {
         };
         match read {
             Ok(count @ 1..) => {
-                (self.unread.end, self.heard) = (self.unread.end + count, Instant::now());
+                self.unread.end += count;
+                self.last_activity = Instant::now();
                 Ok(true)
             }
-            Err(error) if is_pause(&error) => self.check_silence().map(|()| false),
+            Err(error) if is_pause(&error) => {
+                self.check_silence()?;
+                Ok(false)
+            }
             Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(unreachable(error)),
             _ => Err(unreachable("MySQL closed the connection.")),
         }
     }
 
-    fn check_silence(&self) -> Result<(), Error> {
-        if self.heard.elapsed() > SILENCE {
-            return Err(unreachable(format_args!("MySQL has sent nothing for {} seconds.", SILENCE.as_secs())));
+    fn check_silence(&self) -> Result<()> {
+        if self.last_activity.elapsed() > SILENCE_TIMEOUT {
+            return Err(unreachable(format_args!("MySQL has sent nothing for {} seconds.", SILENCE_TIMEOUT.as_secs())));
         }
         Ok(())
     }
@@ -200,16 +198,16 @@ pub struct PacketStream<'a> {
     wire: &'a mut Wire,
     frame: Range<usize>,
     is_last: bool,
-    /// Why the packet broke off. Its reader would take that for damage.
+    /// This error says why the packet broke off. Its reader would take that for damage.
     pub error: Option<Error>,
 }
 
 impl PacketStream<'_> {
-    fn advance(&mut self) -> Result<(), Error> {
+    fn advance(&mut self) -> Result<()> {
         self.wire.cancel.check()?;
         if self.frame.is_empty() && !self.is_last {
             self.frame = self.wire.next_frame()?;
-            self.is_last = self.frame.len() < FULL_FRAME;
+            self.is_last = self.frame.len() < FULL_FRAME_LENGTH;
         }
         Ok(())
     }
@@ -241,21 +239,53 @@ fn is_pause(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }
 
+pub fn serialized(packet: &impl MySerialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.serialize(&mut bytes);
+    bytes
+}
+
+/// Looking a name up cannot be interrupted, so it is left to a thread that nobody need wait for.
+fn dial_until_cancelled(endpoint: &Endpoint, cancel: &Cancel) -> Result<Socket> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    let target = endpoint.clone();
+    thread::Builder::new().spawn(move || _ = sender.send(dial(&target))).map_err(unreachable)?;
+    let dialled = loop {
+        cancel.check()?;
+        match receiver.recv_timeout(CANCEL_CHECK_INTERVAL) {
+            Err(error) if error.is_timeout() => {}
+            result => break result.map_err(unreachable)?,
+        }
+    };
+    dialled.map_err(|error| match &endpoint.socket {
+        Some(path) => unreachable(format_args!("{}: {error}", path.display())),
+        None => unreachable(format_args!("{}, port {}: {error}", endpoint.host, endpoint.port)),
+    })
+}
+
+/// Tries each of the host's addresses in turn. The error is that of the last.
+fn connect_tcp(endpoint: &Endpoint) -> io::Result<TcpStream> {
+    let mut last_error = io::Error::other("the name has no address");
+    for address in (endpoint.host.as_str(), endpoint.port).to_socket_addrs()? {
+        match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
+            Ok(stream) => return Ok(stream),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
 fn dial(endpoint: &Endpoint) -> io::Result<Socket> {
     let socket = match &endpoint.socket {
         Some(path) => Socket::from(UnixStream::connect(path)?),
         None => {
-            let mut stream = Err(io::Error::other("the name has no address"));
-            for address in (endpoint.host.as_str(), endpoint.port).to_socket_addrs()? {
-                stream = stream.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-            }
-            let socket = Socket::from(stream?);
+            let socket = Socket::from(connect_tcp(endpoint)?);
             socket.set_tcp_nodelay(true)?;
-            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE))?;
+            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
             socket
         }
     };
-    socket.set_read_timeout(Some(SLICE))?;
-    socket.set_write_timeout(Some(SILENCE))?;
+    socket.set_read_timeout(Some(CANCEL_CHECK_INTERVAL))?;
+    socket.set_write_timeout(Some(SILENCE_TIMEOUT))?;
     Ok(socket)
 }

@@ -1,17 +1,19 @@
-//! A `mysql://` or `file://` URL as options. No error repeats any part of the URL: with a character left unencoded, any part may be
-//! a piece of the password.
+//! Turns a `mysql://` or `file://` URL into options.
+//!
+//! No error repeats any part of the URL: with a character left unencoded, any part may be a piece of the password.
 
 use model::error::{Error, ErrorCode};
 use model::schema::quote;
 use percent_encoding::percent_decode_str;
 
-use super::options::{Scope, boolean};
+use super::names::Scope;
+use super::values::boolean;
 
-const FORM: &str = "Write it as mysql://user:password@host:3306/database, or as file:///path/to/binlogs.";
-const ENCODE: &str =
+const FORM_HINT: &str = "Write it as mysql://user:password@host:3306/database, or as file:///path/to/binlogs.";
+const ENCODE_HINT: &str =
     "If the password holds @, /, ? or #, write those as %40, %2F, %3F and %23, and % as %25. An IPv6 host goes in [ ].";
 
-/// The parameters with which applications set up their own drivers. None of them bears on capture, so a URL that is
+/// With these parameters, applications set up their own drivers. None of them bears on capture, so a URL that is
 /// pasted from an application may keep them. They are in lower case, without `_` and `-`.
 const DRIVER_PARAMETERS: &[&str] = &[
     "allowmultiqueries",
@@ -58,43 +60,52 @@ const DRIVER_PARAMETERS: &[&str] = &[
     "zerodatetimebehavior",
 ];
 
-/// Whether it is ours, or one that JDBC, SQLAlchemy or Rails uses for MySQL.
+/// Tells whether a scheme is ours, or one that JDBC, SQLAlchemy or Rails uses for MySQL.
 fn is_server_scheme(scheme: &str) -> bool {
     let scheme = scheme.to_ascii_lowercase();
     let without_jdbc = scheme.strip_prefix("jdbc:").unwrap_or(&scheme);
     matches!(without_jdbc.split('+').next(), Some("mysql" | "mariadb" | "mysql2" | "trilogy"))
 }
 
-fn bad(detail: &str, hint: &str) -> Error {
+fn bad_url(detail: &str, hint: &str) -> Error {
     Error::new(ErrorCode::BadArgument, "invalid MySQL URL", detail, hint)
 }
 
 fn decode(text: &str) -> Result<String, Error> {
-    let decoded = percent_decode_str(text).decode_utf8().ok().filter(|decoded| !decoded.contains('\0'));
-    decoded.map(String::from).ok_or_else(|| bad("A %-escape in it is not UTF-8 text.", ENCODE))
+    match percent_decode_str(text).decode_utf8() {
+        Ok(decoded) if !decoded.contains('\0') => Ok(decoded.into_owned()),
+        _ => Err(bad_url("A %-escape in it is not UTF-8 text.", ENCODE_HINT)),
+    }
 }
 
-/// Each option appears once; a query parameter overrides the rest of the URL.
+/// Returns options as names and values. Each appears once, and a query parameter overrides the rest of the URL.
 pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, Error> {
     let url = url.trim();
-    let known = |(scheme, _): &(&str, &str)| is_server_scheme(scheme) || scheme.eq_ignore_ascii_case("file");
-    // Go's driver writes `user:password@tcp(host:3306)/database`, with no scheme.
-    let go = url.contains("@tcp(").then_some(("mysql", url));
-    let Some((scheme, rest)) = url.split_once("://").filter(known).or(go) else {
-        return Err(bad("It does not start with mysql://, mariadb:// or file://.", FORM));
-    };
-    if scheme.eq_ignore_ascii_case("file") {
-        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let path = Some(path.strip_prefix("localhost").unwrap_or(path)).filter(|path| path.starts_with('/'));
-        let path = path.ok_or_else(|| bad("A file URL has three slashes, and then an absolute path.", FORM))?;
-        return with_parameters(vec![("path".into(), decode(path)?)], query);
+    match url.split_once("://") {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => parse_file_url(rest),
+        Some((scheme, rest)) if is_server_scheme(scheme) => parse_server_url(rest),
+        // Go's driver writes `user:password@tcp(host:3306)/database`, with no scheme.
+        _ if url.contains("@tcp(") => parse_server_url(url),
+        _ => Err(bad_url("It does not start with mysql://, mariadb:// or file://.", FORM_HINT)),
     }
+}
+
+/// `rest` is what follows the scheme.
+fn parse_file_url(rest: &str) -> Result<Vec<(String, String)>, Error> {
+    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let path = path.strip_prefix("localhost").unwrap_or(path);
+    if !path.starts_with('/') {
+        return Err(bad_url("A file URL has three slashes, and then an absolute path.", FORM_HINT));
+    }
+    with_parameters(vec![("path".into(), decode(path)?)], query)
+}
+
+/// `rest` is what follows the scheme.
+fn parse_server_url(rest: &str) -> Result<Vec<(String, String)>, Error> {
     let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     if rest.contains('#') || tail.contains('@') {
-        return Err(bad(
-            "It has a #, or an @ after the host: most likely the password is not percent-encoded.",
-            ENCODE,
-        ));
+        let detail = "It has a #, or an @ after the host: most likely the password is not percent-encoded.";
+        return Err(bad_url(detail, ENCODE_HINT));
     }
     let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -103,7 +114,7 @@ pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, Error> {
     let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
     let database = path.trim_matches('/');
     if database.contains('/') {
-        return Err(bad("Its path is more than a database's name.", FORM));
+        return Err(bad_url("Its path is more than a database's name.", FORM_HINT));
     }
 
     let mut pairs = Vec::new();
@@ -114,55 +125,59 @@ pub fn parse_url(url: &str) -> Result<Vec<(String, String)>, Error> {
     }
     if !database.is_empty() {
         let database = decode(database)?;
-        let plain = database.chars().all(|c| c.is_alphanumeric() || c == '_');
-        pairs.push(("include".into(), format!("{}.*", if plain { database } else { quote(&database) })));
+        let is_plain = database.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let database = if is_plain { database } else { quote(&database) };
+        pairs.push(("include".into(), format!("{database}.*")));
     }
     with_parameters(pairs, query)
 }
 
 fn with_parameters(mut pairs: Vec<(String, String)>, query: &str) -> Result<Vec<(String, String)>, Error> {
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-        let (name, value) = parameter.split_once('=').ok_or_else(|| bad("A parameter has no value.", FORM))?;
-        let (name, mut value) = (decode(name)?.to_ascii_lowercase(), decode(value)?);
-        let name = match name.replace(['_', '-'], "").as_str() {
-            driver if DRIVER_PARAMETERS.contains(&driver) => continue,
-            // An application that uses no TLS does not forbid it, so the default stays.
-            "usessl" | "requiressl" | "ssl" | "tls" if boolean(&value) == Some(false) => continue,
-            "usessl" | "requiressl" | "ssl" if boolean(&value) == Some(true) => {
-                value = "required".to_owned();
-                "sslmode".to_owned()
-            }
-            "tls" => {
-                let mode = if boolean(&value) == Some(true) { "verify_identity" } else { &value };
-                value = mode.replace("skip-verify", "required");
-                "sslmode".to_owned()
-            }
-            "sslmode" => "sslmode".to_owned(),
-            "sslca" => "sslrootcert".to_owned(),
-            "sslcert" => "sslcert".to_owned(),
-            "sslkey" => "sslkey".to_owned(),
-            "unixsocket" => "socket".to_owned(),
-            _ => name,
-        };
-        Scope::require(&name)?;
-        pairs.retain(|(earlier, _)| *earlier != name);
-        pairs.push((name, value));
+        let (name, value) = parameter.split_once('=').ok_or_else(|| bad_url("A parameter has no value.", FORM_HINT))?;
+        let name = decode(name)?.to_ascii_lowercase();
+        let Some((name, value)) = as_option(&name, decode(value)?) else { continue };
+        Scope::require(name)?;
+        pairs.retain(|(earlier, _)| earlier != name);
+        pairs.push((name.to_owned(), value));
     }
     Ok(pairs)
 }
 
-/// The host without brackets, and the port or nothing.
+/// Translates a parameter, as any driver spells it, into our option and its value. Returns `None` if it is ignored.
+fn as_option(name: &str, value: String) -> Option<(&str, String)> {
+    let switch = boolean(&value);
+    match name.replace(['_', '-'], "").as_str() {
+        driver if DRIVER_PARAMETERS.contains(&driver) => None,
+        // An application that uses no TLS does not forbid it, so the default stays.
+        "usessl" | "requiressl" | "ssl" | "tls" if switch == Some(false) => None,
+        "usessl" | "requiressl" | "ssl" if switch == Some(true) => Some(("sslmode", "required".to_owned())),
+        "tls" if switch == Some(true) => Some(("sslmode", "verify_identity".to_owned())),
+        "tls" => Some(("sslmode", value.replace("skip-verify", "required"))),
+        "sslmode" => Some(("sslmode", value)),
+        "sslca" => Some(("sslrootcert", value)),
+        "sslcert" => Some(("sslcert", value)),
+        "sslkey" => Some(("sslkey", value)),
+        "unixsocket" => Some(("socket", value)),
+        _ => Some((name, value)),
+    }
+}
+
+/// Returns the host without brackets, and the port, which may be empty.
 fn split_address(address: &str) -> Result<(&str, &str), Error> {
     let (host, port) = match address.strip_prefix('[') {
         Some(rest) => {
             let closed = rest.split_once(']').filter(|(_, port)| port.is_empty() || port.starts_with(':'));
-            let (host, port) = closed.ok_or_else(|| bad("Its IPv6 host is malformed.", ENCODE))?;
+            let (host, port) = closed.ok_or_else(|| bad_url("Its IPv6 host is malformed.", ENCODE_HINT))?;
             (host, port.strip_prefix(':').unwrap_or(port))
         }
         None => address.split_once(':').unwrap_or((address, "")),
     };
     if !port.is_empty() && !port.parse::<u16>().is_ok_and(|port| port > 0) {
-        return Err(bad("What follows the host is not a port from 1 to 65535.", &format!("{FORM} {ENCODE}")));
+        return Err(bad_url(
+            "What follows the host is not a port from 1 to 65535.",
+            &format!("{FORM_HINT} {ENCODE_HINT}"),
+        ));
     }
     Ok((host, port))
 }
