@@ -47,7 +47,7 @@ pub fn scan_last_file(
 }
 
 /// Reads on, and returns the last resume point that is not beyond `limit`, nor after a transaction that is `too_late`.
-/// The server's list of `files` orders positions of different series; a file that it lacks is newer than all that it has.
+/// The server's list of `files` orders positions of different series. A file that the list lacks is the newest.
 pub fn read_until(
     stream: &mut BinlogStream,
     limit: &Position,
