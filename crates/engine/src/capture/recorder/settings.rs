@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-
 use super::stop::StopAt;
 use crate::clock::Clock;
 
