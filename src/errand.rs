@@ -45,3 +45,8 @@ impl BlockingTask {
         }
     }
 }
+
+/// Runs `work` on a thread of its own, and waits for its result.
+pub fn run<T: Send + 'static>(work: impl FnOnce(&Cancel) -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+    BlockingTask::default().run(work, || ())
+}

@@ -11,10 +11,9 @@ use model::pattern::TableRef;
 use serde_json::json;
 
 use super::options::{check_name, create_server, json_pairs, parse};
-use super::{source, target};
 use crate::board;
 use crate::fdw::naming::LONGEST_NAME;
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::Pairs;
 use crate::ffi::datum::{Cell, parse_duration};
 use crate::ffi::scan::Direction;
@@ -26,7 +25,13 @@ use crate::sink::mysql::Link;
 use crate::storage::SourceId;
 use crate::storage::meta::Source;
 
-export!(place, selection, batch_end, changes_between, add_sink);
+export!(
+    place(start_at, source),
+    selection(tables, source),
+    batch_end(source, seq, tables, max_rows),
+    changes_between(source, seq, tables, end),
+    add_sink(name, target, source, tables, rename, given_options)
+);
 
 /// Where a reader of the feed starts. The two ends need not wait for capture to begin.
 fn start(source: &Source, target: &FixedMoment) -> Result<Seq> {
@@ -53,24 +58,23 @@ fn stored_selection(source: &Source, tables: Option<Vec<String>>) -> Result<Opti
     Selection::whole_names(source, &tables).map(Some)
 }
 
-fn place(call: &Call) -> Result<Reply> {
-    Ok(Reply::Value(Cell::BigInt(start(&source(call, 1)?, &target(call, 0, "start_at")?)?.0)))
+fn place(start_at: FixedMoment, source: Option<String>) -> Result<Reply> {
+    Ok(Reply::Value(Cell::BigInt(start(&Source::named(source.as_deref())?, &start_at)?.0)))
 }
 
-fn selection(call: &Call) -> Result<Reply> {
-    Ok(Reply::Value(Cell::optional(stored_selection(&source(call, 1)?, call.texts(0))?, Cell::Texts)))
+fn selection(tables: Option<Vec<String>>, source: Option<String>) -> Result<Reply> {
+    Ok(Reply::Value(Cell::optional(stored_selection(&Source::named(source.as_deref())?, tables)?, Cell::Texts)))
 }
 
 /// From the arguments that name a source by its number, a place, and tables.
-fn reader(call: &Call) -> Result<(SourceId, Seq, Selection)> {
-    let (source, place) = (required(call.int(0), "source")?, required(call.bigint(1), "seq")?);
-    Ok((SourceId(source), Seq(place), Selection::stored(call.texts(2).as_deref())?))
+fn reader(source: i32, place: i64, tables: Option<Vec<String>>) -> Result<(SourceId, Seq, Selection)> {
+    Ok((SourceId(source), Seq(place), Selection::stored(tables.as_deref())?))
 }
 
 /// The end of the whole transactions that have at most so many rows together, or of the first if that alone has more.
 /// With 0, the end of those that have none.
-fn batch_end(call: &Call) -> Result<Reply> {
-    let ((source, place, tables), most) = (reader(call)?, required(call.int(3), "max_rows")?);
+fn batch_end(source: i32, seq: i64, tables: Option<Vec<String>>, max_rows: i32) -> Result<Reply> {
+    let ((source, place, tables), most) = (reader(source, seq, tables)?, max_rows);
     let mut end = source.watermark()?.seq.max(place);
     let (mut chosen, mut count, mut first) = (rustc_hash::FxHashMap::default(), 0, None);
     visit_changes(source, (place, end), |change| -> Result<bool> {
@@ -87,8 +91,8 @@ fn batch_end(call: &Call) -> Result<Reply> {
     Ok(Reply::Value(Cell::BigInt(end.0)))
 }
 
-fn changes_between(call: &Call) -> Result<Reply> {
-    let ((source, place, tables), end) = (reader(call)?, Seq(required(call.bigint(3), "seq")?));
+fn changes_between(source: i32, seq: i64, tables: Option<Vec<String>>, end: i64) -> Result<Reply> {
+    let ((source, place, tables), end) = (reader(source, seq, tables)?, Seq(end));
     let (name, feed) = (source.source()?.name, Feed::new(source, (place, end), Direction::Forward, tables));
     Ok(Reply::Rows(Box::new(feed.map(move |entry| entry?.into_row(&name)))))
 }
@@ -168,11 +172,18 @@ fn schema_name(text: &str) -> Result<String> {
     Ok(name)
 }
 
-fn add_sink(call: &Call) -> Result<Reply> {
+fn add_sink(
+    name: Option<String>,
+    target: Option<String>,
+    source: Option<String>,
+    tables: Option<Vec<String>>,
+    rename: Option<Jsonb>,
+    given_options: Option<Jsonb>,
+) -> Result<Reply> {
     log::hide_statement();
-    let (name, given) = (required(call.text(0), "name")?, required(call.text(1), "target")?);
+    let (name, given) = (required(name, "name")?, required(target, "target")?);
     check_name(&name, "sink", "Give the name first, then the target.")?;
-    let (source, mut options) = (source(call, 2)?, SinkOptions::default());
+    let (source, mut options) = (Source::named(source.as_deref())?, SinkOptions::default());
     let (scheme, rest) = given.trim().split_once(':').unwrap_or((given.trim(), ""));
     let scheme = scheme.trim().to_lowercase();
     let mut pairs = match scheme.as_str() {
@@ -193,13 +204,13 @@ fn add_sink(call: &Call) -> Result<Reply> {
     options.rename.home =
         if scheme == "schema" { Some(schema_name(rest.trim())?) } else { home.map(|home| home.table) };
     pairs.extend(
-        json_pairs(call, 5, "options", r#"{"frequency": "1 min"}"#)?
+        json_pairs(given_options, "options", r#"{"frequency": "1 min"}"#)?
             .into_iter()
             .map(|(name, value)| (name.trim().to_lowercase(), value)),
     );
     let (start, connection) = read_options(pairs, &source, &mut options)?;
-    let tables = stored_selection(&source, call.texts(3))?;
-    for (from, to) in json_pairs(call, 4, "rename", r#"{"shop": "copy", "shop.orders": "sales"}"#)? {
+    let tables = stored_selection(&source, tables)?;
+    for (from, to) in json_pairs(rename, "rename", r#"{"shop": "copy", "shop.orders": "sales"}"#)? {
         let added = options.rename.add(&from, &to, source.id.catalog()?.lower_case_names);
         added.map_err(|why| {
             invalid("rename", format!("The trouble is that {why}."), "Map db to db, or db.table to a table.")

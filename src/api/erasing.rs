@@ -11,24 +11,24 @@ use model::schema::{Column, ColumnId};
 use model::version::TableId;
 
 use super::querying::newest_table;
-use super::{source, target};
 use crate::fault::Reportable;
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{Jsonb, Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::process::check_interrupts;
 use crate::ffi::scan::Compare::{AtLeast, AtMost};
 use crate::ffi::scan::{Direction, Visibility};
 use crate::ffi::settings;
 use crate::read::key::key_values;
+use crate::read::moment::FixedMoment;
 use crate::read::moment::Found;
 use crate::read::{lookalike, story};
 use crate::storage::change;
 use crate::storage::meta::{Source, VersionRange};
 
-export!(resolve, redactions);
+export!(resolve(before, source), redactions(table_name, key, column_names, source));
 
-fn resolve(call: &Call) -> Result<Reply> {
-    let (target, source) = (target(call, 0, "before")?, source(call, 1)?);
+fn resolve(before: FixedMoment, source: Option<String>) -> Result<Reply> {
+    let (target, source) = (before, Source::named(source.as_deref())?);
     let seq = match target.await_in(&source, settings::wait())? {
         Found::At(seq) => target.require_clear(&source).map(|()| seq)?,
         Found::BeforeStart => source.horizon,
@@ -38,10 +38,15 @@ fn resolve(call: &Call) -> Result<Reply> {
 }
 
 /// Each change of the row, with the names that the columns had then.
-fn redactions(call: &Call) -> Result<Reply> {
-    let source = source(call, 3)?;
-    let layout = newest_table(&source, &required(call.text(0), "table_name")?, Seq::MAX.previous())?;
-    let (id, kin, key) = (source.id, story::kin(source.id, &layout), required(call.bytes(1), "key")?);
+fn redactions(
+    table_name: String,
+    key: Jsonb,
+    column_names: Option<Vec<String>>,
+    source: Option<String>,
+) -> Result<Reply> {
+    let source = Source::named(source.as_deref())?;
+    let layout = newest_table(&source, &table_name, Seq::MAX.previous())?;
+    let (id, kin, key) = (source.id, story::kin(source.id, &layout), key.0);
     // A name stands for each column that has ever had it.
     let columns = |name: &String| -> Result<Vec<(TableId, ColumnId)>> {
         let invalid = |detail| {
@@ -64,8 +69,7 @@ fn redactions(call: &Call) -> Result<Reply> {
             _ => Ok(found),
         }
     };
-    let chosen = call
-        .texts(2)
+    let chosen = column_names
         .map(|names| names.iter().map(columns).collect::<Result<Vec<_>>>())
         .transpose()?
         .map(|found| found.concat());

@@ -1,32 +1,45 @@
-//! The functions that `sql/` declares. Each reads its arguments, and leaves the work to the modules below.
+//! The functions that `sql/` declares. Each takes its arguments, and leaves the work to the other modules.
+//!
+//! # Adding a SQL function
+//!
+//! 1. Write it in the file of its topic, as a plain function that returns a `Reply`: one value, or a set of rows.
+//!    A parameter can have any type that implements [`Argument`]. `Option<T>` accepts NULL, and a bare `T` refuses it.
+//!    ```ignore
+//!    fn last_seq(source: Option<String>) -> Result<Reply> {
+//!        let source = Source::named(source.as_deref())?;
+//!        Ok(Reply::Value(Cell::BigInt(source.id.watermark()?.seq.0)))
+//!    }
+//!    ```
+//! 2. List it in that file's `export!`, with the names of its arguments in order: `export!(last_seq(source));`.
+//!    If its statement may hold a password, read the comment of `export!` in `ffi/call.rs` first.
+//! 3. Declare it in the file of its topic under `sql/`, and in the newest upgrade script there. The types must match the
+//!    Rust function's, and nothing checks that they do.
+//!    ```sql
+//!    CREATE FUNCTION last_seq(source text DEFAULT NULL) RETURNS bigint
+//!        LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_last_seq';
+//!    COMMENT ON FUNCTION last_seq IS 'The seq of the newest change.';
+//!    ```
+//! 4. Say in `sql/90-access.sql` which role may call it.
 
-mod altering;
+mod alter_source;
+mod binlog_files;
 mod delivering;
 mod erasing;
-mod files;
 mod options;
 mod querying;
 mod reading;
-mod setup;
-mod verifying;
-mod waiting;
+mod sources;
+mod sync;
+mod verify;
 
-use client::Cancel;
-use model::error::{Error, Result};
+use model::error::Result;
 
-use super::errand::BlockingTask;
-use super::ffi::call::{Call, required};
-use super::read::moment::FixedMoment;
-use super::storage::meta::Source;
+use crate::ffi::call::{Argument, RawArgument};
+use crate::read::moment::FixedMoment;
 
-fn source(call: &Call, index: usize) -> Result<Source> {
-    Source::named(call.text(index).as_deref())
-}
-
-fn target(call: &Call, index: usize, name: &str) -> Result<FixedMoment> {
-    FixedMoment::parse(&required(call.text(index), name)?)
-}
-
-fn aside<T: Send + 'static>(work: impl FnOnce(&Cancel) -> std::result::Result<T, Error> + Send + 'static) -> Result<T> {
-    BlockingTask::default().run(work, || ())
+/// Reads a `moment`. It is implemented here because `ffi` knows nothing of moments.
+impl Argument for FixedMoment {
+    fn read(argument: &RawArgument) -> Result<Self> {
+        FixedMoment::parse(&String::read(argument)?)
+    }
 }

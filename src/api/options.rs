@@ -7,21 +7,21 @@ use pgrx::pg_sys;
 
 use crate::fdw::binding;
 use crate::fdw::naming::LONGEST_NAME;
-use crate::ffi::call::{Call, Reply, export};
+use crate::ffi::call::{Jsonb, Reply, export};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, spi};
 use crate::read::moment::FixedMoment;
 use crate::worker::settings;
 
-export!(validator);
+export!(validator(options, catalog));
 
-fn validator(call: &Call) -> Result<Reply> {
-    let pairs = catalog::split(&call.texts(0).unwrap_or_default());
+fn validator(options: Vec<String>, catalog: pg_sys::Oid) -> Result<Reply> {
+    let pairs = catalog::split(&options);
     if pairs.iter().any(|(name, _)| name.starts_with("pass")) {
         log::hide_statement();
     }
-    match call.oid(1) {
+    match Some(catalog) {
         Some(pg_sys::ForeignServerRelationId) => SourceOptions::check(&pairs, Scope::Server)?,
         Some(pg_sys::UserMappingRelationId) => SourceOptions::check(&pairs, Scope::UserMapping)?,
         Some(pg_sys::ForeignTableRelationId) => binding::check_table_options(&pairs)?,
@@ -59,21 +59,17 @@ pub(super) fn check_in_postgres(pairs: &Pairs) -> Result<()> {
 }
 
 /// Like [`json_options`], without the nulls.
-pub(super) fn json_pairs(call: &Call, index: usize, argument: &str, example: &str) -> Result<Pairs> {
-    Ok(json_options(call, index, argument, example)?
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)))
-        .collect())
+pub(super) fn json_pairs(json: Option<Jsonb>, argument: &str, example: &str) -> Result<Pairs> {
+    Ok(json_options(json, argument, example)?.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
 }
 
 /// The members of an argument that is a JSON object. An array becomes a list with commas.
 pub(super) fn json_options(
-    call: &Call,
-    index: usize,
+    json: Option<Jsonb>,
     argument: &str,
     example: &str,
 ) -> Result<Vec<(String, Option<String>)>> {
-    let json = call.bytes(index).unwrap_or_default();
+    let json = json.map(|json| json.0).unwrap_or_default();
     let object = Container(&json);
     if !json.is_empty() && !object.is_object() {
         let (message, hint) = (format!("{argument} must be a JSON object"), format!("Write it as '{example}'."));

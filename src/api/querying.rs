@@ -10,8 +10,7 @@ use model::projection::Projection;
 use model::version::SchemaState;
 
 use super::reading::{swapped, table_at};
-use super::{source, target};
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{ArgumentType, Jsonb, Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::entry::fdw;
 use crate::read::moment::FixedMoment;
@@ -22,14 +21,24 @@ use crate::read::{diff, story};
 use crate::storage::commit_log::CommitLog;
 use crate::storage::meta::Source;
 
-export!(handler, typed_as_of, row_history, blame, diff, schema_as_of, undo_sql, undo_transaction, replay_sql);
+export!(
+    handler(),
+    typed_as_of(foreign_table, at),
+    row_history(table_name, key, source),
+    blame(table_name, key, at, source),
+    diff(table_name, since, until, source),
+    schema_as_of(table_name, at, source),
+    undo_sql(since, until, tables, source, on_conflict),
+    undo_transaction(txn, tables, source, on_conflict),
+    replay_sql(since, until, tables, source)
+);
 
-fn handler(_: &Call) -> Result<Reply> {
+fn handler() -> Result<Reply> {
     Ok(Reply::Value(fdw::routine()))
 }
 
-fn typed_as_of(call: &Call) -> Result<Reply> {
-    let (foreign, target) = (fdw::readable_table(call.type_of(0))?, target(call, 1, "at")?);
+fn typed_as_of(foreign_table: ArgumentType, at: FixedMoment) -> Result<Reply> {
+    let (foreign, target) = (fdw::readable_table(foreign_table.0)?, at);
     let source = foreign.source()?;
     let table = foreign.at(&source, table::moment_of(&source, &foreign.remote(), &target)?, &target.text)?;
     let mut scan = foreign.open_at(table, |_| true)?;
@@ -47,16 +56,16 @@ pub(super) fn newest_table(source: &Source, name: &str, moment: Seq) -> Result<A
     present.or(newest).ok_or_else(|| names::missing(source, &name, ""))
 }
 
-fn row_history(call: &Call) -> Result<Reply> {
-    let source = source(call, 2)?;
+fn row_history(table_name: String, key: Jsonb, source: Option<String>) -> Result<Reply> {
+    let source = Source::named(source.as_deref())?;
     let last = FixedMoment::parse("latest")?.resolve(&source)?;
-    let layout = newest_table(&source, &required(call.text(0), "table_name")?, last)?;
-    let entries = story::row_history(&source, &layout, &required(call.bytes(1), "key")?, last)?;
+    let layout = newest_table(&source, &table_name, last)?;
+    let entries = story::row_history(&source, &layout, &key.0, last)?;
     Ok(Reply::Rows(Box::new(entries.map(move |entry| entry?.into_row(&source.name)))))
 }
 
-fn blame(call: &Call) -> Result<Reply> {
-    let blames = story::blame(table_at(call, [0, 2, 3])?, &required(call.bytes(1), "key")?)?;
+fn blame(table_name: String, key: Jsonb, at: FixedMoment, source: Option<String>) -> Result<Reply> {
+    let blames = story::blame(table_at(&table_name, &at, &source)?, &key.0)?;
     Ok(Reply::rows(blames.into_iter().map(|blame| {
         let entry = blame.entry.as_deref();
         let commit = entry.and_then(|entry| entry.commit.as_deref());
@@ -73,9 +82,12 @@ fn blame(call: &Call) -> Result<Reply> {
     })))
 }
 
-fn diff(call: &Call) -> Result<Reply> {
-    let differences =
-        diff::diff(table_at(call, [0, 1, 3])?, table_at(call, [0, 2, 3])?, Projection::through_namesakes)?;
+fn diff(table_name: String, since: FixedMoment, until: FixedMoment, source: Option<String>) -> Result<Reply> {
+    let differences = diff::diff(
+        table_at(&table_name, &since, &source)?,
+        table_at(&table_name, &until, &source)?,
+        Projection::through_namesakes,
+    )?;
     Ok(Reply::Rows(Box::new(differences.map(|found| {
         let diff::Difference { key, before, after, changed } = found?;
         let op = match (&before, &after) {
@@ -88,9 +100,8 @@ fn diff(call: &Call) -> Result<Reply> {
     }))))
 }
 
-fn schema_as_of(call: &Call) -> Result<Reply> {
-    let (source, name, target) =
-        (source(call, 2)?, names::parse(&required(call.text(0), "table_name")?)?, target(call, 1, "at")?);
+fn schema_as_of(table_name: String, at: FixedMoment, source: Option<String>) -> Result<Reply> {
+    let (source, name, target) = (Source::named(source.as_deref())?, names::parse(&table_name)?, at);
     let moment = table::moment_of(&source, &name, &target)?;
     let in_gap = source.id.progress()?.gap_at(moment).is_some();
     // The schema needs no copy of the rows. Where it is in doubt, so are they, for the same reason.
@@ -118,8 +129,7 @@ fn script(source: Source, range: (Seq, Seq), tables: Option<Vec<String>>, purpos
     Ok(Reply::Rows(Box::new(statements.map(|statement| Ok(vec![Cell::text(statement?)])))))
 }
 
-fn range(call: &Call, source: &Source) -> Result<(Seq, Seq)> {
-    let (since, until) = (target(call, 0, "since")?, target(call, 1, "until")?);
+fn range(since: FixedMoment, until: FixedMoment, source: &Source) -> Result<(Seq, Seq)> {
     let (first, last) = (since.resolve(source)?, until.resolve(source)?);
     match (first > last, &until.moment) {
         // A moment that was waited for may lie beyond the caller's snapshot.
@@ -129,8 +139,8 @@ fn range(call: &Call, source: &Source) -> Result<(Seq, Seq)> {
     }
 }
 
-fn on_conflict(call: &Call, index: usize) -> Result<Purpose> {
-    match required(call.text(index), "on_conflict")?.trim().to_lowercase().as_str() {
+fn purpose(on_conflict: &str) -> Result<Purpose> {
+    match on_conflict.trim().to_lowercase().as_str() {
         "refuse" => Ok(Purpose::UndoOrRefuse),
         "skip" => Ok(Purpose::UndoOrSkip),
         "overwrite" => Ok(Purpose::Overwrite),
@@ -143,20 +153,36 @@ fn on_conflict(call: &Call, index: usize) -> Result<Purpose> {
     }
 }
 
-fn undo_sql(call: &Call) -> Result<Reply> {
-    let source = source(call, 3)?;
-    let range = range(call, &source)?;
-    script(source, range, call.texts(2), on_conflict(call, 4)?)
+fn undo_sql(
+    since: FixedMoment,
+    until: FixedMoment,
+    tables: Option<Vec<String>>,
+    source: Option<String>,
+    on_conflict: String,
+) -> Result<Reply> {
+    let source = Source::named(source.as_deref())?;
+    let range = range(since, until, &source)?;
+    script(source, range, tables, purpose(&on_conflict)?)
 }
 
-fn replay_sql(call: &Call) -> Result<Reply> {
-    let source = source(call, 3)?;
-    let range = range(call, &source)?;
-    script(source, range, call.texts(2), Purpose::Replay)
+fn replay_sql(
+    since: FixedMoment,
+    until: FixedMoment,
+    tables: Option<Vec<String>>,
+    source: Option<String>,
+) -> Result<Reply> {
+    let source = Source::named(source.as_deref())?;
+    let range = range(since, until, &source)?;
+    script(source, range, tables, Purpose::Replay)
 }
 
-fn undo_transaction(call: &Call) -> Result<Reply> {
-    let (source, target) = (source(call, 2)?, target(call, 0, "txn")?);
+fn undo_transaction(
+    txn: FixedMoment,
+    tables: Option<Vec<String>>,
+    source: Option<String>,
+    on_conflict: String,
+) -> Result<Reply> {
+    let (source, target) = (Source::named(source.as_deref())?, txn);
     let last = target.resolve(&source)?;
     let named = CommitLog::open(source.id).holding(last).filter(|(first, commit)| match &target.moment {
         Moment::Seq(_) => *first > Seq(0),
@@ -175,5 +201,5 @@ fn undo_transaction(call: &Call) -> Result<Reply> {
             hint,
         ));
     };
-    script(source, (first.previous(), last), call.texts(1), on_conflict(call, 3)?)
+    script(source, (first.previous(), last), tables, purpose(&on_conflict)?)
 }

@@ -4,8 +4,7 @@ use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 use model::moment::Moment;
 
-use super::{source, target};
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{CText, Jsonb, Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::scan::Direction;
 use crate::ffi::{log, settings};
@@ -16,10 +15,15 @@ use crate::read::rows::{TableRows, row_with_key};
 use crate::read::table::TableAt;
 use crate::storage::meta::Source;
 
-export!(moment_in, changes_since, as_of, row_as_of);
+export!(
+    moment_in(moment),
+    changes_since(since, until, tables, source),
+    as_of(table_name, at, source),
+    row_as_of(table_name, key, at, source)
+);
 
-fn moment_in(call: &Call) -> Result<Reply> {
-    let text = required(call.c_string(0), "a moment")?;
+fn moment_in(moment: CText) -> Result<Reply> {
+    let text = moment.0;
     // The statement may be a call of add_source, which has not yet had the chance to hide its URL.
     FixedMoment::parse(&text).inspect_err(|_| log::hide_statement()).map(|_| Reply::Value(Cell::text(text)))
 }
@@ -60,17 +64,21 @@ fn ranges(sources: &[Source], since: &FixedMoment, until: &FixedMoment) -> Resul
     Ok(ranges)
 }
 
-fn changes_since(call: &Call) -> Result<Reply> {
-    let (since, until) =
-        (target(call, 0, "since")?, FixedMoment::parse(&call.text(1).unwrap_or_else(|| "latest".into()))?);
+fn changes_since(
+    since: FixedMoment,
+    until: Option<String>,
+    tables: Option<Vec<String>>,
+    source: Option<String>,
+) -> Result<Reply> {
+    let (since, until) = (since, FixedMoment::parse(&until.unwrap_or_else(|| "latest".into()))?);
     let is_common =
         |target: &FixedMoment| matches!(target.moment, Moment::Clock(_) | Moment::Earliest | Moment::Latest);
     let mut sources = Source::all();
-    if sources.is_empty() || call.text(3).is_some() || !is_common(&since) || !is_common(&until) {
-        sources = vec![source(call, 3)?];
+    if sources.is_empty() || source.is_some() || !is_common(&since) || !is_common(&until) {
+        sources = vec![Source::named(source.as_deref())?];
     }
     let ranges = ranges(&sources, &since, &until)?;
-    let tables = Selection::new(&sources, call.texts(2).as_deref())?;
+    let tables = Selection::new(&sources, tables.as_deref())?;
     let feed =
         |(source, range): (Source, _)| (Feed::new(source.id, range, Direction::Forward, tables.clone()), source.name);
     let mut feeds: Vec<_> = sources.into_iter().zip(ranges).map(feed).collect();
@@ -87,22 +95,18 @@ fn changes_since(call: &Call) -> Result<Reply> {
 }
 
 /// From the arguments `table_name`, `at` and `source`.
-pub(super) fn table_at(call: &Call, [name, at, from]: [usize; 3]) -> Result<TableAt> {
-    TableAt::find(
-        &source(call, from)?,
-        &names::parse(&required(call.text(name), "table_name")?)?,
-        &target(call, at, "at")?,
-    )
+pub(super) fn table_at(name: &str, at: &FixedMoment, source: &Option<String>) -> Result<TableAt> {
+    TableAt::find(&Source::named(source.as_deref())?, &names::parse(name)?, at)
 }
 
-fn as_of(call: &Call) -> Result<Reply> {
-    let mut rows = TableRows::all(table_at(call, [0, 1, 2])?);
+fn as_of(table_name: String, at: FixedMoment, source: Option<String>) -> Result<Reply> {
+    let mut rows = TableRows::all(table_at(&table_name, &at, &source)?);
     let rows = std::iter::from_fn(move || rows.next_row().transpose());
     Ok(Reply::Rows(Box::new(rows.map(|row| Ok(vec![Cell::bytes(row?)])))))
 }
 
-fn row_as_of(call: &Call) -> Result<Reply> {
-    let table = table_at(call, [0, 2, 3])?;
-    let Some(key) = call.bytes(1) else { return Ok(Reply::Value(Cell::Null)) };
-    Ok(Reply::Value(Cell::optional(row_with_key(&table, &key)?, Cell::bytes)))
+fn row_as_of(table_name: String, key: Option<Jsonb>, at: FixedMoment, source: Option<String>) -> Result<Reply> {
+    let table = table_at(&table_name, &at, &source)?;
+    let Some(key) = key else { return Ok(Reply::Value(Cell::Null)) };
+    Ok(Reply::Value(Cell::optional(row_with_key(&table, &key.0)?, Cell::bytes)))
 }

@@ -3,33 +3,32 @@
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
-use super::source;
-use super::waiting::await_source;
+use super::sync::await_source;
 use crate::board::WorkerSlot;
 use crate::fault::Reportable;
-use crate::ffi::call::{Call, Reply, export};
+use crate::ffi::call::{Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
 use crate::read::names::Selection;
+use crate::storage::meta::Source;
 use crate::worker::mailbox::{Mailbox, Question};
 
-export!(verify);
+export!(verify(source, tables, repair));
 
-fn verify(call: &Call) -> Result<Reply> {
+fn verify(source: Option<String>, tables: Option<Vec<String>>, repair: Option<bool>) -> Result<Reply> {
     struct Asking(Mailbox);
     impl Drop for Asking {
         fn drop(&mut self) {
             self.0.clear();
         }
     }
-    let source = source(call, 0)?;
+    let source = Source::named(source.as_deref())?;
     // One at a time for each source. The worker's own lock has the positive number.
     process::as_superuser(|| spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]));
     // A call that was cancelled may have left its question, and the worker is not to go on with that.
     let asking = Asking(Mailbox(WorkerSlot::here(source.id)));
     asking.0.clear();
     await_source(&source)?;
-    let tables = call.texts(1);
     let selection = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
     let chosen = source
         .id
@@ -38,7 +37,7 @@ fn verify(call: &Call) -> Result<Reply> {
     let question = Question {
         id: fastrand::u64(..),
         tables: tables.map(|_| chosen.map(|held| held.name).collect()),
-        repair: call.bool(2) == Some(true),
+        repair: repair == Some(true),
     };
     asking.0.ask(&question).map_err(Error::no_temporary_room)?;
     let findings = loop {

@@ -6,29 +6,35 @@ use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 use model::jsonb::write_json;
 
-use super::{source, target};
 use crate::board::{self, Job, WorkerSlot};
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{Reply, export};
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::{process, spi};
-use crate::read::moment::{Found, poll_interval};
+use crate::read::moment::{FixedMoment, Found, poll_interval};
 use crate::storage::meta::Source;
 use crate::storage::sink::Sink;
 
-export!(source_id, wake, workers, is_preloaded, sync, wait_for);
+export!(
+    source_id(source),
+    wake(source),
+    workers(),
+    is_preloaded(),
+    sync(source, timeout),
+    wait_for(at, source, sink, timeout)
+);
 
 const NOTICE_EVERY: Duration = Duration::from_secs(5);
 
-fn source_id(call: &Call) -> Result<Reply> {
-    Ok(Reply::Value(Cell::Int(source(call, 0)?.id.0)))
+fn source_id(source: Option<String>) -> Result<Reply> {
+    Ok(Reply::Value(Cell::Int(Source::named(source.as_deref())?.id.0)))
 }
 
-fn wake(call: &Call) -> Result<Reply> {
-    board::request_at_commit(Job(required(call.int(0), "source")?));
+fn wake(source: i32) -> Result<Reply> {
+    board::request_at_commit(Job(source));
     Ok(Reply::VOID)
 }
 
-fn workers(_: &Call) -> Result<Reply> {
+fn workers() -> Result<Reply> {
     let here = board::occupancy().into_iter().filter(|slot| slot.seat.database == process::database());
     Ok(Reply::rows(here.map(|slot| {
         let mut report = Vec::new();
@@ -43,12 +49,12 @@ fn workers(_: &Call) -> Result<Reply> {
     })))
 }
 
-fn is_preloaded(_: &Call) -> Result<Reply> {
+fn is_preloaded() -> Result<Reply> {
     Ok(Reply::Value(Cell::Bool(process::is_preloaded())))
 }
 
-fn sync(call: &Call) -> Result<Reply> {
-    let (source, mut clock) = (source(call, 0)?, Clock::new(call.duration(1).unwrap_or(Duration::MAX)));
+fn sync(source: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
+    let (source, mut clock) = (Source::named(source.as_deref())?, Clock::new(timeout.unwrap_or(Duration::MAX)));
     let seq = catch_up(&source, &mut clock)?;
     for sink in Sink::all().iter().filter(|sink| sink.source == source.id) {
         let is_over = || Sink::named(&sink.name).and_then(|now| Ok(now.paused || !now.is_live() || !is_sound(&now)?));
@@ -190,11 +196,11 @@ pub(super) fn await_source(source: &Source) -> Result<Seq> {
     catch_up(source, &mut Clock::new(Duration::MAX))
 }
 
-fn wait_for(call: &Call) -> Result<Reply> {
-    let (target, sink) = (target(call, 0, "at")?, call.text(2).as_deref().map(Sink::named).transpose()?);
+fn wait_for(at: FixedMoment, source: Option<String>, sink: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
+    let (target, sink) = (at, sink.as_deref().map(Sink::named).transpose()?);
     let source = match &sink {
-        Some(sink) if call.text(1).is_none() => sink.source.source()?,
-        _ => source(call, 1)?,
+        Some(sink) if source.is_none() => sink.source.source()?,
+        _ => Source::named(source.as_deref())?,
     };
     if let Some(sink) = sink.as_ref().filter(|sink| sink.source != source.id) {
         let message = format!("source \"{}\" has no sink \"{}\"", source.name, sink.name);
@@ -205,7 +211,7 @@ fn wait_for(call: &Call) -> Result<Reply> {
             "Leave the source out.",
         ));
     }
-    let mut clock = Clock::new(call.duration(3).unwrap_or(Duration::MAX));
+    let mut clock = Clock::new(timeout.unwrap_or(Duration::MAX));
     let seq = match target.await_in(&source, clock.timeout)? {
         Found::At(seq) => seq,
         Found::BeforeStart => source.horizon,

@@ -8,15 +8,16 @@ use connector::pipeline::contained;
 use crossbeam_channel::{RecvTimeoutError, bounded};
 use model::error::{Error, ErrorCode, Result};
 use model::pattern::Filter;
+use model::position::Time;
 
-use super::aside;
+use crate::errand as blocking;
 use crate::errand::BlockingTask;
 use crate::fault::Reportable;
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, process};
 
-export!(binlog_events, write_binlog);
+export!(binlog_events(path), write_binlog(output, inputs, include, exclude, skip_statements, since, until));
 
 const PAGE_ROWS: usize = 256;
 const PAGE_BYTES: usize = 1 << 20;
@@ -44,9 +45,9 @@ enum Page {
 }
 
 /// The file is read on a thread, a few pages ahead.
-fn binlog_events(call: &Call) -> Result<Reply> {
+fn binlog_events(path: String) -> Result<Reply> {
     require(c"pg_read_server_files")?;
-    let (path, (pages, read)) = (required(call.text(0), "path")?, bounded(4));
+    let (path, (pages, read)) = (path, bounded(4));
     let reader = BlockingTask::default();
     reader.spawn(move |cancel| {
         let read = contained(|| {
@@ -95,22 +96,29 @@ fn row(event: EventRow) -> Vec<Cell<'static>> {
     vec![pos, end_pos, Cell::Time(event.at), Cell::text(event.event_type), server_id, gtid, table_name, statement, rows]
 }
 
-fn write_binlog(call: &Call) -> Result<Reply> {
+fn write_binlog(
+    output: String,
+    inputs: Vec<String>,
+    include: Option<Vec<String>>,
+    exclude: Option<Vec<String>>,
+    skip_statements: Option<Vec<String>>,
+    since: Option<Time>,
+    until: Option<Time>,
+) -> Result<Reply> {
     require(c"pg_read_server_files")?;
     require(c"pg_write_server_files")?;
-    let list = |index| call.texts(index).unwrap_or_default();
-    let filter = Filter::new(&list(2), &list(3), &[]).map_err(|why| {
+    let filter = Filter::new(&include.unwrap_or_default(), &exclude.unwrap_or_default(), &[]).map_err(|why| {
         Error::new(ErrorCode::BadArgument, "invalid pattern", why, "Write db.table, with * as a wildcard.")
     })?;
     let request = WriteRequest {
-        output: required(call.text(0), "output")?.into(),
-        inputs: required(call.texts(1), "inputs")?.into_iter().map(Into::into).collect(),
+        output: output.into(),
+        inputs: inputs.into_iter().map(Into::into).collect(),
         filter,
-        skip_statements: list(4),
-        since: call.time(5),
-        until: call.time(6),
+        skip_statements: skip_statements.unwrap_or_default(),
+        since,
+        until,
     };
-    let written = aside(move |cancel| files::write_binlog(&request, cancel))?;
+    let written = blocking::run(move |cancel| files::write_binlog(&request, cancel))?;
     written.warnings.into_iter().for_each(warn);
     Ok(Reply::Value(Cell::BigInt(written.transactions as i64)))
 }

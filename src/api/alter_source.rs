@@ -9,15 +9,16 @@ use model::error::{Error, ErrorCode, Result};
 use serde::Deserialize;
 
 use super::options::{check_in_postgres, json_options};
-use super::{aside, source};
+use crate::errand as blocking;
 use crate::fault::{Reportable, stored};
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
 use crate::read::moment::FixedMoment;
+use crate::storage::meta::Source;
 
-export!(alter_source, drop_source, check_excluded_columns);
+export!(alter_source(source, options), drop_source(name), check_excluded_columns(source, options));
 
 /// A source's foreign server, with its owner's user mapping.
 #[derive(Deserialize)]
@@ -33,12 +34,12 @@ fn foreign_server(name: &str) -> Option<ForeignServer> {
     json.map(|json| stored(&json))
 }
 
-fn alter_source(call: &Call) -> Result<Reply> {
+fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply> {
     log::hide_statement();
-    let source = source(call, 0)?;
-    required(call.bytes(1), "options")?;
+    let source = Source::named(source.as_deref())?;
+    let options = Some(required(options, "options")?);
     let mut changes = BTreeMap::new();
-    for (name, value) in json_options(call, 1, "options", r#"{"retention": "30 days"}"#)? {
+    for (name, value) in json_options(options, "options", r#"{"retention": "30 days"}"#)? {
         changes.insert(name.trim().to_lowercase(), value);
     }
     let server = foreign_server(&source.name).ok_or_else(|| {
@@ -59,7 +60,7 @@ fn alter_source(call: &Call) -> Result<Reply> {
     let has_new_access =
         old.ok().is_none_or(|old| old.endpoint != new.endpoint || old.binlog_filters != new.binlog_filters);
     if !new.is_files() && (has_new_patterns || has_new_access) {
-        for warning in aside(move |cancel| admit::readmit(&new, has_new_patterns, cancel))? {
+        for warning in blocking::run(move |cancel| admit::readmit(&new, has_new_patterns, cancel))? {
             warning.warn();
         }
     }
@@ -119,8 +120,8 @@ fn apply(name: &str, owner: &str, changes: BTreeMap<String, Option<String>>, aft
     }
 }
 
-fn drop_source(call: &Call) -> Result<Reply> {
-    let name = call.text(0).ok_or_else(|| {
+fn drop_source(name: Option<String>) -> Result<Reply> {
+    let name = name.ok_or_else(|| {
         let (detail, hint) =
             ("It deletes history, so it takes no default.", "The view mysql_cdc.sources lists the names.");
         Error::new(ErrorCode::BadArgument, "drop_source needs the name of a source", detail, hint)
@@ -131,9 +132,9 @@ fn drop_source(call: &Call) -> Result<Reply> {
 }
 
 /// After an `ALTER SERVER`, holds a new `exclude_columns` against the tables that the source follows.
-fn check_excluded_columns(call: &Call) -> Result<Reply> {
-    let source = source(call, 0)?;
-    let mut pairs = catalog::split(&call.texts(1).unwrap_or_default());
+fn check_excluded_columns(source: Option<String>, options: Option<Vec<String>>) -> Result<Reply> {
+    let source = Source::named(source.as_deref())?;
+    let mut pairs = catalog::split(&options.unwrap_or_default());
     // The user mapping's options do not matter here.
     pairs.push(("user".into(), "-".into()));
     let (Ok(options), catalog) = (SourceOptions::parse(&pairs), source.id.catalog()?) else { return Ok(Reply::VOID) };

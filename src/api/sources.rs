@@ -8,23 +8,28 @@ use model::error::{Error, ErrorCode, Result};
 use model::moment::Moment;
 use model::progress::Progress;
 
-use super::aside;
 use super::options::{check_name, create_server, json_pairs, parse};
+use crate::errand as blocking;
 use crate::fault::{Reportable, stored};
-use crate::ffi::call::{Call, Reply, export, required};
+use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
 use crate::read::moment::FixedMoment;
 use crate::storage::meta::Source;
 
-export!(preflight, discover, add_source, start);
+export!(
+    preflight(url, options),
+    discover(url, options),
+    add_source(name, url, include, exclude, start_at, stop_at, snapshot, options),
+    start(source)
+);
 
 /// The options of a URL, then those of an argument `options`. Of two with one name, the later counts.
-fn given_options(call: &Call, url: usize, options: usize) -> Result<Pairs> {
+fn given_options(url: Option<String>, options: Option<Jsonb>) -> Result<Pairs> {
     log::hide_statement();
-    let mut pairs = parse_url(&required(call.text(url), "url")?)?;
-    let given = json_pairs(call, options, "options", r#"{"sslmode": "required"}"#)?;
+    let mut pairs = parse_url(&required(url, "url")?)?;
+    let given = json_pairs(options, "options", r#"{"sslmode": "required"}"#)?;
     pairs.extend(given.into_iter().map(|(name, value)| (name.trim().to_lowercase(), value)));
     Ok(pairs)
 }
@@ -36,10 +41,10 @@ fn require_server(options: &SourceOptions) -> Result<()> {
     })
 }
 
-fn preflight(call: &Call) -> Result<Reply> {
-    let options = parse(&given_options(call, 0, 1)?)?;
+fn preflight(url: Option<String>, options: Option<Jsonb>) -> Result<Reply> {
+    let options = parse(&given_options(url, options)?)?;
     require_server(&options)?;
-    let checks = aside(move |cancel| {
+    let checks = blocking::run(move |cancel| {
         Ok(client::queries::preflight(&options.endpoint, &options.filter, options.binlog_filters, cancel))
     })?;
     Ok(Reply::rows(checks.into_iter().map(|check| {
@@ -48,10 +53,10 @@ fn preflight(call: &Call) -> Result<Reply> {
     })))
 }
 
-fn discover(call: &Call) -> Result<Reply> {
-    let options = parse(&given_options(call, 0, 1)?)?;
+fn discover(url: Option<String>, options: Option<Jsonb>) -> Result<Reply> {
+    let options = parse(&given_options(url, options)?)?;
     require_server(&options)?;
-    let tables = aside(move |cancel| Client::connect(&options.endpoint, cancel)?.discover(&options.filter))?;
+    let tables = blocking::run(move |cancel| Client::connect(&options.endpoint, cancel)?.discover(&options.filter))?;
     Ok(Reply::rows(tables.into_iter().map(|table| {
         vec![
             Cell::text(table.name.to_string()),
@@ -62,9 +67,19 @@ fn discover(call: &Call) -> Result<Reply> {
     })))
 }
 
-fn add_source(call: &Call) -> Result<Reply> {
-    let mut pairs = given_options(call, 1, 7)?;
-    let name = required(call.text(0), "name")?;
+#[allow(clippy::too_many_arguments)]
+fn add_source(
+    name: Option<String>,
+    url: Option<String>,
+    include: Option<Vec<String>>,
+    exclude: Option<Vec<String>>,
+    start_at: Option<String>,
+    stop_at: Option<String>,
+    snapshot: Option<bool>,
+    options: Option<Jsonb>,
+) -> Result<Reply> {
+    let mut pairs = given_options(url, options)?;
+    let name = required(name, "name")?;
     check_name(&name, "source", "Give the name first, then the URL.")?;
     if catalog::server_exists(&name) || Source::all().iter().any(|source| source.name == name) {
         let hint = "Choose another name, or remove it and its history with mysql_cdc.drop_source().";
@@ -75,15 +90,15 @@ fn add_source(call: &Call) -> Result<Reply> {
             hint,
         ));
     }
-    let list = |index| call.texts(index).map(|patterns| patterns.join(","));
+    let list = |list: Option<Vec<String>>| list.map(|patterns| patterns.join(","));
     // That is the default, and for files it means their beginning.
-    let start_at = call.text(4).filter(|moment| Moment::parse(moment) != Ok(Moment::Latest));
-    let snapshot = (call.bool(6) == Some(false)).then(|| "false".to_owned());
+    let start_at = start_at.filter(|moment| Moment::parse(moment) != Ok(Moment::Latest));
+    let snapshot = (snapshot == Some(false)).then(|| "false".to_owned());
     let arguments = [
-        ("include", list(2)),
-        ("exclude", list(3).filter(|list| !list.is_empty())),
+        ("include", list(include)),
+        ("exclude", list(exclude).filter(|list| !list.is_empty())),
         ("start_at", start_at),
-        ("stop_at", call.text(5)),
+        ("stop_at", stop_at),
         ("snapshot", snapshot),
     ];
     pairs.extend(arguments.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
@@ -95,12 +110,12 @@ fn add_source(call: &Call) -> Result<Reply> {
     Ok(Reply::VOID)
 }
 
-fn start(call: &Call) -> Result<Reply> {
+fn start(source: Option<String>) -> Result<Reply> {
     let servers: Vec<String> = stored(
         &spi::query("SELECT coalesce(json_agg(name ORDER BY name), '[]') FROM mysql_cdc._servers", &[])
             .unwrap_or_default(),
     );
-    let name = match (call.text(0), servers.as_slice()) {
+    let name = match (source, servers.as_slice()) {
         (Some(name), _) if servers.contains(&name) => name,
         (None, [only]) => only.clone(),
         (None, [_, ..]) => {
@@ -182,7 +197,7 @@ impl Admitted {
             stop?,
         );
         let (folder, end) = (process::temporary_folder(), stop.as_ref().map(place_in_log));
-        let admission = aside(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
+        let admission = blocking::run(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;
         for warning in &admission.warnings {
             warning.clone().warn();
         }
