@@ -5,13 +5,13 @@
 //! tables, and `ffi` holds all that is `unsafe`.
 
 mod api;
-mod board;
-mod errand;
+mod blocking;
 mod fault;
 mod fdw;
 #[allow(unsafe_code)]
 mod ffi;
 mod read;
+mod registry;
 mod sink;
 mod storage;
 mod worker;

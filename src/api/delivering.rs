@@ -11,7 +11,6 @@ use model::pattern::TableRef;
 use serde_json::json;
 
 use super::options::{check_name, create_server, json_pairs, parse};
-use crate::board;
 use crate::fdw::naming::LONGEST_NAME;
 use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::Pairs;
@@ -21,6 +20,7 @@ use crate::ffi::{catalog, log, process, settings, spi};
 use crate::read::feed::{Feed, visit_changes};
 use crate::read::moment::{FixedMoment, Found};
 use crate::read::names::Selection;
+use crate::registry;
 use crate::sink::mysql::Link;
 use crate::storage::SourceId;
 use crate::storage::meta::Source;
@@ -49,7 +49,7 @@ fn start(source: &Source, target: &FixedMoment) -> Result<Seq> {
 /// Whole names and patterns, which mean the same for ever. Names are checked if the source has listed its tables.
 fn stored_selection(source: &Source, tables: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
     let Some(tables) = tables else { return Ok(None) };
-    if !board::is_changed_in_this_transaction(source.id) {
+    if !registry::is_changed_in_this_transaction(source.id) {
         FixedMoment::parse("latest")?.await_in(source, settings::wait())?;
     }
     if source.id.watermark()?.seq == Seq::NONE {

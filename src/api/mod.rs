@@ -26,11 +26,13 @@ mod binlog_files;
 mod delivering;
 mod erasing;
 mod options;
+mod preflight;
 mod querying;
 mod reading;
 mod sources;
 mod sync;
 mod verify;
+mod workers;
 
 use model::error::Result;
 

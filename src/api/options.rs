@@ -1,107 +1,149 @@
 //! The options of sources and sinks: reading them from a call, checking them, and keeping them in a foreign server.
 
-use client::options::{FILE_OPTIONS, Scope, SourceOptions, is_off};
+use std::collections::BTreeMap;
+
+use client::options::{FILE_OPTIONS, Scope, SourceOptions, is_off, parse_url};
 use model::error::{Error, ErrorCode, Result};
 use model::jsonb::{Container, Value};
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
 use crate::fdw::binding;
 use crate::fdw::naming::LONGEST_NAME;
-use crate::ffi::call::{Jsonb, Reply, export};
+use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, spi};
 use crate::read::moment::FixedMoment;
 use crate::worker::settings;
 
-export!(validator(options, catalog));
+export!(validator(options, stored_in));
 
-fn validator(options: Vec<String>, catalog: pg_sys::Oid) -> Result<Reply> {
-    let pairs = catalog::split(&options);
+/// Postgres calls this to check the options of a server, user mapping, foreign table or column. `stored_in` is the
+/// catalogue that is going to hold them.
+fn validator(options: Option<Vec<String>>, stored_in: Option<Oid>) -> Result<Reply> {
+    let pairs = catalog::split(&options.unwrap_or_default());
     if pairs.iter().any(|(name, _)| name.starts_with("pass")) {
         log::hide_statement();
     }
-    match Some(catalog) {
+    match stored_in {
         Some(pg_sys::ForeignServerRelationId) => SourceOptions::check(&pairs, Scope::Server)?,
         Some(pg_sys::UserMappingRelationId) => SourceOptions::check(&pairs, Scope::UserMapping)?,
         Some(pg_sys::ForeignTableRelationId) => binding::check_table_options(&pairs)?,
         Some(pg_sys::AttributeRelationId) => binding::check_names(&pairs, &["column_name"])?,
         _ => binding::check_names(&pairs, &[])?,
     }
-    check_in_postgres(&pairs).map(|()| Reply::VOID)
+    check_all_in_postgres(&pairs)?;
+    Ok(Reply::VOID)
 }
 
-/// What `source` cannot check.
-pub(super) fn check_in_postgres(pairs: &Pairs) -> Result<()> {
+/// Parses a source's options, and makes every check on them.
+pub(super) fn parse(pairs: &Pairs) -> Result<SourceOptions> {
+    let options = SourceOptions::parse(pairs)?;
+    check_all_in_postgres(pairs)?;
+    Ok(options)
+}
+
+fn check_all_in_postgres(pairs: &Pairs) -> Result<()> {
     for (name, value) in pairs {
-        if FILE_OPTIONS.contains(&name.as_str()) && !catalog::has_role(c"pg_read_server_files") {
-            let hint = "Ask for membership in pg_read_server_files.";
-            return Err(Error::new(
-                ErrorCode::Forbidden,
-                format!("permission denied for option \"{name}\""),
-                "It names a file on the Postgres server.",
-                hint,
-            ));
-        }
-        let invalid = |detail: String, hint: String| {
-            Error::new(ErrorCode::BadArgument, format!("invalid value for option \"{name}\""), detail, hint)
-        };
-        match name.as_str() {
-            "start_at" | "stop_at" => {
-                _ = FixedMoment::parse(value).map_err(|fault| invalid(fault.detail, fault.hint))?
-            }
-            "verify_every" if is_off(value) => {}
-            "retention" | "verify_every" => _ = settings::period(name, value)?,
-            _ => {}
-        }
+        check_in_postgres(name, value)?;
     }
     Ok(())
 }
 
-/// Like [`json_options`], without the nulls.
-pub(super) fn json_pairs(json: Option<Jsonb>, argument: &str, example: &str) -> Result<Pairs> {
-    Ok(json_options(json, argument, example)?.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+/// Makes the checks that [`SourceOptions`] cannot, because they need Postgres's roles or its parsers of times.
+pub(super) fn check_in_postgres(name: &str, value: &str) -> Result<()> {
+    if FILE_OPTIONS.contains(&name) && !catalog::has_role(c"pg_read_server_files") {
+        return Err(Error::new(
+            ErrorCode::Forbidden,
+            format!("permission denied for option \"{name}\""),
+            "It names a file on the Postgres server.",
+            "Ask for membership in pg_read_server_files.",
+        ));
+    }
+    match name {
+        "start_at" | "stop_at" => {
+            if let Err(error) = FixedMoment::parse(value) {
+                let message = format!("invalid value for option \"{name}\"");
+                return Err(Error::new(ErrorCode::BadArgument, message, error.detail, error.hint));
+            }
+        }
+        "verify_every" if is_off(value) => {}
+        "retention" | "verify_every" => {
+            settings::period(name, value)?;
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
-/// The members of an argument that is a JSON object. An array becomes a list with commas.
+/// Returns the options of a URL, and then those of an argument `options`. Of two with one name, the later counts.
+/// Either may hold a password, so the statement is hidden first.
+pub(super) fn url_and_options(url: Option<String>, options: Option<Jsonb>) -> Result<Pairs> {
+    log::hide_statement();
+    let mut pairs = parse_url(&required(url, "url")?)?;
+    for (name, value) in json_pairs(options, "options", r#"{"sslmode": "required"}"#)? {
+        pairs.push((name.trim().to_lowercase(), value));
+    }
+    Ok(pairs)
+}
+
+/// Does what [`json_options`] does, and leaves out the members that are null.
+pub(super) fn json_pairs(json: Option<Jsonb>, argument: &str, example: &str) -> Result<Pairs> {
+    let members = json_options(json, argument, example)?;
+    Ok(members.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+/// Returns the members of an argument that must be a JSON object, or none if it is NULL. The error for any other value
+/// names the `argument` and shows the `example`.
 pub(super) fn json_options(
     json: Option<Jsonb>,
     argument: &str,
     example: &str,
 ) -> Result<Vec<(String, Option<String>)>> {
-    let json = json.map(|json| json.0).unwrap_or_default();
-    let object = Container(&json);
-    if !json.is_empty() && !object.is_object() {
-        let (message, hint) = (format!("{argument} must be a JSON object"), format!("Write it as '{example}'."));
-        return Err(Error::new(ErrorCode::BadArgument, message, "It is another kind of value.", hint));
+    let Some(Jsonb(bytes)) = json else { return Ok(Vec::new()) };
+    let object = Container(&bytes);
+    if !object.is_object() {
+        return Err(Error::new(
+            ErrorCode::BadArgument,
+            format!("{argument} must be a JSON object"),
+            "It is another kind of value.",
+            format!("Write it as '{example}'."),
+        ));
     }
-    let text = |value: Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
-    let pair = |(name, value): (&str, Value<'_>)| {
-        let list = value.as_container().map(|list| Vec::from_iter(list.values().map(text)).join(","));
-        (name.to_owned(), (!value.is_null()).then(|| list.unwrap_or_else(|| text(value))))
-    };
-    Ok(object.pairs().map(pair).collect())
+    Ok(object.pairs().map(|(name, value)| (name.to_owned(), option_text(value))).collect())
 }
 
-pub(super) fn check_name(name: &str, of: &str, hint: &str) -> Result<()> {
+/// Returns a JSON value as the text of an option. An array becomes a list with commas, and a null becomes `None`.
+fn option_text(value: Value<'_>) -> Option<String> {
+    let text = |value: Value<'_>| value.as_str().map_or_else(|| value.to_json(), str::to_owned);
+    if value.is_null() {
+        return None;
+    }
+    match value.as_container() {
+        Some(list) => Some(list.values().map(text).collect::<Vec<_>>().join(",")),
+        None => Some(text(value)),
+    }
+}
+
+/// Checks the name for a new object. `kind` is "source" or "sink".
+pub(super) fn check_name(name: &str, kind: &str, hint: &str) -> Result<()> {
     if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains("://") {
         let detail = format!("A name has 1 to {LONGEST_NAME} bytes, and is no URL.");
-        return Err(Error::new(ErrorCode::BadArgument, format!("invalid name for a {of}"), detail, hint));
+        return Err(Error::new(ErrorCode::BadArgument, format!("invalid name for a {kind}"), detail, hint));
     }
     Ok(())
 }
 
-/// With a user mapping for the caller. Of two options with one name, the later counts.
-pub(super) fn create_server(name: &str, wrapper: &str, pairs: Pairs) {
-    let unique: std::collections::BTreeMap<_, _> = pairs.into_iter().collect();
-    let (mapping, server): (Pairs, Pairs) =
-        unique.into_iter().partition(|(name, _)| Scope::of(name) == Some(Scope::UserMapping));
-    let server = serde_json::Value::from_iter(server).to_string();
-    spi::query("SELECT mysql_cdc._create_server($1, $2, $3::jsonb)", &[name, wrapper, &server].map(Cell::text));
-    catalog::create_user_mapping(name, None, &mapping);
+/// Says whether an option is kept in the user mapping, and not in the server.
+pub(super) fn is_login_option(name: &str) -> bool {
+    Scope::of(name) == Some(Scope::UserMapping)
 }
 
-pub(super) fn parse(pairs: &Pairs) -> Result<SourceOptions> {
-    let options = SourceOptions::parse(pairs)?;
-    check_in_postgres(pairs).map(|()| options)
+/// Creates a foreign server, with a user mapping for the caller. Of two options with one name, the later counts.
+pub(super) fn create_server(name: &str, wrapper: &str, pairs: Pairs) {
+    let unique: BTreeMap<_, _> = pairs.into_iter().collect();
+    let (login, server): (Pairs, Pairs) = unique.into_iter().partition(|(name, _)| is_login_option(name));
+    let server = serde_json::Value::from_iter(server).to_string();
+    spi::query("SELECT mysql_cdc._create_server($1, $2, $3::jsonb)", &[name, wrapper, &server].map(Cell::text));
+    catalog::create_user_mapping(name, None, &login);
 }

@@ -1,106 +1,170 @@
-//! Talking to a source's worker, and waiting for it.
+//! `sync` and `wait_for`, which wait for workers to catch up.
 
 use std::time::{Duration, Instant};
 
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
-use model::jsonb::write_json;
 
-use crate::board::{self, Job, WorkerSlot};
 use crate::ffi::call::{Reply, export};
-use crate::ffi::datum::{Cell, now};
-use crate::ffi::{process, spi};
+use crate::ffi::datum::Cell;
+use crate::ffi::{catalog, process, spi};
 use crate::read::moment::{FixedMoment, Found, poll_interval};
+use crate::registry::{self, WorkerSlot};
 use crate::storage::meta::Source;
 use crate::storage::sink::Sink;
 
-export!(
-    source_id(source),
-    wake(source),
-    workers(),
-    is_preloaded(),
-    sync(source, timeout),
-    wait_for(at, source, sink, timeout)
-);
+export!(sync(source, timeout), wait_for(at, source, sink, timeout));
 
+/// A caller that waits is told of the progress this often.
 const NOTICE_EVERY: Duration = Duration::from_secs(5);
 
-fn source_id(source: Option<String>) -> Result<Reply> {
-    Ok(Reply::Value(Cell::Int(Source::named(source.as_deref())?.id.0)))
-}
-
-fn wake(source: i32) -> Result<Reply> {
-    board::request_at_commit(Job(source));
-    Ok(Reply::VOID)
-}
-
-fn workers() -> Result<Reply> {
-    let here = board::occupancy().into_iter().filter(|slot| slot.seat.database == process::database());
-    Ok(Reply::rows(here.map(|slot| {
-        let mut report = Vec::new();
-        write_json(&serde_json::to_string(&slot.report).unwrap_or_default(), &mut report);
-        let quiet_for = slot.heartbeat.map_or(0, |heartbeat| (now().0 - heartbeat.0) / 1_000_000);
-        vec![
-            Cell::Int(slot.seat.job.0),
-            Cell::optional(slot.pid, Cell::Int),
-            Cell::BigInt(quiet_for),
-            Cell::bytes(report),
-        ]
-    })))
-}
-
-fn is_preloaded() -> Result<Reply> {
-    Ok(Reply::Value(Cell::Bool(process::is_preloaded())))
-}
-
+/// Waits until the history has all that MySQL has committed, and the source's sinks have delivered it.
 fn sync(source: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
-    let (source, mut clock) = (Source::named(source.as_deref())?, Clock::new(timeout.unwrap_or(Duration::MAX)));
-    let seq = catch_up(&source, &mut clock)?;
-    for sink in Sink::all().iter().filter(|sink| sink.source == source.id) {
-        let is_over = || Sink::named(&sink.name).and_then(|now| Ok(now.paused || !now.is_live() || !is_sound(&now)?));
-        clock.await_request(
-            WorkerSlot::here(sink.id),
-            &format!("sink \"{}\"", sink.name),
-            |_| is_over(),
-            || sink_progress(sink),
-        )?;
+    let source = Source::named(source.as_deref())?;
+    let mut waiter = Waiter::new(timeout);
+    let seq = catch_up_source(&source, &mut waiter)?;
+    for sink in Sink::all() {
+        if sink.source == source.id {
+            catch_up_sink(&sink, &mut waiter)?;
+        }
     }
     Ok(Reply::Value(Cell::BigInt(seq.0)))
 }
 
-/// Why no worker is going to serve a request.
-fn obstacle(source: &Source) -> Option<Error> {
-    let name = &source.name;
-    let stopped = |state: &str, detail: &str, hint: &str| {
-        Some(Error::new(ErrorCode::Refused, format!("source \"{name}\" {state}"), detail, hint))
+/// Waits until the history has reached a moment, and the sink too if one is named.
+fn wait_for(at: FixedMoment, source: Option<String>, sink: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
+    let sink = sink.as_deref().map(Sink::named).transpose()?;
+    let source = match &sink {
+        Some(sink) if source.is_none() => sink.source.source()?,
+        _ => Source::named(source.as_deref())?,
     };
-    match &source.failure {
-        _ if process::is_standby() => {
-            stopped("is not captured here", "This is a standby.", "Use mysql_cdc.wait_for().")
+    if let Some(sink) = &sink
+        && sink.source != source.id
+    {
+        return Err(Error::new(
+            ErrorCode::NoObject,
+            format!("source \"{}\" has no sink \"{}\"", source.name, sink.name),
+            "That sink reads another source.",
+            "Leave the source out.",
+        ));
+    }
+    let mut waiter = Waiter::new(timeout);
+    let seq = match at.await_in(&source, waiter.timeout)? {
+        Found::At(seq) => seq,
+        Found::BeforeStart => source.horizon,
+        Found::NotReached => {
+            let hint = "Give it a longer timeout.".into();
+            return Err(Error { code: ErrorCode::TimedOut, hint, ..at.not_reached(&source)? });
         }
-        _ if board::is_changed_in_this_transaction(source.id) => stopped(
-            "was added or changed in this same transaction",
-            "Its worker cannot see that until it commits.",
-            "COMMIT first.",
-        ),
-        Some(fault) => {
-            let (message, hint) = (
-                format!("source \"{name}\" has failed: {}", fault.message),
-                format!("{} Then call mysql_cdc.resume().", fault.hint),
-            );
-            Some(Error { message, hint, ..fault.clone() })
+    };
+    if let Some(sink) = &sink {
+        await_delivery(&sink.name, seq, &at, &mut waiter)?;
+    }
+    Ok(Reply::Value(Cell::BigInt(seq.0)))
+}
+
+/// Waits, with no limit on the time, until the history has all that MySQL has committed. Returns the last `seq`.
+pub(super) fn await_source(source: &Source) -> Result<Seq> {
+    catch_up_source(source, &mut Waiter::new(None))
+}
+
+fn catch_up_source(source: &Source, waiter: &mut Waiter) -> Result<Seq> {
+    let is_over = |has_asked: bool| {
+        require_capturing(&source.id.source()?)?;
+        Ok(has_asked && source.id.progress()?.finished)
+    };
+    let who = format!("source \"{}\"", source.name);
+    waiter.await_request(WorkerSlot::here(source.id), &who, is_over, || source_progress(source))?;
+    Ok(source.id.watermark()?.seq)
+}
+
+fn catch_up_sink(sink: &Sink, waiter: &mut Waiter) -> Result<()> {
+    let is_over = |_has_asked: bool| {
+        let current = Sink::named(&sink.name)?;
+        if current.paused || !current.is_live() {
+            return Ok(true);
         }
-        None if source.paused || !source.id.is_live() => {
-            stopped("is paused", "Nothing is captured meanwhile.", "Call mysql_cdc.resume().")
+        require_delivering(&current)?;
+        Ok(current.finished)
+    };
+    let who = format!("sink \"{}\"", sink.name);
+    waiter.await_request(WorkerSlot::here(sink.id), &who, is_over, || sink_progress(sink))
+}
+
+/// Waits until the sink has delivered all up to `seq`, which is where the moment `at` lies.
+fn await_delivery(sink_name: &str, seq: Seq, at: &FixedMoment, waiter: &mut Waiter) -> Result<()> {
+    loop {
+        let sink = Sink::named(sink_name)?;
+        if sink.seq >= Some(seq) && sink.is_whole {
+            return Ok(());
         }
-        None if !crate::ffi::catalog::server_exists(name) => {
-            stopped("has no server", "It was dropped.", "Create it again, and call mysql_cdc.start().")
+        require_delivering(&sink)?;
+        if sink.finished {
+            return Err(Error::new(
+                ErrorCode::Refused,
+                format!("sink \"{}\" will never reach {}", sink.name, at.text),
+                "Its stop_at lies before that.",
+                "Wait for an earlier moment.",
+            ));
         }
-        None => None,
+        waiter.sleep(&format!("sink \"{}\"", sink.name), || sink_progress(&sink))?;
     }
 }
 
-fn progress(source: &Source) -> String {
+/// Fails with the reason, if no worker is going to serve a request to the source.
+fn require_capturing(source: &Source) -> Result<()> {
+    let name = &source.name;
+    let refuse = |state: &str, detail: &str, hint: &str| {
+        Err(Error::new(ErrorCode::Refused, format!("source \"{name}\" {state}"), detail, hint))
+    };
+    if process::is_standby() {
+        return refuse("is not captured here", "This is a standby.", "Use mysql_cdc.wait_for().");
+    }
+    if registry::is_changed_in_this_transaction(source.id) {
+        return Err(uncommitted("source", name));
+    }
+    if let Some(failure) = &source.failure {
+        return Err(Error {
+            message: format!("source \"{name}\" has failed: {}", failure.message),
+            hint: format!("{} Then call mysql_cdc.resume().", failure.hint),
+            ..failure.clone()
+        });
+    }
+    if source.paused || !source.id.is_live() {
+        return refuse("is paused", "Nothing is captured meanwhile.", "Call mysql_cdc.resume().");
+    }
+    if !catalog::server_exists(name) {
+        return refuse("has no server", "It was dropped.", "Create it again, and call mysql_cdc.start().");
+    }
+    Ok(())
+}
+
+/// Fails if the sink has failed, or if its worker cannot see it as the caller does.
+fn require_delivering(sink: &Sink) -> Result<()> {
+    if let Some(failure) = &sink.failure {
+        return Err(Error::new(
+            ErrorCode::Refused,
+            format!("sink \"{}\" has failed: {}", sink.name, failure.message),
+            &failure.detail,
+            format!("{} Then call mysql_cdc.resume_sink().", failure.hint),
+        ));
+    }
+    if registry::is_changed_in_this_transaction(sink.id) {
+        return Err(uncommitted("sink", &sink.name));
+    }
+    Ok(())
+}
+
+fn uncommitted(kind: &str, name: &str) -> Error {
+    Error::new(
+        ErrorCode::Refused,
+        format!("{kind} \"{name}\" was added or changed in this same transaction"),
+        "Its worker cannot see that until it commits.",
+        "COMMIT first.",
+    )
+}
+
+fn source_progress(source: &Source) -> String {
     spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(&source.name)]).unwrap_or_default()
 }
 
@@ -108,134 +172,61 @@ fn sink_progress(sink: &Sink) -> String {
     spi::text("SELECT mysql_cdc._sink_progress($1)", &[Cell::text(&sink.name)]).unwrap_or_default()
 }
 
-/// Whether the sink may still deliver. A failure is raised.
-fn is_sound(sink: &Sink) -> Result<bool> {
-    let name = &sink.name;
-    if let Some(fault) = &sink.failure {
-        let hint = format!("{} Then call mysql_cdc.resume_sink().", fault.hint);
-        return Err(Error::new(
-            ErrorCode::Refused,
-            format!("sink \"{name}\" has failed: {}", fault.message),
-            &fault.detail,
-            hint,
-        ));
-    }
-    if board::is_changed_in_this_transaction(sink.id) {
-        let message = format!("sink \"{name}\" was added or changed in this same transaction");
-        return Err(Error::new(
-            ErrorCode::Refused,
-            message,
-            "Its worker cannot see that until it commits.",
-            "COMMIT first.",
-        ));
-    }
-    Ok(!sink.finished)
-}
-
-/// The time that a call has for waiting.
-struct Clock {
+/// Keeps the time that one call has for all its waiting.
+struct Waiter {
     started: Instant,
-    noticed: Instant,
+    last_notice: Instant,
     timeout: Duration,
 }
 
-impl Clock {
-    fn new(timeout: Duration) -> Self {
-        Self { started: Instant::now(), noticed: Instant::now(), timeout }
+impl Waiter {
+    /// A `timeout` of `None` sets no limit.
+    fn new(timeout: Option<Duration>) -> Self {
+        let now = Instant::now();
+        Self { started: now, last_notice: now, timeout: timeout.unwrap_or(Duration::MAX) }
     }
 
-    /// Sleeps a little, or gives up on `who`.
-    fn tick(&mut self, who: &str, progress: impl Fn() -> String) -> Result<()> {
+    /// Sleeps a little, or gives up on `who` if the time is up. `progress` describes how far `who` has come.
+    fn sleep(&mut self, who: &str, progress: impl Fn() -> String) -> Result<()> {
         if self.started.elapsed() >= self.timeout {
-            let (detail, hint) = (progress(), "Give it a longer timeout, or see mysql_cdc.capture_health().");
-            return Err(Error::new(ErrorCode::TimedOut, format!("{who} did not catch up in time"), detail, hint));
+            return Err(Error::new(
+                ErrorCode::TimedOut,
+                format!("{who} did not catch up in time"),
+                progress(),
+                "Give it a longer timeout, or see mysql_cdc.capture_health().",
+            ));
         }
-        if self.noticed.elapsed() >= NOTICE_EVERY {
+        if self.last_notice.elapsed() >= NOTICE_EVERY {
             pgrx::notice!("{}", progress());
-            self.noticed = Instant::now();
+            self.last_notice = Instant::now();
         }
         process::sleep(poll_interval(self.started), None);
         Ok(())
     }
 
-    /// Until a worker has served a new request. Whenever none is under way, `is_over` says, given whether one was
-    /// made, if there is nothing to wait for.
+    /// Makes a request, and waits until the worker has served it. If the worker leaves its slot first, the request is
+    /// lost and is made again.
+    ///
+    /// Before each request, `is_over` says whether there is nothing to wait for. It is told whether one was made before.
     fn await_request(
         &mut self,
-        seat: WorkerSlot,
+        slot: WorkerSlot,
         who: &str,
         is_over: impl Fn(bool) -> Result<bool>,
         progress: impl Fn() -> String,
     ) -> Result<()> {
         let mut request = None;
         loop {
-            match (request, seat.served()) {
-                (Some(request), Some(served)) if served >= request => return Ok(()),
-                (Some(_), Some(_)) => {}
-                (asked, _) if is_over(asked.is_some())? => return Ok(()),
-                _ => request = seat.request(),
+            if let (Some(request), Some(served)) = (request, slot.served()) {
+                if served >= request {
+                    return Ok(());
+                }
+            } else if is_over(request.is_some())? {
+                return Ok(());
+            } else {
+                request = slot.request();
             }
-            self.tick(who, &progress)?;
+            self.sleep(who, &progress)?;
         }
     }
-}
-
-fn catch_up(source: &Source, clock: &mut Clock) -> Result<Seq> {
-    let is_over = |asked: bool| {
-        obstacle(&source.id.source()?).map_or(Ok(()), Err)?;
-        Ok(asked && source.id.progress()?.finished)
-    };
-    clock.await_request(WorkerSlot::here(source.id), &format!("source \"{}\"", source.name), is_over, || {
-        progress(source)
-    })?;
-    Ok(source.id.watermark()?.seq)
-}
-
-/// With no limit on the time.
-pub(super) fn await_source(source: &Source) -> Result<Seq> {
-    catch_up(source, &mut Clock::new(Duration::MAX))
-}
-
-fn wait_for(at: FixedMoment, source: Option<String>, sink: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
-    let (target, sink) = (at, sink.as_deref().map(Sink::named).transpose()?);
-    let source = match &sink {
-        Some(sink) if source.is_none() => sink.source.source()?,
-        _ => Source::named(source.as_deref())?,
-    };
-    if let Some(sink) = sink.as_ref().filter(|sink| sink.source != source.id) {
-        let message = format!("source \"{}\" has no sink \"{}\"", source.name, sink.name);
-        return Err(Error::new(
-            ErrorCode::NoObject,
-            message,
-            "That sink reads another source.",
-            "Leave the source out.",
-        ));
-    }
-    let mut clock = Clock::new(timeout.unwrap_or(Duration::MAX));
-    let seq = match target.await_in(&source, clock.timeout)? {
-        Found::At(seq) => seq,
-        Found::BeforeStart => source.horizon,
-        Found::NotReached => {
-            return Err(Error {
-                code: ErrorCode::TimedOut,
-                hint: "Give it a longer timeout.".into(),
-                ..target.not_reached(&source)?
-            });
-        }
-    };
-    while let Some(sink) = sink.as_ref().map(|sink| Sink::named(&sink.name)).transpose()? {
-        if sink.seq >= Some(seq) && sink.is_whole {
-            break;
-        } else if !is_sound(&sink)? {
-            let message = format!("sink \"{}\" will never reach {}", sink.name, target.text);
-            return Err(Error::new(
-                ErrorCode::Refused,
-                message,
-                "Its stop_at lies before that.",
-                "Wait for an earlier moment.",
-            ));
-        }
-        clock.tick(&format!("sink \"{}\"", sink.name), || sink_progress(&sink))?;
-    }
-    Ok(Reply::Value(Cell::BigInt(seq.0)))
 }

@@ -1,49 +1,64 @@
-//! Asking a source's worker to compare the history with MySQL.
+//! `verify`, which asks a source's worker to compare the history with MySQL.
 
+use engine::capture::Findings;
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
 use super::sync::await_source;
-use crate::board::WorkerSlot;
 use crate::fault::Reportable;
-use crate::ffi::call::{Reply, export};
+use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
 use crate::read::names::Selection;
+use crate::registry::WorkerSlot;
 use crate::storage::meta::Source;
-use crate::worker::mailbox::{Mailbox, Question};
+use crate::worker::verify_channel::{VerifyChannel, VerifyRequest};
 
 export!(verify(source, tables, repair));
 
-fn verify(source: Option<String>, tables: Option<Vec<String>>, repair: Option<bool>) -> Result<Reply> {
-    struct Asking(Mailbox);
-    impl Drop for Asking {
-        fn drop(&mut self) {
-            self.0.clear();
-        }
+/// Withdraws the request when the call ends, however it ends.
+struct ClearOnDrop<'a>(&'a VerifyChannel);
+
+impl Drop for ClearOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.clear();
     }
+}
+
+fn verify(source: Option<String>, tables: Option<Vec<String>>, repair: Option<bool>) -> Result<Reply> {
     let source = Source::named(source.as_deref())?;
-    // One at a time for each source. The worker's own lock has the positive number.
+    // Only one call at a time may use a source's channel. The worker's own lock has the positive number.
     process::as_superuser(|| spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]));
-    // A call that was cancelled may have left its question, and the worker is not to go on with that.
-    let asking = Asking(Mailbox(WorkerSlot::here(source.id)));
-    asking.0.clear();
+    let channel = VerifyChannel(WorkerSlot::here(source.id));
+    let _clear = ClearOnDrop(&channel);
+    // A call that was cancelled may have left its request, and the worker is not to go on with that.
+    channel.clear();
+
     await_source(&source)?;
-    let selection = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
-    let chosen = source
-        .id
-        .all_versions()
-        .filter(|held| held.until == Seq::MAX && selection.has(&source.id.layout(held.id).version.name));
-    let question = Question {
+    let request = VerifyRequest {
         id: fastrand::u64(..),
-        tables: tables.map(|_| chosen.map(|held| held.name).collect()),
-        repair: repair == Some(true),
+        tables: chosen_tables(&source, tables.as_deref())?,
+        repair: repair.unwrap_or(false),
     };
-    asking.0.ask(&question).map_err(Error::no_temporary_room)?;
-    let findings = loop {
-        await_source(&source)?;
-        if let Some(findings) = asking.0.answer(question.id) {
-            break findings;
+    channel.send_request(&request).map_err(Error::no_temporary_room)?;
+    let findings = await_findings(&source, &channel, request.id)?;
+    warn_of_skipped_tables(&findings);
+    Ok(Reply::rows(findings.into_iter().map(findings_row)))
+}
+
+/// Returns the names of the current tables that the patterns match, or `None` for all tables.
+fn chosen_tables(source: &Source, patterns: Option<&[String]>) -> Result<Option<Vec<String>>> {
+    let selection = Selection::new(std::slice::from_ref(source), patterns)?;
+    let current = source.id.all_versions().filter(|version| version.until == Seq::MAX);
+    let chosen = current.filter(|version| selection.has(&source.id.layout(version.id).version.name));
+    Ok(patterns.map(|_| chosen.map(|version| version.name).collect()))
+}
+
+fn await_findings(source: &Source, channel: &VerifyChannel, request_id: u64) -> Result<Vec<Findings>> {
+    loop {
+        await_source(source)?;
+        if let Some(response) = channel.response_to(request_id) {
+            return Ok(response.findings);
         }
         if source.id.progress()?.finished {
             return Err(Error::new(
@@ -53,19 +68,27 @@ fn verify(source: Option<String>, tables: Option<Vec<String>>, repair: Option<bo
                 "Remove its stop_at.",
             ));
         }
-    };
-    for (table, error) in findings.iter().filter_map(|found| Some((&found.table_name, found.error.as_ref()?))) {
-        Error::new(
-            ErrorCode::Refused,
-            format!("{table} was not compared"),
-            format!("The trouble is that {error}."),
-            "Its counts are NULL.",
-        )
-        .warn();
     }
-    Ok(Reply::rows(findings.into_iter().map(|found| {
-        let counts = [found.checked, found.missing, found.extra, found.different]
-            .map(|count| Cell::optional(found.error.is_none().then_some(count), Cell::BigInt));
-        [Cell::text(found.table_name)].into_iter().chain(counts).collect()
-    })))
+}
+
+fn warn_of_skipped_tables(findings: &[Findings]) {
+    for table in findings {
+        if let Some(error) = &table.error {
+            let message = format!("{} was not compared", table.table_name);
+            Error::new(ErrorCode::Refused, message, format!("The trouble is that {error}."), "Its counts are NULL.")
+                .warn();
+        }
+    }
+}
+
+fn findings_row(table: Findings) -> Row {
+    let was_compared = table.error.is_none();
+    let count = |count| if was_compared { Cell::BigInt(count) } else { Cell::Null };
+    vec![
+        Cell::text(table.table_name),
+        count(table.checked),
+        count(table.missing),
+        count(table.extra),
+        count(table.different),
+    ]
 }

@@ -7,37 +7,42 @@ use std::ptr;
 
 use pgrx::{pg_guard, pg_sys};
 
+/// This stands in a field for a process ID while there is no such process.
+pub const NO_PROCESS: i32 = 0;
+
 const REPORT_BYTES: usize = 2000;
 const MAX_SLOTS: usize = 256;
-/// The number of `AddinShmemInitLock` among Postgres's own locks.
+/// This is the number of `AddinShmemInitLock` among Postgres's own locks.
 const ADDIN_LOCK: usize = 21;
 
+/// The start of the shared memory. The slots follow it.
 #[repr(C)]
-pub struct Header {
-    pub launcher: i32,
-    /// Counts the requests to all workers.
+pub struct SharedHeader {
+    pub launcher_pid: i32,
+    /// This counts the requests to all workers.
     pub requests: u64,
 }
 
-/// All zeroes is a free slot.
+/// What the registry holds for one worker. A slot of all zeroes is free.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Slot {
+pub struct SharedSlot {
     pub database: u32,
     pub job: i32,
-    /// Of a sink: its source, whose worker wakes this one.
+    /// A sink has its source here, whose worker wakes this one.
     pub follows: i32,
-    /// 0 while no worker runs.
     pub pid: i32,
+    /// These are the numbers of the newest request, and of the newest one that was served.
     pub requested: u64,
     pub served: u64,
-    /// Microseconds since 1970.
+    /// The time of the last heartbeat is in microseconds since 1970.
     pub heartbeat: i64,
+    /// The first `report_length` bytes of `report` are the worker's report, as JSON.
     pub report_length: usize,
     pub report: [u8; REPORT_BYTES],
 }
 
-impl Slot {
+impl SharedSlot {
     pub const FREE: Self = Self {
         database: 0,
         job: 0,
@@ -49,29 +54,38 @@ impl Slot {
         report_length: 0,
         report: [0; REPORT_BYTES],
     };
+
+    pub fn is_free(&self) -> bool {
+        self.database == 0
+    }
 }
 
 thread_local! {
-    static ADDRESS: Cell<*mut Header> = const { Cell::new(ptr::null_mut()) };
+    /// This is null until the process has attached to the shared memory.
+    static ADDRESS: Cell<*mut SharedHeader> = const { Cell::new(ptr::null_mut()) };
     static NEXT_HOOK: Cell<pg_sys::shmem_request_hook_type> = const { Cell::new(None) };
 }
 
-/// More than there can be workers, so that a source that waits for one can say so.
-fn slots() -> usize {
+/// There are more slots than there can be workers, so that a source that waits for a worker can say so.
+fn slot_count() -> usize {
     // SAFETY: the setting is fixed at the server's start.
-    (2 * unsafe { pg_sys::max_worker_processes } as usize + 2).min(MAX_SLOTS)
+    let max_workers = unsafe { pg_sys::max_worker_processes } as usize;
+    (2 * max_workers + 2).min(MAX_SLOTS)
 }
 
 fn size() -> usize {
-    size_of::<Header>() + slots() * size_of::<Slot>()
+    size_of::<SharedHeader>() + slot_count() * size_of::<SharedSlot>()
 }
 
+/// Asks Postgres to set the memory aside. This is possible only while the library is being preloaded.
 pub fn reserve() {
     #[pg_guard]
     unsafe extern "C-unwind" fn request() {
-        // SAFETY: this is the hook in which space may be requested.
+        // SAFETY: this is the hook in which space may be requested, and the displaced hook expects to be called here.
         unsafe {
-            NEXT_HOOK.get().into_iter().for_each(|next| next());
+            if let Some(next) = NEXT_HOOK.get() {
+                next();
+            }
             pg_sys::RequestAddinShmemSpace(size());
         }
     }
@@ -79,22 +93,23 @@ pub fn reserve() {
     NEXT_HOOK.set(unsafe { (&raw mut pg_sys::shmem_request_hook).replace(Some(request)) });
 }
 
-/// `work` runs under a lock, so it must be brief, and must not call this again.
-pub fn with<T>(work: impl FnOnce(&mut Header, &mut [Slot]) -> T) -> T {
+/// Lends the shared memory to `work`. It runs under a lock, so it must be brief, and must not call this function again.
+pub fn with<T>(work: impl FnOnce(&mut SharedHeader, &mut [SharedSlot]) -> T) -> T {
     // SAFETY: the memory has `size()` bytes, in which all zeroes are valid, and the lock makes the references unique.
     unsafe {
         let lock = &raw mut (*pg_sys::MainLWLockArray.add(ADDIN_LOCK)).lock;
         pg_sys::LWLockAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE);
         if ADDRESS.get().is_null() {
-            let mut found = false;
-            let address = pg_sys::ShmemInitStruct(c"mysql_cdc".as_ptr(), size(), &mut found);
-            if !found {
+            let mut existed = false;
+            let address = pg_sys::ShmemInitStruct(c"mysql_cdc".as_ptr(), size(), &mut existed);
+            if !existed {
                 address.cast::<u8>().write_bytes(0, size());
             }
             ADDRESS.set(address.cast());
         }
         let header = ADDRESS.get();
-        let result = work(&mut *header, std::slice::from_raw_parts_mut(header.add(1).cast(), slots()));
+        let slots = std::slice::from_raw_parts_mut(header.add(1).cast(), slot_count());
+        let result = work(&mut *header, slots);
         pg_sys::LWLockRelease(lock);
         result
     }

@@ -10,9 +10,9 @@ use model::position::{Position, Time};
 use model::progress::{Commit, HistoryPoint, Progress};
 
 use super::refuse;
-use crate::board::WorkerSlot;
 use crate::ffi::datum::{parse_ago, parse_time, show_time};
 use crate::ffi::{process, settings};
+use crate::registry::WorkerSlot;
 use crate::storage::SourceId;
 use crate::storage::commit_log::CommitLog;
 use crate::storage::meta::Source;

@@ -8,10 +8,10 @@ use model::error::Error;
 
 use super::End;
 use super::settings::Settings;
-use crate::board::{Report, State, WorkerSlot};
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, process, spi, statement, transaction};
 use crate::read::moment::{FixedMoment, Found};
+use crate::registry::{Report, State, WorkerSlot};
 use crate::sink::{self, Host};
 use crate::storage::sink::Sink;
 

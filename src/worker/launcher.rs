@@ -1,19 +1,26 @@
-//! Makes the running workers match the slots of the board. There is one for the cluster.
+//! The launcher makes the running workers match the slots of the registry. There is one launcher for the cluster.
 //!
-//! It is connected to no database. At its start it sends a scout to each, which takes a slot for every source and sink there.
+//! It is connected to no database, so it cannot read which sources and sinks there are. At its start it sends a
+//! discovery worker to each database in turn, which takes a slot for every source and sink there.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use crate::board::{self, SCOUT, WorkerSlot};
 use crate::ffi::process::{self, Child, Role};
-use crate::ffi::{catalog, shared, transaction};
+use crate::ffi::shared::{self, NO_PROCESS, SharedSlot};
+use crate::ffi::{catalog, transaction};
+use crate::registry::{self, Job, WorkerSlot, WorkerStatus};
 
-const LONGEST_WAIT: u32 = 30;
+/// The launcher looks at the registry this often, and whenever it is woken.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const LONGEST_RESTART_DELAY: Duration = Duration::from_secs(30);
 
-/// `pg_upgrade` starts the old server too, and would carry over rows written then without the fate of their transactions.
+/// Has Postgres start the launcher, when the library is preloaded.
+///
+/// `pg_upgrade` starts the old server too, and would carry over rows written then without the fate of their
+/// transactions. So no launcher runs during an upgrade.
 pub fn register() {
     if !process::is_being_upgraded() {
         process::register(Role::Launcher);
@@ -27,50 +34,101 @@ pub fn start_on_first_call() {
         static IS_FIRST_CALL: Cell<bool> = const { Cell::new(true) };
     }
     let may_start = IS_FIRST_CALL.replace(false) && !process::is_preloaded() && process::is_ordinary_session();
-    if may_start && shared::with(|header, _| header.launcher == 0) {
+    if may_start && shared::with(|header, _| header.launcher_pid == NO_PROCESS) {
         Child::spawn(Role::Launcher);
     }
 }
 
+/// Runs the launcher process from its start to its end.
 pub fn run() {
-    if !shared::with(|header, _| header.launcher == 0 && std::mem::replace(&mut header.launcher, process::pid()) == 0) {
+    if !claim_post() {
         return;
     }
-    process::at_exit(|| shared::with(|header, _| header.launcher *= i32::from(header.launcher != process::pid())));
+    process::at_exit(release_post);
     process::connect(0);
-    let mut unscouted = databases();
-    let mut children: FxHashMap<WorkerSlot, (Child, Instant)> = FxHashMap::default();
+    let mut launcher = Launcher { undiscovered: databases(), workers: FxHashMap::default() };
     loop {
-        let is_scouting = board::occupancy().iter().any(|slot| slot.seat.job == SCOUT)
-            || children.iter().any(|(seat, (child, _))| seat.job == SCOUT && !child.has_ended());
-        let is_done_scouting = !is_scouting && unscouted.is_empty();
-        if !is_scouting {
-            unscouted.pop_if(|&mut database| WorkerSlot { database, job: SCOUT }.request().is_some());
-        }
-        let slots = board::occupancy();
-        children.retain(|seat, (child, _)| !child.has_ended() || slots.iter().any(|slot| slot.seat == *seat));
-        for slot in slots.iter().filter(|slot| slot.pid.is_none()) {
-            let (seat, WorkerSlot { database, job }) = (slot.seat, slot.seat);
-            // A slot with a heartbeat has lost its worker.
-            let rest = Duration::from_secs(
-                slot.heartbeat.map_or(0, |_| (1 << slot.report.retries.min(5)).min(LONGEST_WAIT)).into(),
-            );
-            if children.get(&seat).is_some_and(|(child, started)| !child.has_ended() || started.elapsed() < rest) {
-                continue;
-            }
-            if !databases().contains(&database) {
-                seat.leave(u64::MAX);
-            } else if let Some(child) = Child::spawn(Role::Worker { database, job: job.0 }) {
-                children.insert(seat, (child, Instant::now()));
-            } else {
-                seat.report_no_process();
-            }
-        }
-        if !process::is_preloaded() && is_done_scouting && retire() {
+        let is_discovery_done = launcher.advance_discovery();
+        launcher.start_missing_workers();
+        // A launcher that was started on demand ends with the last worker.
+        if !process::is_preloaded() && is_discovery_done && release_post_if_idle() {
             return;
         }
-        process::sleep(Duration::from_millis(500), None);
+        process::sleep(POLL_INTERVAL, None);
     }
+}
+
+struct Launcher {
+    /// These databases have not had their discovery worker yet.
+    undiscovered: Vec<u32>,
+    /// This holds the newest process that was started for each slot.
+    workers: FxHashMap<WorkerSlot, StartedWorker>,
+}
+
+struct StartedWorker {
+    process: Child,
+    started: Instant,
+}
+
+impl Launcher {
+    /// Requests the next discovery worker, unless one is at work. Returns true once the last one has ended.
+    fn advance_discovery(&mut self) -> bool {
+        if self.is_discovering() {
+            return false;
+        }
+        let Some(&database) = self.undiscovered.last() else { return true };
+        let slot = WorkerSlot { database, job: Job::DISCOVERY };
+        if slot.request().is_some() {
+            self.undiscovered.pop();
+        }
+        false
+    }
+
+    /// A discovery worker frees its slot before it does its work, so the processes count as well as the slots.
+    fn is_discovering(&self) -> bool {
+        registry::statuses().iter().any(|status| status.slot.job == Job::DISCOVERY)
+            || self.workers.iter().any(|(slot, worker)| slot.job == Job::DISCOVERY && !worker.process.has_ended())
+    }
+
+    fn start_missing_workers(&mut self) {
+        let statuses = registry::statuses();
+        let is_wanted = |slot: &WorkerSlot| statuses.iter().any(|status| status.slot == *slot);
+        self.workers.retain(|slot, worker| !worker.process.has_ended() || is_wanted(slot));
+        for status in &statuses {
+            if self.needs_worker(status) {
+                self.start_worker(status.slot);
+            }
+        }
+    }
+
+    fn needs_worker(&self, status: &WorkerStatus) -> bool {
+        if status.pid.is_some() {
+            return false;
+        }
+        match self.workers.get(&status.slot) {
+            Some(last) => last.process.has_ended() && last.started.elapsed() >= restart_delay(status),
+            None => true,
+        }
+    }
+
+    fn start_worker(&mut self, slot: WorkerSlot) {
+        if !databases().contains(&slot.database) {
+            slot.free();
+        } else if let Some(process) = Child::spawn(Role::Worker { database: slot.database, job: slot.job.0 }) {
+            self.workers.insert(slot, StartedWorker { process, started: Instant::now() });
+        } else {
+            slot.report_no_process();
+        }
+    }
+}
+
+/// Returns the least time between two starts of a slot's worker. An unclaimed slot with a heartbeat has lost its worker,
+/// and the delay doubles with each error that it has reported.
+fn restart_delay(status: &WorkerStatus) -> Duration {
+    if status.heartbeat.is_none() {
+        return Duration::ZERO;
+    }
+    Duration::from_secs(1 << status.report.retries.min(5)).min(LONGEST_RESTART_DELAY)
 }
 
 fn databases() -> Vec<u32> {
@@ -80,7 +138,32 @@ fn databases() -> Vec<u32> {
     databases
 }
 
-/// A launcher that was started on demand ends with the last worker.
-fn retire() -> bool {
-    shared::with(|header, slots| slots.iter().all(|slot| slot.database == 0).then(|| header.launcher = 0).is_some())
+/// Makes this process the cluster's launcher. Returns false if there is one already.
+fn claim_post() -> bool {
+    shared::with(|header, _| {
+        let is_vacant = header.launcher_pid == NO_PROCESS;
+        if is_vacant {
+            header.launcher_pid = process::pid();
+        }
+        is_vacant
+    })
+}
+
+fn release_post() {
+    shared::with(|header, _| {
+        if header.launcher_pid == process::pid() {
+            header.launcher_pid = NO_PROCESS;
+        }
+    });
+}
+
+/// Gives up the post if no slot is in use. Both happen under one lock, so a later request starts a new launcher.
+fn release_post_if_idle() -> bool {
+    shared::with(|header, slots| {
+        let is_idle = slots.iter().all(SharedSlot::is_free);
+        if is_idle {
+            header.launcher_pid = NO_PROCESS;
+        }
+        is_idle
+    })
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use client::queries::PreflightCheck;
 use model::position::Position;
 
-use crate::board::{Report, State, WorkerSlot};
+use crate::registry::{Report, State, WorkerSlot};
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 const RATE_OVER: Duration = Duration::from_secs(1);

@@ -22,14 +22,14 @@ use model::version::TableId;
 use serde::Deserialize;
 
 use super::End;
-use super::mailbox::{Answer, Mailbox, Question};
 use super::monitor::Monitor;
 use super::retention::Retention;
 use super::settings::{self, Settings};
-use crate::board::WorkerSlot;
+use super::verify_channel::{VerifyChannel, VerifyRequest, VerifyResponse};
 use crate::fault::stored;
 use crate::ffi::datum::Cell;
 use crate::ffi::{self, catalog, log, process, spi, transaction};
+use crate::registry::WorkerSlot;
 use crate::storage::SourceId;
 use crate::storage::writer::Writer;
 
@@ -92,7 +92,7 @@ struct Session<'a> {
     /// Files have no clock: theirs stops at the last commit.
     is_files: bool,
     requests: Requests,
-    question: Option<Question>,
+    question: Option<VerifyRequest>,
     saved: Instant,
     failure: Option<Error>,
 }
@@ -382,7 +382,7 @@ impl Session<'_> {
     }
 
     fn take_question(&mut self) {
-        let question = Mailbox(self.seat).question();
+        let question = VerifyChannel(self.seat).pending_request();
         if question != self.question {
             let chosen = |layout: &Layout| {
                 question.as_ref().is_some_and(|question| {
@@ -396,8 +396,10 @@ impl Session<'_> {
 
     fn serve(&mut self) -> Result<(), Error> {
         if self.requests.saved > self.requests.served && !self.has_news() && self.recorder.is_settled() {
-            if let Some(Question { id, .. }) = self.question.take() {
-                Mailbox(self.seat).reply(&Answer { id, findings: self.recorder.take_findings() }).map_err(local)?;
+            if let Some(VerifyRequest { id, .. }) = self.question.take() {
+                VerifyChannel(self.seat)
+                    .send_response(&VerifyResponse { id, findings: self.recorder.take_findings() })
+                    .map_err(local)?;
             }
             self.report();
             self.requests.served = self.requests.saved;

@@ -8,54 +8,61 @@ use model::error::{Error, ErrorCode};
 use model::moment::Moment;
 use serde::Deserialize;
 
-use crate::board::Job;
 use crate::fault::stored;
 use crate::ffi::catalog::Pairs;
 use crate::ffi::datum::{Cell, parse_duration, parse_time};
 use crate::ffi::{catalog, spi};
+use crate::registry::Job;
 
+/// The settings with which a session of a worker starts.
 pub struct Settings {
     job: Job,
-    /// As it was read, to tell a change by.
-    raw: Vec<u8>,
+    /// The JSON is kept as it was read, so that a change can be told by comparing it.
+    json: Vec<u8>,
     pub name: String,
     options: Vec<String>,
-    /// Of a sink: those of its source.
+    /// A sink has the options of its source here, and a source has `None`.
     source_options: Option<Vec<String>>,
 }
 
+/// What `mysql_cdc._settings()` returns.
 #[derive(Deserialize)]
-struct Raw {
+struct SettingsJson {
     name: String,
     options: Vec<String>,
     source_options: Option<Vec<String>>,
 }
 
-/// Also keeps `pause` and `drop_source` waiting until the transaction ends.
-fn read(job: Job) -> Option<Vec<u8>> {
+/// Reading the settings also keeps `pause` and `drop_source` waiting until the transaction ends.
+fn read_json(job: Job) -> Option<Vec<u8>> {
     catalog::require_own_version();
-    catalog::has_extension().then(|| spi::query("SELECT mysql_cdc._settings($1)", &[Cell::Int(job.0)])).flatten()
+    if !catalog::has_extension() {
+        return None;
+    }
+    spi::query("SELECT mysql_cdc._settings($1)", &[Cell::Int(job.0)])
 }
 
 impl Settings {
-    /// `None` if it is not to run.
+    /// Returns `None` if the job is not to run.
     pub fn read(job: Job) -> Option<Self> {
-        let raw = read(job)?;
-        let Raw { name, options, source_options } = stored(&raw);
-        Some(Self { job, raw, name, options, source_options })
+        let json = read_json(job)?;
+        let SettingsJson { name, options, source_options } = stored(&json);
+        Some(Self { job, json, name, options, source_options })
     }
 
     pub fn is_sink(&self) -> bool {
         self.source_options.is_some()
     }
 
-    /// Its own, and its source's.
+    /// Returns the job's own options, and then those of its source. For a source, the two are the same.
     pub fn pairs(&self) -> [Pairs; 2] {
-        [&self.options, self.source_options.as_ref().unwrap_or(&self.options)].map(|options| catalog::split(options))
+        let source_options = self.source_options.as_ref().unwrap_or(&self.options);
+        [catalog::split(&self.options), catalog::split(source_options)]
     }
 
+    /// Says whether the job is still to run, and with these same settings.
     pub fn are_current(&self) -> bool {
-        read(self.job).is_some_and(|raw| raw == self.raw)
+        read_json(self.job).is_some_and(|json| json == self.json)
     }
 
     pub fn options(&self) -> Result<SourceOptions, Error> {
@@ -63,7 +70,7 @@ impl Settings {
     }
 }
 
-/// The length of an option that is an interval, with months of 30 days.
+/// Parses an option that is an interval. A month counts as 30 days.
 pub fn period(option: &str, text: &str) -> Result<Duration, Error> {
     let invalid = |detail: &str, hint: &str| {
         Error::new(ErrorCode::BadArgument, format!("invalid value for option \"{option}\""), detail, hint)
@@ -71,12 +78,15 @@ pub fn period(option: &str, text: &str) -> Result<Duration, Error> {
     if has_ambiguous_unit(text) {
         return Err(invalid("Its unit m could mean minutes or months.", "Write the unit out, as in '6 months'."));
     }
-    let has_unit = text.trim().parse::<f64>().is_err() && !text.contains('-');
-    let period = parse_duration(text).filter(|period| has_unit && !period.is_zero());
-    period.ok_or_else(|| invalid("It must be a positive interval, with its unit.", "Write it as '30 days'."))
+    let is_bare_number = text.trim().parse::<f64>().is_ok();
+    match parse_duration(text) {
+        Some(period) if !is_bare_number && !text.contains('-') && !period.is_zero() => Ok(period),
+        _ => Err(invalid("It must be a positive interval, with its unit.", "Write it as '30 days'.")),
+    }
 }
 
-/// `add_source` and `start` write a relative stop as an absolute one; `ALTER SERVER` cannot.
+/// Parses the option `stop_at`, and refuses a relative moment. `add_source` and `start` store a relative stop as an
+/// absolute one, but `ALTER SERVER` cannot.
 pub fn stop(option: &str) -> Result<StopAt, Error> {
     let stop = match Moment::parse(option) {
         Ok(Moment::Position(position)) => Some(StopAt::Position(position)),

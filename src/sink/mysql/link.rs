@@ -12,7 +12,7 @@ use model::server::Server;
 use model::value::text_literal;
 use parking_lot::Mutex;
 
-use crate::errand::BlockingTask;
+use crate::blocking::BlockingTask;
 use crate::sink::Result;
 
 /// For a statement that may work through a whole table. TCP keepalive notices a dead peer sooner.
