@@ -1,8 +1,13 @@
-//! A stored value as a Postgres type. What the type cannot hold is NULL, with one warning; nothing is rounded in silence.
+//! Converts stored values to Postgres's types. A value that the type cannot hold reads as NULL, with one warning for its
+//! column. Nothing is rounded in silence.
+//!
+//! The common pairs of types are converted directly. Any other goes as text through the input function of its type.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::str::FromStr;
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime};
+use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 use model::charset::Charset;
 use model::error::{Error, ErrorCode};
 use model::jsonb::{Kind, Number, Value, write_json, write_number};
@@ -15,11 +20,21 @@ use pgrx::pg_sys::{self, Oid};
 use crate::fault::Reportable;
 use crate::ffi::datum::{Cell, parse};
 
-/// From 0001-01-01, as chrono counts, to 2000-01-01, as Postgres does.
+/// chrono counts days from 0001-01-01, and Postgres from 2000-01-01. This is the difference.
 pub const DAYS_TO_2000: i32 = 730_120;
 
-/// The type that `IMPORT FOREIGN SCHEMA` gives a column.
+/// MySQL's zero dates read as `-infinity`, which Postgres holds as these values.
+const DATE_MINUS_INFINITY: i32 = i32::MIN;
+const TIMESTAMP_MINUS_INFINITY: i64 = i64::MIN;
+
+/// A stored number is a whole `numeric`, which starts with a header of this size.
+const NUMERIC_HEADER_BYTES: usize = 4;
+/// Postgres adds this to the modifier of a `numeric(precision, scale)`. A lower modifier means that there are no limits.
+const NUMERIC_TYPMOD_OFFSET: i32 = 4;
+
+/// Returns the type that `IMPORT FOREIGN SCHEMA` gives a column.
 pub fn type_name(kind: &Type) -> String {
+    // The bits do not include a sign.
     let integer = |bits: u8| match bits {
         0..16 => "smallint",
         16..32 => "integer",
@@ -27,7 +42,8 @@ pub fn type_name(kind: &Type) -> String {
         _ => "numeric(20)",
     };
     String::from(match *kind {
-        Type::Integer { bytes, unsigned } => integer(8 * bytes - u8::from(!unsigned)),
+        Type::Integer { bytes, unsigned: true } => integer(8 * bytes),
+        Type::Integer { bytes, unsigned: false } => integer(8 * bytes - 1),
         Type::Bit { bits } => integer(bits),
         Type::Year => "smallint",
         Type::Decimal { precision, scale } => return format!("numeric({precision},{scale})"),
@@ -46,194 +62,254 @@ pub fn type_name(kind: &Type) -> String {
     })
 }
 
+/// Converts the values of one column.
 pub struct Converter {
+    /// The warning calls the column by this name.
     column: String,
     from: Type,
     to: Oid,
+    /// This is the modifier of the type `to`, or -1 if it has none.
     typmod: i32,
-    warned: bool,
+    has_warned: bool,
 }
 
 impl Converter {
-    /// `column` is how a warning names it.
+    /// `column` is how a warning names the column.
     pub fn new(column: String, from: Type, (to, typmod): (Oid, i32)) -> Self {
-        Self { column, from, to, typmod, warned: false }
+        Self { column, from, to, typmod, has_warned: false }
     }
 
+    /// Returns the type in Postgres, and its modifier.
     pub fn target(&self) -> (Oid, i32) {
         (self.to, self.typmod)
     }
 
+    /// A redacted value reads as NULL, except in a `jsonb`.
     pub fn convert<'a>(&mut self, value: Value<'a>) -> Cell<'a> {
         if value.is_null() || (value.is_redacted() && self.to != pg_sys::JSONBOID) {
             return Cell::Null;
         }
         self.exactly(value).unwrap_or_else(|| {
-            self.warn();
+            self.warn_once();
             Cell::Null
         })
     }
 
-    fn warn(&mut self) {
-        if !std::mem::replace(&mut self.warned, true) {
-            let hint = "If MySQL has widened the column, import the table again. mysql_cdc.as_of() gives the value \
-                        unaltered, as does a foreign table's column of jsonb or text.";
-            let message = format!("column {} has a value that its type cannot hold", self.column);
-            Error::new(
-                ErrorCode::BadArgument,
-                message,
-                "It reads as NULL, or in text with U+FFFD for a character.",
-                hint,
-            )
-            .warn();
+    fn warn_once(&mut self) {
+        if self.has_warned {
+            return;
+        }
+        self.has_warned = true;
+        Error::new(
+            ErrorCode::BadArgument,
+            format!("column {} has a value that its type cannot hold", self.column),
+            "It reads as NULL, or in text with U+FFFD for a character.",
+            "If MySQL has widened the column, import the table again. mysql_cdc.as_of() gives the value unaltered, as \
+             does a foreign table's column of jsonb or text.",
+        )
+        .warn();
+    }
+
+    /// Returns `None` if the type cannot hold the value.
+    fn exactly<'a>(&mut self, value: Value<'a>) -> Option<Cell<'a>> {
+        if let Some(number) = value.as_number() {
+            match self.to {
+                pg_sys::INT2OID => return Some(Cell::Int(i16::try_from(number.to_i64()?).ok()?.into())),
+                pg_sys::INT4OID => return Some(Cell::Int(number.to_i64()?.try_into().ok()?)),
+                pg_sys::INT8OID => return Some(Cell::BigInt(number.to_i64()?)),
+                pg_sys::NUMERICOID => return self.numeric(number, value),
+                _ => {}
+            }
+        }
+        if self.would_round(value) {
+            return None;
+        }
+        if matches!(self.from, Type::Date | Type::DateTime { .. } | Type::Timestamp { .. })
+            && let Some(text) = value.as_str()
+        {
+            let is_zero = !has_nonzero_digit(text);
+            let has_typmod = self.typmod >= 0;
+            match self.to {
+                pg_sys::DATEOID if is_zero => return Some(Cell::Int(DATE_MINUS_INFINITY)),
+                pg_sys::DATEOID => return Some(Cell::Int(parse_date(text)?.num_days_from_ce() - DAYS_TO_2000)),
+                pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID if is_zero => {
+                    return Some(Cell::BigInt(TIMESTAMP_MINUS_INFINITY));
+                }
+                pg_sys::TIMESTAMPOID if !has_typmod => return parse_time(text).map(Cell::Time),
+                // A time without a zone is left to Postgres, which reads it in the session's.
+                pg_sys::TIMESTAMPTZOID if !has_typmod && text.ends_with('Z') => {
+                    return parse_time(text).map(Cell::Time);
+                }
+                _ => {}
+            }
+        }
+        match self.to {
+            pg_sys::BYTEAOID if self.from.charset().is_some() => {
+                Some(Cell::Bytes(stored_bytes(value).map_or(value.bytes.into(), Cow::from)))
+            }
+            pg_sys::BYTEAOID if self.from != Type::Json && value.bytes.starts_with(b"\\x") => {
+                hex::decode(&value.bytes[2..]).ok().map(Cell::bytes)
+            }
+            pg_sys::JSONBOID => self.jsonb(value).map(Cell::bytes),
+            pg_sys::TEXTOID => Some(Cell::Text(self.text(value))),
+            pg_sys::FLOAT4ARRAYOID | pg_sys::FLOAT8ARRAYOID => {
+                parse(self.to, -1, &value.to_json().replace('[', "{").replace(']', "}"))
+            }
+            _ => parse(self.to, self.typmod, &self.text(value)),
         }
     }
 
-    fn exactly<'a>(&mut self, value: Value<'a>) -> Option<Cell<'a>> {
-        let is_json = self.from == Type::Json;
-        let temporal =
-            value.as_str().filter(|_| matches!(self.from, Type::Date | Type::DateTime { .. } | Type::Timestamp { .. }));
-        let zero = temporal.is_some_and(|text| !text.bytes().any(|byte| (b'1'..=b'9').contains(&byte)));
-        Some(match (self.to, value.as_number(), temporal) {
-            (pg_sys::INT2OID, Some(number), _) => Cell::Int(i16::try_from(number.to_i64()?).ok()?.into()),
-            (pg_sys::INT4OID, Some(number), _) => Cell::Int(number.to_i64()?.try_into().ok()?),
-            (pg_sys::INT8OID, Some(number), _) => Cell::BigInt(number.to_i64()?),
-            (pg_sys::NUMERICOID, Some(number), _) => self.numeric(number, value)?,
-            (pg_sys::DATEOID, _, Some(_)) if zero => Cell::Int(i32::MIN),
-            (pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID, _, Some(_)) if zero => Cell::BigInt(i64::MIN),
-            _ if self.would_round(value) => return None,
-            (pg_sys::DATEOID, _, Some(text)) => Cell::Int(date(text)?.num_days_from_ce() - DAYS_TO_2000),
-            (pg_sys::TIMESTAMPOID, _, Some(text)) if self.typmod < 0 => Cell::Time(time(text)?),
-            (pg_sys::TIMESTAMPTZOID, _, Some(text)) if self.typmod < 0 && text.ends_with('Z') => {
-                Cell::Time(time(text)?)
-            }
-            (pg_sys::BYTEAOID, ..) if self.from.charset().is_some() => {
-                Cell::Bytes(stored_bytes(value).map_or(value.bytes.into(), Cow::from))
-            }
-            (pg_sys::BYTEAOID, ..) if !is_json && value.bytes.starts_with(b"\\x") => {
-                Cell::bytes(hex::decode(&value.bytes[2..]).ok()?)
-            }
-            (pg_sys::JSONBOID, ..) => {
-                let (mut parsed, mut document) = (Vec::new(), Vec::new());
-                let value = match value.escaped(JSON_TAG).filter(|_| is_json) {
-                    Some(text) => Value { kind: write_json(&self.without_nul(text), &mut parsed)?, bytes: &parsed },
-                    None => value,
-                };
-                value.write_document(&mut document).ok()?;
-                Cell::bytes(document)
-            }
-            (pg_sys::TEXTOID, ..) => Cell::Text(self.text(value)),
-            (pg_sys::FLOAT4ARRAYOID | pg_sys::FLOAT8ARRAYOID, ..) => {
-                parse(self.to, -1, &value.to_json().replace('[', "{").replace(']', "}"))?
-            }
-            _ => parse(self.to, self.typmod, &self.text(value))?,
-        })
-    }
-
-    /// Whether Postgres would take the value, and drop a part of it without a word. That happens once MySQL has widened
-    /// or converted a column that was imported before.
+    /// Says whether Postgres would take the value, and drop a part of it without a word. That happens once MySQL has
+    /// widened or converted a column that was imported before.
     fn would_round(&self, value: Value<'_>) -> bool {
         let text = || value.as_str().map_or_else(|| value.to_json(), |text| text.trim().to_owned());
-        let is_significant = |digits: &str| digits.bytes().any(|digit| (b'1'..=b'9').contains(&digit));
-        let has_decimals_beyond = |digits: i32| {
-            let text = text();
-            let fraction = text
-                .split_once('.')
-                .map_or("", |(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or(""));
-            is_significant(fraction.get(digits as usize..).unwrap_or(""))
-        };
         match (self.to, &self.from) {
             (pg_sys::FLOAT4OID, Type::Float) | (pg_sys::FLOAT8OID, Type::Float | Type::Double) => false,
-            (pg_sys::FLOAT4OID, _) => text().parse::<f32>().is_ok_and(|float| !is_same_number(float, &text())),
-            (pg_sys::FLOAT8OID, _) => text().parse::<f64>().is_ok_and(|float| !is_same_number(float, &text())),
+            (pg_sys::FLOAT4OID, _) => rounds_as_float::<f32>(&text()),
+            (pg_sys::FLOAT8OID, _) => rounds_as_float::<f64>(&text()),
             (pg_sys::DATEOID, Type::Date) => false,
-            (pg_sys::DATEOID, _) => text().get("0000-00-00".len()..).is_some_and(is_significant),
+            (pg_sys::DATEOID, _) => text().get("0000-00-00".len()..).is_some_and(has_nonzero_digit),
             (pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID | pg_sys::TIMEOID | pg_sys::INTERVALOID, _) => {
                 // The low bits of the modifier are the digits of a second, and all are set if it names none.
-                self.typmod >= 0 && has_decimals_beyond(self.typmod & 0xFFFF)
+                self.typmod >= 0 && has_decimals_beyond(&text(), self.typmod & 0xFFFF)
             }
-            (pg_sys::NUMERICOID, _) => self.typmod >= 4 && has_decimals_beyond((self.typmod - 4) & 0x7FF),
+            (pg_sys::NUMERICOID, _) => {
+                // The scale is in the low 11 bits.
+                self.typmod >= NUMERIC_TYPMOD_OFFSET
+                    && has_decimals_beyond(&text(), (self.typmod - NUMERIC_TYPMOD_OFFSET) & 0x7FF)
+            }
             _ => false,
         }
     }
 
+    /// Converts a number to a `numeric`. `number` is what `value` holds.
     fn numeric<'a>(&self, number: Number<'a>, value: Value<'a>) -> Option<Cell<'a>> {
-        let declared = (self.typmod >= 4).then(|| ((self.typmod - 4) >> 16, (self.typmod - 4) & 0xFFFF));
-        let first = number.digits().next().map_or(0, |digit| digit.ilog10() as i32 + 1 + 4 * number.weight);
-        match declared {
-            None => Some(Cell::bytes(&value.bytes[4..])),
-            Some((precision, scale)) if scale == i32::from(number.scale) => {
-                (first <= precision - scale).then(|| Cell::bytes(&value.bytes[4..]))
-            }
-            Some((_, scale)) => {
-                let text = number.to_string();
-                let decimals = text.split_once('.').map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len());
-                (decimals as i32 <= scale).then(|| parse(self.to, self.typmod, &text)).flatten()
-            }
+        let unchanged = Cell::bytes(&value.bytes[NUMERIC_HEADER_BYTES..]);
+        if self.typmod < NUMERIC_TYPMOD_OFFSET {
+            return Some(unchanged);
         }
+        let precision = (self.typmod - NUMERIC_TYPMOD_OFFSET) >> 16;
+        let scale = (self.typmod - NUMERIC_TYPMOD_OFFSET) & 0xFFFF;
+        if scale == i32::from(number.scale) {
+            // Each digit of a `numeric` stands for four decimal ones.
+            let whole_digits = number.digits().next().map_or(0, |first| first.ilog10() as i32 + 1 + 4 * number.weight);
+            return (whole_digits <= precision - scale).then_some(unchanged);
+        }
+        let text = number.to_string();
+        let decimals = text.split_once('.').map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len());
+        if decimals as i32 > scale {
+            return None;
+        }
+        parse(self.to, self.typmod, &text)
+    }
+
+    /// Returns the container of a `jsonb`. A JSON document that had to be stored as its text is parsed.
+    fn jsonb(&mut self, value: Value<'_>) -> Option<Vec<u8>> {
+        let mut document = Vec::new();
+        if self.from == Type::Json
+            && let Some(text) = value.escaped(JSON_TAG)
+        {
+            let mut parsed = Vec::new();
+            let kind = write_json(&self.without_nul(text), &mut parsed)?;
+            Value { kind, bytes: &parsed }.write_document(&mut document).ok()?;
+        } else {
+            value.write_document(&mut document).ok()?;
+        }
+        Some(document)
     }
 
     fn text<'a>(&mut self, value: Value<'a>) -> Cow<'a, str> {
         if self.from == Type::Json {
             return value.escaped(JSON_TAG).map_or_else(|| value.to_json().into(), Cow::from);
         }
-        match (value.kind, self.from.charset().zip(stored_bytes(value))) {
-            (Kind::String, _) => String::from_utf8_lossy(value.bytes),
-            (_, Some((charset, bytes))) => {
-                let text = lossy(charset, &bytes);
-                self.warn();
-                text.into()
-            }
-            _ => value.to_json().into(),
+        if matches!(value.kind, Kind::String) {
+            return String::from_utf8_lossy(value.bytes);
         }
+        if let Some(charset) = self.from.charset()
+            && let Some(bytes) = stored_bytes(value)
+        {
+            let text = decode_lossy(charset, &bytes);
+            self.warn_once();
+            return text.into();
+        }
+        value.to_json().into()
     }
 
+    /// Replaces each `\u0000`, which a `jsonb` cannot hold, with `\ufffd`.
     fn without_nul(&mut self, json: &str) -> String {
-        let replaced = Vec::from_iter(json.split("\\\\").map(|part| part.replace("\\u0000", "\\ufffd"))).join("\\\\");
+        // An escaped backslash starts no escape, so only the parts between those are searched.
+        let parts: Vec<_> = json.split(r"\\").map(|part| part.replace(r"\u0000", r"\ufffd")).collect();
+        let replaced = parts.join(r"\\");
         if replaced != json {
-            self.warn();
+            self.warn_once();
         }
         replaced
     }
 }
 
-/// Whether the float prints as the number that it was read from. A key's bytes depend on a number's value alone.
-fn is_same_number(float: impl ryu::Float, text: &str) -> bool {
-    let (mut printed, mut given) = (Vec::new(), Vec::new());
-    let kinds = write_float(float, &mut printed).ok().zip(write_number(text, &mut given));
-    kinds.is_some_and(|(printed_kind, given_kind)| {
-        let [printed, given] = [(printed_kind, &printed), (given_kind, &given)].map(|(kind, bytes)| {
-            let mut key = Vec::new();
-            write_value(&Type::Double, Value { kind, bytes }, &mut key);
-            key
-        });
-        printed == given
-    })
+fn has_nonzero_digit(text: &str) -> bool {
+    text.bytes().any(|byte| (b'1'..=b'9').contains(&byte))
 }
 
+/// Says whether a number or a time has a digit other than 0 after the first `kept` of its fraction.
+fn has_decimals_beyond(text: &str, kept: i32) -> bool {
+    let Some((_, after_point)) = text.split_once('.') else { return false };
+    let fraction = after_point.bytes().take_while(u8::is_ascii_digit);
+    fraction.skip(kept as usize).any(|digit| digit != b'0')
+}
+
+/// Says whether the text parses as a float of that type which then prints as another number.
+fn rounds_as_float<F: ryu::Float + FromStr>(text: &str) -> bool {
+    let Ok(float) = text.parse::<F>() else { return false };
+    let mut printed = Vec::new();
+    let mut given = Vec::new();
+    let Ok(printed_kind) = write_float(float, &mut printed) else { return true };
+    let Some(given_kind) = write_number(text, &mut given) else { return true };
+    number_key(printed_kind, &printed) != number_key(given_kind, &given)
+}
+
+/// Returns a number as a key, whose bytes depend on its value alone and not on how it is written.
+fn number_key(kind: Kind, bytes: &[u8]) -> Vec<u8> {
+    let mut key = Vec::new();
+    write_value(&Type::Double, Value { kind, bytes }, &mut key);
+    key
+}
+
+/// Returns the bytes of a text that could not be stored as a string.
 fn stored_bytes(value: Value<'_>) -> Option<Vec<u8>> {
-    hex::decode(value.escaped(BYTES_TAG)?.strip_prefix("\\x")?).ok()
+    let digits = value.escaped(BYTES_TAG)?.strip_prefix("\\x")?;
+    hex::decode(digits).ok()
 }
 
-fn lossy(charset: &Charset, mut bytes: &[u8]) -> String {
+/// Decodes text, with U+FFFD for each NUL and for each byte that starts no character.
+fn decode_lossy(charset: &Charset, mut bytes: &[u8]) -> String {
+    const LONGEST_CHARACTER: usize = 4;
     let mut text = String::new();
     while !bytes.is_empty() {
-        let (length, character) = (1..=4)
-            .find_map(|length| Some((length, charset.decode(bytes.get(..length)?)?)))
-            .unwrap_or((1, "\0".into()));
+        let decode_first = |length| Some((length, charset.decode(bytes.get(..length)?)?));
+        let (length, character) = (1..=LONGEST_CHARACTER).find_map(decode_first).unwrap_or((1, "\u{FFFD}".into()));
         text.push_str(&character);
         bytes = &bytes[length..];
     }
     text.replace('\0', "\u{FFFD}")
 }
 
-/// Postgres has no year 0.
-fn date(text: &str) -> Option<NaiveDate> {
-    let part = |range| text.get::<std::ops::Range<usize>>(range)?.parse::<u16>().ok();
-    NaiveDate::from_ymd_opt(part(0..4).filter(|year| *year > 0)?.into(), part(5..7)?.into(), part(8..10)?.into())
+/// Parses the date at the start of a stored date or time. Postgres has no year 0, so that gives `None`.
+fn parse_date(text: &str) -> Option<NaiveDate> {
+    let field = |range: Range<usize>| text.get(range)?.parse::<u16>().ok();
+    let year = field(0..4)?;
+    if year == 0 {
+        return None;
+    }
+    NaiveDate::from_ymd_opt(year.into(), field(5..7)?.into(), field(8..10)?.into())
 }
 
-fn time(text: &str) -> Option<Time> {
-    let clock = text.get(11..).map_or(Ok(chrono::NaiveTime::MIN), |clock| clock.trim_end_matches('Z').parse()).ok()?;
-    Some(Time(NaiveDateTime::new(date(text)?, clock).and_utc().timestamp_micros()))
+/// Parses a stored time as UTC. A date alone means its midnight.
+fn parse_time(text: &str) -> Option<Time> {
+    let clock = match text.get("0000-00-00T".len()..) {
+        Some(clock) => clock.trim_end_matches('Z').parse().ok()?,
+        None => NaiveTime::MIN,
+    };
+    let time = NaiveDateTime::new(parse_date(text)?, clock);
+    Some(Time(time.and_utc().timestamp_micros()))
 }

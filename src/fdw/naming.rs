@@ -1,12 +1,14 @@
-//! MySQL's names as Postgres takes them.
+//! Turns MySQL's names into names as Postgres takes them.
 
 use std::collections::BTreeSet;
 
 use model::layout::Layout;
 
+/// A name in Postgres has at most this many bytes.
 pub const LONGEST_NAME: usize = 63;
 const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "cmin", "xmax", "cmax", "tableoid"];
 
+/// Quotes a name for Postgres.
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -14,33 +16,44 @@ pub fn identifier(name: &str) -> String {
 /// Names that Postgres can take stay as they are. The others are cut to fit, and numbered until they are unique.
 fn fit(names: &[&str], reserved: &[&str]) -> Vec<String> {
     let fits = |name: &str| name.len() <= LONGEST_NAME && !reserved.contains(&name);
-    let mut taken: BTreeSet<String> =
-        names.iter().filter(|name| fits(name)).chain(reserved).map(|name| (*name).to_owned()).collect();
-    let rename = |name: &&str| {
-        if fits(name) {
-            return (*name).to_owned();
-        }
-        let numbered =
-            |suffix: String| format!("{}{suffix}", &name[..name.floor_char_boundary(LONGEST_NAME - suffix.len())]);
-        let suffixes = [String::new()].into_iter().chain((1..).map(|number| format!("_{number}")));
-        suffixes.map(numbered).find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
-    };
-    names.iter().map(rename).collect()
+    let kept = names.iter().filter(|name| fits(name));
+    let mut taken: BTreeSet<String> = kept.chain(reserved).map(|&name| name.to_owned()).collect();
+    names.iter().map(|&name| if fits(name) { name.to_owned() } else { take_free_name(name, &mut taken) }).collect()
 }
 
+/// Takes the first of `name`, `name_1`, `name_2` and so on that is free once it is cut to fit.
+fn take_free_name(name: &str, taken: &mut BTreeSet<String>) -> String {
+    let mut candidate = cut_with_suffix(name, "");
+    let mut number = 0;
+    while !taken.insert(candidate.clone()) {
+        number += 1;
+        candidate = cut_with_suffix(name, &format!("_{number}"));
+    }
+    candidate
+}
+
+/// Appends the suffix to as much of the name as leaves room for it.
+fn cut_with_suffix(name: &str, suffix: &str) -> String {
+    let end = name.floor_char_boundary(LONGEST_NAME - suffix.len());
+    format!("{}{suffix}", &name[..end])
+}
+
+/// Returns the names in Postgres for tables that are imported together.
 pub fn table_names(names: &[&str]) -> Vec<String> {
     fit(names, &[])
 }
 
-/// For a table whose neighbours come and go. A name that is too long ends in a checksum of the whole.
+/// Returns the name in Postgres for a table whose neighbours come and go, so it cannot be numbered among them. A name
+/// that is too long ends in a checksum of the whole.
 pub fn lasting_name(name: &str) -> String {
     if name.len() <= LONGEST_NAME {
         return name.to_owned();
     }
-    format!("{}_{:08x}", &name[..name.floor_char_boundary(LONGEST_NAME - 9)], crc32fast::hash(name.as_bytes()))
+    cut_with_suffix(name, &format!("_{:08x}", crc32fast::hash(name.as_bytes())))
 }
 
-/// In the table's order.
+/// Returns the names in Postgres of a table's columns, in the table's order.
 pub fn column_names(layout: &Layout) -> Vec<String> {
-    fit(&Vec::from_iter(layout.table_order().map(|column| column.name.as_str())), &SYSTEM_COLUMNS)
+    let names: Vec<&str> = layout.table_order().map(|column| column.name.as_str()).collect();
+    fit(&names, &SYSTEM_COLUMNS)
 }

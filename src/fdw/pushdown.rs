@@ -1,7 +1,14 @@
-//! Conditions on the key to ranges of stored keys.
+//! Turns conditions on the key into ranges of stored keys.
+//!
+//! The columns of the key are taken in order. A column with an equality extends each prefix by each of its values. The
+//! first column without one may add bounds, and ends the search. With the key `(a, b, c)`,
+//! `a IN (1, 2) AND b >= 5 AND c = 0` gives two ranges: from `(1, 5)` to the end of `(1)`, and from `(2, 5)` to the end
+//! of `(2)`.
 //!
 //! The ranges only have to include every row that passes, since Postgres checks all conditions again. A condition is
 //! used only where Postgres's order of the values is certain to be that of their keys.
+
+use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use model::jsonb::{Value, write_integer, write_number};
@@ -14,9 +21,10 @@ use pgrx::pg_sys::{self, Oid};
 use super::convert::DAYS_TO_2000;
 use crate::storage::keys::KeyRange;
 
-/// Lists on several columns multiply. Beyond this, the later columns are left to Postgres.
+/// Lists on several columns multiply. Beyond this many ranges, the later columns are left to Postgres.
 const MAX_RANGES: usize = 100_000;
 
+/// How a column stands to an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     AtMost = 1,
@@ -27,109 +35,185 @@ pub enum Relation {
 /// A value that a column is compared with.
 pub enum Operand {
     Integer(i64),
-    /// The text of a `numeric`.
+    /// This is the text of a `numeric`.
     Decimal(String),
-    /// With whether its collation orders by bytes. It compares by bytes in any case.
-    Text(String, bool),
+    /// The text's collation compares by bytes for equality, whether or not it also orders by them.
+    Text {
+        text: String,
+        orders_by_bytes: bool,
+    },
     Bytes(Vec<u8>),
     Uuid(String),
-    /// Days since 2000.
+    /// This counts the days since 2000.
     Date(i32),
+    /// This is a `timestamp`.
     Timestamp(Time),
+    /// This is a `timestamptz`.
     Instant(Time),
+    /// No key can be made of the value.
     Other,
 }
 
-/// Holds if the column stands in the relation to any operand. NULLs are left out.
+/// A condition holds if the column stands in the relation to any of the operands. NULLs are left out of those.
 pub struct Condition {
+    /// This is the column's slot in the layout.
     pub slot: usize,
-    /// The column's type in Postgres, or `Oid::INVALID` if that may alter its values.
+    /// This is the column's type in Postgres, or `Oid::INVALID` if that may alter its values.
     pub kind: Oid,
     pub relation: Relation,
     pub operands: Vec<Operand>,
 }
 
-fn encode(from: &Type, condition: &Condition, operand: &Operand) -> Option<Vec<u8>> {
-    let is_number = matches!(from, Type::Integer { .. } | Type::Decimal { .. } | Type::Year | Type::Bit { .. })
-        && matches!(condition.kind, pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID | pg_sys::NUMERICOID);
-    let day = |days: i32| {
-        NaiveDate::from_num_days_from_ce_opt(days.checked_add(DAYS_TO_2000)?)
-            .filter(|date| (1..=9999).contains(&date.year()))
-    };
-    let clock = |time: &Time| {
-        DateTime::from_timestamp_micros(time.0)
-            .map(|time| time.naive_utc())
-            .filter(|time| (1..=9999).contains(&time.year()))
-    };
-    let iso = |time: NaiveDateTime| format!("{time:?}");
-    let (mut number, mut out) = (Vec::new(), Vec::new());
-    let text = match (operand, from, condition.kind) {
-        (Operand::Integer(integer), ..) if is_number => {
-            Err(write_integer(*integer < 0, integer.unsigned_abs(), &mut number))
+impl Condition {
+    /// Returns each operand as a part of a key, for a column of this type in MySQL. Returns `None` if the condition
+    /// cannot be used.
+    fn encode(&self, mysql_type: &Type) -> Option<Vec<Vec<u8>>> {
+        self.operands.iter().map(|operand| self.encode_operand(mysql_type, operand)).collect()
+    }
+
+    fn encode_operand(&self, mysql_type: &Type, operand: &Operand) -> Option<Vec<u8>> {
+        let mut key = Vec::new();
+        if self.compares_numbers(mysql_type) {
+            let mut bytes = Vec::new();
+            let kind = match operand {
+                Operand::Integer(integer) => write_integer(*integer < 0, integer.unsigned_abs(), &mut bytes),
+                Operand::Decimal(decimal) => write_number(decimal, &mut bytes)?,
+                _ => return None,
+            };
+            key::write_value(mysql_type, Value { kind, bytes: &bytes }, &mut key);
+        } else {
+            let text = self.stored_text(mysql_type, operand)?;
+            key::write_value(mysql_type, Value::string(&text), &mut key);
         }
-        (Operand::Decimal(decimal), ..) if is_number => Err(write_number(decimal, &mut number)?),
-        // Text that is stored as bytes reads with U+FFFD.
-        (Operand::Text(text, ordered), _, pg_sys::TEXTOID | pg_sys::VARCHAROID)
-            if from.charset().is_some() && !text.contains('\u{FFFD}') =>
-        {
-            Ok((*ordered || condition.relation == Relation::Equal).then(|| text.clone())?)
+        Some(key)
+    }
+
+    fn compares_numbers(&self, mysql_type: &Type) -> bool {
+        matches!(mysql_type, Type::Integer { .. } | Type::Decimal { .. } | Type::Year | Type::Bit { .. })
+            && matches!(self.kind, pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID | pg_sys::NUMERICOID)
+    }
+
+    /// Writes an operand that is no number as the history would hold it in such a column.
+    fn stored_text(&self, mysql_type: &Type, operand: &Operand) -> Option<String> {
+        match (operand, mysql_type, self.kind) {
+            (Operand::Text { text, orders_by_bytes }, _, pg_sys::TEXTOID | pg_sys::VARCHAROID) => {
+                // Text that is stored as bytes reads with U+FFFD, so such an operand may equal a row with another key.
+                let has_one_key = mysql_type.charset().is_some() && !text.contains('\u{FFFD}');
+                let has_key_order = *orders_by_bytes || self.relation == Relation::Equal;
+                (has_one_key && has_key_order).then(|| text.clone())
+            }
+            (
+                Operand::Bytes(bytes),
+                Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. },
+                pg_sys::BYTEAOID,
+            ) => Some(format!("\\x{}", hex::encode(bytes))),
+            (Operand::Uuid(uuid), Type::Uuid, pg_sys::UUIDOID) => Some(uuid.clone()),
+            (Operand::Date(days), Type::Date, pg_sys::DATEOID) => Some(mysql_date(*days)?.to_string()),
+            (Operand::Date(days), Type::DateTime { .. }, pg_sys::TIMESTAMPOID) => Some(iso(mysql_date(*days)?.into())),
+            (Operand::Timestamp(time), Type::DateTime { .. }, pg_sys::TIMESTAMPOID)
+            | (Operand::Instant(time), Type::Timestamp { .. }, pg_sys::TIMESTAMPTZOID) => Some(iso(mysql_time(*time)?)),
+            _ => None,
         }
-        (Operand::Bytes(bytes), Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. }, pg_sys::BYTEAOID) => {
-            Ok(format!("\\x{}", hex::encode(bytes)))
-        }
-        (Operand::Uuid(uuid), Type::Uuid, pg_sys::UUIDOID) => Ok(uuid.clone()),
-        (Operand::Date(days), Type::Date, pg_sys::DATEOID) => Ok(day(*days)?.to_string()),
-        (Operand::Date(days), Type::DateTime { .. }, pg_sys::TIMESTAMPOID) => Ok(iso(day(*days)?.into())),
-        (Operand::Timestamp(time), Type::DateTime { .. }, pg_sys::TIMESTAMPOID) => Ok(iso(clock(time)?)),
-        (Operand::Instant(time), Type::Timestamp { .. }, pg_sys::TIMESTAMPTZOID) => Ok(iso(clock(time)?)),
-        _ => return None,
-    };
-    let value = text.as_ref().map_or_else(|&kind| Value { kind, bytes: &number }, |text| Value::string(text));
-    key::write_value(from, value, &mut out);
-    Some(out)
+    }
 }
 
-/// In order, and apart. With them, how many of the key's columns they narrow.
+/// These are the years that both MySQL and Postgres write with four digits.
+const YEARS: RangeInclusive<i32> = 1..=9999;
+
+fn mysql_date(days_since_2000: i32) -> Option<NaiveDate> {
+    let date = NaiveDate::from_num_days_from_ce_opt(days_since_2000.checked_add(DAYS_TO_2000)?)?;
+    YEARS.contains(&date.year()).then_some(date)
+}
+
+fn mysql_time(time: Time) -> Option<NaiveDateTime> {
+    let time = DateTime::from_timestamp_micros(time.0)?.naive_utc();
+    YEARS.contains(&time.year()).then_some(time)
+}
+
+/// Writes a time in ISO 8601, with a `T`, as chrono's `Debug` does.
+fn iso(time: NaiveDateTime) -> String {
+    format!("{time:?}")
+}
+
+/// Inclusive bounds on what follows a prefix of the key. An empty bound sets no limit.
+#[derive(Default)]
+struct SuffixBounds {
+    low: Vec<u8>,
+    high: Vec<u8>,
+}
+
+/// Returns the ranges to read, in order and apart, and how many of the key's columns they narrow.
 pub fn ranges(layout: &Layout, conditions: &[Condition]) -> (Vec<KeyRange>, usize) {
-    let (mut prefixes, mut used) = (vec![layout.version.keyspace.prefix()], 0);
-    let mut tails = vec![(Vec::new(), Vec::new())];
+    let mut prefixes = vec![layout.version.keyspace.prefix()];
+    let mut suffixes = vec![SuffixBounds::default()];
+    let mut columns_used = 0;
     for &slot in &layout.key {
-        let kind = &layout.column(slot).kind;
-        let encoded = |relation| {
-            let chosen =
-                conditions.iter().filter(move |condition| condition.slot == slot && condition.relation == relation);
-            chosen.filter_map(|condition| {
-                condition.operands.iter().map(|operand| encode(kind, condition, operand)).collect::<Option<Vec<_>>>()
-            })
+        let mysql_type = &layout.column(slot).kind;
+        // This gives the operands of each usable condition with that relation.
+        let operands = |relation| {
+            conditions
+                .iter()
+                .filter(move |condition| condition.slot == slot && condition.relation == relation)
+                .filter_map(|condition| condition.encode(mysql_type))
         };
-        let fewest = encoded(Relation::Equal).min_by_key(Vec::len);
-        if let Some(values) = fewest.filter(|values| used == 0 || values.len() * prefixes.len() <= MAX_RANGES) {
-            prefixes =
-                prefixes.iter().flat_map(|prefix| values.iter().map(|value| [&prefix[..], value].concat())).collect();
-            used += 1;
+        if let Some(values) = operands(Relation::Equal).min_by_key(Vec::len)
+            && (columns_used == 0 || values.len() * prefixes.len() <= MAX_RANGES)
+        {
+            prefixes = extend_prefixes(&prefixes, &values);
+            columns_used += 1;
             continue;
         }
-        let low = encoded(Relation::AtLeast).filter_map(|values| values.into_iter().min()).max();
-        let high = encoded(Relation::AtMost).filter_map(|values| values.into_iter().max()).min();
+        // A row must pass any one operand of a condition, and all the conditions.
+        let low = operands(Relation::AtLeast).filter_map(|values| values.into_iter().min()).max();
+        let high = operands(Relation::AtMost).filter_map(|values| values.into_iter().max()).min();
         if low.is_some() || high.is_some() {
-            tails = vec![(low.unwrap_or_default(), high.unwrap_or_default())];
-            tails.extend(kind.charset().map(|_| (vec![key::DOCUMENT], vec![key::DOCUMENT])));
-            used += 1;
+            suffixes = vec![SuffixBounds { low: low.unwrap_or_default(), high: high.unwrap_or_default() }];
+            if mysql_type.charset().is_some() {
+                // Text that is stored as bytes sorts apart from other text, and any of it may pass.
+                suffixes.push(SuffixBounds { low: vec![key::DOCUMENT], high: vec![key::DOCUMENT] });
+            }
+            columns_used += 1;
         }
         break;
     }
-    let cut = |prefix: &[u8], tail: &[u8]| Vec::from_iter(prefix.iter().chain(tail).copied().take(KEPT_BYTES));
-    let all = prefixes
-        .iter()
-        .flat_map(|prefix| tails.iter().map(|(low, high)| (cut(prefix, low), successor(&cut(prefix, high)))));
-    let mut ranges: Vec<KeyRange> = all.filter(|(from, to)| from < to).collect();
+
+    let mut ranges = Vec::new();
+    for prefix in &prefixes {
+        for suffix in &suffixes {
+            let from = kept_part(prefix, &suffix.low);
+            let to = successor(&kept_part(prefix, &suffix.high));
+            if from < to {
+                ranges.push((from, to));
+            }
+        }
+    }
+    merge_overlapping(&mut ranges);
+    (ranges, columns_used)
+}
+
+/// Returns every prefix followed by every value.
+fn extend_prefixes(prefixes: &[Vec<u8>], values: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let mut extended = Vec::with_capacity(prefixes.len() * values.len());
+    for prefix in prefixes {
+        for value in values {
+            extended.push([prefix.as_slice(), value].concat());
+        }
+    }
+    extended
+}
+
+/// Joins the two, and cuts the result to the part that a long stored key keeps.
+fn kept_part(prefix: &[u8], suffix: &[u8]) -> Vec<u8> {
+    prefix.iter().chain(suffix).copied().take(KEPT_BYTES).collect()
+}
+
+fn merge_overlapping(ranges: &mut Vec<KeyRange>) {
     ranges.sort();
-    ranges.dedup_by(|next, kept| {
-        let overlaps = next.0 < kept.1;
-        if overlaps {
-            kept.1 = std::mem::take(&mut next.1).max(std::mem::take(&mut kept.1));
+    ranges.dedup_by(|(next_from, next_to), (_, kept_to)| {
+        let overlaps = next_from < kept_to;
+        if overlaps && next_to > kept_to {
+            std::mem::swap(kept_to, next_to);
         }
         overlaps
     });
-    (ranges, used)
 }

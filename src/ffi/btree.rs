@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_void};
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary as guarded;
 use pgrx::pg_sys::{self, Buffer, IndexTuple, OffsetNumber, Page, Relation};
 
-type Key = *mut c_void;
+type InsertionKey = *mut c_void;
 
 // Unlike pgrx's bindings, these have no guard of their own. One round a whole leaf costs far less than one for each call,
 // and in a critical section an error ends the process.
@@ -28,13 +28,13 @@ unsafe extern "C-unwind" {
     fn XLogRegisterBuffer(block: u8, buffer: Buffer, flags: u8);
     fn XLogRegisterBufData(block: u8, data: *const c_void, size: u32);
     fn XLogInsert(manager: u8, kind: u8) -> pg_sys::XLogRecPtr;
-    fn _bt_mkscankey(index: Relation, entry: IndexTuple) -> Key;
-    fn _bt_compare(index: Relation, key: Key, page: Page, place: OffsetNumber) -> i32;
+    fn _bt_mkscankey(index: Relation, entry: IndexTuple) -> InsertionKey;
+    fn _bt_compare(index: Relation, key: InsertionKey, page: Page, place: OffsetNumber) -> i32;
     fn _bt_freestack(stack: *mut c_void);
     fn _bt_search(
         index: Relation,
         #[cfg(not(feature = "pg15"))] table: Relation,
-        key: Key,
+        key: InsertionKey,
         leaf: *mut Buffer,
         access: c_int,
         #[cfg(any(feature = "pg15", feature = "pg16"))] snapshot: *mut c_void,
@@ -54,6 +54,7 @@ impl Special {
     /// # Safety
     /// `page` is a page of a B-tree.
     pub unsafe fn of(page: Page) -> Self {
+        // SAFETY: the special space of a B-tree's page starts with this struct.
         unsafe { page.add((*page.cast::<pg_sys::PageHeaderData>()).pd_special.into()).cast::<Self>().read() }
     }
 }
@@ -66,11 +67,12 @@ const RECORD: usize = 50;
 /// Well within a third of a page, which is the limit that Postgres's insert checks.
 const LARGEST_ENTRY: usize = pg_sys::BLCKSZ as usize / 8;
 
-/// Whether its columns sort as numbers and bytes do in Rust, and it takes the WAL that is written here.
+/// Says whether an index's columns sort as numbers and bytes do in Rust, and it takes the WAL that is written here.
 ///
 /// # Safety
 /// `index` is an open B-tree.
 pub unsafe fn sorts_plainly(index: Relation) -> bool {
+    // SAFETY: the arrays of an open index have an element for each column of its key, and only those are read.
     unsafe {
         let is_plain = |column: usize| {
             let (kind, family) = (*(*index).rd_opcintype.add(column), *(*index).rd_opfamily.add(column));
@@ -92,14 +94,17 @@ pub unsafe fn sorts_plainly(index: Relation) -> bool {
 /// `index` is a B-tree on `table` that is not unique, sorts plainly, and is locked for writing. There is an entry at least,
 /// and they are in the index's order, with ties by their place in the heap. The transaction is not serializable.
 pub unsafe fn fill_leaf(table: Relation, index: Relation, entries: &[IndexTuple]) -> (usize, bool) {
+    // SAFETY: the leaf is locked for writing until it is released, and only entries that fit are added to it.
     unsafe {
         let leaf = lock_leaf(table, index, entries[0], pg_sys::BUFFER_LOCK_EXCLUSIVE as c_int);
         let page = pg_sys::BufferGetPage(leaf);
         let header = page.cast::<pg_sys::PageHeaderData>();
         let has_high_key = Special::of(page).right != 0;
-        let (mut from, end) = (HIGH_KEY + u16::from(has_high_key), pg_sys::PageGetMaxOffsetNumber(page) + 1);
+        let mut from = if has_high_key { HIGH_KEY + 1 } else { HIGH_KEY };
+        let end = pg_sys::PageGetMaxOffsetNumber(page) + 1;
         let mut free = usize::from((*header).pd_upper - (*header).pd_lower);
-        let (mut places, mut goes_on) = (Vec::with_capacity(entries.len().min(free / POINTER)), false);
+        let mut places = Vec::with_capacity(entries.len().min(free / POINTER));
+        let mut goes_on = false;
         if has_high_key {
             warm(page);
         }
@@ -117,7 +122,8 @@ pub unsafe fn fill_leaf(table: Relation, index: Relation, entries: &[IndexTuple]
                 let fits = !goes_on && size(entry) <= LARGEST_ENTRY && size(entry) + POINTER <= free;
                 let Some(place) = place.filter(|_| fits) else { break };
                 places.push(place + places.len() as OffsetNumber);
-                (from, free) = (place, free - size(entry) - POINTER);
+                from = place;
+                free -= size(entry) + POINTER;
             }
         });
         add(leaf, &entries[..places.len()], &places, pg_sys::BLCKSZ as usize - free);
@@ -129,19 +135,24 @@ pub unsafe fn fill_leaf(table: Relation, index: Relation, entries: &[IndexTuple]
 /// Reads the page in order, which the processor overlaps. A search would wait for each part of it in turn.
 unsafe fn warm(page: Page) {
     const CACHE_LINE: usize = 64;
-    (0..pg_sys::BLCKSZ as usize).step_by(CACHE_LINE).for_each(|at| _ = unsafe { page.add(at).read_volatile() });
+    for offset in (0..pg_sys::BLCKSZ as usize).step_by(CACHE_LINE) {
+        // SAFETY: the offset lies within the page.
+        unsafe { page.add(offset).read_volatile() };
+    }
 }
 
 unsafe fn size(entry: IndexTuple) -> usize {
+    // SAFETY: every entry starts with this header.
     usize::from(unsafe { (*entry).t_info } & pg_sys::INDEX_SIZE_MASK as u16)
 }
 
-/// The leaf where an entry belongs. With a shared lock it is 0 for an index that has none yet.
+/// Locks and returns the leaf where an entry belongs. With a shared lock it is 0 for an index that has none yet.
 ///
 /// # Safety
 /// `index` is an open B-tree on `table`, and `entry` is made for it.
 #[cfg_attr(feature = "pg15", expect(unused_variables))]
 pub unsafe fn lock_leaf(table: Relation, index: Relation, entry: IndexTuple, lock: c_int) -> Buffer {
+    // SAFETY: the calls are guarded, and the closure owns nothing that an error could leak.
     unsafe {
         let mut leaf = 0;
         guarded(|| {
@@ -176,7 +187,10 @@ fn first_greater(
         match compare(middle) {
             0 => return None,
             ..0 => end = middle,
-            _ => (low, step) = (middle + 1, step.saturating_mul(2)),
+            _ => {
+                low = middle + 1;
+                step = step.saturating_mul(2);
+            }
         }
     }
     Some(low)
@@ -187,6 +201,7 @@ unsafe fn add(leaf: Buffer, entries: &[IndexTuple], places: &[OffsetNumber], use
     if entries.is_empty() {
         return;
     }
+    // SAFETY: the caller has locked the leaf and made sure of its room. It is changed and logged in one critical section.
     unsafe {
         let page = pg_sys::BufferGetPage(leaf);
         let as_page = entries.iter().map(|&entry| size(entry) + RECORD).sum::<usize>() >= used

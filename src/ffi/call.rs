@@ -8,7 +8,7 @@ use std::time::Duration;
 use model::error::{Error, ErrorCode, Result};
 use model::position::Time;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
-use pgrx::{FromDatum, PgMemoryContexts};
+use pgrx::{Array, FromDatum, PgMemoryContexts};
 
 use super::datum::{Cell, content_of, microseconds, time_of};
 use super::rust_string;
@@ -224,8 +224,9 @@ impl Argument for String {
 /// Reads a `text[]`, and leaves out its NULLs.
 impl Argument for Vec<String> {
     fn read(argument: &RawArgument) -> Result<Self> {
-        let texts: Vec<Option<String>> = argument.convert()?;
-        Ok(texts.into_iter().flatten().collect())
+        // The elements are read as bytes, since pgrx would panic on text that is not UTF-8.
+        let array: Array<'_, &[u8]> = argument.convert()?;
+        Ok(array.iter().flatten().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).collect())
     }
 }
 

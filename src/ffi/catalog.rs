@@ -8,12 +8,13 @@ use model::error::{Error, ErrorCode};
 use pgrx::pg_sys::{self, Oid};
 
 use super::datum::content_of;
-use super::{c_string, items, pg_string, rust_string};
+use super::{c_string, lists, pg_string, process, rust_string};
 use crate::fault::Reportable;
 
+/// Options, each as its name and its value.
 pub type Pairs = Vec<(String, String)>;
 
-/// Options as the catalogues hold them, `name=value`.
+/// Splits options as the catalogues hold them, which is `name=value`.
 pub fn split(options: &[String]) -> Pairs {
     options
         .iter()
@@ -23,12 +24,12 @@ pub fn split(options: &[String]) -> Pairs {
 }
 
 pub fn is_utf8() -> bool {
-    // SAFETY: has no precondition.
+    // SAFETY: the function has no precondition.
     unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
 }
 
 pub fn has_extension() -> bool {
-    // SAFETY: within a transaction.
+    // SAFETY: the caller is within a transaction, and the name is a valid C string.
     unsafe { pg_sys::get_extension_oid(c"mysql_cdc".as_ptr(), true) != Oid::INVALID }
 }
 
@@ -36,30 +37,19 @@ pub fn has_extension() -> bool {
 /// use of the stored tables, whose columns the library knows by number.
 pub fn require_own_version() {
     thread_local! {
+        /// This is the start time of the last statement that passed the check.
         static CHECKED: Cell<pg_sys::TimestampTz> = const { Cell::new(0) };
     }
     const OWN: &str = env!("CARGO_PKG_VERSION");
-    // SAFETY: within a transaction. The version is copied before the scan ends.
-    let (statement, installed) = unsafe {
-        let statement = pg_sys::GetCurrentStatementStartTimestamp();
-        if CHECKED.get() == statement || pg_sys::creating_extension {
-            return;
-        }
-        let table = pg_sys::table_open(pg_sys::ExtensionRelationId, pg_sys::AccessShareLock as i32);
-        let (scan, mut installed) = (pg_sys::table_beginscan_catalog(table, 0, ptr::null_mut()), None);
-        while let Some(tuple) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
-            let extension = &*pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_extension>();
-            if CStr::from_ptr(extension.extname.data.as_ptr()) == c"mysql_cdc" {
-                let column = pg_sys::Anum_pg_extension_extversion as i32;
-                let version = pg_sys::heap_getattr(tuple, column, (*table).rd_att, &mut false);
-                installed = Some(String::from_utf8_lossy(&content_of(version)).into_owned());
-            }
-        }
-        pg_sys::heap_endscan(scan);
-        pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
-        (statement, installed)
-    };
-    if let Some(installed) = installed.filter(|installed| installed != OWN) {
+    // SAFETY: this only reads a number.
+    let statement = unsafe { pg_sys::GetCurrentStatementStartTimestamp() };
+    // SAFETY: this only reads a flag.
+    if CHECKED.get() == statement || unsafe { pg_sys::creating_extension } {
+        return;
+    }
+    if let Some(installed) = installed_version()
+        && installed != OWN
+    {
         Error::new(
             ErrorCode::Refused,
             format!(
@@ -73,38 +63,65 @@ pub fn require_own_version() {
     CHECKED.set(statement);
 }
 
-pub fn has_role(role: &CStr) -> bool {
-    is_member(super::process::current_role().into(), role)
+fn installed_version() -> Option<String> {
+    let mut installed = None;
+    // SAFETY: the rows of `pg_extension` start with this struct, and their version is a text that is never NULL. It is
+    // copied before the scan moves on.
+    for_each_row(pg_sys::ExtensionRelationId, |row, descriptor| unsafe {
+        let extension = &*pg_sys::GETSTRUCT(row).cast::<pg_sys::FormData_pg_extension>();
+        if CStr::from_ptr(extension.extname.data.as_ptr()) == c"mysql_cdc" {
+            let column = pg_sys::Anum_pg_extension_extversion as i32;
+            let version = pg_sys::heap_getattr(row, column, descriptor, &mut false);
+            installed = Some(String::from_utf8_lossy(&content_of(version)).into_owned());
+        }
+    });
+    installed
 }
 
-pub fn is_member(member: Oid, role: &CStr) -> bool {
-    // SAFETY: within a transaction.
-    unsafe { pg_sys::has_privs_of_role(member, pg_sys::get_role_oid(role.as_ptr(), false)) }
-}
-
-/// Those that take connections and are no templates.
-pub fn databases() -> Vec<u32> {
-    let mut found = Vec::new();
-    // SAFETY: the rows of `pg_database` start with this struct.
+/// Shows `visit` each row of a catalogue, with the catalogue's descriptor.
+fn for_each_row(catalog: Oid, mut visit: impl FnMut(pg_sys::HeapTuple, pg_sys::TupleDesc)) {
+    // SAFETY: the caller is within a transaction, and the table is open for as long as it is scanned.
     unsafe {
-        let table = pg_sys::table_open(pg_sys::DatabaseRelationId, pg_sys::AccessShareLock as i32);
+        let table = pg_sys::table_open(catalog, pg_sys::AccessShareLock as i32);
         let scan = pg_sys::table_beginscan_catalog(table, 0, ptr::null_mut());
-        while let Some(tuple) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
-            let database = &*pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_database>();
-            // A limit of -2 marks one whose DROP was interrupted.
-            if database.datallowconn && !database.datistemplate && database.datconnlimit != -2 {
-                found.push(database.oid.into());
-            }
+        while let Some(row) = pg_sys::heap_getnext(scan, pg_sys::ScanDirection::ForwardScanDirection).as_mut() {
+            visit(row, (*table).rd_att);
         }
         pg_sys::heap_endscan(scan);
         pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
     }
+}
+
+/// Says whether the caller has the rights of a role.
+pub fn has_role(role: &CStr) -> bool {
+    is_member(process::current_role().into(), role)
+}
+
+/// Says whether `member` has the rights of a role.
+pub fn is_member(member: Oid, role: &CStr) -> bool {
+    // SAFETY: the caller is within a transaction, and the name is a valid C string.
+    unsafe { pg_sys::has_privs_of_role(member, pg_sys::get_role_oid(role.as_ptr(), false)) }
+}
+
+/// Lists the databases that take connections and are no templates.
+pub fn databases() -> Vec<u32> {
+    // This limit on connections marks a database whose DROP was interrupted.
+    const HALF_DROPPED: i32 = -2;
+    let mut found = Vec::new();
+    for_each_row(pg_sys::DatabaseRelationId, |row, _| {
+        // SAFETY: the rows of `pg_database` start with this struct.
+        let database = unsafe { &*pg_sys::GETSTRUCT(row).cast::<pg_sys::FormData_pg_database>() };
+        if database.datallowconn && !database.datistemplate && database.datconnlimit != HALF_DROPPED {
+            found.push(database.oid.into());
+        }
+    });
     found
 }
 
-/// Whether a `DROP DATABASE`, or a rename or copy of this one, is waiting for its sessions to leave.
+/// Says whether a `DROP DATABASE`, or a rename or copy of this one, is waiting for its sessions to leave.
 pub fn is_database_wanted() -> bool {
-    // SAFETY: within a transaction, at whose end the lock is released.
+    // Such a statement holds a lock on the database meanwhile, so this tries to take one that conflicts with it.
+    // SAFETY: the caller is within a transaction, and the tag is that of a shared object.
     unsafe {
         let tag = pg_sys::LOCKTAG {
             locktag_field1: 0,
@@ -115,38 +132,48 @@ pub fn is_database_wanted() -> bool {
             locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
         };
         let mode = pg_sys::RowExclusiveLock as i32;
-        let held = pg_sys::LockAcquire(&tag, mode, false, true) != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
-        !(held && pg_sys::LockRelease(&tag, mode, false))
+        if pg_sys::LockAcquire(&tag, mode, false, true) == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL {
+            return true;
+        }
+        !pg_sys::LockRelease(&tag, mode, false)
     }
 }
 
+/// Copies a list of options.
+///
 /// # Safety
 /// `options` is a list of `DefElem`.
 pub(super) unsafe fn pairs(options: *mut pg_sys::List) -> Pairs {
+    let mut pairs = Pairs::new();
+    // SAFETY: the caller vouches for the list. `defGetString` raises an error where it would return null.
     unsafe {
-        let pair =
-            |option: *mut pg_sys::DefElem| (rust_string((*option).defname), rust_string(pg_sys::defGetString(option)));
-        items(options).into_iter().map(pair).collect()
+        for option in lists::pointers::<pg_sys::DefElem>(options) {
+            pairs.push((rust_string((*option).defname), rust_string(pg_sys::defGetString(option))));
+        }
     }
+    pairs
 }
 
 pub fn server_exists(name: &str) -> bool {
-    // SAFETY: within a transaction.
+    // SAFETY: the caller is within a transaction, and the name is a valid C string.
     unsafe { pg_sys::get_foreign_server_oid(c_string(name).as_ptr(), true) != Oid::INVALID }
 }
 
-/// The options of a server and of its owner's mapping. `None` unless the caller has the owner's rights.
+/// Returns the options of a server and of its owner's mapping, or `None` unless the caller has the owner's rights.
 pub fn server_options(name: &str) -> Option<Pairs> {
     // SAFETY: each call raises an error where it would return null.
     unsafe {
         let server = &*pg_sys::GetForeignServerByName(c_string(name).as_ptr(), false);
-        pg_sys::has_privs_of_role(pg_sys::GetUserId(), server.owner).then(|| {
-            [pairs(server.options), pairs((*pg_sys::GetUserMapping(server.owner, server.serverid)).options)].concat()
-        })
+        if !pg_sys::has_privs_of_role(pg_sys::GetUserId(), server.owner) {
+            return None;
+        }
+        let mapping = &*pg_sys::GetUserMapping(server.owner, server.serverid);
+        Some([pairs(server.options), pairs(mapping.options)].concat())
     }
 }
 
-/// For that role, or else the caller. It is not made through SQL text, which an error would show, password and all.
+/// Creates a user mapping for that role, or else for the caller. It is not made through SQL text, which an error
+/// would show, password and all.
 pub fn create_user_mapping(server: &str, role: Option<&str>, options: &Pairs) {
     // SAFETY: the nodes are complete, and outlive the call.
     unsafe {
@@ -168,10 +195,7 @@ pub fn create_user_mapping(server: &str, role: Option<&str>, options: &Pairs) {
             user: &mut user,
             servername: pg_string(server),
             if_not_exists: false,
-            options: options
-                .iter()
-                .map(option)
-                .fold(ptr::null_mut(), |list, option| pg_sys::lappend(list, option.cast())),
+            options: lists::of_pointers(options.iter().map(option)),
         });
     }
 }

@@ -23,6 +23,7 @@ const EXCLUSIVE: i32 = pg_sys::ExclusiveLock as i32;
 /// `table` is a heap that is open and locked for writing.
 pub unsafe fn make_room(table: Relation, rows: &[HeapTupleData]) {
     let pages = rows.iter().map(|row| row.t_len).filter(|&size| size <= LONGEST_PLAIN_ROW).sum::<u32>() / BLCKSZ;
+    // SAFETY: the table grows only under its extension lock, and no other process knows of the new pages until then.
     unsafe {
         if pages < FEWEST_PAGES || pg_sys::GetPageWithFreeSpace(table, EMPTY_PAGE / 2) != pg_sys::InvalidBlockNumber {
             return;
@@ -39,7 +40,9 @@ pub unsafe fn make_room(table: Relation, rows: &[HeapTupleData]) {
         let grew = first < end && allocate(table, first, end - first);
         pg_sys::UnlockRelationForExtension(table, EXCLUSIVE);
         if grew {
-            (first..end).for_each(|page| pg_sys::RecordPageWithFreeSpace(table, page, EMPTY_PAGE));
+            for page in first..end {
+                pg_sys::RecordPageWithFreeSpace(table, page, EMPTY_PAGE);
+            }
             pg_sys::FreeSpaceMapVacuumRange(table, first, end);
         }
     }
@@ -47,8 +50,10 @@ pub unsafe fn make_room(table: Relation, rows: &[HeapTupleData]) {
 
 /// Takes the space on the disk, where it reads as zeroes.
 unsafe fn allocate(table: Relation, first: u32, pages: u32) -> bool {
+    // SAFETY: the table is open, and so is the file for as long as its descriptor is used.
     unsafe {
-        let (node, backend) = ((*table).rd_node, (*table).rd_backend);
+        let node = (*table).rd_node;
+        let backend = (*table).rd_backend;
         let path = rust_string(pg_sys::GetRelationPath(node.dbNode, node.spcNode, node.relNode, backend, MAIN_FORKNUM));
         let path = if first < RELSEG_SIZE { path } else { format!("{path}.{}", first / RELSEG_SIZE) };
         let [offset, length] = [first % RELSEG_SIZE, pages].map(|pages| (pages * BLCKSZ) as libc::off_t);

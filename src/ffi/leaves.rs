@@ -19,8 +19,8 @@ const IS_LEAF: u16 = 1;
 const IS_DELETED_OR_DYING: u16 = 4 | 16;
 const POINTERS: usize = std::mem::offset_of!(pg_sys::PageHeaderData, pd_linp);
 
-/// Its row need not be visible.
-pub struct Entry<'a> {
+/// One entry of the index. Its row need not be visible.
+pub struct LeafEntry<'a> {
     pub bytes: Cow<'a, [u8]>,
     pub number: i64,
     /// `None` if it stands for several rows.
@@ -43,10 +43,14 @@ impl Leaves {
         append_varlena(from, &mut argument);
         // SAFETY: the values have the types of the index's columns. An index with no entry yet has no leaf.
         unsafe {
-            let (mut values, mut nulls) = ([Datum::from(argument.as_ptr()), i64::MIN.into()], [false; 2]);
+            let mut values = [Datum::from(argument.as_ptr()), i64::MIN.into()];
+            let mut nulls = [false; 2];
             let sought = pg_sys::index_form_tuple((*scan.index).rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
             match lock_leaf(scan.table, scan.index, sought, SHARE) {
-                0 => (self.places, self.right) = (0..0, 0),
+                0 => {
+                    self.places = 0..0;
+                    self.right = 0;
+                }
                 leaf => self.take(leaf),
             }
             pg_sys::pfree(sought.cast());
@@ -71,7 +75,7 @@ impl Leaves {
 
     /// `None` at the end of the leaf, and at the NULLs that follow all else.
     #[inline]
-    pub fn entry(&self) -> Option<Entry<'_>> {
+    pub fn entry(&self) -> Option<LeafEntry<'_>> {
         self.entry_at(self.pointers().first()?)
     }
 
@@ -82,6 +86,7 @@ impl Leaves {
 
     /// Copies a locked leaf, and releases it.
     unsafe fn take(&mut self, leaf: pg_sys::Buffer) {
+        // SAFETY: the page is copied whole while it is locked, and only the copy is read afterwards.
         unsafe {
             let page = pg_sys::BufferGetPage(leaf).cast::<u64>();
             std::slice::from_raw_parts(page, pg_sys::BLCKSZ as usize / size_of::<u64>()).clone_into(&mut self.page);
@@ -91,7 +96,9 @@ impl Leaves {
             assert!(special.flags & IS_LEAF != 0, "an index of mysql_cdc is damaged, and needs a REINDEX");
             let count = if special.flags & IS_DELETED_OR_DYING == 0 { pg_sys::PageGetMaxOffsetNumber(page) } else { 0 };
             // Each leaf but the last starts with its upper bound.
-            (self.places, self.right) = (usize::from(special.right != 0)..count.into(), special.right);
+            let first = if special.right == 0 { 0 } else { 1 };
+            self.places = first..count.into();
+            self.right = special.right;
         }
     }
 
@@ -108,7 +115,7 @@ impl Leaves {
     }
 
     #[inline]
-    fn entry_at(&self, pointer: &ItemIdData) -> Option<Entry<'_>> {
+    fn entry_at(&self, pointer: &ItemIdData) -> Option<LeafEntry<'_>> {
         // SAFETY: each pointer of a leaf leads to an entry. Without NULLs its values follow the header, each aligned for
         // its type.
         unsafe {
@@ -117,7 +124,7 @@ impl Leaves {
             (!has(pg_sys::INDEX_NULL_MASK)).then(|| {
                 let (bytes, row) = (header.add(1), (*header).t_tid);
                 let size = varlena::varsize_any(bytes.cast()).next_multiple_of(align_of::<i64>());
-                Entry {
+                LeafEntry {
                     bytes: content_of(bytes.into()),
                     number: bytes.byte_add(size).cast::<i64>().read(),
                     address: (!has(pg_sys::INDEX_AM_RESERVED_BIT)).then_some(Address(row)),

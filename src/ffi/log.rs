@@ -1,4 +1,7 @@
-//! The server's log, and what is kept out of it.
+//! The server's log, and what is kept out of it: passwords, and the values of rows.
+//!
+//! A function whose statement may hold a password calls [`hide_statement`]. A statement can fail before any function of
+//! ours runs, so a hook also masks the passwords in every line on its way to the log.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -11,6 +14,7 @@ use pgrx::{pg_guard, pg_sys};
 use super::{c_string, pg_string};
 use crate::fault::REPORTER;
 
+/// This is shown in place of a hidden statement.
 static STAND_IN: &CStr = c"/* a statement for mysql_cdc, hidden because it may hold a password */";
 
 unsafe extern "C-unwind" {
@@ -20,33 +24,39 @@ unsafe extern "C-unwind" {
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::emit_log_hook_type> = const { Cell::new(None) };
-    /// The running statement without its passwords, for as long as Postgres may point to it.
+    /// This holds the running statement without its passwords, for as long as Postgres may point to it.
     static MASKED_STATEMENT: RefCell<CString> = RefCell::default();
 }
 
-/// From here on, each report passes `censor` on its way to the log.
+/// Installs the hook, so that each report passes [`censor`] on its way to the log.
 pub fn guard() {
     // SAFETY: the hook is a guarded function, and calls the one that it displaces.
     NEXT_HOOK.set(unsafe { (&raw mut pg_sys::emit_log_hook).replace(Some(censor)) });
 }
 
-/// A detail that is meant for a caller may name keys and values. A hidden statement also shows in the contexts of its
-/// errors, and in the lines of `log_min_duration_statement` and `auto_explain`, which are those that set `hide_stmt`.
 #[pg_guard]
 unsafe extern "C-unwind" fn censor(report: *mut pg_sys::ErrorData) {
     // SAFETY: Postgres passes a valid report, and has switched to the memory in which it frees the report's texts.
     unsafe {
         let line = &mut *report;
+        // A detail that is meant for a caller may name keys and values.
         let is_ours = !line.funcname.is_null() && CStr::from_ptr(line.funcname).to_bytes() == REPORTER.as_bytes();
         if is_ours && !line.detail.is_null() && pg_sys::MyBackendType == pg_sys::BackendType::B_BACKEND {
             line.detail_log = pg_string("Only the client is told, as it may hold values of rows.");
         }
         mask_passwords(line);
         if pg_sys::debug_query_string == STAND_IN.as_ptr() {
-            line.output_to_server &= !line.hide_stmt;
-            (line.hide_ctx, line.internalquery) = (true, ptr::null_mut());
+            // A hidden statement also shows in the contexts of its errors, and in the lines of
+            // `log_min_duration_statement` and `auto_explain`, which are those that set `hide_stmt`.
+            if line.hide_stmt {
+                line.output_to_server = false;
+            }
+            line.hide_ctx = true;
+            line.internalquery = ptr::null_mut();
         }
-        if let Some(next) = NEXT_HOOK.get().filter(|_| line.output_to_server) {
+        if line.output_to_server
+            && let Some(next) = NEXT_HOOK.get()
+        {
             pg_sys::ffi::pg_guard_ffi_boundary(|| next(report));
         }
     }
@@ -57,21 +67,35 @@ unsafe extern "C-unwind" fn censor(report: *mut pg_sys::ErrorData) {
 /// # Safety
 /// The report's texts are null or valid C strings.
 unsafe fn mask_passwords(line: &mut pg_sys::ErrorData) {
-    let masked = |text: *const c_char| {
-        let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy())?;
-        if let Cow::Owned(masked) = secrets::mask(&text) { Some(masked) } else { None }
-    };
     for text in [&mut line.message, &mut line.detail, &mut line.detail_log, &mut line.context, &mut line.internalquery]
     {
-        if let Some(masked) = masked(*text) {
+        // SAFETY: the caller vouches for the text.
+        if let Some(masked) = unsafe { masked(*text) } {
             *text = pg_string(&masked);
         }
     }
+    // SAFETY: the running statement is null or a valid C string, and `MASKED_STATEMENT` keeps its replacement alive.
     unsafe {
         if let Some(masked) = masked(pg_sys::debug_query_string) {
             MASKED_STATEMENT.set(c_string(&masked));
             pg_sys::debug_query_string = MASKED_STATEMENT.with_borrow(|text| text.as_ptr());
         }
+    }
+}
+
+/// Returns the text with its passwords masked, or `None` if it holds none.
+///
+/// # Safety
+/// `text` is null or a valid C string.
+unsafe fn masked(text: *const c_char) -> Option<String> {
+    if text.is_null() {
+        return None;
+    }
+    // SAFETY: the caller vouches for the text.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    match secrets::mask(&text) {
+        Cow::Owned(masked) => Some(masked),
+        Cow::Borrowed(_) => None,
     }
 }
 

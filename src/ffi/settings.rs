@@ -12,21 +12,19 @@ static WAIT: GucSetting<i32> = GucSetting::<i32>::new(5000);
 static AS_OF: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"latest"));
 static FAIL_POINT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
+/// Registers the settings with Postgres, when the library is loaded.
 pub fn define() {
-    let plain = GucFlags::default;
-    let exact = c"When off, a read that would be refused gives the best rows known, and a warning.";
     GucRegistry::define_bool_guc(
         c"mysql_cdc.exact",
         c"Refuses what cannot be answered exactly.",
-        exact,
+        c"When off, a read that would be refused gives the best rows known, and a warning.",
         &EXACT,
         GucContext::Userset,
-        plain(),
+        GucFlags::default(),
     );
-    let wait = c"How long a read waits for capture to reach its moment.";
     GucRegistry::define_int_guc(
         c"mysql_cdc.wait",
-        wait,
+        c"How long a read waits for capture to reach its moment.",
         c"After that it is refused.",
         &WAIT,
         0,
@@ -34,19 +32,23 @@ pub fn define() {
         GucContext::Userset,
         GucFlags::UNIT_MS,
     );
-    let forms = c"A time, an interval ago, a seq, a binlog position, a GTID, earliest or latest.";
     GucRegistry::define_string_guc(
         c"mysql_cdc.as_of",
         c"The moment at which foreign tables are read.",
-        forms,
+        c"A time, an interval ago, a seq, a binlog position, a GTID, earliest or latest.",
         &AS_OF,
         GucContext::Userset,
-        plain(),
+        GucFlags::default(),
     );
-    let (purpose, points) =
-        (c"For tests: makes workers fail at a point of each commit.", c"before_commit or after_commit.");
-    GucRegistry::define_string_guc(c"mysql_cdc.fail_point", purpose, points, &FAIL_POINT, GucContext::Sighup, plain());
-    // SAFETY: a valid C string.
+    GucRegistry::define_string_guc(
+        c"mysql_cdc.fail_point",
+        c"For tests: makes workers fail at a point of each commit.",
+        c"before_commit or after_commit.",
+        &FAIL_POINT,
+        GucContext::Sighup,
+        GucFlags::default(),
+    );
+    // SAFETY: the prefix is a valid C string.
     unsafe { pg_sys::MarkGUCPrefixReserved(c"mysql_cdc".as_ptr()) };
 }
 
@@ -69,11 +71,19 @@ pub fn wait() -> Duration {
 
 /// Fixes one of Postgres's settings for this process, whatever the database or role says.
 pub fn force(name: &str, value: &str) {
-    // SAFETY: a valid C string. An older Postgres may lack the setting.
-    if unsafe { pg_sys::GetConfigOption(c_string(name).as_ptr(), true, false) }.is_null() {
-        return;
+    let name = c_string(name);
+    let value = c_string(value);
+    // SAFETY: both are valid C strings, and Postgres copies the value.
+    unsafe {
+        // An older Postgres may lack the setting.
+        let exists = !pg_sys::GetConfigOption(name.as_ptr(), true, false).is_null();
+        if exists {
+            pg_sys::SetConfigOption(
+                name.as_ptr(),
+                value.as_ptr(),
+                pg_sys::GucContext::PGC_SUSET,
+                pg_sys::GucSource::PGC_S_OVERRIDE,
+            );
+        }
     }
-    let (context, source) = (pg_sys::GucContext::PGC_SUSET, pg_sys::GucSource::PGC_S_OVERRIDE);
-    // SAFETY: valid C strings.
-    unsafe { pg_sys::SetConfigOption(c_string(name).as_ptr(), c_string(value).as_ptr(), context, source) };
 }

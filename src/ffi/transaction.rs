@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use pgrx::{pg_guard, pg_sys};
 
-/// In a background worker. Does nothing if a transaction is open.
+/// Starts a transaction in a background worker, unless one is open.
 pub fn begin() {
     // SAFETY: the snapshot is popped by `commit`, or by an abort.
     unsafe {
@@ -16,12 +16,14 @@ pub fn begin() {
     }
 }
 
+/// Commits the worker's transaction, if one is open.
 pub fn commit() {
-    // SAFETY: follows `begin`. The statistics tell autovacuum what was written.
+    // SAFETY: a worker's transaction was started by `begin`, which pushed the snapshot that is popped here.
     unsafe {
         if pg_sys::IsTransactionState() {
             pg_sys::PopActiveSnapshot();
             pg_sys::CommitTransactionCommand();
+            // The statistics tell autovacuum what was written.
             pg_sys::pgstat_report_stat(false);
         }
     }
@@ -29,7 +31,7 @@ pub fn commit() {
 
 /// Within a worker's transaction, lets go of the rows that only its first snapshot could see.
 pub fn refresh_snapshot() {
-    // SAFETY: replaces the snapshot that `begin` pushed.
+    // SAFETY: this replaces the snapshot that `begin` pushed.
     unsafe {
         pg_sys::PopActiveSnapshot();
         pg_sys::InvalidateCatalogSnapshot();
@@ -37,8 +39,9 @@ pub fn refresh_snapshot() {
     }
 }
 
+/// Rolls back the worker's transaction, if one is open.
 pub fn abort() {
-    // SAFETY: is allowed with or without a transaction.
+    // SAFETY: the call is allowed with or without a transaction.
     unsafe { pg_sys::AbortOutOfAnyTransaction() }
 }
 

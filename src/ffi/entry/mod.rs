@@ -1,4 +1,5 @@
-//! Where Postgres calls in, other than through SQL functions. Alone in `ffi`, it imports the rest of `pg`.
+//! Where Postgres calls in, other than through SQL functions. This is the only part of `ffi` that imports the modules
+//! above it.
 
 pub mod fdw;
 
@@ -22,10 +23,12 @@ pub extern "C-unwind" fn _PG_init() {
     }
 }
 
+/// Runs before each of the functions that SQL calls.
 pub fn before_each_call() {
     worker::launcher::start_on_first_call();
 }
 
+/// The main function of every background process of ours. Postgres finds it by name.
 #[pg_guard]
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn mysql_cdc_background(argument: Datum) {
