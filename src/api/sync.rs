@@ -21,11 +21,11 @@ const NOTICE_EVERY: Duration = Duration::from_secs(5);
 /// Waits until the history has all that MySQL has committed, and the source's sinks have delivered it.
 fn sync(source: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
     let source = Source::named(source.as_deref())?;
-    let mut waiter = Waiter::new(timeout);
-    let seq = catch_up_source(&source, &mut waiter)?;
+    let mut timer = WaitTimer::new(timeout);
+    let seq = catch_up_source(&source, &mut timer)?;
     for sink in Sink::all() {
         if sink.source == source.id {
-            catch_up_sink(&sink, &mut waiter)?;
+            catch_up_sink(&sink, &mut timer)?;
         }
     }
     Ok(Reply::Value(Cell::BigInt(seq.0)))
@@ -48,8 +48,8 @@ fn wait_for(at: FixedMoment, source: Option<String>, sink: Option<String>, timeo
             "Leave the source out.",
         ));
     }
-    let mut waiter = Waiter::new(timeout);
-    let seq = match at.await_in(&source, waiter.timeout)? {
+    let mut timer = WaitTimer::new(timeout);
+    let seq = match at.await_in(&source, timer.timeout)? {
         Found::At(seq) => seq,
         Found::BeforeStart => source.horizon,
         Found::NotReached => {
@@ -58,27 +58,27 @@ fn wait_for(at: FixedMoment, source: Option<String>, sink: Option<String>, timeo
         }
     };
     if let Some(sink) = &sink {
-        await_delivery(&sink.name, seq, &at, &mut waiter)?;
+        await_delivery(&sink.name, seq, &at, &mut timer)?;
     }
     Ok(Reply::Value(Cell::BigInt(seq.0)))
 }
 
 /// Waits, with no limit on the time, until the history has all that MySQL has committed. Returns the last `seq`.
 pub(super) fn await_source(source: &Source) -> Result<Seq> {
-    catch_up_source(source, &mut Waiter::new(None))
+    catch_up_source(source, &mut WaitTimer::new(None))
 }
 
-fn catch_up_source(source: &Source, waiter: &mut Waiter) -> Result<Seq> {
+fn catch_up_source(source: &Source, timer: &mut WaitTimer) -> Result<Seq> {
     let is_over = |has_asked: bool| {
         require_capturing(&source.id.source()?)?;
         Ok(has_asked && source.id.progress()?.finished)
     };
     let who = format!("source \"{}\"", source.name);
-    waiter.await_request(WorkerSlot::here(source.id), &who, is_over, || source_progress(source))?;
+    timer.await_request(WorkerSlot::here(source.id), &who, is_over, || source_progress(source))?;
     Ok(source.id.watermark()?.seq)
 }
 
-fn catch_up_sink(sink: &Sink, waiter: &mut Waiter) -> Result<()> {
+fn catch_up_sink(sink: &Sink, timer: &mut WaitTimer) -> Result<()> {
     let is_over = |_has_asked: bool| {
         let current = Sink::named(&sink.name)?;
         if current.paused || !current.is_live() {
@@ -88,11 +88,11 @@ fn catch_up_sink(sink: &Sink, waiter: &mut Waiter) -> Result<()> {
         Ok(current.finished)
     };
     let who = format!("sink \"{}\"", sink.name);
-    waiter.await_request(WorkerSlot::here(sink.id), &who, is_over, || sink_progress(sink))
+    timer.await_request(WorkerSlot::here(sink.id), &who, is_over, || sink_progress(sink))
 }
 
 /// Waits until the sink has delivered all up to `seq`, which is where the moment `at` lies.
-fn await_delivery(sink_name: &str, seq: Seq, at: &FixedMoment, waiter: &mut Waiter) -> Result<()> {
+fn await_delivery(sink_name: &str, seq: Seq, at: &FixedMoment, timer: &mut WaitTimer) -> Result<()> {
     loop {
         let sink = Sink::named(sink_name)?;
         if sink.seq >= Some(seq) && sink.is_whole {
@@ -107,7 +107,7 @@ fn await_delivery(sink_name: &str, seq: Seq, at: &FixedMoment, waiter: &mut Wait
                 "Wait for an earlier moment.",
             ));
         }
-        waiter.sleep(&format!("sink \"{}\"", sink.name), || sink_progress(&sink))?;
+        timer.sleep(&format!("sink \"{}\"", sink.name), || sink_progress(&sink))?;
     }
 }
 
@@ -173,13 +173,13 @@ fn sink_progress(sink: &Sink) -> String {
 }
 
 /// Keeps the time that one call has for all its waiting.
-struct Waiter {
+struct WaitTimer {
     started: Instant,
     last_notice: Instant,
     timeout: Duration,
 }
 
-impl Waiter {
+impl WaitTimer {
     /// A `timeout` of `None` sets no limit.
     fn new(timeout: Option<Duration>) -> Self {
         let now = Instant::now();
