@@ -14,6 +14,7 @@ mod event;
 mod format;
 mod json;
 mod json_diff;
+mod map_cache;
 mod mariadb_types;
 mod reader;
 mod table_map;
@@ -23,11 +24,7 @@ mod tests;
 
 pub use count::RowCounter;
 pub use event::{RowsEvent, RowsKind, ends_statement, is_rows_event, kind_of, mark_statement_end};
+pub use map_cache::TableMapCache;
 pub use model::value::Unreadable;
 pub use reader::{Field, Image, RowReader, Rows};
-pub use table_map::TableMap;
-
-/// The number that ties a rows event to its table map. Both begin with it.
-pub fn table_id(body: &[u8]) -> Option<u64> {
-    body.get(..6).map(cursor::little_endian)
-}
+pub use table_map::{TableMap, table_id};

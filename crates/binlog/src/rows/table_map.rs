@@ -5,10 +5,10 @@ use model::schema::TableName;
 use model::server::Server;
 
 use super::Unreadable;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, little_endian};
 use super::temporal::{self, Shape};
 
-const DAMAGED: Unreadable = Unreadable::Damaged("a table map");
+pub(super) const DAMAGED: Unreadable = Unreadable::Damaged("a table map");
 /// Servers allow 4,096, and a few hidden ones.
 pub const MAX_COLUMNS: usize = 8192;
 
@@ -138,6 +138,11 @@ pub enum Layout {
     Vector {
         length_bytes: u8,
     },
+}
+
+/// Returns the number that ties a rows event to its table map. The bodies of both begin with it.
+pub fn table_id(body: &[u8]) -> Option<u64> {
+    body.get(..6).map(little_endian)
 }
 
 impl TableMap {
