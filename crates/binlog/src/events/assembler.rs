@@ -1,4 +1,14 @@
-//! Follows a log event by event: checks each, knows where it lies, and moves the resume point between transactions.
+//! Follows a log event by event. It checks each event, knows where it lies, and moves the resume point.
+//!
+//! The resume point moves only between transactions, so that a reader who starts there never sees half of one:
+//!
+//! ```text
+//! ... XID | GTID  BEGIN  TABLE_MAP  ROWS | ROWS  XID
+//!         ^ resume point                 ^ cursor
+//! ```
+//!
+//! An event must match its checksum and start where the one before it ended, or else the log is damaged. The GTIDs that
+//! a file lists as earlier must all have been read, or else an incident is reported in place of the missing ones.
 
 use std::io::{self, BufRead, Read};
 use std::mem;
@@ -9,12 +19,14 @@ use model::position::{Position, Time};
 use model::resume_point::{EventFingerprint, ResumePoint};
 use model::server::{Flavor, Server};
 
-use super::bytes::Bytes;
-use super::group::{Group, Stage};
-use super::gtids::{self, Opening};
+use super::buffer::{TransactionBuffer, TransactionStage};
+use super::damage::{Cause, Damage};
+use super::format_description::FormatDescription;
+use super::gtids::{self, GtidEvent};
 use super::header::{self, CHECKSUM_LENGTH, FIRST_OFFSET, Header, kind, split_checksum};
-use super::payload::{self, Summed, Unpacker};
-use super::{Cause, Damage, Fate, Format, Transaction};
+use super::payload::{self, ChecksumReader, Unpacker};
+use super::transaction::{Fate, Transaction};
+use crate::bytes::ByteReader;
 
 const WRONG_CHECKSUM: Cause = Cause::Bytes("an event does not match its checksum");
 const WRONG_LENGTH: Cause = Cause::Bytes("an event is not as long as its header says");
@@ -22,28 +34,32 @@ const WRONG_LENGTH: Cause = Cause::Bytes("an event is not as long as its header 
 /// The server was stopped or crashed between two files.
 #[derive(Clone, Debug)]
 pub struct Restart {
-    /// The end of what it had logged before.
+    /// This is the end of what the server had logged before.
     pub before: ResumePoint,
     pub crashed: bool,
-    /// When it began the new file.
+    /// The server began the new file at this time.
     pub time: Time,
 }
 
-/// Is pushed a file's format event, and then the events from the resume point on. It is of no use after an error.
+/// Turns events into transactions. Its user pushes a file's format event, and then the events from the resume point on.
+/// It is of no use after an error.
 pub struct Assembler {
     resume_point: ResumePoint,
-    /// After the last event; ahead of the resume point while a transaction is open.
+    /// The position after the last event. It is ahead of the resume point while a transaction is open.
     cursor: Position,
     server: Server,
-    /// Whether this file's events end in a checksum; `None` before a format event.
+    /// Whether this file's events end in a checksum. It is `None` before a format event.
     checksums: Option<bool>,
     verifies: bool,
-    /// The GTIDs before this file, while the resume point has none: the server may turn out to log them.
+    /// The GTIDs before this file are kept here while the resume point has none, as the server may turn out to log
+    /// them.
     listed: Option<GtidSet>,
-    /// Reading began at the top of a file, so its list of earlier GTIDs is news and not a sign of loss.
+    /// Whether reading began at the top of a file, so that its list of earlier GTIDs is news and not a sign of loss.
     awaits_first_list: bool,
-    group: Group,
-    group_start: u64,
+    buffer: TransactionBuffer,
+    /// The offset of the open transaction's GTID event.
+    transaction_start: u64,
+    /// The time in the header of the event that ended the last transaction.
     last_seconds: u32,
     /// Whether the last event was the one that a server writes as it shuts down.
     stopped: bool,
@@ -63,8 +79,8 @@ impl Assembler {
             checksums: None,
             verifies: true,
             listed: None,
-            group: Group::new(spool_folder),
-            group_start: 0,
+            buffer: TransactionBuffer::new(spool_folder),
+            transaction_start: 0,
             last_seconds: 0,
             stopped: false,
             restart: None,
@@ -79,7 +95,7 @@ impl Assembler {
 
     /// Leaves table maps and rows out of transactions from now on.
     pub fn statements_only(&mut self) {
-        self.group.keeps_rows = false;
+        self.buffer.keeps_rows = false;
     }
 
     /// Lets damage through to the parsers, which is what a fuzzer is after.
@@ -87,54 +103,57 @@ impl Assembler {
         self.verifies = false;
     }
 
-    /// Is next pushed this file's format event. A server says the same with an artificial rotate event.
+    /// Announces that the next event is this file's format event. A server says the same with an artificial rotate
+    /// event.
     pub fn turn_to(&mut self, file: &str) {
-        (self.cursor, self.checksums) = (Position::new(file, FIRST_OFFSET), None);
+        self.cursor = Position::new(file, FIRST_OFFSET);
+        self.checksums = None;
     }
 
-    /// The restart that lies just before the resume point, if the last event began a file.
+    /// Returns the restart that lies just before the resume point, if the last event began a file.
     pub fn take_restart(&mut self) -> Option<Restart> {
         self.restart.take()
     }
 
-    /// Is told the type of the event that ends at the resume point, which is not pushed.
+    /// Takes note of the type of the event that ends at the resume point, since that event is not pushed.
     pub fn resume_after(&mut self, event_kind: u8) {
         self.stopped = event_kind == kind::STOP;
     }
 
-    /// The checksum that a seal holds for this event of the current file.
+    /// Returns the checksum that a resume point's fingerprint would hold for this event of the current file.
     pub fn fingerprint(&self, event: &[u8]) -> Option<u32> {
         self.verify(event).ok().map(|(_, checksum)| checksum)
     }
 
-    /// True if the event ends a transaction, which [`Self::transaction`] then gives until the next push.
+    /// Takes the next event. Returns true if it ends a transaction, which [`Self::transaction`] then gives until the
+    /// next push.
     pub fn push(&mut self, event: &[u8]) -> Result<bool, Damage> {
         self.step(|assembler| assembler.read_event(event))
     }
 
-    /// Like [`Self::push`], for a payload event alone, which can be too large to hold.
+    /// Does what [`Self::push`] does, but only for a payload event, which can be too large to hold in memory.
     pub fn push_payload(&mut self, event: &mut impl BufRead) -> Result<bool, Damage> {
         self.step(|assembler| assembler.read_payload(event))
     }
 
-    /// The one that the last push ended.
+    /// Returns the transaction that the last push ended.
     pub fn transaction(&mut self) -> Transaction<'_> {
-        let group = &mut self.group;
+        let buffer = &mut self.buffer;
         Transaction {
             resume_point: &self.resume_point,
             server: self.server,
-            time: group.opening.committed.unwrap_or(Time::from_seconds(self.last_seconds)),
-            gtid: group.opening.gtid.clone(),
-            connection_id: group.connection_id,
-            fate: group.fate.clone(),
-            spool: &mut group.spool,
-            undone: &group.undone,
+            time: buffer.gtid_event.committed.unwrap_or(Time::from_seconds(self.last_seconds)),
+            gtid: buffer.gtid_event.gtid.clone(),
+            connection_id: buffer.connection_id,
+            fate: buffer.fate.clone(),
+            spool: &mut buffer.spool,
+            undone: &buffer.undone,
         }
     }
 
     fn step(&mut self, read: impl FnOnce(&mut Self) -> Result<bool, Cause>) -> Result<bool, Damage> {
-        if self.group.stage == Stage::Ended {
-            self.group.close();
+        if self.buffer.stage == TransactionStage::Ended {
+            self.buffer.close();
         }
         read(self).map_err(|cause| Damage { position: self.cursor.clone(), cause })
     }
@@ -161,38 +180,39 @@ impl Assembler {
         let end = self.end_of(&header)?;
         match header.kind {
             kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID | kind::MARIADB_GTID => {
-                let cut_off = self.group.stage != Stage::Between;
-                self.group.open(Opening::parse(&header, body, self.group.opening.gtid.as_ref())?);
-                self.group_start = end - u64::from(header.length);
+                let cut_off = self.buffer.stage != TransactionStage::Between;
+                self.buffer.open(GtidEvent::parse(&header, body, self.buffer.gtid_event.gtid.as_ref())?);
+                self.transaction_start = end - u64::from(header.length);
                 // A crash would have ended the file, so nothing vouches that what is dropped here was rolled back.
                 if cut_off {
-                    self.group.incident()?;
+                    self.buffer.incident()?;
                 }
             }
-            kind::PREVIOUS_GTIDS => self.compare(gtids::previous(body)?)?,
-            kind::GTID_LIST => self.compare(gtids::list(body)?)?,
+            kind::PREVIOUS_GTIDS => self.check_earlier_gtids(gtids::previous(body)?)?,
+            kind::GTID_LIST => self.check_earlier_gtids(gtids::list(body)?)?,
             // The artificial one that follows names the next file, after a crash or a stop too.
             kind::ROTATE => {}
             _ => {
-                let length = self.group.opening.length.filter(|_| self.group.stage == Stage::Opened);
-                let more_follows = length.is_some_and(|length| end.saturating_sub(self.group_start) < length);
-                self.group.push(&header, body, more_follows)?;
+                let length = self.buffer.gtid_event.length.filter(|_| self.buffer.stage == TransactionStage::Opened);
+                let more_follows = length.is_some_and(|length| end.saturating_sub(self.transaction_start) < length);
+                self.buffer.push(&header, body, more_follows)?;
             }
         }
-        self.pass(&header, end, checksum)
+        self.move_past(&header, end, checksum)
     }
 
     fn read_payload(&mut self, event: &mut impl BufRead) -> Result<bool, Cause> {
         let mut head = [0; header::LENGTH];
         event.read_exact(&mut head).map_err(|_| WRONG_LENGTH)?;
         let header = Header::parse(&head)?;
-        let (end, trailer) = (self.end_of(&header)?, if self.has_checksums()? { CHECKSUM_LENGTH } else { 0 });
+        let end = self.end_of(&header)?;
+        let trailer = if self.has_checksums()? { CHECKSUM_LENGTH } else { 0 };
         let length = (header.length as usize).checked_sub(header::LENGTH + trailer).ok_or(WRONG_LENGTH)?;
-        let mut body = Summed { input: event.take(length as u64), sum: self.empty_sum.clone() };
+        let mut body = ChecksumReader { input: event.take(length as u64), sum: self.empty_sum.clone() };
         body.sum.update(&head);
         let unpacked = match self.unpack(&mut body) {
             Err(full @ Cause::Spool(_)) => return Err(full),
-            Ok(()) if body.input.limit() > 0 || self.group.stage != Stage::Ended => Err(payload::BROKEN),
+            Ok(()) if body.input.limit() > 0 || self.buffer.stage != TransactionStage::Ended => Err(payload::BROKEN),
             unpacked => unpacked,
         };
         // A wrong checksum is the plainer cause, so it is looked at first.
@@ -209,13 +229,13 @@ impl Assembler {
         if !event.fill_buf().is_ok_and(<[u8]>::is_empty) {
             return Err(WRONG_LENGTH);
         }
-        self.pass(&header, end, checksum)
+        self.move_past(&header, end, checksum)
     }
 
     fn unpack(&mut self, body: &mut impl BufRead) -> Result<(), Cause> {
         self.unpacker.begin(body)?;
         while let Some(header) = self.unpacker.advance(body)? {
-            self.group.push(&header, self.unpacker.inner(), true)?;
+            self.buffer.push(&header, self.unpacker.inner(), true)?;
         }
         Ok(())
     }
@@ -224,19 +244,24 @@ impl Assembler {
         self.checksums.ok_or(Cause::Bytes("the log does not start with a format event"))
     }
 
-    /// The event's body and checksum.
+    /// Returns the event's body and its checksum, which is computed even if the file stores none.
     fn verify<'a>(&self, event: &'a [u8]) -> Result<(&'a [u8], u32), Cause> {
-        let split = self.has_checksums()?.then(|| split_checksum(event)).transpose()?;
-        let event = split.map_or(event, |(event, _)| event);
+        let (event, stored) = if self.has_checksums()? {
+            let (summed, stored) = split_checksum(event)?;
+            (summed, Some(stored))
+        } else {
+            (event, None)
+        };
         let mut sum = self.empty_sum.clone();
         sum.update(event);
         let checksum = sum.finalize();
-        if self.verifies && split.is_some_and(|(_, stored)| stored != checksum) {
+        if self.verifies && stored.is_some_and(|stored| stored != checksum) {
             return Err(WRONG_CHECKSUM);
         }
         Ok((event.get(header::LENGTH..).ok_or(WRONG_LENGTH)?, checksum))
     }
 
+    /// Returns the offset after an event, and checks that the event starts at the cursor.
     fn end_of(&self, header: &Header) -> Result<u64, Cause> {
         let end = header.end_after(self.cursor.offset);
         match (end - self.cursor.offset).checked_sub(header.length.into()) {
@@ -247,30 +272,33 @@ impl Assembler {
         }
     }
 
-    /// Moves past an event. True if it ends a transaction that was not read before.
-    fn pass(&mut self, header: &Header, end: u64, checksum: u32) -> Result<bool, Cause> {
+    /// Moves past an event. Returns true if it ends a transaction that was not read before.
+    fn move_past(&mut self, header: &Header, end: u64, checksum: u32) -> Result<bool, Cause> {
         self.cursor.offset = end;
         self.stopped = header.kind == kind::STOP;
-        if matches!(self.group.stage, Stage::Opened | Stage::Begun) {
+        if matches!(self.buffer.stage, TransactionStage::Opened | TransactionStage::Begun) {
             return Ok(false);
         }
         self.resume_point.position.offset = end;
         self.resume_point.fingerprint.last_event =
             Some(EventFingerprint { offset: end - u64::from(header.length), checksum });
-        if self.group.stage == Stage::Between {
+        if self.buffer.stage == TransactionStage::Between {
             return Ok(false);
         }
         self.last_seconds = header.seconds;
-        self.group.spool.rewind().map_err(Cause::Spool)?;
+        self.buffer.spool.rewind().map_err(Cause::Spool)?;
         Ok(matches!(header.kind, kind::PREVIOUS_GTIDS | kind::GTID_LIST) || self.count_transaction())
     }
 
-    /// Adds its GTID to the resume point. False if it was read from another server already.
+    /// Adds the transaction's GTID to the resume point. Returns false if it was read from another server already.
     fn count_transaction(&mut self) -> bool {
-        let (resume_point, listed) = (&mut self.resume_point, self.listed.take());
-        let Some(gtid) = &self.group.opening.gtid else {
+        let resume_point = &mut self.resume_point;
+        let listed = self.listed.take();
+        let Some(gtid) = &self.buffer.gtid_event.gtid else {
             // GTIDs no longer tell all that happened. MariaDB has one for all but an incident.
-            resume_point.gtids.take_if(|_| !self.server.is_mariadb());
+            if !self.server.is_mariadb() {
+                resume_point.gtids = None;
+            }
             return true;
         };
         if resume_point.gtids.is_none() {
@@ -284,8 +312,9 @@ impl Assembler {
         !repeated
     }
 
-    /// Holds a file's list of earlier GTIDs against those that were read.
-    fn compare(&mut self, listed: GtidSet) -> Result<(), Cause> {
+    /// Compares a file's list of earlier GTIDs with those that were read. If any were missed, it makes up a transaction
+    /// that holds an incident.
+    fn check_earlier_gtids(&mut self, listed: GtidSet) -> Result<(), Cause> {
         let first = mem::take(&mut self.awaits_first_list);
         let missed = !first && self.resume_point.gtids.as_ref().is_some_and(|read| !read.contains_all(&listed));
         match &mut self.resume_point.gtids {
@@ -296,8 +325,8 @@ impl Assembler {
             None => self.listed = Some(listed),
         }
         if missed {
-            self.group.incident()?;
-            self.group.end(Fate::Committed);
+            self.buffer.incident()?;
+            self.buffer.end(Fate::Committed);
         }
         Ok(())
     }
@@ -305,22 +334,25 @@ impl Assembler {
     fn turn_to_file(&mut self, event: &[u8]) -> Result<(), Cause> {
         // Whether it has a checksum depends on the sender's flavour and on the file before, so look.
         let checked = split_checksum(event).ok().filter(|&(event, stored)| crc32fast::hash(event) == stored);
-        let mut bytes = Bytes(checked.map_or(event, |(event, _)| event));
-        let (_header, offset) = (bytes.take(header::LENGTH as u64)?, bytes.u64()?);
-        let next = str::from_utf8(bytes.0).ok().map(|file| Position::new(file, offset));
+        let mut bytes = ByteReader::new(checked.map_or(event, |(event, _)| event));
+        bytes.skip(header::LENGTH)?;
+        let offset = bytes.u64()?;
+        let next = str::from_utf8(bytes.rest()).ok().map(|file| Position::new(file, offset));
         let next = next.filter(|next| next.offset == FIRST_OFFSET && next.file_number().is_some());
-        self.turn_to(&next.ok_or(Cause::Bytes("a rotate event does not name the start of a file"))?.file);
+        let next = next.ok_or(Cause::Bytes("a rotate event does not name the start of a file"))?;
+        self.turn_to(&next.file);
         Ok(())
     }
 
     fn read_format(&mut self, header: &Header, event: &[u8]) -> Result<(), Cause> {
-        let format = Format::parse(event)?;
+        let format = FormatDescription::parse(event)?;
         if self.verifies && !format.intact {
             return Err(WRONG_CHECKSUM);
         }
-        (self.server, self.checksums) = (format.server, Some(format.checksums));
+        self.server = format.server;
+        self.checksums = Some(format.checksums);
         // A transaction that is still open was cut off by a crash, and rolled back.
-        self.group.close();
+        self.buffer.close();
         if format.after_start && self.cursor.file != self.resume_point.position.file {
             let time = Time::from_seconds(header.seconds);
             self.restart = Some(Restart { before: self.resume_point.clone(), crashed: !self.stopped, time });

@@ -1,17 +1,19 @@
 //! The 19 bytes that open every event, and the checksum that may close it.
 
-use super::Cause;
-use super::bytes::Bytes;
+use super::damage::Cause;
+use crate::bytes::ByteReader;
 
 pub const LENGTH: usize = 19;
 pub const CHECKSUM_LENGTH: usize = 4;
+/// An event with a checksum takes this many bytes besides its body.
+pub const FRAME_LENGTH: u64 = (LENGTH + CHECKSUM_LENGTH) as u64;
 pub const MAGIC: [u8; 4] = *b"\xfebin";
 /// A file's first event follows four magic bytes.
 pub const FIRST_OFFSET: u64 = 4;
 /// No server sends more than its largest `max_allowed_packet`, plus room for headers.
 pub const MAX_EVENT_LENGTH: usize = (1 << 30) + (1 << 20);
 
-/// Event types. MariaDB's own start at 160.
+/// These are the event types. MariaDB's own start at 160.
 pub mod kind {
     pub const QUERY: u8 = 2;
     pub const STOP: u8 = 3;
@@ -26,16 +28,26 @@ pub mod kind {
     pub const BEGIN_LOAD_QUERY: u8 = 17;
     pub const EXECUTE_LOAD_QUERY: u8 = 18;
     pub const TABLE_MAP: u8 = 19;
+    pub const WRITE_ROWS_V0: u8 = 20;
+    pub const UPDATE_ROWS_V0: u8 = 21;
+    pub const DELETE_ROWS_V0: u8 = 22;
+    pub const WRITE_ROWS_V1: u8 = 23;
+    pub const UPDATE_ROWS_V1: u8 = 24;
+    pub const DELETE_ROWS_V1: u8 = 25;
     pub const INCIDENT: u8 = 26;
     pub const HEARTBEAT: u8 = 27;
     pub const IGNORABLE: u8 = 28;
     pub const ROWS_QUERY: u8 = 29;
+    pub const WRITE_ROWS: u8 = 30;
+    pub const UPDATE_ROWS: u8 = 31;
+    pub const DELETE_ROWS: u8 = 32;
     pub const GTID: u8 = 33;
     pub const ANONYMOUS_GTID: u8 = 34;
     pub const PREVIOUS_GTIDS: u8 = 35;
     pub const TRANSACTION_CONTEXT: u8 = 36;
     pub const VIEW_CHANGE: u8 = 37;
     pub const XA_PREPARE: u8 = 38;
+    pub const PARTIAL_UPDATE_ROWS: u8 = 39;
     pub const PAYLOAD: u8 = 40;
     pub const HEARTBEAT_V2: u8 = 41;
     pub const TAGGED_GTID: u8 = 42;
@@ -45,17 +57,24 @@ pub mod kind {
     pub const GTID_LIST: u8 = 163;
     pub const START_ENCRYPTION: u8 = 164;
     pub const COMPRESSED_QUERY: u8 = 165;
+    pub const COMPRESSED_WRITE_ROWS_V1: u8 = 166;
+    pub const COMPRESSED_UPDATE_ROWS_V1: u8 = 167;
+    pub const COMPRESSED_DELETE_ROWS_V1: u8 = 168;
+    pub const COMPRESSED_WRITE_ROWS: u8 = 169;
+    pub const COMPRESSED_UPDATE_ROWS: u8 = 170;
+    pub const COMPRESSED_DELETE_ROWS: u8 = 171;
 
-    /// Versions 0, 1 and 2, partial updates, and MariaDB's compressed forms.
+    /// Tells whether it is a rows event: of version 0, 1 or 2, a partial update, or one of MariaDB's compressed forms.
     pub fn is_rows(kind: u8) -> bool {
-        matches!(kind, 20..=25 | 30..=32 | 39 | 166..=171)
+        matches!(kind, WRITE_ROWS_V0..=DELETE_ROWS_V1 | WRITE_ROWS..=DELETE_ROWS | PARTIAL_UPDATE_ROWS)
+            || matches!(kind, COMPRESSED_WRITE_ROWS_V1..=COMPRESSED_DELETE_ROWS)
     }
 
     pub fn is_gtid(kind: u8) -> bool {
         matches!(kind, GTID | ANONYMOUS_GTID | TAGGED_GTID | MARIADB_GTID)
     }
 
-    /// One name for all the versions and compressed forms of a type.
+    /// Returns the name that users see. All the versions and compressed forms of a type share one.
     pub fn name(kind: u8) -> &'static str {
         match kind {
             QUERY | COMPRESSED_QUERY => "query",
@@ -71,9 +90,18 @@ pub mod kind {
             BEGIN_LOAD_QUERY => "begin_load_query",
             EXECUTE_LOAD_QUERY => "execute_load_query",
             TABLE_MAP => "table_map",
-            20 | 23 | 30 | 166 | 169 => "write_rows",
-            21 | 24 | 31 | 39 | 167 | 170 => "update_rows",
-            22 | 25 | 32 | 168 | 171 => "delete_rows",
+            WRITE_ROWS_V0 | WRITE_ROWS_V1 | WRITE_ROWS | COMPRESSED_WRITE_ROWS_V1 | COMPRESSED_WRITE_ROWS => {
+                "write_rows"
+            }
+            UPDATE_ROWS_V0
+            | UPDATE_ROWS_V1
+            | UPDATE_ROWS
+            | COMPRESSED_UPDATE_ROWS_V1
+            | COMPRESSED_UPDATE_ROWS
+            | PARTIAL_UPDATE_ROWS => "update_rows",
+            DELETE_ROWS_V0 | DELETE_ROWS_V1 | DELETE_ROWS | COMPRESSED_DELETE_ROWS_V1 | COMPRESSED_DELETE_ROWS => {
+                "delete_rows"
+            }
             INCIDENT => "incident",
             IGNORABLE => "ignorable",
             ROWS_QUERY | ANNOTATE_ROWS => "rows_query",
@@ -90,6 +118,7 @@ pub mod kind {
     }
 }
 
+// These are the flags of a header.
 pub const THREAD_SPECIFIC: u16 = 0x04;
 /// The statement does not need its default database.
 pub const SUPPRESS_USE: u16 = 0x08;
@@ -98,10 +127,11 @@ pub(super) const IGNORABLE: u16 = 0x80;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Header {
+    /// The time of the event, in seconds since the Unix epoch.
     pub seconds: u32,
     pub kind: u8,
     pub server_id: u32,
-    /// Of the whole event.
+    /// The length of the whole event, with its header and its checksum.
     pub length: u32,
     /// The low 32 bits of the offset after the event, or 0 where the server left them out.
     end: u32,
@@ -110,7 +140,7 @@ pub struct Header {
 
 impl Header {
     pub fn parse(event: &[u8]) -> Result<Self, Cause> {
-        let mut bytes = Bytes(event);
+        let mut bytes = ByteReader::new(event);
         let header = Self {
             seconds: bytes.u32()?,
             kind: bytes.u8()?,
@@ -119,21 +149,25 @@ impl Header {
             end: bytes.u32()?,
             flags: bytes.u16()?,
         };
-        let possible = (LENGTH..=MAX_EVENT_LENGTH).contains(&(header.length as usize));
-        possible.then_some(header).ok_or(Cause::Bytes("an event has an impossible length"))
+        if !(LENGTH..=MAX_EVENT_LENGTH).contains(&(header.length as usize)) {
+            return Err(Cause::Bytes("an event has an impossible length"));
+        }
+        Ok(header)
     }
 
-    /// For an event of that length that ends at that offset.
+    /// Encodes the header for an event that has this length and ends at this offset.
     pub fn to_bytes(&self, length: u32, end: u64) -> [u8; LENGTH] {
         let mut bytes = [0; LENGTH];
         bytes[..4].copy_from_slice(&self.seconds.to_le_bytes());
         bytes[4] = self.kind;
-        bytes[5..17].copy_from_slice([self.server_id, length, end as u32].map(u32::to_le_bytes).as_flattened());
+        bytes[5..9].copy_from_slice(&self.server_id.to_le_bytes());
+        bytes[9..13].copy_from_slice(&length.to_le_bytes());
+        bytes[13..17].copy_from_slice(&(end as u32).to_le_bytes());
         bytes[17..].copy_from_slice(&self.flags.to_le_bytes());
         bytes
     }
 
-    /// Made up by the sender, and in no file.
+    /// Tells whether the sender made the event up, so that it is in no file.
     pub fn is_artificial(&self) -> bool {
         self.flags & ARTIFICIAL != 0 || matches!(self.kind, kind::HEARTBEAT | kind::HEARTBEAT_V2)
     }
@@ -142,14 +176,14 @@ impl Header {
         self.flags & IGNORABLE != 0
     }
 
-    /// The offset after this event, given the offset after the one before. A file can outgrow 32 bits.
+    /// Returns the offset after this event, given the offset after the one before. A file can outgrow 32 bits.
     pub fn end_after(&self, offset: u64) -> u64 {
         let step = if self.end == 0 { self.length } else { self.end.wrapping_sub(offset as u32) };
         offset.saturating_add(step.into())
     }
 }
 
-/// The event without its last four bytes, and those as a checksum.
+/// Splits an event into all but its last four bytes, and the checksum that those hold.
 pub fn split_checksum(event: &[u8]) -> Result<(&[u8], u32), Cause> {
     let split = event.split_last_chunk().filter(|(rest, _)| rest.len() >= LENGTH);
     let (rest, checksum) = split.ok_or(Cause::Bytes("an event has no room for its checksum"))?;

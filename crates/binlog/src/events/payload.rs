@@ -1,21 +1,25 @@
-//! MySQL's compressed transactions: one event that holds all the others. Neither form is ever in memory whole.
+//! Unpacks MySQL's compressed transactions. Such a transaction is one payload event that holds all the other events.
+//! Neither its packed nor its unpacked form is ever in memory whole.
 
 use std::io::{self, BufRead, Read};
 
 use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, ResetDirective};
 
-use super::Cause;
-use super::bytes::Bytes;
+use super::damage::Cause;
 use super::header::{self, Header};
+use crate::bytes::ByteReader;
 
 pub const BROKEN: Cause = Cause::Bytes("a compressed transaction does not unpack");
+/// After a transaction, the buffer shrinks to this size.
 const KEPT_CAPACITY: usize = 1 << 20;
 
-/// Every call takes the same `body`: that of the payload event, read no further than the last call left it.
+/// Gives the events inside a payload event, one at a time. Every call takes the same `body`, which is that of the
+/// payload event, read no further than the last call left it.
 #[derive(Default)]
 pub struct Unpacker {
     context: Option<DCtx<'static>>,
     compressed: bool,
+    /// Whether a zstd frame has begun and not ended.
     in_frame: bool,
     /// How many unpacked bytes are still to come, if the payload says.
     left: Option<u64>,
@@ -23,13 +27,15 @@ pub struct Unpacker {
 }
 
 impl Unpacker {
+    /// Reads the fields that come before the inner events.
     pub fn begin(&mut self, body: &mut impl BufRead) -> Result<(), Cause> {
         const COMPRESSION: u64 = 2;
         const UNPACKED_LENGTH: u64 = 3;
         const ZSTD: u64 = 0;
         const NONE: u64 = 255;
-        let (mut compression, mut length) = (None, None);
-        // Fields of a type, a length and a value, up to type 0.
+        let mut compression = None;
+        let mut length = None;
+        // Each field is a type, a length and a value. Type 0 ends the list.
         while let field @ 1.. = read_packed(body)? {
             let width = read_packed(body)?;
             let mut value = body.take(width);
@@ -43,55 +49,63 @@ impl Unpacker {
         if !matches!(compression, Some(ZSTD | NONE)) {
             return Err(Cause::Bytes("a transaction is compressed in an unknown way"));
         }
-        (self.compressed, self.in_frame, self.left) = (compression == Some(ZSTD), false, length);
-        self.context.get_or_insert_default().reset(ResetDirective::SessionOnly).map(drop).map_err(|_| BROKEN)
+        self.compressed = compression == Some(ZSTD);
+        self.in_frame = false;
+        self.left = length;
+        self.context.get_or_insert_default().reset(ResetDirective::SessionOnly).map_err(|_| BROKEN)?;
+        Ok(())
     }
 
-    /// Moves to the next inner event. Those have no checksum.
+    /// Moves to the next inner event. Inner events have no checksum.
     pub fn advance(&mut self, body: &mut impl BufRead) -> Result<Option<Header>, Cause> {
         if self.fill(body, header::LENGTH)? == 0 {
             self.event.shrink_to(KEPT_CAPACITY);
             return if self.left.is_some_and(|left| left > 0) { Err(BROKEN) } else { Ok(None) };
         }
         let header = Header::parse(&self.event)?;
-        self.left = self.left.map(|left| left.checked_sub(header.length.into()).ok_or(BROKEN)).transpose()?;
+        if let Some(left) = &mut self.left {
+            *left = left.checked_sub(header.length.into()).ok_or(BROKEN)?;
+        }
         let length = header.length as usize - header::LENGTH;
         if self.fill(body, length)? < length { Err(BROKEN) } else { Ok(Some(header)) }
     }
 
-    /// The body of the current inner event.
+    /// Returns the body of the current inner event.
     pub fn inner(&self) -> &[u8] {
         &self.event
     }
 
-    /// The buffer grows with the bytes that really come, whatever a length field claims.
+    /// Replaces the buffer with the next `count` unpacked bytes, and returns how many there were. The buffer grows with
+    /// the bytes that really come, whatever a length field claims.
     fn fill(&mut self, body: &mut impl BufRead, count: usize) -> Result<usize, Cause> {
         self.event.clear();
-        let read = match self.context.as_mut().filter(|_| self.compressed) {
-            Some(context) => {
-                Inflow { body, context, in_frame: &mut self.in_frame }.take(count as u64).read_to_end(&mut self.event)
+        let read = match &mut self.context {
+            Some(context) if self.compressed => {
+                let unpacked = ZstdReader { body, context, in_frame: &mut self.in_frame };
+                unpacked.take(count as u64).read_to_end(&mut self.event)
             }
-            None => body.take(count as u64).read_to_end(&mut self.event),
+            _ => body.take(count as u64).read_to_end(&mut self.event),
         };
         read.map_err(|_| BROKEN)
     }
 }
 
-/// Unlike the crate's own reader, it can be made anew in the middle of a frame.
-struct Inflow<'a, R> {
+/// Decompresses what it reads. Unlike the zstd crate's own reader, it can be made anew in the middle of a frame.
+struct ZstdReader<'a, R> {
     body: &'a mut R,
     context: &'a mut DCtx<'static>,
     in_frame: &'a mut bool,
 }
 
-impl<R: BufRead> Read for Inflow<'_, R> {
+impl<R: BufRead> Read for ZstdReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let packed = self.body.fill_buf()?;
             if buffer.is_empty() || (packed.is_empty() && !*self.in_frame) {
                 return Ok(0);
             }
-            let (mut input, mut output) = (InBuffer::around(packed), OutBuffer::around(&mut *buffer));
+            let mut input = InBuffer::around(packed);
+            let mut output = OutBuffer::around(&mut *buffer);
             let wanted = self.context.decompress_stream(&mut output, &mut input);
             *self.in_frame = wanted.map_err(|_| io::ErrorKind::InvalidData)? > 0;
             let taken = input.pos();
@@ -105,24 +119,25 @@ impl<R: BufRead> Read for Inflow<'_, R> {
     }
 }
 
+/// Reads a length-encoded integer from a stream, one byte at a time so as to read nothing beyond it.
 fn read_packed(input: &mut impl Read) -> Result<u64, Cause> {
     let mut bytes = [0; 9];
     for length in 1..=bytes.len() {
         input.read_exact(&mut bytes[length - 1..length]).map_err(|_| BROKEN)?;
-        if let Ok(value) = Bytes(&bytes[..length]).packed() {
+        if let Ok(value) = ByteReader::new(&bytes[..length]).packed() {
             return Ok(value);
         }
     }
     Err(BROKEN)
 }
 
-/// Sums up the bytes that are read through it.
-pub struct Summed<R> {
+/// Computes the checksum of the bytes that are read through it.
+pub struct ChecksumReader<R> {
     pub input: R,
     pub sum: crc32fast::Hasher,
 }
 
-impl<R: BufRead> Read for Summed<R> {
+impl<R: BufRead> Read for ChecksumReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.sum.update(&buffer[..count]);
@@ -130,14 +145,18 @@ impl<R: BufRead> Read for Summed<R> {
     }
 }
 
-impl<R: BufRead> BufRead for Summed<R> {
+impl<R: BufRead> BufRead for ChecksumReader<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.input.fill_buf()
     }
 
     fn consume(&mut self, count: usize) {
         if count > 0 {
-            self.sum.update(self.input.fill_buf().ok().and_then(|bytes| bytes.get(..count)).unwrap_or_default());
+            if let Ok(buffered) = self.input.fill_buf()
+                && let Some(consumed) = buffered.get(..count)
+            {
+                self.sum.update(consumed);
+            }
             self.input.consume(count);
         }
     }

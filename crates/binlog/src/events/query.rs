@@ -1,22 +1,44 @@
-//! Query events: a statement, and the session settings that it ran under.
+//! Parses query events, each of which holds a statement and the session settings that it ran under.
 
 use std::io::Read;
 
 use model::charset::Charset;
 use model::server::Server;
 
-use super::Cause;
-use super::bytes::Bytes;
+use super::damage::Cause;
 use super::header::{Header, MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
+use crate::bytes::{ByteReader, Malformed, big_endian};
 
 /// From this version on, MariaDB logs `explicit_defaults_for_timestamp` among the session's flags.
 const MARIADB_TIMESTAMP_FLAG_SINCE: u32 = 101_001;
 const MARIADB_TIMESTAMP_FLAG: u32 = 1 << 24;
+/// This count of opened databases says that there were too many to list.
 const TOO_MANY_DATABASES: u8 = 254;
+/// The event of a `LOAD DATA` has this many more bytes before its settings.
+const LOAD_FIELDS_LENGTH: usize = 13;
+
+/// These are the codes of the session settings, which MySQL calls status variables.
+mod setting {
+    pub const FLAGS: u8 = 0;
+    pub const SQL_MODE: u8 = 1;
+    pub const AUTO_INCREMENT_STEPS: u8 = 3;
+    pub const COLLATIONS: u8 = 4;
+    pub const TIME_ZONE: u8 = 5;
+    pub const CATALOG: u8 = 6;
+    pub const LOCALE: u8 = 7;
+    pub const DATABASE_COLLATION: u8 = 8;
+    pub const MULTI_UPDATE_TABLES: u8 = 9;
+    pub const BYTES_WRITTEN_BY_SOURCE: u8 = 10;
+    pub const INVOKER: u8 = 11;
+    pub const OPENED_DATABASES: u8 = 12;
+    pub const MICROSECONDS: u8 = 13;
+    pub const EXPLICIT_DEFAULTS_FOR_TIMESTAMP: u8 = 16;
+    pub const DDL_XID: u8 = 17;
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Query<'a> {
-    /// In the client's character set.
+    /// The statement is in the client's character set.
     pub text: &'a [u8],
     pub database: &'a str,
     pub connection_id: u32,
@@ -30,14 +52,16 @@ pub struct Query<'a> {
     /// The databases of all tables that it opened, those of its triggers and stored functions too, each ended by a
     /// NUL. Only MySQL logs them, and not for a table that a foreign key refers to.
     pub opened_databases: Option<&'a [u8]>,
-    /// Set where it used a temporary table, though never on `RENAME TABLE`, and by most servers on any `DROP TABLE`.
+    /// This is set if the statement used a temporary table, though never on `RENAME TABLE`. Most servers also set it on
+    /// any `DROP TABLE`.
     pub thread_specific: bool,
-    /// MySQL 8.0 logged it as an atomic change of its dictionary, so it was no `IF NOT EXISTS` that did nothing.
+    /// Whether MySQL 8.0 logged the statement as an atomic change of its dictionary. If so, it was not an
+    /// `IF NOT EXISTS` that did nothing.
     pub atomic: bool,
 }
 
 impl<'a> Query<'a> {
-    /// Any kind of query event. `plain` is room for a compressed one.
+    /// Reads any kind of query event. A compressed one is unpacked into `plain`.
     pub fn read(header: &Header, body: &'a [u8], server: Server, plain: &'a mut Vec<u8>) -> Result<Self, Cause> {
         if header.kind != kind::COMPRESSED_QUERY {
             return Self::parse(header.kind, header.flags, body, server);
@@ -46,13 +70,14 @@ impl<'a> Query<'a> {
         Self::parse(kind::QUERY, header.flags, plain, server)
     }
 
-    /// Whether it only steers a transaction. The server words these itself, whatever the client typed.
-    pub fn steers(&self) -> bool {
+    /// Tells whether the statement only controls a transaction. The server words such statements itself, whatever the
+    /// client typed.
+    pub fn is_transaction_control(&self) -> bool {
         matches!(self.text, b"BEGIN" | b"COMMIT" | b"ROLLBACK")
             || [&b"XA "[..], b"SAVEPOINT ", b"ROLLBACK TO "].iter().any(|start| self.text.starts_with(start))
     }
 
-    /// `None` if it is not a known one.
+    /// Returns the client's character set, or `None` if it is not a known one.
     pub fn charset(&self) -> Option<Charset> {
         self.client_collation.map_or(Some(Charset::named("utf8mb4")), Charset::of_collation_id)
     }
@@ -60,63 +85,64 @@ impl<'a> Query<'a> {
     pub(super) fn parse(event_kind: u8, flags: u16, body: &'a [u8], server: Server) -> Result<Self, Cause> {
         let (mut query, settings) = Self::split(event_kind, body)?;
         query.thread_specific = flags & THREAD_SPECIFIC != 0;
-        query.read_settings(Bytes(settings), server)?;
+        query.read_settings(ByteReader::new(settings), server)?;
         Ok(query)
     }
 
-    /// Leaves the settings unread: most queries are `BEGIN`.
+    /// Returns the query and the bytes of its settings, unread. That saves work, since most queries are `BEGIN`.
     pub(super) fn split(event_kind: u8, body: &'a [u8]) -> Result<(Self, &'a [u8]), Cause> {
-        let mut bytes = Bytes(body);
-        let (connection_id, _seconds_taken) = (bytes.u32()?, bytes.u32()?);
-        let (database_length, error_code, settings_length) = (bytes.u8()?, bytes.u16()?, bytes.u16()?);
+        let mut bytes = ByteReader::new(body);
+        let connection_id = bytes.u32()?;
+        let _seconds_taken = bytes.u32()?;
+        let database_length = bytes.u8()?;
+        let error_code = bytes.u16()?;
+        let settings_length = bytes.u16()?;
         if event_kind == kind::EXECUTE_LOAD_QUERY {
-            bytes.take(13)?;
+            bytes.skip(LOAD_FIELDS_LENGTH)?;
         }
         let settings = bytes.take(settings_length.into())?;
         let database = str::from_utf8(bytes.take(database_length.into())?);
         let database = database.map_err(|_| Cause::Bytes("a database's name is not UTF-8"))?;
-        bytes.u8()?;
-        Ok((Self { text: bytes.0, database, connection_id, error_code, ..Self::default() }, settings))
+        let _nul = bytes.u8()?;
+        Ok((Self { text: bytes.rest(), database, connection_id, error_code, ..Self::default() }, settings))
     }
 
     /// A setting has a code but no length, so an unknown one ends the reading. Servers write newer ones last.
-    fn read_settings(&mut self, mut bytes: Bytes<'a>, server: Server) -> Result<(), Cause> {
+    fn read_settings(&mut self, mut bytes: ByteReader<'a>, server: Server) -> Result<(), Malformed> {
         while let Ok(code) = bytes.u8() {
             match code {
-                0 => {
+                setting::FLAGS => {
                     let flags = bytes.u32()?;
                     if server.is_mariadb() && server.version >= MARIADB_TIMESTAMP_FLAG_SINCE {
                         self.explicit_defaults_for_timestamp = Some(flags & MARIADB_TIMESTAMP_FLAG != 0);
                     }
                 }
-                1 => self.sql_mode = bytes.u64()?,
-                4 => {
-                    let (client, _connection, server) = (bytes.u16()?, bytes.u16()?, bytes.u16()?);
-                    (self.client_collation, self.server_collation) = (Some(client), Some(server));
+                setting::SQL_MODE => self.sql_mode = bytes.u64()?,
+                setting::COLLATIONS => {
+                    self.client_collation = Some(bytes.u16()?);
+                    let _connection_collation = bytes.u16()?;
+                    self.server_collation = Some(bytes.u16()?);
                 }
-                16 => self.explicit_defaults_for_timestamp = Some(bytes.u8()? != 0),
-                17 => self.atomic = bytes.u64().map(|_xid| true)?,
-                5 => self.time_zone = Some(bytes.counted()?),
-                // The catalogue.
-                6 => _ = bytes.counted()?,
-                // Locale, the database's collation.
-                7 | 8 => _ = bytes.take(2)?,
-                // Microseconds.
-                13 => _ = bytes.take(3)?,
-                // Auto-increment steps, bytes written by the source.
-                3 | 10 => _ = bytes.take(4)?,
-                // The tables of a multi-table update.
-                9 => _ = bytes.take(8)?,
-                // The invoker's user and host.
-                11 => _ = (bytes.counted()?, bytes.counted()?),
-                12 => {
-                    let count = Some(bytes.u8()?).filter(|&count| count != TOO_MANY_DATABASES).unwrap_or(0);
-                    let names = bytes.0;
-                    for _ in 0..count {
-                        while bytes.u8()? != 0 {}
-                    }
-                    self.opened_databases = (count > 0).then(|| &names[..names.len() - bytes.0.len()]);
+                setting::EXPLICIT_DEFAULTS_FOR_TIMESTAMP => {
+                    self.explicit_defaults_for_timestamp = Some(bytes.u8()? != 0)
                 }
+                setting::DDL_XID => {
+                    let _xid = bytes.u64()?;
+                    self.atomic = true;
+                }
+                setting::TIME_ZONE => self.time_zone = Some(bytes.prefixed_bytes(1)?),
+                setting::OPENED_DATABASES => self.opened_databases = read_opened_databases(&mut bytes)?,
+                setting::CATALOG => {
+                    let _catalog = bytes.prefixed_bytes(1)?;
+                }
+                setting::INVOKER => {
+                    let _user = bytes.prefixed_bytes(1)?;
+                    let _host = bytes.prefixed_bytes(1)?;
+                }
+                setting::LOCALE | setting::DATABASE_COLLATION => bytes.skip(2)?,
+                setting::MICROSECONDS => bytes.skip(3)?,
+                setting::AUTO_INCREMENT_STEPS | setting::BYTES_WRITTEN_BY_SOURCE => bytes.skip(4)?,
+                setting::MULTI_UPDATE_TABLES => bytes.skip(8)?,
                 _ => break,
             }
         }
@@ -124,14 +150,29 @@ impl<'a> Query<'a> {
     }
 }
 
-/// The body of the plain query event that one of MariaDB's compressed ones stands for.
+/// Reads a count and then that many names, each ended by a NUL. Returns the bytes of the names, if any are listed.
+fn read_opened_databases<'a>(bytes: &mut ByteReader<'a>) -> Result<Option<&'a [u8]>, Malformed> {
+    let count = bytes.u8()?;
+    if count == 0 || count == TOO_MANY_DATABASES {
+        return Ok(None);
+    }
+    let names = bytes.rest();
+    for _ in 0..count {
+        while bytes.u8()? != 0 {}
+    }
+    Ok(Some(&names[..names.len() - bytes.rest().len()]))
+}
+
+/// Returns the body of the plain query event that one of MariaDB's compressed ones stands for. Only the text is
+/// compressed: it is a header byte, the full length, and then a zlib stream.
 pub fn unpack(body: &[u8]) -> Result<Vec<u8>, Cause> {
-    let packed = Query::split(kind::QUERY, body)?.0.text;
-    let mut plain = body[..body.len() - packed.len()].to_vec();
-    let mut bytes = Bytes(packed);
-    let width = bytes.u8()? & 7;
-    let length = bytes.take(width.into())?.iter().fold(0, |length, &byte| length << 8 | u64::from(byte));
-    let mut text = flate2::bufread::ZlibDecoder::new(bytes.0).take(length.min(MAX_EVENT_LENGTH as u64) + 1);
+    const LENGTH_BYTES: u8 = 0x07;
+    let (query, _settings) = Query::split(kind::QUERY, body)?;
+    let mut plain = body[..body.len() - query.text.len()].to_vec();
+    let mut packed = ByteReader::new(query.text);
+    let length_bytes = packed.u8()? & LENGTH_BYTES;
+    let length = big_endian(packed.take(length_bytes.into())?);
+    let mut text = flate2::bufread::ZlibDecoder::new(packed.rest()).take(length.min(MAX_EVENT_LENGTH as u64) + 1);
     match text.read_to_end(&mut plain) {
         Ok(read) if read as u64 == length => Ok(plain),
         _ => Err(Cause::Bytes("a compressed statement does not unpack")),

@@ -13,7 +13,7 @@ const ROWS: u8 = 30;
 const UUID: &str = "07070707-0707-0707-0707-070707070707";
 
 /// Each event is added at the offset where the last one ended.
-struct Log {
+struct TestLog {
     start: u64,
     offset: u64,
     events: Vec<Vec<u8>>,
@@ -35,7 +35,7 @@ fn format() -> Vec<u8> {
     [&[4, 0], &b"8.4.2"[..], &[0; 49], &[19, 1]].concat()
 }
 
-impl Log {
+impl TestLog {
     fn at(offset: u64) -> Self {
         Self { start: offset, offset, events: vec![event(kind::FORMAT, &format(), 0, 0, 4)] }
     }
@@ -115,8 +115,8 @@ impl Log {
     }
 }
 
-fn varied() -> Log {
-    let log = Log::at(200).begin(1).row("a").query("SAVEPOINT `s`").row("b").query("ROLLBACK TO `s`").commit();
+fn varied() -> TestLog {
+    let log = TestLog::at(200).begin(1).row("a").query("SAVEPOINT `s`").row("b").query("ROLLBACK TO `s`").commit();
     log.gtid(2).payload(|_| {}).next_file(2).gtid(3).query("XA COMMIT X'61',X'',1").gtid(4).query("DROP TABLE t")
 }
 
@@ -124,7 +124,7 @@ fn varied() -> Log {
 fn offsets_go_on_past_four_gibibytes() {
     // One of these starts makes an event end at exactly 2^32, which its header gives as 0.
     for start in (1 << 32) - 150..1 << 32 {
-        let log = Log::at(start).begin(1).row("a").commit().begin(2).row("b").commit();
+        let log = TestLog::at(start).begin(1).row("a").commit().begin(2).row("b").commit();
         let (transactions, resume_point) = log.read().unwrap();
         assert_eq!(transactions, ["a", "b"]);
         assert_eq!(
@@ -136,7 +136,7 @@ fn offsets_go_on_past_four_gibibytes() {
 
 #[test]
 fn the_resume_point_waits_for_a_transactions_end() {
-    let whole = Log::at(200).begin(1).row("a").commit();
+    let whole = TestLog::at(200).begin(1).row("a").commit();
     let resume_point = whole.read().unwrap().1;
     assert_eq!(resume_point.gtids, GtidSet::parse(&format!("{UUID}:1")));
     assert_eq!(whole.begin(2).row("b").read().unwrap().1, resume_point);
@@ -158,7 +158,7 @@ fn any_changed_byte_is_damage() {
 
 #[test]
 fn a_missing_event_is_damage_that_names_its_place() {
-    let mut log = Log::at(200).begin(1).row("a").row("b").commit();
+    let mut log = TestLog::at(200).begin(1).row("a").row("b").commit();
     log.events.remove(3);
     let message = "binlog.000001 at offset 290: an event does not start where the one before it ended";
     assert_eq!(log.read().unwrap_err().to_string(), message);
@@ -169,7 +169,7 @@ fn no_bytes_cause_a_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     let sound = varied();
     for _ in 0..5000 {
-        let mut log = Log { events: sound.events.clone(), ..sound };
+        let mut log = TestLog { events: sound.events.clone(), ..sound };
         let event = &mut log.events[random.usize(..sound.events.len())];
         for _ in 0..random.u8(1..4) {
             let at = if random.bool() { 4 } else { random.usize(..event.len()) };
@@ -186,34 +186,34 @@ fn a_payload_that_does_not_unpack_whole_is_damage_though_its_checksum_holds() {
     let changes: [fn(&mut Vec<u8>); 4] =
         [|packed| packed.clear(), |packed| _ = packed.pop(), |packed| packed.push(0), |packed| packed[0] ^= 1];
     for change in changes {
-        assert!(Log::at(200).gtid(1).payload(change).read().is_err());
+        assert!(TestLog::at(200).gtid(1).payload(change).read().is_err());
     }
 }
 
 #[test]
 fn a_transaction_that_is_cut_off_is_dropped() {
-    let cut = || Log::at(200).begin(1).row("a").commit().begin(2).row("lost");
+    let cut = || TestLog::at(200).begin(1).row("a").commit().begin(2).row("lost");
     assert_eq!(cut().next_file(1).begin(2).row("b").commit().transactions(), ["a", "b"]);
     assert_eq!(cut().begin(3).row("b").commit().transactions(), ["a", "Incident b"]);
 }
 
 #[test]
 fn gtids_that_were_never_logged_are_an_incident() {
-    let (transactions, resume_point) = Log::at(200).begin(1).row("a").commit().next_file(5).read().unwrap();
+    let (transactions, resume_point) = TestLog::at(200).begin(1).row("a").commit().next_file(5).read().unwrap();
     assert_eq!(transactions, ["a", "Incident"]);
     assert_eq!(resume_point.gtids, GtidSet::parse(&format!("{UUID}:1-5")));
 }
 
 #[test]
 fn an_anonymous_transaction_voids_the_gtids_until_a_file_lists_them() {
-    let log = Log::at(200).add(kind::ANONYMOUS_GTID, &[0; 25]).query("DROP TABLE t").begin(1).commit();
+    let log = TestLog::at(200).add(kind::ANONYMOUS_GTID, &[0; 25]).query("DROP TABLE t").begin(1).commit();
     assert_eq!(log.read().unwrap().1.gtids, None);
     assert_eq!(log.next_file(1).begin(2).commit().read().unwrap().1.gtids, GtidSet::parse(&format!("{UUID}:1-2")));
 }
 
 #[test]
 fn rollbacks_undo_what_they_cover() {
-    let log = Log::at(200).begin(1).row("a").query("SAVEPOINT x").row("b").query("SAVEPOINT y").row("c");
+    let log = TestLog::at(200).begin(1).row("a").query("SAVEPOINT x").row("b").query("SAVEPOINT y").row("c");
     let log = log.query("ROLLBACK TO y").row("d").query("ROLLBACK TO `X`").row("e").query("SAVEPOINT x").row("f");
     let log = log.query("ROLLBACK TO x").row("g").commit().begin(2).row("h").query("ROLLBACK");
     assert_eq!(log.transactions(), ["a -b -c -d e -f g", "-h"]);
@@ -222,14 +222,14 @@ fn rollbacks_undo_what_they_cover() {
 #[test]
 fn a_savepoint_in_doubt_is_an_incident() {
     for name in ["unknown", "e"] {
-        let log = Log::at(200).begin(1).query("SAVEPOINT e").row("a").query("SAVEPOINT é").row("b");
+        let log = TestLog::at(200).begin(1).query("SAVEPOINT e").row("a").query("SAVEPOINT é").row("b");
         assert_eq!(log.query(&format!("ROLLBACK TO {name}")).commit().transactions(), ["a b Incident"]);
     }
 }
 
 #[test]
 fn an_unknown_event_is_shown_unless_it_may_be_ignored() {
-    let mut log = Log::at(200).add(99, b"").begin(1).add(98, b"").commit();
+    let mut log = TestLog::at(200).add(99, b"").begin(1).add(98, b"").commit();
     log.events.push(event(97, b"", log.offset + 23, 0x80, 4));
     assert_eq!(log.transactions(), ["Unknown(99)", "Unknown(98)"]);
 }
@@ -239,7 +239,7 @@ fn a_compressed_statement_must_have_its_stated_length() {
     let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(b"DROP TABLE t").unwrap();
     let packed = packer.finish().unwrap();
-    let log = |length| Log::at(200).add(kind::COMPRESSED_QUERY, &[&*query(""), &[0x81, length], &packed].concat());
+    let log = |length| TestLog::at(200).add(kind::COMPRESSED_QUERY, &[&*query(""), &[0x81, length], &packed].concat());
     assert_eq!(log(12).transactions(), ["DROP TABLE t"]);
     assert!(log(11).read().is_err() && log(13).read().is_err());
 }
@@ -247,7 +247,7 @@ fn a_compressed_statement_must_have_its_stated_length() {
 #[test]
 fn a_large_transaction_goes_through_a_file() {
     let rows = [3 << 20, 1, 9 << 20, 700_000, 700_000, 2].map(|length| "x".repeat(length));
-    let log = rows.iter().fold(Log::at(200).begin(1), |log, row| log.row(row)).commit().begin(2).row("a").commit();
+    let log = rows.iter().fold(TestLog::at(200).begin(1), |log, row| log.row(row)).commit().begin(2).row("a").commit();
     assert!(log.transactions() == [rows.join(" "), "a".into()]);
     let nowhere = Assembler::new(log.assembler().resume_point().clone(), "/no/such/folder".into());
     assert!(matches!(log.read_with(nowhere), Err(Damage { cause: Cause::Spool(_), .. })));

@@ -1,4 +1,4 @@
-//! A whole transaction, to be walked once.
+//! A whole transaction, whose events can be read once, in order.
 
 use std::ops::Range;
 
@@ -7,28 +7,32 @@ use model::position::Time;
 use model::resume_point::ResumePoint;
 use model::server::Server;
 
+use super::damage::{Cause, Damage};
 use super::header::kind;
-use super::spool::{Held, Spool};
-use super::{Cause, Damage, Query, Xid};
+use super::query::Query;
+use super::spool::{Spool, SpooledEvent};
+use super::xid::Xid;
 
 pub struct Transaction<'a> {
-    /// Just after it.
+    /// Reading would resume here, just after the transaction.
     pub resume_point: &'a ResumePoint,
     pub server: Server,
-    /// Of the commit, as logged: to the microsecond from MySQL 8.0 on, else the whole seconds of the last event.
+    /// The time of the commit, as logged. From MySQL 8.0 on it has microseconds. Elsewhere it is the whole seconds of
+    /// the last event.
     pub time: Time,
     pub gtid: Option<Gtid>,
-    /// From `BEGIN` or another query event, so `None` for MariaDB's row changes.
+    /// The id comes from `BEGIN` or another query event, so MariaDB's row changes have none.
     pub connection_id: Option<u32>,
     pub fate: Fate,
     pub(super) spool: &'a mut Spool,
-    /// Places in the spool, in order.
+    /// The ranges of the spool that were rolled back, in order.
     pub(super) undone: &'a [Range<u64>],
 }
 
+/// Says how a transaction ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Fate {
-    /// Also a one-phase XA commit, and a `ROLLBACK`, whose events are all undone.
+    /// This also stands for a one-phase XA commit, and for a `ROLLBACK`, whose events are all undone.
     #[default]
     Committed,
     Prepared(Xid),
@@ -39,11 +43,11 @@ pub enum Fate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Logged<'a> {
     pub event: Event<'a>,
-    /// Taken back by a logged `ROLLBACK` or `ROLLBACK TO`. Never true of an incident.
+    /// Whether a logged `ROLLBACK` or `ROLLBACK TO` took the event back. That is never true of an incident.
     pub undone: bool,
 }
 
-/// A body is what follows the header, without the checksum.
+/// One event of a transaction. A body is what follows the header, without the checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
     TableMap(&'a [u8]),
@@ -52,22 +56,19 @@ pub enum Event<'a> {
         body: &'a [u8],
     },
     Query(Query<'a>),
-    /// The statement behind the rows that follow.
+    /// This is the text of the statement behind the rows that follow.
     RowsText(&'a [u8]),
     /// The log does not say all that happened: the server admits it, or its GTIDs or savepoints do not add up.
     Incident,
-    /// Of a type that is not known, and not marked as safe to ignore.
+    /// The type of the event is not known, and the event is not marked as safe to ignore.
     Unknown(u8),
 }
 
 impl Transaction<'_> {
     pub fn next_event(&mut self) -> Result<Option<Logged<'_>>, Damage> {
         let damage = |cause| Damage { position: self.resume_point.position.clone(), cause };
-        let Some(Held { place, kind: event_type, flags, body }) =
-            self.spool.read().map_err(|error| damage(Cause::Spool(error)))?
-        else {
-            return Ok(None);
-        };
+        let spooled = self.spool.read().map_err(|error| damage(Cause::Spool(error)))?;
+        let Some(SpooledEvent { offset, kind: event_type, flags, body }) = spooled else { return Ok(None) };
         let event = match event_type {
             kind::TABLE_MAP => Event::TableMap(body),
             _ if kind::is_rows(event_type) => Event::Rows { event_type, body },
@@ -80,10 +81,10 @@ impl Transaction<'_> {
             kind::INCIDENT => Event::Incident,
             other => Event::Unknown(other),
         };
-        while self.undone.first().is_some_and(|range| range.end <= place) {
+        while self.undone.first().is_some_and(|range| range.end <= offset) {
             self.undone.split_off_first();
         }
-        let undone = event_type != kind::INCIDENT && self.undone.first().is_some_and(|range| range.start <= place);
+        let undone = event_type != kind::INCIDENT && self.undone.first().is_some_and(|range| range.start <= offset);
         Ok(Some(Logged { event, undone }))
     }
 }

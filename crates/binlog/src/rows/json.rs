@@ -1,4 +1,4 @@
-//! MySQL's binary JSON as `jsonb`, with each scalar as MySQL prints it. Strings may hold NULs here.
+//! Converts MySQL's binary JSON to `jsonb`, with each scalar as MySQL prints it. Strings may still hold NULs here.
 //!
 //! A container is its count, its size, an entry for each key and each value, and then what those point to. An edit in
 //! place leaves gaps, so only the offsets say where things are.
@@ -7,18 +7,23 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use model::jsonb::{Builder, Kind, Value, key_order, write_integer};
 use model::server::Server;
-use model::value::write_json_double;
+use model::value::{Unreadable, write_json_double};
 
-use super::cursor::{Cursor, little_endian, signed};
-use super::temporal::{self, Parts, Shape};
-use super::{Unreadable, decimal};
+use super::column::code;
+use super::decimal;
+use super::temporal::{self, TemporalParts, TemporalShape};
+use crate::bytes::{ByteReader, little_endian, little_endian_signed};
 
-/// Above MySQL's own limit of 100.
+/// A document may nest this deep, which is above MySQL's own limit of 100.
 pub const MAX_DEPTH: usize = 128;
+/// From this version on, MySQL prints a whole double as `1.0` and not as `1`.
+const MARKS_DOUBLES_SINCE: u32 = 80_004;
 const DAMAGED: Unreadable = Unreadable::Damaged("a JSON document");
 
+// These are the tags that give the type of a value.
 const SMALL_OBJECT: u8 = 0;
 const LARGE_OBJECT: u8 = 1;
+const SMALL_ARRAY: u8 = 2;
 const LARGE_ARRAY: u8 = 3;
 const LITERAL: u8 = 4;
 const INT16: u8 = 5;
@@ -34,32 +39,41 @@ const OPAQUE: u8 = 15;
 pub fn write(document: &[u8], server: Server, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     // A `NOT NULL` column that was given no value is empty, and reads as null.
     let Some((tag, bytes)) = document.split_first() else { return Ok(Kind::Null) };
-    Decoder { unread: bytes.len(), marks_doubles: server.version >= 80004 }.value(*tag, bytes, MAX_DEPTH, out)
+    let mut decoder = JsonDecoder { unread: bytes.len(), marks_doubles: server.version >= MARKS_DOUBLES_SINCE };
+    decoder.value(*tag, bytes, MAX_DEPTH, out)
 }
 
-struct Decoder {
-    /// A sound document has no byte read twice. This stops offsets that overlap from multiplying the work.
+struct JsonDecoder {
+    /// This many more bytes may be read. No byte of a sound document is read twice, and this budget stops offsets that
+    /// overlap from multiplying the work.
     unread: usize,
     marks_doubles: bool,
 }
 
-impl Decoder {
+impl JsonDecoder {
+    /// Charges bytes to the budget. `None` stands for bytes that lie outside the document.
     fn spend<'a>(&mut self, bytes: Option<&'a [u8]>) -> Result<&'a [u8], Unreadable> {
         let bytes = bytes.ok_or(DAMAGED)?;
         self.unread = self.unread.checked_sub(bytes.len()).ok_or(DAMAGED)?;
         Ok(bytes)
     }
 
+    /// Appends the value at the start of `bytes`, in which containers may nest `depth` deep.
     fn value(&mut self, tag: u8, bytes: &[u8], depth: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
         match tag {
-            ..=LARGE_ARRAY => self.container(tag, bytes, depth.checked_sub(1).ok_or(DAMAGED)?, out),
+            SMALL_OBJECT | LARGE_OBJECT | SMALL_ARRAY | LARGE_ARRAY => {
+                let depth = depth.checked_sub(1).ok_or(DAMAGED)?;
+                self.container(tag, bytes, depth, out)
+            }
             STRING => {
-                out.extend_from_slice(utf8(self.spend(counted(bytes))?)?.as_bytes());
+                let text = utf8(self.spend(length_prefixed(bytes))?)?;
+                out.extend_from_slice(text.as_bytes());
                 Ok(Kind::String)
             }
             OPAQUE => {
                 let (column_type, rest) = bytes.split_first().ok_or(DAMAGED)?;
-                write_opaque(*column_type, self.spend(counted(rest))?, out).ok_or(DAMAGED)
+                let value = self.spend(length_prefixed(rest))?;
+                write_opaque(*column_type, value, out).ok_or(DAMAGED)
             }
             _ => self.scalar(tag, bytes, out),
         }
@@ -68,39 +82,56 @@ impl Decoder {
     fn scalar(&self, tag: u8, bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
         let bytes = scalar_size(tag).and_then(|size| bytes.get(..size)).ok_or(DAMAGED)?;
         match tag {
-            LITERAL => [Kind::Null, Kind::True, Kind::False].get(little_endian(bytes) as usize).copied().ok_or(DAMAGED),
+            LITERAL => match bytes {
+                [0] => Ok(Kind::Null),
+                [1] => Ok(Kind::True),
+                [2] => Ok(Kind::False),
+                _ => Err(DAMAGED),
+            },
             DOUBLE => write_json_double(f64::from_bits(little_endian(bytes)), self.marks_doubles, out),
-            INT16 | INT32 | INT64 => Ok(write_integer(signed(bytes) < 0, signed(bytes).unsigned_abs(), out)),
+            INT16 | INT32 | INT64 => {
+                let number = little_endian_signed(bytes);
+                Ok(write_integer(number < 0, number.unsigned_abs(), out))
+            }
             _ => Ok(write_integer(false, little_endian(bytes), out)),
         }
     }
 
     fn container(&mut self, tag: u8, bytes: &[u8], depth: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+        // Counts, sizes and offsets all take this many bytes.
         let width = if matches!(tag, LARGE_OBJECT | LARGE_ARRAY) { 4 } else { 2 };
         let is_object = matches!(tag, SMALL_OBJECT | LARGE_OBJECT);
-        let mut cursor = Cursor(bytes);
-        let (count, size) = self.spend(cursor.take(2 * width))?.split_at(width);
+        // A key's entry is its offset and its length. A value's entry is its tag, and its offset or the value itself.
+        let key_entry_size = width + 2;
+        let value_entry_size = 1 + width;
+
+        let mut reader = ByteReader::new(bytes);
+        let (count, size) = self.spend(reader.take(2 * width).ok())?.split_at(width);
         let count = little_endian(count) as usize;
-        let bytes = bytes.get(..little_endian(size) as usize).ok_or(DAMAGED)?;
-        let at = |offset: &[u8]| bytes.get(little_endian(offset) as usize..).ok_or(DAMAGED);
-        let keys = self.spend(cursor.take(if is_object { count.saturating_mul(width + 2) } else { 0 }))?;
-        let values = self.spend(cursor.take(count.saturating_mul(1 + width)))?;
+        let container = bytes.get(..little_endian(size) as usize).ok_or(DAMAGED)?;
+        let from_offset = |offset: &[u8]| container.get(little_endian(offset) as usize..).ok_or(DAMAGED);
+        let key_count = if is_object { count } else { 0 };
+        let key_entries = self.spend(reader.take(key_count.saturating_mul(key_entry_size)).ok())?;
+        let value_entries = self.spend(reader.take(count.saturating_mul(value_entry_size)).ok())?;
 
         let mut builder = if is_object { Builder::object(count, out) } else { Builder::array(count, out) };
-        let mut previous = None;
-        for entry in keys.chunks_exact(width + 2) {
+        let mut previous_key = None;
+        for entry in key_entries.chunks_exact(key_entry_size) {
             let (offset, length) = entry.split_at(width);
-            let key = utf8(self.spend(at(offset)?.get(..little_endian(length) as usize))?)?;
+            let key = from_offset(offset)?.get(..little_endian(length) as usize);
+            let key = utf8(self.spend(key)?)?;
             // MySQL keeps keys in the same order as Postgres.
-            if previous.replace(key).is_some_and(|previous| key_order(previous, key).is_ge()) {
+            if previous_key.is_some_and(|previous| key_order(previous, key).is_ge()) {
                 return Err(DAMAGED);
             }
+            previous_key = Some(key);
             builder.push(Value::string(key), out);
         }
-        for entry in values.chunks_exact(1 + width) {
-            let (tag, field) = (entry[0], &entry[1..]);
-            let inlined = scalar_size(tag).is_some_and(|size| size <= width);
-            builder.push_with(out, |out| self.value(tag, if inlined { field } else { at(field)? }, depth, out))?;
+        for entry in value_entries.chunks_exact(value_entry_size) {
+            let (&tag, field) = entry.split_first().ok_or(DAMAGED)?;
+            let is_inlined = scalar_size(tag).is_some_and(|size| size <= width);
+            let value = if is_inlined { field } else { from_offset(field)? };
+            builder.push_with(out, |out| self.value(tag, value, depth, out))?;
         }
         builder.finish(out)?;
         Ok(Kind::Container)
@@ -121,27 +152,26 @@ fn utf8(bytes: &[u8]) -> Result<&str, Unreadable> {
     str::from_utf8(bytes).map_err(|_| DAMAGED)
 }
 
-/// Bytes after their length, which has seven bits in each byte, lowest first.
-fn counted(bytes: &[u8]) -> Option<&[u8]> {
+/// Returns the bytes that follow their length. The length has seven bits in each of its bytes, lowest first.
+fn length_prefixed(bytes: &[u8]) -> Option<&[u8]> {
     let width = 1 + bytes.iter().take(5).position(|byte| byte & 0x80 == 0)?;
     let (length, rest) = bytes.split_at(width);
-    rest.get(..length.iter().rfold(0, |length, byte| length << 7 | usize::from(byte & 0x7F)))
+    let length = length.iter().rfold(0, |length, byte| length << 7 | usize::from(byte & 0x7F));
+    rest.get(..length)
 }
 
-/// A value of an SQL type that JSON lacks.
+/// Appends a value of an SQL type that JSON lacks.
 fn write_opaque(column_type: u8, bytes: &[u8], out: &mut Vec<u8>) -> Option<Kind> {
-    use super::table_map::code::{DATE, DATETIME, NEWDECIMAL, TIME, TIMESTAMP};
-
-    let parts = |shape| Some(Parts::of_packed(shape, i64::from_le_bytes(bytes.try_into().ok()?)));
+    let parts = |shape| Some(TemporalParts::of_packed(shape, i64::from_le_bytes(bytes.try_into().ok()?)));
     match column_type {
-        NEWDECIMAL => {
+        code::NEWDECIMAL => {
             let ([precision, scale], digits) = bytes.split_first_chunk()?;
             decimal::write(*precision, *scale, digits, out)
         }
-        DATE => parts(Shape::DateTime)?.write_date(out),
-        TIME => parts(Shape::Time)?.write_time(temporal::MAX_DIGITS, out),
-        DATETIME | TIMESTAMP => {
-            let parts = parts(Shape::DateTime)?;
+        code::DATE => parts(TemporalShape::DateTime)?.write_date(out),
+        code::TIME => parts(TemporalShape::Time)?.write_time(temporal::MAX_DIGITS, out),
+        code::DATETIME | code::TIMESTAMP => {
+            let parts = parts(TemporalShape::DateTime)?;
             parts.write_date(out)?;
             out.push(b' ');
             parts.write_time(temporal::MAX_DIGITS, out)

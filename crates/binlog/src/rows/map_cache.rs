@@ -8,7 +8,8 @@ use model::server::Server;
 use model::value::Unreadable;
 use rustc_hash::FxHashMap;
 
-use super::table_map::{DAMAGED, TableMap, table_id};
+use super::column::DAMAGED_MAP;
+use super::table_map::{TableMap, table_id};
 
 /// The latest table map for each table id, each with a `T` that the user attaches to it.
 pub struct TableMapCache<T> {
@@ -45,12 +46,12 @@ impl<T> TableMapCache<T> {
         server: Server,
         attach: impl FnOnce(&TableMap) -> T,
     ) -> Result<&T, Unreadable> {
-        let id = table_id(body).ok_or(DAMAGED)?;
+        let id = table_id(body).ok_or(DAMAGED_MAP)?;
         if !self.holds(id, body) {
             let map = TableMap::parse(body, server)?;
             self.maps.insert(id, CachedMap { body: body.to_vec(), attached: attach(&map) });
         }
-        self.get(id).ok_or(DAMAGED)
+        self.get(id).ok_or(DAMAGED_MAP)
     }
 
     /// Returns what is attached to the map with this table id.

@@ -1,46 +1,88 @@
-//! Dates and times, in each of the layouts that servers have had. None is checked against the calendar, as MySQL
-//! stores zero and invalid dates.
+//! Decodes dates and times, in each of the layouts that servers have had. No value is checked against the calendar,
+//! because MySQL stores zero and invalid dates.
 
 use chrono::{Datelike, Timelike};
 use model::jsonb::Kind;
 
-use super::cursor::{big_endian, little_endian, signed};
+use crate::bytes::{big_endian, little_endian, little_endian_signed};
 
+/// A fraction of a second has at most this many digits.
 pub const MAX_DIGITS: u8 = 6;
-const MICROS: u64 = 1_000_000;
+const MICROS_PER_SECOND: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum TemporalShape {
     Time,
     DateTime,
     Timestamp,
 }
 
+/// The layout of a `TIME`, `DATETIME` or `TIMESTAMP` column.
 #[derive(Clone, Copy, Debug)]
 pub struct Temporal {
-    pub shape: Shape,
-    /// Of the fraction: at most [`MAX_DIGITS`].
+    pub shape: TemporalShape,
+    /// The fraction has this many digits, at most [`MAX_DIGITS`].
     pub digits: u8,
-    /// From before MySQL 5.6.4. With a fraction, that is MariaDB 5.3's layout.
+    /// Whether the layout is from before MySQL 5.6.4. If it has a fraction, it is that of MariaDB 5.3.
     pub old: bool,
 }
 
+/// A value that is taken apart, ready to be written as text.
 #[derive(Default)]
-pub struct Parts {
+pub struct TemporalParts {
     negative: bool,
-    date: [u64; 3],
-    time: [u64; 3],
+    date: DateParts,
+    time: TimeParts,
     micros: u64,
 }
 
+#[derive(Clone, Copy, Default)]
+struct DateParts {
+    year: u64,
+    month: u64,
+    day: u64,
+}
+
+impl DateParts {
+    /// Splits a count of days, in years of 13 months of 32 days. That leaves room for a zero month and a zero day.
+    fn of_day_count(days: u64) -> Self {
+        let months = days / 32;
+        Self { year: months / 13, month: months % 13, day: days % 32 }
+    }
+
+    /// Splits a number whose decimal digits are `YYYYMMDD`.
+    fn of_decimal(number: u64) -> Self {
+        Self { year: number / 10_000, month: number / 100 % 100, day: number % 100 }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct TimeParts {
+    hour: u64,
+    minute: u64,
+    second: u64,
+}
+
+impl TimeParts {
+    /// Splits a number whose decimal digits are `HHMMSS`.
+    fn of_decimal(number: u64) -> Self {
+        Self { hour: number / 10_000, minute: number / 100 % 100, second: number % 100 }
+    }
+}
+
 impl Temporal {
+    /// Returns how many bytes a value takes.
     pub fn size(self) -> usize {
+        // These are indexed by the digits of the fraction.
+        const OLD_TIME_SIZES: [usize; 7] = [3, 4, 4, 5, 5, 5, 6];
+        const OLD_DATETIME_SIZES: [usize; 7] = [8, 6, 6, 7, 7, 7, 8];
+        debug_assert!(self.digits <= MAX_DIGITS);
         match (self.shape, self.old) {
-            (Shape::Timestamp, _) => 4 + self.fraction_bytes(),
-            (Shape::Time, false) => 3 + self.fraction_bytes(),
-            (Shape::DateTime, false) => 5 + self.fraction_bytes(),
-            (Shape::Time, true) => [3, 4, 4, 5, 5, 5, 6][usize::from(self.digits)],
-            (Shape::DateTime, true) => [8, 6, 6, 7, 7, 7, 8][usize::from(self.digits)],
+            (TemporalShape::Timestamp, _) => 4 + self.fraction_bytes(),
+            (TemporalShape::Time, false) => 3 + self.fraction_bytes(),
+            (TemporalShape::DateTime, false) => 5 + self.fraction_bytes(),
+            (TemporalShape::Time, true) => OLD_TIME_SIZES[usize::from(self.digits)],
+            (TemporalShape::DateTime, true) => OLD_DATETIME_SIZES[usize::from(self.digits)],
         }
     }
 
@@ -60,112 +102,142 @@ impl Temporal {
         usize::from(self.digits).div_ceil(2)
     }
 
-    /// One big-endian number, offset by half its range, whose lowest bytes are the fraction in pairs of digits.
-    fn read(self, bytes: &[u8]) -> Option<Parts> {
+    /// Reads the present layout. It is one big-endian number, whose lowest bytes are the fraction in pairs of digits.
+    /// Except in a `TIMESTAMP`, it is offset by half its range.
+    fn read(self, bytes: &[u8]) -> Option<TemporalParts> {
+        /// This is the fraction's unit in microseconds, indexed by the bytes that the fraction takes.
+        const FRACTION_UNITS: [u64; 4] = [0, 10_000, 100, 1];
         let stored = big_endian(bytes);
-        let zero = if self.shape == Shape::Timestamp { 0 } else { 1 << (8 * bytes.len() - 1) };
-        let (magnitude, bits) = (stored.abs_diff(zero), 8 * self.fraction_bytes());
-        let micros = (magnitude & ((1 << bits) - 1)) * [0, 10_000, 100, 1][self.fraction_bytes()];
+        let zero = if self.shape == TemporalShape::Timestamp { 0 } else { 1 << (8 * bytes.len() - 1) };
+        let magnitude = stored.abs_diff(zero);
+        let fraction_bits = 8 * self.fraction_bytes();
+        let fraction = magnitude & ((1 << fraction_bits) - 1);
+        let micros = fraction * FRACTION_UNITS[self.fraction_bytes()];
+        let whole = magnitude >> fraction_bits;
         match self.shape {
-            Shape::Timestamp => Parts::of_epoch(magnitude >> bits, micros),
-            shape => Some(Parts::of_bit_fields(shape, stored < zero, magnitude >> bits, micros)),
+            TemporalShape::Timestamp => TemporalParts::of_epoch(whole, micros),
+            shape => Some(TemporalParts::of_bit_fields(shape, stored < zero, whole, micros)),
         }
     }
 
-    /// A little-endian number, whose decimal digits spell the value.
-    fn read_old(self, bytes: &[u8]) -> Option<Parts> {
-        let spelled = |number: u64| [number / 10_000, number / 100 % 100, number % 100];
-        let number = little_endian(bytes);
+    /// Reads the old layout without a fraction. It is a little-endian number, whose decimal digits spell the value.
+    fn read_old(self, bytes: &[u8]) -> Option<TemporalParts> {
         match self.shape {
-            Shape::Timestamp => Parts::of_epoch(number, 0),
-            Shape::DateTime => {
-                Some(Parts { date: spelled(number / 1_000_000), time: spelled(number % 1_000_000), ..Parts::default() })
+            TemporalShape::Timestamp => TemporalParts::of_epoch(little_endian(bytes), 0),
+            TemporalShape::DateTime => {
+                let number = little_endian(bytes);
+                let date = DateParts::of_decimal(number / 1_000_000);
+                let time = TimeParts::of_decimal(number % 1_000_000);
+                Some(TemporalParts { date, time, ..TemporalParts::default() })
             }
-            Shape::Time => Some(Parts {
-                negative: signed(bytes) < 0,
-                time: spelled(signed(bytes).unsigned_abs()),
-                ..Parts::default()
-            }),
+            TemporalShape::Time => {
+                let number = little_endian_signed(bytes);
+                let time = TimeParts::of_decimal(number.unsigned_abs());
+                Some(TemporalParts { negative: number < 0, time, ..TemporalParts::default() })
+            }
         }
     }
 
-    /// A big-endian count of the last digit's unit, in years of 13 months of 32 days.
-    fn read_old_fractional(self, bytes: &[u8]) -> Option<Parts> {
-        let per_second = 10_u64.pow(self.digits.into());
-        let unit = MICROS / per_second;
-        if self.shape == Shape::Timestamp {
+    /// Reads MariaDB's old layout with a fraction. It is a big-endian count of the last digit's unit.
+    fn read_old_fractional(self, bytes: &[u8]) -> Option<TemporalParts> {
+        let units_per_second = 10_u64.pow(self.digits.into());
+        let micros_per_unit = MICROS_PER_SECOND / units_per_second;
+        if self.shape == TemporalShape::Timestamp {
             let (seconds, fraction) = bytes.split_at_checked(4)?;
-            return Parts::of_epoch(big_endian(seconds), big_endian(fraction) * unit);
+            return TemporalParts::of_epoch(big_endian(seconds), big_endian(fraction) * micros_per_unit);
         }
+        let is_time = self.shape == TemporalShape::Time;
         let stored = big_endian(bytes);
-        let zero = if self.shape == Shape::Time { 839 * 3600 * per_second } else { 0 };
-        let (seconds, micros) = (stored.abs_diff(zero) / per_second, stored.abs_diff(zero) % per_second * unit);
+        // A `TIME` is offset by 839 hours, which is just beyond its range.
+        let zero = if is_time { 839 * 3600 * units_per_second } else { 0 };
+        let magnitude = stored.abs_diff(zero);
+        let seconds = magnitude / units_per_second;
         let hours = seconds / 3600;
-        let (days, hour) = if self.shape == Shape::Time { (0, hours) } else { (hours / 24, hours % 24) };
-        let date = [days / 32 / 13, days / 32 % 13, days % 32];
-        Some(Parts { negative: stored < zero, date, time: [hour, seconds / 60 % 60, seconds % 60], micros })
+        let days = if is_time { 0 } else { hours / 24 };
+        let hour = if is_time { hours } else { hours % 24 };
+        Some(TemporalParts {
+            negative: stored < zero,
+            date: DateParts::of_day_count(days),
+            time: TimeParts { hour, minute: seconds / 60 % 60, second: seconds % 60 },
+            micros: magnitude % units_per_second * micros_per_unit,
+        })
     }
 }
 
-impl Parts {
+impl TemporalParts {
+    /// Reads a `DATE`, which has five bits for the day, four for the month, and the rest for the year.
     pub fn of_date(bytes: &[u8]) -> Self {
         let number = little_endian(bytes);
-        Self { date: [number >> 9, number >> 5 & 15, number & 31], ..Self::default() }
+        Self { date: DateParts { year: number >> 9, month: number >> 5 & 15, day: number & 31 }, ..Self::default() }
     }
 
-    /// The signed 64-bit form that JSON holds.
-    pub fn of_packed(shape: Shape, packed: i64) -> Self {
+    /// Reads the signed 64-bit form that JSON holds.
+    pub fn of_packed(shape: TemporalShape, packed: i64) -> Self {
         let magnitude = packed.unsigned_abs();
         Self::of_bit_fields(shape, packed < 0, magnitude >> 24, magnitude & 0xFF_FFFF)
     }
 
-    fn of_bit_fields(shape: Shape, negative: bool, fields: u64, micros: u64) -> Self {
-        let (days, hour) = if shape == Shape::Time { (0, fields >> 12) } else { (fields >> 17, fields >> 12 & 31) };
-        let date = [(days >> 5) / 13, (days >> 5) % 13, days & 31];
-        Self { negative, date, time: [hour, fields >> 6 & 63, fields & 63], micros }
+    /// From its lowest bit up, `fields` has six bits for the second, six for the minute, five for the hour, and the
+    /// rest for the date. In a `TIME`, the hour has all the rest.
+    fn of_bit_fields(shape: TemporalShape, negative: bool, fields: u64, micros: u64) -> Self {
+        let is_time = shape == TemporalShape::Time;
+        let days = if is_time { 0 } else { fields >> 17 };
+        let hour = if is_time { fields >> 12 } else { fields >> 12 & 31 };
+        let time = TimeParts { hour, minute: fields >> 6 & 63, second: fields & 63 };
+        Self { negative, date: DateParts::of_day_count(days), time, micros }
     }
 
-    /// The epoch itself stands for the zero date.
+    /// Converts a time since the Unix epoch to UTC. The epoch itself stands for the zero date.
     fn of_epoch(seconds: u64, micros: u64) -> Option<Self> {
-        if (seconds, micros) == (0, 0) {
+        if seconds == 0 && micros == 0 {
             return Some(Self::default());
         }
         let at = chrono::DateTime::from_timestamp(seconds.try_into().ok()?, 0)?.naive_utc();
-        let date = [at.year().unsigned_abs(), at.month(), at.day()].map(u64::from);
-        Some(Self { negative: false, date, time: [at.hour(), at.minute(), at.second()].map(u64::from), micros })
+        let date = DateParts { year: at.year().unsigned_abs().into(), month: at.month().into(), day: at.day().into() };
+        let time = TimeParts { hour: at.hour().into(), minute: at.minute().into(), second: at.second().into() };
+        Some(Self { negative: false, date, time, micros })
     }
 
-    fn write(&self, shape: Shape, digits: u8, out: &mut Vec<u8>) -> Option<Kind> {
-        if shape != Shape::Time {
+    fn write(&self, shape: TemporalShape, digits: u8, out: &mut Vec<u8>) -> Option<Kind> {
+        if shape != TemporalShape::Time {
             self.write_date(out)?;
             out.push(b'T');
         }
         self.write_time(digits, out)?;
-        if shape == Shape::Timestamp {
+        if shape == TemporalShape::Timestamp {
             out.push(b'Z');
         }
         Some(Kind::String)
     }
 
     pub fn write_date(&self, out: &mut Vec<u8>) -> Option<Kind> {
-        let [year, month, day] = self.date;
-        let ([y1, y2], [y3, y4], [m1, m2], [d1, d2]) = (pair(year / 100)?, pair(year % 100)?, pair(month)?, pair(day)?);
+        let DateParts { year, month, day } = self.date;
+        let [y1, y2] = two_digits(year / 100)?;
+        let [y3, y4] = two_digits(year % 100)?;
+        let [m1, m2] = two_digits(month)?;
+        let [d1, d2] = two_digits(day)?;
         out.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]);
         (!self.negative).then_some(Kind::String)
     }
 
     pub fn write_time(&self, digits: u8, out: &mut Vec<u8>) -> Option<Kind> {
-        let [hour, minute, second] = self.time;
+        let TimeParts { hour, minute, second } = self.time;
         if self.negative {
             out.push(b'-');
         }
         if hour >= 100 {
             out.extend_from_slice(itoa::Buffer::new().format(hour / 100).as_bytes());
         }
-        let ([h1, h2], [m1, m2], [s1, s2]) = (pair(hour % 100)?, pair(minute)?, pair(second)?);
+        let [h1, h2] = two_digits(hour % 100)?;
+        let [m1, m2] = two_digits(minute)?;
+        let [s1, s2] = two_digits(second)?;
         out.extend_from_slice(&[h1, h2, b':', m1, m2, b':', s1, s2]);
         if digits > 0 {
-            let fraction = [pair(self.micros / 10_000)?, pair(self.micros / 100 % 100)?, pair(self.micros % 100)?];
+            let fraction = [
+                two_digits(self.micros / 10_000)?,
+                two_digits(self.micros / 100 % 100)?,
+                two_digits(self.micros % 100)?,
+            ];
             out.push(b'.');
             out.extend_from_slice(fraction.as_flattened().get(..digits.into())?);
         }
@@ -173,7 +245,8 @@ impl Parts {
     }
 }
 
+/// Returns a number as two ASCII digits, or `None` if it needs more.
 #[inline]
-fn pair(number: u64) -> Option<[u8; 2]> {
+fn two_digits(number: u64) -> Option<[u8; 2]> {
     (number < 100).then(|| [b'0' + (number / 10) as u8, b'0' + (number % 10) as u8])
 }

@@ -1,79 +1,95 @@
-//! How far the files reach, and up to what time: what a server would be asked.
+//! Finds how far the files reach, and up to what time. A live source asks its server for the same.
 
 use binlog::events::header::FIRST_OFFSET;
 use model::error::{Error, ErrorCode};
 use model::position::{Position, Time};
 
-use super::frames::seconds;
-use super::series::{Folder, Reached, Series};
+use super::folder::Folder;
+use super::series::{Reached, Series};
 
 pub struct Horizon {
-    /// After the last whole transaction, and the events that follow it.
+    /// This lies after the last whole transaction, and after the events that follow that.
     pub position: Position,
-    /// Of the latest commit, or with none of the oldest file.
+    /// The time of the latest commit. If there is none, it is when the oldest file was begun.
     pub time: Time,
     folder: Folder,
-    /// In the last file.
-    scout: Option<Series>,
+    /// This reader stands at the end of the last file, so that the next look reads only what is new.
+    tail: Option<Series>,
+}
+
+/// What a scan of one file has learnt. It holds even if the scan then fails.
+struct FileScan {
+    /// The file is sound up to here.
+    sound_until: Position,
+    created: Option<Time>,
 }
 
 impl Horizon {
     pub fn new(folder: Folder, position: Position) -> Self {
-        Self { position, time: Time(0), folder, scout: None }
+        Self { position, time: Time(0), folder, tail: None }
     }
 
-    /// Reads only what is new of the last file, or of the last few if they have no commit.
+    /// Brings the horizon up to date. It reads only what is new of the last file, or of the last few if they have no
+    /// commit.
     pub fn look(&mut self) -> Result<(), Error> {
         let mut files = self.folder.after(&self.position)?;
         files.insert(0, self.position.clone());
-        let (mut oldest, mut old_scout) = (None, self.scout.take());
+        let mut oldest_created = None;
+        let mut old_tail = self.tail.take();
         for file in files.iter().rev() {
-            let scout = old_scout.take_if(|scout| scout.resume_point().position.file == file.file);
-            let known = scout.is_some();
-            let mut sound = Position::new(&file.file, FIRST_OFFSET);
-            let committed = match self.scan(file, scout, &mut sound, &mut oldest) {
-                // The reader is to deliver what lies before the fault, and is not done until it has met it.
+            let reader = old_tail.take_if(|tail| tail.resume_point().position.file == file.file);
+            let was_scanned_before = reader.is_some();
+            let mut scan = FileScan { sound_until: Position::new(&file.file, FIRST_OFFSET), created: None };
+            let has_commit = match self.scan(file, reader, &mut scan) {
+                Ok(has_commit) => has_commit,
+                // The source's reader is to deliver what lies before the fault, and is not done until it has met the
+                // fault. So the horizon lies just past the sound part.
                 Err(error) if matches!(error.code, ErrorCode::Damaged | ErrorCode::BadArgument) => {
-                    self.position = self.position.clone().max(Position { offset: sound.offset + 1, ..sound });
+                    self.extend_to(Position { offset: scan.sound_until.offset + 1, ..scan.sound_until });
                     false
                 }
-                scanned => scanned?,
+                Err(error) => return Err(error),
             };
-            if committed || known {
+            if has_commit || was_scanned_before {
                 return Ok(());
             }
+            oldest_created = scan.created.or(oldest_created);
         }
-        self.time = self.time.max(oldest.unwrap_or_default());
+        self.time = self.time.max(oldest_created.unwrap_or_default());
         Ok(())
     }
 
-    /// True if it met a commit. `sound` is how far it came.
-    fn scan(
-        &mut self,
-        file: &Position,
-        scout: Option<Series>,
-        sound: &mut Position,
-        created: &mut Option<Time>,
-    ) -> Result<bool, Error> {
-        let mut scout = match scout {
-            Some(scout) => scout,
+    /// Reads to the end, with `reader` if one is in the file already. Returns true if it met a commit.
+    fn scan(&mut self, file: &Position, reader: Option<Series>, scan: &mut FileScan) -> Result<bool, Error> {
+        let mut reader = match reader {
+            Some(reader) => reader,
             None if self.folder.open(file)?.is_none() => return Ok(false),
             None => Series::at_top(&self.folder, file, None)?.statements_only(),
         };
-        *created = Some(seconds(scout.format.header.seconds));
-        let mut committed = false;
+        scan.created = Some(reader.file_created());
+        let mut has_commit = false;
         loop {
-            sound.clone_from(&scout.resume_point().position);
-            match scout.advance()? {
-                Reached::Transaction => (committed, self.time) = (true, self.time.max(scout.transaction().time)),
+            scan.sound_until.clone_from(&reader.resume_point().position);
+            match reader.advance()? {
+                Reached::Transaction => {
+                    has_commit = true;
+                    self.time = self.time.max(reader.transaction().time);
+                }
                 Reached::Other => {}
                 Reached::End | Reached::Gap(_) => break,
             }
         }
-        if self.scout.is_none() {
-            self.position = self.position.clone().max(scout.resume_point().position.clone());
-            self.scout = Some(scout);
+        // Files are scanned from the last one back, so the first scan that gets here is the one that reaches furthest.
+        if self.tail.is_none() {
+            self.extend_to(reader.resume_point().position.clone());
+            self.tail = Some(reader);
         }
-        Ok(committed)
+        Ok(has_commit)
+    }
+
+    fn extend_to(&mut self, position: Position) {
+        if position >= self.position {
+            self.position = position;
+        }
     }
 }

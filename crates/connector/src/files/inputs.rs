@@ -1,79 +1,99 @@
 //! Sorts the files to be merged into the logs of their servers.
+//!
+//! Files are of one log if they have the same base name and server id, and lie in the same folder. Shards often share a
+//! name and an id, so a file in another folder must also have begun just as the file before it was closed.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use binlog::events::Format;
-use binlog::events::header::kind;
-use binlog::events::writer::FRAME_LENGTH;
+use binlog::events::FormatDescription;
+use binlog::events::header::{self, CHECKSUM_LENGTH, kind};
 use model::error::{Error, ErrorCode};
 use model::position::Position;
 
-use super::frames::{Frames, unreadable};
+use super::binlog_file::BinlogFile;
+use super::errors::unreadable;
 
+/// One of the files to be merged.
 pub struct Input {
     pub path: PathBuf,
-    pub format: Format,
+    pub format: FormatDescription,
     name: Position,
-    /// When the server went on to the next file, if the file says.
+    /// When the server went on to the next file, if this file says.
     rotated: Option<u32>,
 }
 
-/// Each server's files, in order. Never empty.
-pub fn logs(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Vec<Input>>, Error> {
-    let (mut seen, mut inputs) = (BTreeSet::new(), Vec::<Input>::new());
-    for path in paths {
-        if !seen.insert(fs::canonicalize(path).map_err(|error| unreadable(path, error))?) {
-            return Err(unmergeable(format!("{} is named twice.", path.display()), "Name each file once."));
-        }
-        let input = Input::open(path.clone())?;
-        if let Some(other) = inputs.first().filter(|other| other.release() != input.release()) {
-            let detail = format!(
-                "{} is from {}, and {} from {}.",
-                other.path.display(),
-                other.release(),
-                path.display(),
-                input.release()
-            );
-            return Err(unmergeable(detail, "Write one file for each release: a file has one format and one dialect."));
-        }
-        inputs.push(input);
+/// Returns each server's files, in order. There is at least one log, and each log has at least one file.
+pub fn sort_into_logs(paths: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Vec<Input>>, Error> {
+    let mut inputs = open_all(paths)?;
+    if inputs.is_empty() {
+        return Err(unmergeable("No input is named.".into(), "Name at least one binlog file."));
     }
     inputs.sort_by_key(|input| input.name.file_number());
     let mut logs: Vec<Vec<Input>> = Vec::new();
     for input in inputs {
-        let lasts = || logs.iter().filter_map(|log| log.last());
-        let beside = lasts().position(|last| input.shares_series(last) && input.path.parent() == last.path.parent());
-        let place = beside.or_else(|| lasts().position(|last| input.shares_series(last) && input.succeeds(last)));
-        let Some(log) = place.and_then(|place| logs.get_mut(place)) else {
+        let Some(index) = log_continued_by(&input, &logs) else {
             logs.push(vec![input]);
             continue;
         };
-        if let Some(last) = log.last().filter(|last| !input.has_number_after(last)) {
+        let log = &mut logs[index];
+        if let Some(last) = log.last()
+            && !input.has_number_after(last)
+        {
             warnings.push(format!("the files between {} and {} are missing", last.path.display(), input.name.file));
         }
         log.push(input);
-    }
-    if logs.is_empty() {
-        return Err(unmergeable("No input is named.".into(), "Name at least one binlog file."));
     }
     // Of two transactions with one time, that of the older file goes first.
     logs.sort_by_key(|log| log.first().map(|first| first.format.header.seconds));
     Ok(logs)
 }
 
+/// Opens the files, which must all be different and of one release.
+fn open_all(paths: &[PathBuf]) -> Result<Vec<Input>, Error> {
+    let mut seen = BTreeSet::new();
+    let mut inputs: Vec<Input> = Vec::new();
+    for path in paths {
+        let real_path = fs::canonicalize(path).map_err(|error| unreadable(path, error))?;
+        if !seen.insert(real_path) {
+            return Err(unmergeable(format!("{} is named twice.", path.display()), "Name each file once."));
+        }
+        let input = Input::open(path.clone())?;
+        if let Some(first) = inputs.first()
+            && first.release() != input.release()
+        {
+            return Err(mixed_releases(first, &input));
+        }
+        inputs.push(input);
+    }
+    Ok(inputs)
+}
+
+/// Returns the index of the log that this file continues, if any. A log in the same folder is preferred.
+fn log_continued_by(input: &Input, logs: &[Vec<Input>]) -> Option<usize> {
+    let last_files = || logs.iter().filter_map(|log| log.last());
+    let in_same_folder =
+        last_files().position(|last| input.shares_series(last) && input.path.parent() == last.path.parent());
+    in_same_folder.or_else(|| last_files().position(|last| input.shares_series(last) && input.succeeds(last)))
+}
+
 impl Input {
     fn open(path: PathBuf) -> Result<Self, Error> {
-        let (mut frames, format) = Frames::open(&path)?;
-        let name = Position::new(&frames.name(), 0);
+        let (mut file, format) = BinlogFile::open(&path)?;
+        let name = Position::new(&file.name(), 0);
         // A rotate event holds an offset, and a name as long as this file's.
-        let rotate_length = FRAME_LENGTH + 8 + name.file.len() as u64 - if format.checksums { 0 } else { 4 };
-        frames.seek(frames.length.saturating_sub(rotate_length))?;
-        let rotate = frames.peek().ok().flatten().filter(|header| header.kind == kind::ROTATE);
-        Ok(Self { path, format, name, rotated: rotate.map(|header| header.seconds) })
+        let trailer = if format.checksums { CHECKSUM_LENGTH } else { 0 };
+        let rotate_length = header::LENGTH + size_of::<u64>() + name.file.len() + trailer;
+        file.seek(file.length.saturating_sub(rotate_length as u64))?;
+        let rotated = match file.peek() {
+            Ok(Some(last)) if last.kind == kind::ROTATE => Some(last.seconds),
+            _ => None,
+        };
+        Ok(Self { path, format, name, rotated })
     }
 
+    /// Names the server's release, as in "MySQL 8.4".
     fn release(&self) -> String {
         let server = self.format.server;
         let flavor = if server.is_mariadb() { "MariaDB" } else { "MySQL" };
@@ -90,10 +110,21 @@ impl Input {
         self.name.file_number() == other.name.file_number().and_then(|number| number.checked_add(1))
     }
 
-    /// Shards often share a name and an id, so across folders it takes more to be the same log.
+    /// Tells whether this file has the next number, and was begun within a second of when the other was closed.
     fn succeeds(&self, other: &Self) -> bool {
         self.has_number_after(other) && other.rotated.is_some_and(|at| at.abs_diff(self.format.header.seconds) <= 1)
     }
+}
+
+fn mixed_releases(one: &Input, other: &Input) -> Error {
+    let detail = format!(
+        "{} is from {}, and {} from {}.",
+        one.path.display(),
+        one.release(),
+        other.path.display(),
+        other.release()
+    );
+    unmergeable(detail, "Write one file for each release: a file has one format and one dialect.")
 }
 
 fn unmergeable(detail: String, hint: &str) -> Error {

@@ -1,24 +1,38 @@
-//! Binlog files: as a table of events, as the input of a new file, and as a source.
+//! Reads binlog files, for three uses:
+//!
+//! - [`Events`] shows a file as a table, with a row for each event.
+//! - [`write_binlog`] merges and filters files into a new one.
+//! - `Series` reads a folder as a source, in place of a server. [`locate`] finds where such a source starts, `schema`
+//!   finds its tables there, and `Horizon` finds how far the files reach.
 //!
 //! All three go through the assembler of the live stream, so they agree on where a transaction ends and on what is
-//! damage.
+//! damage. The first two need the events as they are in the file, so they read it with two cursors: see `groups`.
 
+mod binlog_file;
+mod errors;
+mod event_queue;
 mod events;
-mod frames;
+mod folder;
+mod groups;
 mod horizon;
 mod inputs;
 mod locate;
-mod maps;
+mod merge;
+mod raw_events;
+mod request;
+mod rules;
 mod schema;
 mod series;
-mod sieve;
-mod walk;
+mod server_log;
+mod transaction_filter;
 mod write;
 
 pub use events::{EventRow, Events};
+pub(super) use folder::Folder;
 pub(super) use horizon::Horizon;
 pub use locate::{locate, locate_unless};
+pub use request::{WriteRequest, Written};
 pub(super) use schema::listing_at;
 pub use schema::listing_in_schema_file;
-pub(super) use series::{Folder, Gap, Reached, Series};
-pub use write::{WriteRequest, Written, write_binlog};
+pub(super) use series::{Gap, Reached, Series};
+pub use write::write_binlog;

@@ -1,7 +1,8 @@
-//! The schema at a source's start: that of the schema file, with the DDL before the start applied to it.
+//! Finds the schema at a source's start. It is that of the schema file, with the DDL before the start applied to it.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::Read;
+use std::path::Path;
 
 use client::Cancel;
 use client::options::Files;
@@ -16,12 +17,14 @@ use model::resume_point::ResumePoint;
 use model::schema::TableName;
 use model::server::Server;
 
-use super::frames::unreadable;
-use super::series::{Folder, Reached, Series};
+use super::errors::unreadable;
+use super::folder::Folder;
+use super::series::{Reached, Series};
 
-/// Room for some 200,000 tables.
+/// This leaves room for some 200,000 tables.
 const MAX_SCHEMA_BYTES: u64 = 256 << 20;
 
+/// Returns the tables as they were at `start`.
 pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Listing, Error> {
     let mut series = Series::at_top(folder, &folder.first()?, None)?.statements_only();
     let top = series.resume_point().clone();
@@ -29,8 +32,8 @@ pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Li
     if top.position >= *start {
         return Ok(Listing { from: start.clone(), to: start.clone(), ..listing });
     }
-    let outside = SchemaReplay { listing: Some(listing), lower_case_names: files.lower_case_names };
-    let mut decoder = Decoder::new(outside, Filter::default(), false, CatalogState::default(), &[], &top);
+    let replay = SchemaReplay { listing: Some(listing), lower_case_names: files.lower_case_names };
+    let mut decoder = Decoder::new(replay, Filter::default(), false, CatalogState::default(), &[], &top);
     decoder.start(&top, String::new(), false)?;
     while series.resume_point().position < *start {
         match series.advance()? {
@@ -38,7 +41,8 @@ pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Li
             Reached::Other => {}
             Reached::End => break,
             Reached::Gap(gap) => {
-                series = Series::after_gap(folder, &gap, &top.server)?.0.statements_only();
+                let (after_gap, _) = Series::after_gap(folder, &gap, &top.server)?;
+                series = after_gap.statements_only();
                 decoder.start(series.resume_point(), String::new(), true)?;
             }
         }
@@ -46,36 +50,43 @@ pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Li
     Ok(decoder.listing(start))
 }
 
-/// The tables as they were at the start of the first file.
+/// Returns the tables as they were at the start of the first file.
 pub fn listing_in_schema_file(files: &Files, cancel: &Cancel) -> Result<Listing, Error> {
     let folder = Folder { path: files.path.clone(), spool_folder: std::env::temp_dir(), cancel: cancel.clone() };
     let first = folder.first()?;
-    read_schema(files, Series::at_top(&folder, &first, None)?.format.server, &first)
+    let series = Series::at_top(&folder, &first, None)?;
+    read_schema(files, series.format.server, &first)
 }
 
-/// Empty without a schema file.
+/// Reads the schema file as a listing at this position. With no schema file, the listing is empty.
 pub(super) fn read_schema(files: &Files, server: Server, at: &Position) -> Result<Listing, Error> {
-    let mut dump = Dump::default();
-    if let Some(path) = &files.schema_file {
-        let invalid = |detail: String| {
-            let message = format!("\"{}\" is not a dump of a schema", path.display());
-            Error::new(ErrorCode::BadArgument, message, detail, "Make it with mysqldump --no-data --databases.")
-        };
-        let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
-        if !metadata.is_file() || metadata.len() > MAX_SCHEMA_BYTES {
-            return Err(invalid(format!("It must be a regular file of at most {} MB.", MAX_SCHEMA_BYTES >> 20)));
-        }
-        let mut bytes = Vec::new();
-        let read: io::Result<_> = File::open(path).and_then(|file| file.take(MAX_SCHEMA_BYTES).read_to_end(&mut bytes));
-        read.map_err(|error| unreadable(path, error))?;
-        dump = read_dump(&bytes, server, files.lower_case_names).map_err(invalid)?;
-    }
+    let dump = match &files.schema_file {
+        Some(path) => read_dump_file(path, server, files.lower_case_names)?,
+        None => Dump::default(),
+    };
     let tables = dump.tables.into_iter().map(|(name, listed)| (name, PackedListed::new(&listed))).collect();
     Ok(Listing { databases: dump.databases, tables, ..Listing::empty(at.clone(), at.clone(), files.lower_case_names) })
 }
 
+fn read_dump_file(path: &Path, server: Server, lower_case_names: bool) -> Result<Dump, Error> {
+    let failed = |error| unreadable(path, error);
+    let invalid = |detail: String| {
+        let message = format!("\"{}\" is not a dump of a schema", path.display());
+        Error::new(ErrorCode::BadArgument, message, detail, "Make it with mysqldump --no-data --databases.")
+    };
+    let metadata = fs::metadata(path).map_err(failed)?;
+    if !metadata.is_file() || metadata.len() > MAX_SCHEMA_BYTES {
+        return Err(invalid(format!("It must be a regular file of at most {} MB.", MAX_SCHEMA_BYTES >> 20)));
+    }
+    let mut bytes = Vec::new();
+    let file = File::open(path).map_err(failed)?;
+    file.take(MAX_SCHEMA_BYTES).read_to_end(&mut bytes).map_err(failed)?;
+    read_dump(&bytes, server, lower_case_names).map_err(invalid)
+}
+
 /// Lets a decoder follow the DDL, and throws its batches away.
 struct SchemaReplay {
+    /// The decoder's first survey takes this. Later ones learn nothing, as there is no server to ask.
     listing: Option<Listing>,
     lower_case_names: bool,
 }
@@ -85,10 +96,10 @@ impl DecoderHost for SchemaReplay {
     const HAS_CATALOGUE: bool = false;
 
     fn survey(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
-        Ok(self
-            .listing
-            .take()
-            .map_or_else(|| CatalogSnapshot::blind(self.lower_case_names), |first| CatalogSnapshot::new(first, also)))
+        Ok(match self.listing.take() {
+            Some(listing) => CatalogSnapshot::new(listing, also),
+            None => CatalogSnapshot::blind(self.lower_case_names),
+        })
     }
 
     fn send(&mut self, _: Batch) -> Result<(), Error> {

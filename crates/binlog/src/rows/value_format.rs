@@ -1,19 +1,22 @@
-//! How one column's bytes in a row image become a value.
+//! Decodes one column's bytes in a row image into a `jsonb` value.
 
 use model::charset::Codec;
 use model::jsonb::{Kind, write_integer};
 use model::schema::Type;
 use model::server::Server;
-use model::value::{check_key, finish_document, trim_padding, write_bytes, write_float, write_string, write_vector};
+use model::value::{
+    Unreadable, check_key, finish_document, trim_padding, write_bytes, write_float, write_string, write_vector,
+};
 
-use super::cursor::{big_endian, little_endian, signed};
-use super::temporal::{Parts, Temporal};
-use super::{Unreadable, compressed, decimal, json, mariadb_types};
+use super::temporal::{Temporal, TemporalParts};
+use super::{compressed, decimal, json, mariadb_types};
+use crate::bytes::{big_endian, little_endian, little_endian_signed};
 
 const DAMAGED: Unreadable = Unreadable::Damaged("a value in a row");
 
+/// Says what a column's bytes mean. `agreement.rs` chooses it from the logged layout and the declared type.
 #[derive(Clone, Debug)]
-pub enum Format {
+pub enum ValueFormat {
     Signed,
     Unsigned,
     Decimal {
@@ -26,16 +29,17 @@ pub enum Format {
     Year,
     Date,
     Temporal(Temporal),
+    /// This is text whose trailing spaces are padding.
     Char(Codec),
     Text(Codec),
-    /// Logged without its trailing zero bytes.
+    /// A `BINARY` value is logged without its trailing zero bytes.
     Binary {
         length: usize,
     },
     Bytes,
-    Compressed(Box<Format>),
-    /// A column of the key, of a type in which two values may read alike.
-    TwinKey(Box<(Type, Format)>),
+    Compressed(Box<ValueFormat>),
+    /// The column is part of the key, and two different values of its type may decode to the same `jsonb`.
+    TwinKey(Box<(Type, ValueFormat)>),
     Enum(Labels),
     Set(Labels),
     Json(Server),
@@ -45,19 +49,21 @@ pub enum Format {
     Inet6,
 }
 
+/// The labels of an `ENUM` or a `SET`.
 #[derive(Clone, Debug)]
 pub struct Labels {
     pub codec: Codec,
-    /// In the column's character set, where they are known.
+    /// Each label is in the column's character set, or is `None` if it is not known.
     pub stored: Vec<Option<Vec<u8>>>,
 }
 
-impl Format {
+impl ValueFormat {
+    /// Appends the value to `out`, and returns what kind of `jsonb` it is.
     #[inline]
     pub fn write(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
         match self {
             Self::Signed => {
-                let number = signed(bytes);
+                let number = little_endian_signed(bytes);
                 Ok(write_integer(number < 0, number.unsigned_abs(), out))
             }
             Self::Unsigned => Ok(write_integer(false, little_endian(bytes), out)),
@@ -70,13 +76,14 @@ impl Format {
                 [since_1900] => Ok(write_integer(false, 1900 + u64::from(*since_1900), out)),
                 _ => Err(DAMAGED),
             },
-            Self::Date => Parts::of_date(bytes).write_date(out).ok_or(DAMAGED),
+            Self::Date => TemporalParts::of_date(bytes).write_date(out).ok_or(DAMAGED),
             Self::Temporal(temporal) => temporal.write(bytes, out).ok_or(DAMAGED),
             Self::Char(codec) => write_string(*codec, trim_padding(*codec, bytes), out),
             Self::Text(codec) => write_string(*codec, bytes, out),
             Self::Binary { length } => {
                 let zeros = length.checked_sub(bytes.len()).ok_or(DAMAGED)?;
                 let kind = write_bytes(bytes, out)?;
+                // The value is written in hexadecimal, so each byte takes two digits.
                 out.resize(out.len() + 2 * zeros, b'0');
                 Ok(kind)
             }
@@ -87,11 +94,12 @@ impl Format {
                 check_key(kind, bytes, |bytes| Some(little_endian(bytes)))?;
                 format.write(bytes, out)
             }
-            Self::Enum(labels) => labels.write_one(little_endian(bytes) as usize, out),
-            Self::Set(labels) => labels.write_many(little_endian(bytes), out),
+            Self::Enum(labels) => labels.write_enum(little_endian(bytes) as usize, out),
+            Self::Set(labels) => labels.write_set(little_endian(bytes), out),
             Self::Json(server) => {
                 let start = out.len();
-                finish_document(json::write(bytes, *server, out)?, start, out)
+                let kind = json::write(bytes, *server, out)?;
+                finish_document(kind, start, out)
             }
             Self::Vector => write_vector(bytes, out),
             Self::Uuid => mariadb_types::write_uuid(bytes, out).ok_or(DAMAGED),
@@ -107,16 +115,20 @@ impl Labels {
     }
 
     /// Labels count from 1. Zero is the error value, which reads as an empty string.
-    fn write_one(&self, number: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
-        write_string(self.codec, number.checked_sub(1).map_or(Ok(&[][..]), |index| self.get(index))?, out)
+    fn write_enum(&self, number: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+        let label = if number == 0 { &[] } else { self.get(number - 1)? };
+        write_string(self.codec, label, out)
     }
 
-    fn write_many(&self, mut members: u64, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+    /// `members` has a bit for each label, lowest first.
+    fn write_set(&self, mut members: u64, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
         let start = out.len();
         while members != 0 {
             // MySQL puts no comma after labels that are empty.
             if out.len() > start {
-                out.extend(self.codec.space().iter().map(|byte| if *byte == b' ' { b',' } else { *byte }));
+                // In every character set, a comma is encoded as a space is, but for that one byte.
+                let comma = self.codec.space().iter().map(|&byte| if byte == b' ' { b',' } else { byte });
+                out.extend(comma);
             }
             out.extend_from_slice(self.get(members.trailing_zeros() as usize)?);
             members &= members - 1;
