@@ -16,7 +16,7 @@ CREATE VIEW _runnable AS
 CREATE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
-    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options, 
+    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options,
                                      'options', coalesce(r.options, '{}') || mysql_cdc._login(r.server, r.owner))
             FROM mysql_cdc._runnable r WHERE r.id = chosen);
 END $$;
@@ -29,8 +29,8 @@ END;
 CREATE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
         'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
-        'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows, t.added, t.changes)), '[]') FROM table_status t
-                  WHERE t.source_id = chosen AND t.state <> 'dropped'),
+        'sizes', (SELECT coalesce(json_agg(json_build_object('table_id', t.table_id, 'rows', t.rows, 'added', t.added, 'changes', t.changes)), '[]')
+                  FROM table_status t WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
                       SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
                   WHERE v.source_id = chosen AND v.until IS NULL))

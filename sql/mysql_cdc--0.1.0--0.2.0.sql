@@ -18,6 +18,8 @@ END $$;
 
 REVOKE EXECUTE ON FUNCTION _register_sink, _register, _lock FROM mysql_cdc_admin;
 
+DROP FUNCTION _resolve, _give_up, _free, _redactions;
+
 -- From here on, the objects are as in the numbered files, which explain them.
 
 ALTER TABLE redaction REPLICA IDENTITY FULL;
@@ -185,7 +187,7 @@ CREATE OR REPLACE VIEW _runnable AS
 CREATE OR REPLACE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
-    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options, 
+    RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options,
                                      'options', coalesce(r.options, '{}') || mysql_cdc._login(r.server, r.owner))
             FROM mysql_cdc._runnable r WHERE r.id = chosen);
 END $$;
@@ -193,8 +195,8 @@ END $$;
 CREATE OR REPLACE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
         'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
-        'sizes', (SELECT coalesce(json_agg(json_build_array(t.table_id, t.rows, t.added, t.changes)), '[]') FROM table_status t
-                  WHERE t.source_id = chosen AND t.state <> 'dropped'),
+        'sizes', (SELECT coalesce(json_agg(json_build_object('table_id', t.table_id, 'rows', t.rows, 'added', t.added, 'changes', t.changes)), '[]')
+                  FROM table_status t WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
                       SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
                   WHERE v.source_id = chosen AND v.until IS NULL))
@@ -273,88 +275,11 @@ CREATE OR REPLACE VIEW changes AS
     JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment)
     WHERE h.op NOT IN ('v', 'm');
 
-CREATE OR REPLACE FUNCTION _rewrite_lock() RETURNS integer LANGUAGE sql STABLE RETURN 'history'::regclass::oid::integer;
-
-CREATE OR REPLACE FUNCTION _free(chosen integer) RETURNS boolean
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '200ms' AS $$
-DECLARE
-    step constant integer := 10000;
-    history constant text := 'mysql_cdc.history_' || chosen;
-    stripes constant bytea[] := ARRAY[decode('00', 'hex'), decode('01', 'hex'), decode('02', 'hex'), decode('03', 'hex')];
-    horizon bigint;
-    freed bigint;
-    upto bigint;
-    dead bytea;
-    deleted bigint;
-BEGIN
-    SELECT o.horizon, w.freed INTO horizon, freed FROM mysql_cdc.source o JOIN mysql_cdc.watermark w ON w.source_id = o.id WHERE o.id = chosen;
-    IF freed >= horizon OR NOT pg_try_advisory_xact_lock(mysql_cdc._rewrite_lock(), chosen) THEN
-        RETURN false;
-    END IF;
-    upto := least(freed + step, horizon);
-    IF upto = horizon THEN
-        FOR dead IN SELECT v.key_prefix FROM mysql_cdc.version v WHERE v.source_id = chosen
-                    GROUP BY 1 HAVING every(coalesce(v.until <= horizon, false)) LOOP
-            EXECUTE format($sql$
-                DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
-                    SELECT h.ctid FROM unnest($1) stripe,
-                        LATERAL (SELECT ctid FROM %1$s WHERE key >= stripe || $2 AND key < stripe || $3 LIMIT $4) h
-                    LIMIT $4)) $sql$, history) USING stripes, dead, dead || decode('ff', 'hex'), step;
-            GET DIAGNOSTICS deleted = ROW_COUNT;
-            IF deleted = step THEN
-                RETURN true;
-            END IF;
-            DELETE FROM mysql_cdc.version v WHERE v.source_id = chosen AND v.key_prefix = dead;
-        END LOOP;
-        DELETE FROM mysql_cdc.span s WHERE s.source_id = chosen AND s.until <= horizon
-            AND (EXISTS (SELECT FROM mysql_cdc.span n WHERE (n.source_id, n.table_id) = (chosen, s.table_id) AND n.opened > s.opened AND n.opened <= horizon)
-                 OR NOT EXISTS (SELECT FROM mysql_cdc.version v WHERE (v.source_id, v.table_id) = (chosen, s.table_id)));
-        DELETE FROM mysql_cdc.table_status t WHERE t.source_id = chosen
-            AND NOT EXISTS (SELECT FROM mysql_cdc.version v WHERE (v.source_id, v.table_id) = (chosen, t.table_id));
-    END IF;
-    EXECUTE format($sql$
-        DELETE FROM %1$s WHERE ctid = ANY (ARRAY (
-            SELECT p.ctid FROM %1$s h, LATERAL (
-                SELECT p.ctid FROM unnest($3) stripe, LATERAL (
-                    SELECT ctid, seq FROM %1$s p WHERE p.key = stripe || substr(h.key, 2) AND p.seq < h.seq ORDER BY p.seq DESC LIMIT 1) p
-                ORDER BY p.seq DESC LIMIT 1) p
-            WHERE h.seq > $1 AND h.seq <= $2
-            UNION ALL
-            SELECT ctid FROM %1$s WHERE seq > $1 AND seq <= $2 AND op NOT IN ('i', 'u', 'k', 's', 'm'))) $sql$, history) USING freed, upto, stripes;
-    DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.last_seq > freed AND s.last_seq <= upto;
-    -- The transaction that ends at the horizon stays, as it tells the horizon's time and position.
-    WITH kept AS (SELECT t.seq, t.segment FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq <= upto ORDER BY t.seq DESC LIMIT 1),
-    segments AS (DELETE FROM mysql_cdc.segment g WHERE g.source_id = chosen AND g.id < (SELECT segment FROM kept))
-    DELETE FROM mysql_cdc.transaction t WHERE t.source_id = chosen AND t.seq < (SELECT seq FROM kept);
-    UPDATE mysql_cdc.watermark SET freed = upto WHERE source_id = chosen;
-    RETURN upto < horizon;
-END $$;
+CREATE OR REPLACE FUNCTION prune(before moment, source text DEFAULT NULL) RETURNS void
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_prune';
 
 CREATE OR REPLACE FUNCTION _redact(table_name text, key jsonb, columns text[], source text) RETURNS bigint
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    chosen constant integer := mysql_cdc._source_id(source);
-    change record;
-    erased bigint := 0;
-BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'redact needs the isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot would miss the newest changes.', HINT = 'Call it in a transaction of its own.';
-    END IF;
-    PERFORM pg_advisory_xact_lock_shared(mysql_cdc._rewrite_lock(), chosen);
-    FOR change IN SELECT * FROM mysql_cdc._redactions(table_name, key, columns, source) LOOP
-        UPDATE mysql_cdc.history h
-        SET image = h.image || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n),
-            previous = h.previous || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest(change.names) n WHERE h.previous ? n)
-        WHERE h.source_id = chosen AND h.seq = change.seq;
-        DELETE FROM mysql_cdc.statement s WHERE s.source_id = chosen AND s.first_seq <= change.seq AND s.last_seq = (
-            SELECT min(n.last_seq) FROM mysql_cdc.statement n WHERE n.source_id = chosen AND n.last_seq >= change.seq);
-        erased := erased + 1;
-        table_name := change.name;
-    END LOOP;
-    INSERT INTO mysql_cdc.redaction VALUES (chosen, table_name, key, columns, erased, now(), session_user);
-    RETURN erased;
-END $$;
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_redact';
 
 CREATE OR REPLACE FUNCTION debezium(change changes, big_numbers text DEFAULT 'number') RETURNS jsonb
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -541,7 +466,7 @@ CREATE OR REPLACE VIEW _problems AS
     ) p (status, message, hint);
 
 REVOKE ALL ON FUNCTION _make_live, alter_source, _alter_server, _dependents_of_others, _drop_source, _login, _server,
-    _check_excluded_columns, _rewrite_lock FROM PUBLIC;
+    _check_excluded_columns FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION alter_source TO mysql_cdc_admin;
 
 DO $$

@@ -1,8 +1,8 @@
 //! The PostgreSQL extension. It holds only what needs Postgres, and `docs/architecture.md` is the map of the rest.
 //!
 //! Each of these modules imports only those named after it. `api` is what SQL calls, `worker` runs in the background,
-//! `sink` writes to Postgres, `fdw` answers foreign tables, `registry` is where the processes meet, `storage` knows the
-//! tables, and `ffi` holds all that is `unsafe`.
+//! `sink` writes to Postgres, `fdw` answers foreign tables, `storage` knows the tables, `caller` is the user's session,
+//! `registry` is where the processes meet, and `ffi` holds all that is `unsafe`.
 
 mod api;
 mod blocking;
@@ -10,7 +10,7 @@ mod fault;
 mod fdw;
 #[allow(unsafe_code)]
 mod ffi;
-mod read;
+mod caller;
 mod registry;
 mod sink;
 mod storage;

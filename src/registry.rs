@@ -23,8 +23,7 @@ use crate::ffi::datum::now;
 use crate::ffi::process::{self, Child, Role};
 use crate::ffi::shared::{self, NO_PROCESS, SharedSlot};
 use crate::ffi::transaction;
-use crate::storage::SourceId;
-use crate::storage::sink::SinkId;
+use engine::history::SourceId;
 
 /// What a worker runs. Sources and sinks are numbered from one sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,12 +37,6 @@ impl Job {
 impl From<SourceId> for Job {
     fn from(source: SourceId) -> Self {
         Self(source.0)
-    }
-}
-
-impl From<SinkId> for Job {
-    fn from(sink: SinkId) -> Self {
-        Self(sink.0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! `alter_source` and `drop_source`. Any admin may call them, so the work is done with rights that the caller may lack.
 
+use crate::caller::parse_moment;
 use std::collections::BTreeMap;
 
 use client::options::{Scope, SourceOptions};
@@ -15,8 +16,9 @@ use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
-use crate::read::moment::FixedMoment;
-use crate::storage::meta::Source;
+use engine::query::FixedMoment;
+use engine::query::Source;
+use crate::storage::sources;
 
 export!(alter_source(source, options), drop_source(name), check_excluded_columns(source, options));
 
@@ -49,15 +51,15 @@ impl ForeignServer {
 
 fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply> {
     log::hide_statement();
-    let source = Source::named(source.as_deref())?;
+    let source = sources::named(source.as_deref())?;
     let options = required(options, "options")?;
     let mut changes = OptionChanges::new();
     for (name, value) in json_options(Some(options), "options", r#"{"retention": "30 days"}"#)? {
         changes.insert(name.trim().to_lowercase(), value);
     }
-    let server = ForeignServer::of_source(&source.name)?;
+    let server = ForeignServer::of_source(source.name())?;
     if let Some(Some(stop_at)) = changes.get_mut("stop_at") {
-        *stop_at = FixedMoment::parse(stop_at)?.fixed();
+        *stop_at = parse_moment(stop_at)?.fixed();
     }
 
     let before = BTreeMap::from_iter(catalog::split(&server.options));
@@ -67,10 +69,10 @@ fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply>
     let new = SourceOptions::parse(&after)?;
     let sends_password_elsewhere = old.as_ref().is_some_and(|old| !old.endpoint.has_same_peer(&new.endpoint));
     if sends_password_elsewhere && !server.is_callers {
-        require_own_password(&source.name, &changes, &new)?;
+        require_own_password(source.name(), &changes, &new)?;
     }
     check_against_mysql(old.as_ref(), new)?;
-    process::as_superuser(|| store_changes(&source.name, &server.owner, changes, after));
+    process::as_superuser(|| store_changes(source.name(), &server.owner, changes, after));
     Ok(Reply::VOID)
 }
 
@@ -153,8 +155,8 @@ fn drop_source(name: Option<String>) -> Result<Reply> {
 
 /// After an `ALTER SERVER`, checks a new `exclude_columns` against the tables that the source follows.
 fn check_excluded_columns(source: Option<String>, options: Option<Vec<String>>) -> Result<Reply> {
-    let source = Source::named(source.as_deref())?;
-    let catalog = source.id.catalog()?;
+    let source = sources::named(source.as_deref())?;
+    let catalog = source.history.catalog()?;
     let mut pairs = catalog::split(&options.unwrap_or_default());
     // The user mapping's options do not matter here, but the parser wants a user.
     pairs.push(("user".into(), "-".into()));
@@ -163,7 +165,7 @@ fn check_excluded_columns(source: Option<String>, options: Option<Vec<String>>) 
         return Ok(Reply::VOID);
     }
     let mut check = PatternCheck::new(&options, catalog.lower_case_names);
-    for layout in source.id.current_layouts().filter(|layout| layout.version.is_recorded()) {
+    for layout in sources::current_layouts(source.id).filter(|layout| layout.version.is_recorded()) {
         check.see(&layout.version.name, &layout.version.definition)?;
     }
     check.finish()?;

@@ -6,8 +6,8 @@
 //!    A parameter can have any type that implements [`Argument`]. `Option<T>` accepts NULL, and a bare `T` refuses it.
 //!    ```ignore
 //!    fn last_seq(source: Option<String>) -> Result<Reply> {
-//!        let source = Source::named(source.as_deref())?;
-//!        Ok(Reply::Value(Cell::BigInt(source.id.watermark()?.seq.0)))
+//!        let source = sources::named(source.as_deref())?;
+//!        Ok(Reply::Value(Cell::BigInt(source.history.watermark()?.seq.0)))
 //!    }
 //!    ```
 //! 2. List it in that file's `export!`, with the names of its arguments in order: `export!(last_seq(source));`.
@@ -20,28 +20,18 @@
 //!    COMMENT ON FUNCTION last_seq IS 'The seq of the newest change.';
 //!    ```
 //! 4. Say in `sql/90-access.sql` which role may call it.
+//! 5. Describe it in `docs/reference.md`.
 
 mod alter_source;
+mod as_of;
 mod binlog_files;
-mod delivering;
-mod erasing;
+mod feed;
 mod options;
 mod preflight;
-mod querying;
-mod reading;
+mod retention;
+mod sinks;
 mod sources;
 mod sync;
+mod undo;
 mod verify;
 mod workers;
-
-use model::error::Result;
-
-use crate::ffi::call::{Argument, RawArgument};
-use crate::read::moment::FixedMoment;
-
-/// Reads a `moment`. It is implemented here because `ffi` knows nothing of moments.
-impl Argument for FixedMoment {
-    fn read(argument: &RawArgument) -> Result<Self> {
-        FixedMoment::parse(&String::read(argument)?)
-    }
-}

@@ -1,5 +1,6 @@
 //! The options of sources and sinks: reading them from a call, checking them, and keeping them in a foreign server.
 
+use crate::caller::parse_moment;
 use std::collections::BTreeMap;
 
 use client::options::{FILE_OPTIONS, Scope, SourceOptions, is_off, parse_url};
@@ -13,7 +14,7 @@ use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, spi};
-use crate::read::moment::FixedMoment;
+use engine::query::FixedMoment;
 use crate::worker::settings;
 
 export!(validator(options, stored_in));
@@ -62,7 +63,7 @@ pub(super) fn check_in_postgres(name: &str, value: &str) -> Result<()> {
     }
     match name {
         "start_at" | "stop_at" => {
-            if let Err(error) = FixedMoment::parse(value) {
+            if let Err(error) = parse_moment(value) {
                 let message = format!("invalid value for option \"{name}\"");
                 return Err(Error::new(ErrorCode::BadArgument, message, error.detail, error.hint));
             }

@@ -1,5 +1,6 @@
 //! `add_source` and `start`, which check a MySQL server and make a source of it.
 
+use crate::caller::parse_moment;
 use client::stream::Start;
 use connector::admit;
 use model::error::{Error, ErrorCode, Result};
@@ -13,8 +14,9 @@ use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, Pairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
-use crate::read::moment::FixedMoment;
-use crate::storage::meta::Source;
+use engine::query::FixedMoment;
+use engine::query::Source;
+use crate::storage::sources;
 
 export!(add_source(name, url, include, exclude, start_at, stop_at, snapshot, options), start(source));
 
@@ -88,7 +90,7 @@ fn start(source: Option<String>) -> Result<Reply> {
 }
 
 fn source_exists(name: &str) -> bool {
-    Source::all().iter().any(|source| source.name == name)
+    sources::all().iter().any(|source| source.name() == name)
 }
 
 /// Returns the name of the foreign server that the caller named, or else of the only one.
@@ -137,11 +139,11 @@ impl AdmittedSource {
         }
         let options = parse(pairs)?;
         let start = match &options.start_at {
-            Some(moment) => place_in_log(&FixedMoment::parse(moment)?),
+            Some(moment) => place_in_log(&parse_moment(moment)?),
             None if options.is_files() => Start::Earliest,
             None => Start::Latest,
         };
-        let stop = options.stop_at.as_deref().map(FixedMoment::parse).transpose()?;
+        let stop = options.stop_at.as_deref().map(parse_moment).transpose()?;
         let end = stop.as_ref().map(place_in_log);
         let folder = process::temporary_folder();
         let admission = blocking::run(move |cancel| admit::admit(&options, &start, end.as_ref(), folder, cancel))?;

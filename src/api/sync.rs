@@ -8,9 +8,10 @@ use model::error::{Error, ErrorCode, Result};
 use crate::ffi::call::{Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, process, spi};
-use crate::read::moment::{FixedMoment, Found, poll_interval};
+use engine::query::{FixedMoment, Located};
 use crate::registry::{self, WorkerSlot};
-use crate::storage::meta::Source;
+use engine::query::Source;
+use crate::storage::sources;
 use crate::storage::sink::Sink;
 
 export!(sync(source, timeout), wait_for(at, source, sink, timeout));
@@ -20,7 +21,7 @@ const NOTICE_EVERY: Duration = Duration::from_secs(5);
 
 /// Waits until the history has all that MySQL has committed, and the source's sinks have delivered it.
 fn sync(source: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
-    let source = Source::named(source.as_deref())?;
+    let source = sources::named(source.as_deref())?;
     let mut timer = WaitTimer::new(timeout);
     let seq = catch_up_source(&source, &mut timer)?;
     for sink in Sink::all() {
@@ -35,24 +36,24 @@ fn sync(source: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
 fn wait_for(at: FixedMoment, source: Option<String>, sink: Option<String>, timeout: Option<Duration>) -> Result<Reply> {
     let sink = sink.as_deref().map(Sink::named).transpose()?;
     let source = match &sink {
-        Some(sink) if source.is_none() => sink.source.source()?,
-        _ => Source::named(source.as_deref())?,
+        Some(sink) if source.is_none() => sources::open(sink.source)?,
+        _ => sources::named(source.as_deref())?,
     };
     if let Some(sink) = &sink
         && sink.source != source.id
     {
         return Err(Error::new(
             ErrorCode::NoObject,
-            format!("source \"{}\" has no sink \"{}\"", source.name, sink.name),
+            format!("source \"{}\" has no sink \"{}\"", source.name(), sink.name),
             "That sink reads another source.",
             "Leave the source out.",
         ));
     }
     let mut timer = WaitTimer::new(timeout);
     let seq = match at.await_in(&source, timer.timeout)? {
-        Found::At(seq) => seq,
-        Found::BeforeStart => source.horizon,
-        Found::NotReached => {
+        Located::At(seq) => seq,
+        Located::BeforeStart => source.horizon(),
+        Located::NotReached => {
             let hint = "Give it a longer timeout.".into();
             return Err(Error { code: ErrorCode::TimedOut, hint, ..at.not_reached(&source)? });
         }
@@ -70,12 +71,12 @@ pub(super) fn await_source(source: &Source) -> Result<Seq> {
 
 fn catch_up_source(source: &Source, timer: &mut WaitTimer) -> Result<Seq> {
     let is_over = |has_asked: bool| {
-        require_capturing(&source.id.source()?)?;
-        Ok(has_asked && source.id.progress()?.finished)
+        require_capturing(&source.reopen()?)?;
+        Ok(has_asked && source.history.progress()?.finished)
     };
-    let who = format!("source \"{}\"", source.name);
+    let who = format!("source \"{}\"", source.name());
     timer.await_request(WorkerSlot::here(source.id), &who, is_over, || source_progress(source))?;
-    Ok(source.id.watermark()?.seq)
+    Ok(source.history.watermark()?.seq)
 }
 
 fn catch_up_sink(sink: &Sink, timer: &mut WaitTimer) -> Result<()> {
@@ -113,7 +114,7 @@ fn await_delivery(sink_name: &str, seq: Seq, at: &FixedMoment, timer: &mut WaitT
 
 /// Fails with the reason, if no worker is going to serve a request to the source.
 fn require_capturing(source: &Source) -> Result<()> {
-    let name = &source.name;
+    let name = source.name();
     let refuse = |state: &str, detail: &str, hint: &str| {
         Err(Error::new(ErrorCode::Refused, format!("source \"{name}\" {state}"), detail, hint))
     };
@@ -123,14 +124,14 @@ fn require_capturing(source: &Source) -> Result<()> {
     if registry::is_changed_in_this_transaction(source.id) {
         return Err(uncommitted("source", name));
     }
-    if let Some(failure) = &source.failure {
+    if let Some(failure) = &source.state.failure {
         return Err(Error {
             message: format!("source \"{name}\" has failed: {}", failure.message),
             hint: format!("{} Then call mysql_cdc.resume().", failure.hint),
             ..failure.clone()
         });
     }
-    if source.paused || !source.id.is_live() {
+    if source.state.paused || !sources::is_live(source.id.0) {
         return refuse("is paused", "Nothing is captured meanwhile.", "Call mysql_cdc.resume().");
     }
     if !catalog::server_exists(name) {
@@ -165,7 +166,7 @@ fn uncommitted(kind: &str, name: &str) -> Error {
 }
 
 fn source_progress(source: &Source) -> String {
-    spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(&source.name)]).unwrap_or_default()
+    spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(source.name())]).unwrap_or_default()
 }
 
 fn sink_progress(sink: &Sink) -> String {
@@ -200,7 +201,7 @@ impl WaitTimer {
             pgrx::notice!("{}", progress());
             self.last_notice = Instant::now();
         }
-        process::sleep(poll_interval(self.started), None);
+        process::sleep_between_polls(self.started);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! `verify`, which asks a source's worker to compare the history with MySQL.
 
+use engine::history::VersionSearch;
 use engine::capture::Findings;
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
@@ -9,10 +10,12 @@ use crate::fault::Reportable;
 use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
-use crate::read::names::Selection;
+use engine::query::Selection;
 use crate::registry::WorkerSlot;
-use crate::storage::meta::Source;
-use crate::worker::verify_channel::{VerifyChannel, VerifyRequest};
+use engine::query::Source;
+use crate::storage::sources;
+use crate::worker::verify_channel::VerifyChannel;
+use engine::session::VerifyRequest;
 
 export!(verify(source, tables, repair));
 
@@ -26,7 +29,7 @@ impl Drop for ClearOnDrop<'_> {
 }
 
 fn verify(source: Option<String>, tables: Option<Vec<String>>, repair: Option<bool>) -> Result<Reply> {
-    let source = Source::named(source.as_deref())?;
+    let source = sources::named(source.as_deref())?;
     // Only one call at a time may use a source's channel. The worker's own lock has the positive number.
     process::as_superuser(|| spi::query("SELECT mysql_cdc._lock(-$1)", &[Cell::Int(source.id.0)]));
     let channel = VerifyChannel(WorkerSlot::here(source.id));
@@ -49,8 +52,8 @@ fn verify(source: Option<String>, tables: Option<Vec<String>>, repair: Option<bo
 /// Returns the names of the current tables that the patterns match, or `None` for all tables.
 fn chosen_tables(source: &Source, patterns: Option<&[String]>) -> Result<Option<Vec<String>>> {
     let selection = Selection::new(std::slice::from_ref(source), patterns)?;
-    let current = source.id.all_versions().filter(|version| version.until == Seq::MAX);
-    let chosen = current.filter(|version| selection.has(&source.id.layout(version.id).version.name));
+    let current = source.history.versions(VersionSearch::All).filter(|version| version.until == Seq::MAX);
+    let chosen = current.filter(|version| selection.has(&source.history.layout(version.id).version.name));
     Ok(patterns.map(|_| chosen.map(|version| version.name).collect()))
 }
 
@@ -60,10 +63,10 @@ fn await_findings(source: &Source, channel: &VerifyChannel, request_id: u64) -> 
         if let Some(response) = channel.response_to(request_id) {
             return Ok(response.findings);
         }
-        if source.id.progress()?.finished {
+        if source.history.progress()?.finished {
             return Err(Error::new(
                 ErrorCode::Refused,
-                format!("source \"{}\" has finished", source.name),
+                format!("source \"{}\" has finished", source.name()),
                 "Its history ends before MySQL's present.",
                 "Remove its stop_at.",
             ));

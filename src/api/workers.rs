@@ -7,12 +7,13 @@ use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::process;
 use crate::registry::{self, Job, WorkerStatus};
-use crate::storage::meta::Source;
+use engine::query::Source;
+use crate::storage::sources;
 
 export!(source_id(source), wake(source), workers(), is_preloaded());
 
 fn source_id(source: Option<String>) -> Result<Reply> {
-    let source = Source::named(source.as_deref())?;
+    let source = sources::named(source.as_deref())?;
     Ok(Reply::Value(Cell::Int(source.id.0)))
 }
 

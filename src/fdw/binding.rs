@@ -1,5 +1,7 @@
 //! Which table a foreign table stands for, and which column each of its columns.
 
+use crate::caller::parse_moment;
+use engine::history::VersionSearch;
 use std::sync::Arc;
 
 use model::change::Seq;
@@ -10,10 +12,11 @@ use model::version::VersionId;
 use pgrx::pg_sys::Oid;
 
 use crate::ffi::catalog::{self, Pairs};
-use crate::read::moment::FixedMoment;
-use crate::read::names;
-use crate::read::table::TableAt;
-use crate::storage::meta::Source;
+use engine::query::FixedMoment;
+use engine::query::names;
+use engine::query::TableAt;
+use engine::query::Source;
+use crate::storage::sources;
 
 pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
 
@@ -38,7 +41,7 @@ pub struct ForeignColumn {
 
 pub fn check_table_options(options: &Pairs) -> Result<()> {
     check_names(options, &["database", "table", "as_of", "version"])?;
-    options.iter().filter(|(name, _)| name == "as_of").try_for_each(|(_, moment)| FixedMoment::parse(moment).map(drop))
+    options.iter().filter(|(name, _)| name == "as_of").try_for_each(|(_, moment)| parse_moment(moment).map(drop))
 }
 
 pub fn check_names(options: &Pairs, known: &[&str]) -> Result<()> {
@@ -71,7 +74,7 @@ impl ForeignTable {
                 "Give it to a role that is, and grant SELECT on it to others.",
             ));
         }
-        Source::named(Some(&self.server))
+        sources::named(Some(&self.server))
     }
 
     pub fn remote(&self) -> TableRef {
@@ -85,13 +88,13 @@ impl ForeignTable {
     pub fn reference(&self, source: &Source) -> Result<Option<Arc<Layout>>> {
         let imported = self.option("version").and_then(|id| id.parse().ok()).map(VersionId);
         let mut newest = None;
-        for held in names::versions(source, &self.remote())?.filter(|held| held.captured) {
-            let newest = *newest.get_or_insert(held.id);
-            if imported.is_none_or(|imported| held.id <= imported) {
-                return Ok(Some(source.id.layout(if Some(held.id) == imported { held.id } else { newest })));
+        for version in names::versions(source, &self.remote())?.filter(|version| version.captured) {
+            let newest = *newest.get_or_insert(version.id);
+            if imported.is_none_or(|imported| version.id <= imported) {
+                return Ok(Some(source.history.layout(if Some(version.id) == imported { version.id } else { newest })));
             }
         }
-        Ok(newest.map(|id| source.id.layout(id)))
+        Ok(newest.map(|id| source.history.layout(id)))
     }
 
     /// The table that had the name at the moment. If none had, the foreign table's own, under the name it had then.
@@ -99,9 +102,9 @@ impl ForeignTable {
         match TableAt::at(source, &self.remote(), moment, when) {
             Err(fault) if fault.code == ErrorCode::NoTable => {
                 let mut versions =
-                    self.reference(source)?.into_iter().flat_map(|layout| source.id.versions_of(layout.version.table));
-                let held = versions.find(|held| held.holds(moment) && held.captured).ok_or(fault)?;
-                TableAt::of(source, source.id.layout(held.id), moment, when)
+                    self.reference(source)?.into_iter().flat_map(|layout| source.history.versions(VersionSearch::Of(layout.version.table)));
+                let version = versions.find(|version| version.holds(moment) && version.captured).ok_or(fault)?;
+                TableAt::of(source, source.history.layout(version.id), moment, when)
             }
             found => found,
         }
@@ -124,7 +127,7 @@ impl ForeignTable {
                     .or_else(|| own().filter(|_| layout.version.id > known.version.id))),
                 Some(_) => Ok(own()),
                 None => {
-                    let id = source.id.versions_of(table).find_map(|held| id_in(&source.id.layout(held.id), name));
+                    let id = source.history.versions(VersionSearch::Of(table)).find_map(|version| id_in(&source.history.layout(version.id), name));
                     let message = || format!("{} has no column {name}", layout.version.name);
                     let hint = "Give MySQL's name for it in the column option column_name.";
                     Ok(layout.slot(id.ok_or_else(|| {

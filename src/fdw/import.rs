@@ -1,5 +1,7 @@
 //! `IMPORT FOREIGN SCHEMA`: a `CREATE FOREIGN TABLE` for each table of a database.
 
+use crate::caller::parse_moment;
+use engine::history::VersionSearch;
 use std::collections::BTreeSet;
 
 use model::change::Seq;
@@ -11,8 +13,9 @@ use super::convert::type_name;
 use super::naming::{column_names, identifier, table_names};
 use crate::fault::Reportable;
 use crate::ffi::catalog::{self, Pairs};
-use crate::read::moment::FixedMoment;
-use crate::storage::meta::Source;
+use engine::query::FixedMoment;
+use engine::query::Source;
+use crate::storage::sources;
 
 pub enum Choice {
     All,
@@ -35,12 +38,12 @@ pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs
         ));
     }
     check_names(options, &["as_of"])?;
-    let source = Source::named(Some(server))?;
-    let pin = options.first().map(|(_, moment)| FixedMoment::parse(moment)).transpose()?;
-    let moment = pin.clone().map_or_else(|| FixedMoment::parse("latest"), Ok)?.resolve(&source)?;
-    let database = if source.id.catalog()?.lower_case_names { database.to_lowercase() } else { database.to_owned() };
-    let versions: Vec<_> = source.id.all_versions().filter(|held| held.captured && held.holds(moment)).collect();
-    let mut layouts: Vec<_> = versions.iter().map(|held| source.id.layout(held.id)).collect();
+    let source = sources::named(Some(server))?;
+    let pin = options.first().map(|(_, moment)| parse_moment(moment)).transpose()?;
+    let moment = pin.clone().map_or_else(|| parse_moment("latest"), Ok)?.resolve(&source)?;
+    let database = if source.history.catalog()?.lower_case_names { database.to_lowercase() } else { database.to_owned() };
+    let versions: Vec<_> = source.history.versions(VersionSearch::All).filter(|version| version.captured && version.holds(moment)).collect();
+    let mut layouts: Vec<_> = versions.iter().map(|version| source.history.layout(version.id)).collect();
     let databases = BTreeSet::from_iter(layouts.iter().map(|layout| layout.version.name.database.clone()));
     if !databases.contains(&database) {
         let detail = format!("It has tables in: {}.", Vec::from_iter(databases).join(", "));

@@ -19,7 +19,7 @@ use model::schema::Type;
 use pgrx::pg_sys::{self, Oid};
 
 use super::convert::DAYS_TO_2000;
-use crate::storage::keys::KeyRange;
+use engine::history::KeyRange;
 
 /// Lists on several columns multiply. Beyond this many ranges, the later columns are left to Postgres.
 const MAX_RANGES: usize = 100_000;

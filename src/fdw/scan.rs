@@ -1,5 +1,6 @@
 //! One scan of a foreign table.
 
+use crate::caller::parse_moment;
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -12,10 +13,10 @@ use super::convert::Converter;
 use super::pushdown::{self, Condition, Operand, Relation};
 use crate::ffi::datum::Cell;
 use crate::ffi::settings;
-use crate::read::moment::FixedMoment;
-use crate::read::rows::TableRows;
-use crate::read::table::TableAt;
-use crate::storage::SourceId;
+use engine::query::FixedMoment;
+use engine::query::TableRows;
+use engine::query::TableAt;
+use engine::history::SourceId;
 
 /// What each moment means in one statement, so that all its scans agree.
 pub type Moments = Rc<RefCell<Vec<(SourceId, String, Seq)>>>;
@@ -57,12 +58,12 @@ impl ForeignTable {
                 .position(|column| column.as_ref().is_some_and(|column| column.remote.to_lowercase() == name))
         };
         let key: Vec<_> = layout.key.iter().map_while(attribute).collect();
-        let rows = source.id.table_status(layout.version.table).map_or(0, |status| status.rows.max(0));
+        let rows = source.history.table_summary(layout.version.table).map_or(0, |summary| summary.estimated_rows.max(0));
         Ok(Estimate { rows: rows as f64, is_whole_key: layout.has_key() && key.len() == layout.key.len(), key })
     }
 
     pub fn open(self, moment: &str, moments: &Moments, needed: impl Fn(usize) -> bool) -> Result<TableScan> {
-        let (source, target) = (self.source()?, FixedMoment::parse(moment)?);
+        let (source, target) = (self.source()?, parse_moment(moment)?);
         let known =
             moments.borrow().iter().find(|(id, text, _)| *id == source.id && text == moment).map(|(.., seq)| *seq);
         let seq = known.map_or_else(|| target.resolve(&source), Ok)?;

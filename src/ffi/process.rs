@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::ptr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pgrx::pg_sys::panic::{CaughtError, ErrorReportWithLevel};
 use pgrx::pg_sys::{self, Datum, Oid};
@@ -327,4 +327,10 @@ pub fn current_role() -> u32 {
 pub fn show_activity(text: &str) {
     // SAFETY: Postgres copies the text.
     unsafe { pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, c_string(text).as_ptr()) }
+}
+
+/// Sleeps before the next look at something that has been awaited since `started`. The sleep is short at first, for a
+/// caller who is about to be answered.
+pub fn sleep_between_polls(started: Instant) {
+    sleep((started.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(20)), None);
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ptr;
 
+use engine::history::Direction;
 use model::error::{Error, ErrorCode};
 use model::position::Time;
 use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid};
@@ -14,11 +15,11 @@ use crate::fault::Reportable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Visibility {
-    /// All that is committed as the scan opens, whatever the caller's isolation level.
+    /// The scan sees all that is committed as it opens, whatever the caller's isolation level.
     Fresh,
-    /// Also what this transaction has written so far, and goes on to write.
+    /// It also sees what this transaction has written so far, and goes on to write.
     Own,
-    /// What the caller's own query sees of any table. It stays the same throughout a statement, and at `REPEATABLE
+    /// It sees what the caller's own query sees of any table. That stays the same throughout a statement, and at `REPEATABLE
     /// READ` throughout a transaction.
     Statement,
 }
@@ -32,16 +33,6 @@ pub enum Compare {
     AtLeast = 4,
     Above = 5,
 }
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(i32)]
-pub enum Direction {
-    Backward = -1,
-    Forward = 1,
-}
-
-/// A column of the index, counted from 0 and in order, and what it must be.
-pub type Condition<'a> = (usize, Compare, Cell<'a>);
 
 #[derive(Clone, Copy, Default)]
 pub struct Address(pub(super) ItemPointerData);
@@ -71,12 +62,12 @@ pub struct Scan {
     pub(super) index: pg_sys::Relation,
     slot: *mut pg_sys::TupleTableSlot,
     snapshot: pg_sys::Snapshot,
-    /// Null before the first seek.
+    /// This is null before the first seek.
     scan: pg_sys::IndexScanDesc,
     fetcher: *mut pg_sys::IndexFetchTableData,
-    /// Holds the values of the conditions.
+    /// This holds the values of the last seek.
     arguments: Vec<u8>,
-    /// Of the entry that led to the row last read. The row itself may have moved on within its page.
+    /// This is the address in the entry that led to the row last read. The row itself may have moved on within its page.
     entry: Address,
 }
 
@@ -119,35 +110,24 @@ impl Scan {
         }
     }
 
-    pub fn seek(&mut self, conditions: &[Condition<'_>]) -> &mut Self {
+    /// Starts at the entries whose first columns are `equal` to these values, and whose next column is within `bounds`.
+    pub fn seek(&mut self, equal: &[Cell<'_>], bounds: &[(Compare, Cell<'_>)]) -> &mut Self {
+        let on_first_columns = equal.iter().enumerate().map(|(column, cell)| (column, Compare::Equal, cell));
+        let on_next_column = bounds.iter().map(|(compare, cell)| (equal.len(), *compare, cell));
+        let conditions = on_first_columns.chain(on_next_column);
+
         self.arguments.clear();
-        let offsets: Vec<_> = conditions
-            .iter()
-            .map(|(.., cell)| cell.content().map(|content| append_varlena(&content, &mut self.arguments)))
-            .collect();
-        // SAFETY: the index is a B-tree that has these columns, of the cells' types. `arguments` stays as it is until
-        // the next seek.
+        let mut offsets = Vec::new();
+        for (.., cell) in conditions.clone() {
+            offsets.push(cell.content().map(|content| append_varlena(&content, &mut self.arguments)));
+        }
+        let mut keys = Vec::new();
+        for ((column, compare, cell), offset) in conditions.zip(offsets) {
+            let by_reference = offset.map(|offset| Datum::from(self.arguments[offset..].as_ptr()));
+            keys.push(self.scan_key(column, compare, by_reference.or(cell.by_value()).expect("a seek has no NULL")));
+        }
+        // SAFETY: the scan copies the keys, and `arguments`, which they point into, stays as it is until the next seek.
         unsafe {
-            let index = &*self.index;
-            let key = |(&(column, compare, ref cell), offset): (&Condition<'_>, Option<usize>)| {
-                let (family, kind) = (*index.rd_opfamily.add(column), *index.rd_opcintype.add(column));
-                let function = pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
-                let value = offset.map(|offset| Datum::from(self.arguments.as_ptr().add(offset))).or(cell.by_value());
-                let (mut key, collation) = (pg_sys::ScanKeyData::default(), *index.rd_indcollation.add(column));
-                let value = value.expect("a condition has a value");
-                pg_sys::ScanKeyEntryInitialize(
-                    &mut key,
-                    0,
-                    column as i16 + 1,
-                    compare as u16,
-                    Oid::INVALID,
-                    collation,
-                    function,
-                    value,
-                );
-                key
-            };
-            let mut keys: Vec<_> = conditions.iter().zip(offsets).map(key).collect();
             let count = keys.len() as i32;
             if self.scan.as_ref().is_none_or(|scan| scan.numberOfKeys != count) {
                 self.end();
@@ -166,16 +146,40 @@ impl Scan {
         self
     }
 
+    fn scan_key(&self, column: usize, compare: Compare, value: Datum) -> pg_sys::ScanKeyData {
+        let mut key = pg_sys::ScanKeyData::default();
+        // SAFETY: the index is an open B-tree that has this column, of the value's type.
+        unsafe {
+            let index = &*self.index;
+            let family = *index.rd_opfamily.add(column);
+            let kind = *index.rd_opcintype.add(column);
+            let collation = *index.rd_indcollation.add(column);
+            let function = pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
+            let attribute = column as i16 + 1;
+            pg_sys::ScanKeyEntryInitialize(&mut key, 0, attribute, compare as u16, Oid::INVALID, collation, function, value);
+        }
+        key
+    }
+
+    /// Reads all that the last seek found, one row at a time.
+    pub fn rows<T>(mut self, direction: Direction, read: impl Fn(&Tuple<'_>) -> T) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || self.next(direction).map(|row| read(&row))).fuse()
+    }
+
     fn started(&self) -> pg_sys::IndexScanDesc {
         assert!(!self.scan.is_null(), "a scan starts with a seek");
         self.scan
     }
 
     pub fn next(&mut self, direction: Direction) -> Option<Tuple<'_>> {
+        let direction = match direction {
+            Direction::Forward => pg_sys::ScanDirection::ForwardScanDirection,
+            Direction::Backward => pg_sys::ScanDirection::BackwardScanDirection,
+        };
         // SAFETY: scan and slot belong to the same open table. Of the rows behind one entry, the snapshot sees one at most.
         unsafe {
             loop {
-                self.entry = Address(*pg_sys::index_getnext_tid(self.started(), direction as i32).as_ref()?);
+                self.entry = Address(*pg_sys::index_getnext_tid(self.started(), direction).as_ref()?);
                 if pg_sys::index_fetch_heap(self.scan, self.slot) {
                     return Some(self.tuple());
                 }

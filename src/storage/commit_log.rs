@@ -1,101 +1,101 @@
-//! The facts about stored transactions: time, position, GTID and statement.
-//!
-//! Times, positions and executed GTIDs all rise with `Seq`, so the one index on it serves to search by each.
+//! Reads the stored transactions, with their segments and statements.
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use engine::history::{CommitLog, Direction, Side, SourceId, StoredCommit};
 use model::change::Seq;
 use model::gtid::{Gtid, GtidOrigin, GtidSet};
 use model::position::Position;
 use model::progress::{Commit, GtidRun, LogPoint};
 
-use super::{SourceId, damaged};
+use super::columns::{segment, statement, transaction};
+use super::partitions::{bound, damaged, scan_partition};
 use crate::ffi::datum::Cell;
-use crate::ffi::scan::Compare::{Above, AtLeast, AtMost, Equal};
-use crate::ffi::scan::{Direction, Scan, Visibility};
+use crate::ffi::scan::{Compare, Scan, Visibility};
 
-pub struct CommitLog {
-    source: SourceId,
-    transactions: Scan,
-    segment: Option<(i32, Arc<str>, Arc<GtidRun>)>,
-    /// The last answer, and the `Seq`s for which it holds.
-    statement: Option<(RangeInclusive<Seq>, Option<Rc<str>>)>,
+/// The binlog file and the run of GTIDs that many transactions share.
+struct Segment {
+    id: i32,
+    file: Arc<str>,
+    run: Arc<GtidRun>,
 }
 
-impl CommitLog {
+/// Some seqs, and the text of the statement behind them, if one is stored.
+struct StatementRange {
+    seqs: RangeInclusive<Seq>,
+    text: Option<Rc<str>>,
+}
+
+/// It keeps the last segment and statement that it read, as the next seq most likely has the same.
+pub struct PostgresCommitLog {
+    source: SourceId,
+    transactions: Scan,
+    last_segment: Option<Segment>,
+    last_statement: Option<StatementRange>,
+}
+
+impl PostgresCommitLog {
     pub fn open(source: SourceId) -> Self {
-        Self {
-            source,
-            transactions: source.scan("transaction", "seq", Visibility::Fresh),
-            segment: None,
-            statement: None,
-        }
+        let transactions = scan_partition(source, "transaction", "seq", Visibility::Fresh);
+        Self { source, transactions, last_segment: None, last_statement: None }
     }
+}
 
-    /// The transaction that holds the `Seq`, with its first.
-    pub fn holding(&mut self, seq: Seq) -> Option<(Seq, Commit)> {
-        let row = self.transactions.seek(&[(0, AtMost, Cell::BigInt(seq.0))]).next(Direction::Backward)?;
+impl CommitLog for PostgresCommitLog {
+    fn holding(&mut self, seq: Seq) -> Option<StoredCommit> {
+        let row = self.transactions.seek(&[], &[bound(Side::AtOrBefore, seq)]).next(Direction::Backward)?;
+        let id = row.int(transaction::SEGMENT);
+        self.last_segment.take_if(|last| last.id != id);
+        let segment = self.last_segment.get_or_insert_with(|| read_segment(self.source, id));
         let number = |column| row.bigint(column).unwrap_or_default();
-        let (first, time, offset, number) = (Seq(number(0)), row.time(1), number(2) as u64, number(3) as u64);
-        let (connection_id, segment, has_gtid) = (row.bigint(4).map(|id| id as u32), row.int(6), row.int(7) != 0);
-        let (file, run) = self.segment(segment);
-        Some((
-            first,
-            Commit {
-                place: LogPoint { position: Position { file, offset }, run, number },
-                time,
-                has_gtid,
-                connection_id,
-            },
-        ))
+        let place = LogPoint {
+            position: Position { file: segment.file.clone(), offset: number(transaction::BINLOG_POS) as u64 },
+            run: segment.run.clone(),
+            number: number(transaction::GTID_NUMBER) as u64,
+        };
+        let commit = Commit {
+            place,
+            time: row.time(transaction::COMMITTED_AT),
+            has_gtid: row.int(transaction::HAS_GTID) != 0,
+            connection_id: row.bigint(transaction::CONNECTION_ID).map(|id| id as u32),
+        };
+        Some(StoredCommit { first_seq: Seq(number(transaction::SEQ)), commit })
     }
 
-    /// The first `Seq` of the next transaction.
-    pub fn following(&mut self, seq: Seq) -> Option<Seq> {
-        self.transactions.seek(&[(0, Above, Cell::BigInt(seq.0))]).next(Direction::Forward)?.bigint(0).map(Seq)
+    fn following(&mut self, seq: Seq) -> Option<Seq> {
+        let row = self.transactions.seek(&[], &[bound(Side::After, seq)]).next(Direction::Forward)?;
+        row.bigint(transaction::SEQ).map(Seq)
     }
 
-    /// The first transaction that begins in the range and is `beyond`, which must hold for all after it too.
-    pub fn first(&mut self, range: RangeInclusive<Seq>, beyond: impl Fn(&Commit) -> bool) -> Option<(Seq, Commit)> {
-        let (mut low, mut high, mut found) = (*range.start(), *range.end(), None);
-        while low <= high {
-            let middle = Seq(low.0 + (high.0 - low.0) / 2);
-            match self.holding(middle).filter(|(first, commit)| first >= range.start() && beyond(commit)) {
-                Some((first, commit)) => (high, found) = (first.previous(), Some((first, commit))),
-                None => low = middle.next(),
-            }
-        }
-        found
+    fn statement(&mut self, seq: Seq) -> Option<Rc<str>> {
+        self.last_statement.take_if(|last| !last.seqs.contains(&seq));
+        self.last_statement.get_or_insert_with(|| read_statement(self.source, seq)).text.clone()
     }
+}
 
-    fn segment(&mut self, id: i32) -> (Arc<str>, Arc<GtidRun>) {
-        let known = self.segment.take().filter(|(known, ..)| *known == id).unwrap_or_else(|| {
-            let mut scan = Scan::open("segment_pkey", Visibility::Fresh);
-            let row =
-                scan.seek(&[(0, Equal, Cell::Int(self.source.0)), (1, Equal, Cell::Int(id))]).next(Direction::Forward);
-            let row = row.unwrap_or_else(|| damaged("A transaction has no segment."));
-            let origin = row.text(3).and_then(|prefix| GtidOrigin::from_prefix(&prefix));
-            let first = origin.zip(row.bigint(4)).map(|(origin, number)| Gtid { origin, number: number as u64 });
-            let executed = row.text(5).and_then(|set| GtidSet::parse(&set));
-            (id, row.text(2).unwrap_or_default().into(), Arc::new(GtidRun { executed, first }))
-        });
-        let (_, file, run) = self.segment.insert(known);
-        (file.clone(), run.clone())
-    }
+fn read_segment(source: SourceId, id: i32) -> Segment {
+    let mut scan = Scan::open("segment_pkey", Visibility::Fresh);
+    let row = scan.seek(&[Cell::Int(source.0), Cell::Int(id)], &[]).next(Direction::Forward);
+    let row = row.unwrap_or_else(|| damaged("A transaction has no segment."));
+    let origin = row.text(segment::GTID_PREFIX).and_then(|prefix| GtidOrigin::from_prefix(&prefix));
+    let number = row.bigint(segment::GTID_NUMBER);
+    let run = GtidRun {
+        executed: row.text(segment::GTID_SET).and_then(|set| GtidSet::parse(&set)),
+        first: origin.zip(number).map(|(origin, number)| Gtid { origin, number: number as u64 }),
+    };
+    Segment { id, file: row.text(segment::BINLOG_FILE).unwrap_or_default().into(), run: Arc::new(run) }
+}
 
-    pub fn statement(&mut self, seq: Seq) -> Option<Rc<str>> {
-        let known = self.statement.take().filter(|(range, _)| range.contains(&seq)).unwrap_or_else(|| {
-            let mut scan = Scan::open("statement_pkey", Visibility::Fresh);
-            let row = scan
-                .seek(&[(0, Equal, Cell::Int(self.source.0)), (1, AtLeast, Cell::BigInt(seq.0))])
-                .next(Direction::Forward);
-            match row.as_ref().and_then(|row| Some((row, Seq(row.bigint(2)?), Seq(row.bigint(1)?)))) {
-                Some((row, first, last)) if first <= seq => (first..=last, row.text(3).map(Rc::from)),
-                next => (seq..=next.map_or(Seq::MAX, |(_, first, _)| first.previous()), None),
-            }
-        });
-        self.statement.insert(known).1.clone()
+fn read_statement(source: SourceId, seq: Seq) -> StatementRange {
+    let mut scan = Scan::open("statement_pkey", Visibility::Fresh);
+    scan.seek(&[Cell::Int(source.0)], &[(Compare::AtLeast, Cell::BigInt(seq.0))]);
+    let Some(next) = scan.next(Direction::Forward) else { return StatementRange { seqs: seq..=Seq::MAX, text: None } };
+    let first = Seq(next.bigint(statement::FIRST_SEQ).unwrap_or_default());
+    let last = Seq(next.bigint(statement::LAST_SEQ).unwrap_or_default());
+    if first > seq {
+        return StatementRange { seqs: seq..=first.previous(), text: None };
     }
+    StatementRange { seqs: first..=last, text: next.text(statement::TEXT).map(Rc::from) }
 }

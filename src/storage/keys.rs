@@ -1,171 +1,147 @@
-//! The history by key: the rule of a span, applied to a range of keys in one pass over each stripe.
+//! The history by key. A key's changes may lie in any of the [stripes](model::stripe) of the index, which this merges.
 
 use std::ops::ControlFlow;
 
+use engine::history::{AsOfRule, Claim, KeyIndex, KeyRange, Side, SourceId};
 use model::change::{Change, Seq};
-use model::key::successor;
-use model::span::Span;
 use model::stripe::Stripe;
 use model::version::KeySpace;
 use rustc_hash::FxHashMap;
 
+use super::columns::history;
 use super::lane::Lane;
-use super::{SourceId, change};
+use super::partitions::{bound, read_change, scan_partition};
 use crate::ffi::datum::Cell;
 use crate::ffi::process::check_interrupts;
-use crate::ffi::scan::Compare::{self, Above, AtMost, Below, Equal};
-use crate::ffi::scan::{Address, Direction, Scan, Tuple, Visibility};
+use crate::ffi::scan::{Address, Scan, Visibility};
 
-/// See [`model::span`].
-#[derive(Clone, Copy, Debug)]
-pub struct AsOfRule {
-    pub moment: Seq,
-    since: Seq,
-    copied: Seq,
-}
-
-impl AsOfRule {
-    /// Each key's last row.
-    pub const LAST: Self = Self { moment: Seq::MAX, since: Seq::NONE, copied: Seq::NONE };
-
-    pub fn of(span: &Span, moment: Seq) -> Self {
-        Self { moment, since: span.since, copied: span.copied.unwrap_or(Seq::NONE) }
-    }
-
-    pub fn is_in_span(&self, seq: Seq) -> bool {
-        seq > self.since
-    }
-
-    /// Whether a key's first later row, at this `Seq`, tells what a key without a row in the span was.
-    pub fn is_decided_by(&self, later: Seq) -> bool {
-        later <= self.copied
-    }
-
-    pub fn shares_span(&self, other: &Self) -> bool {
-        self.since == other.since
-    }
-
-    /// Of a key's rows, the one of the highest rank decides it. One without a rank never does.
-    fn rank(&self, seq: Seq) -> Option<(u8, i64)> {
-        if seq > self.moment {
-            self.is_decided_by(seq).then_some((1, -seq.0))
-        } else {
-            Some((if self.is_in_span(seq) { 2 } else { 0 }, seq.0))
-        }
-    }
-
-    /// Takes no notice of gaps.
-    pub fn best_effort(moment: Seq) -> Self {
-        Self { moment, since: Seq::NONE, copied: Seq::MAX }
-    }
-}
-
-/// Keys from the first, up to and without the second.
-pub type KeyRange = (Vec<u8>, Vec<u8>);
-
-/// The least key after this one.
-pub fn just_after(key: &[u8]) -> Vec<u8> {
-    [key, &[0]].concat()
-}
-
-const STRIPES: usize = Stripe::ALL.len();
-
-/// The stripes that hold anything of a key space. Most have one. It holds for all that was written before it was found.
+/// The stripes that hold anything of a key space. Most key spaces have one. It is true of all that was written before
+/// it was found.
 #[derive(Clone, Copy)]
-pub struct Used([bool; STRIPES]);
+pub struct UsedStripes([bool; Stripe::ALL.len()]);
 
-impl Used {
-    fn stripes(self) -> impl Iterator<Item = Stripe> {
+impl UsedStripes {
+    fn iter(self) -> impl Iterator<Item = Stripe> {
         Stripe::ALL.into_iter().zip(self.0).filter_map(|(stripe, is_used)| is_used.then_some(stripe))
     }
 }
 
-/// Sees all stripes as of one instant. It must be opened again for what was written since.
-pub struct Keys {
-    scan: Scan,
-    used: FxHashMap<Vec<u8>, Used>,
+/// What the index entries of one key tell, without a look at the rows.
+enum IndexVerdict {
+    NoClaim,
+    /// This entry has the greatest claim. But it may be of a transaction that never committed, or of a row that was
+    /// rewritten or freed.
+    Candidate(Address),
+    /// The key has too many entries to go through, or the best one has no address.
+    Unknown,
 }
 
-impl Keys {
-    pub fn open(source: SourceId, sight: Visibility) -> Self {
-        Self { scan: source.scan("history", "key", sight), used: FxHashMap::default() }
+/// It sees all stripes as of one instant, and must be opened again for what was written since.
+pub struct StripedKeyIndex {
+    scan: Scan,
+    stripes_by_keyspace: FxHashMap<Vec<u8>, UsedStripes>,
+}
+
+impl StripedKeyIndex {
+    pub fn open(source: SourceId, visibility: Visibility) -> Self {
+        Self { scan: scan_partition(source, "history", "key", visibility), stripes_by_keyspace: FxHashMap::default() }
     }
 
-    /// For the key space that this starts with.
-    pub fn used(&mut self, key: &[u8]) -> Used {
-        let space = KeySpace::prefix_of(key);
-        self.used.get(space).copied().unwrap_or_else(|| {
-            let holds_any = |stripe| Lane::start(&self.scan, stripe, space, &successor(space)).key().is_some();
-            let used = Used(Stripe::ALL.map(holds_any));
-            self.used.insert(space.to_vec(), used);
-            used
-        })
+    /// The stripes of the key space that the key starts with.
+    pub fn used_stripes(&mut self, key: &[u8]) -> UsedStripes {
+        let keyspace = KeySpace::prefix_of(key);
+        if let Some(known) = self.stripes_by_keyspace.get(keyspace) {
+            return *known;
+        }
+        let range = KeyRange::with_prefix(keyspace.to_vec());
+        let used = UsedStripes(Stripe::ALL.map(|stripe| Lane::start(&self.scan, stripe, &range).key().is_some()));
+        self.stripes_by_keyspace.insert(range.from, used);
+        used
     }
 
-    /// The first key of the range that has any entry, visible or not.
-    pub fn first_in(&mut self, (from, to): &KeyRange) -> Option<Vec<u8>> {
-        let lanes = self.used(from).stripes().map(|stripe| Lane::start(&self.scan, stripe, from, to));
-        lanes.filter_map(|lane| lane.key().map(<[u8]>::to_vec)).min()
-    }
-
-    /// The key's nearest row on one side of a `Seq`.
-    pub fn nearest(&mut self, key: &[u8], compare: Compare, seq: Seq) -> Option<Tuple<'_>> {
-        let (_, address) = self.find(key, compare, seq)?;
-        self.scan.fetch(address)
-    }
-
-    fn find(&mut self, key: &[u8], compare: Compare, seq: Seq) -> Option<(Seq, Address)> {
-        let direction = if matches!(compare, Below | AtMost) { Direction::Backward } else { Direction::Forward };
-        let mut stored = Vec::new();
-        let found = self.used(key).stripes().filter_map(|stripe| {
-            stripe.write(key, &mut stored);
-            let scan = self.scan.seek(&[(0, Equal, Cell::bytes(&stored)), (1, compare, Cell::BigInt(seq.0))]);
-            Some((Seq(scan.next(direction)?.bigint(0)?), scan.address()))
+    /// The key's nearest visible change on one side of a seq.
+    fn find(&mut self, key: &[u8], side: Side, seq: Seq) -> Option<(Seq, Address)> {
+        let mut stored_key = Vec::new();
+        let in_each_stripe = self.used_stripes(key).iter().filter_map(|stripe| {
+            stripe.write(key, &mut stored_key);
+            let scan = self.scan.seek(&[Cell::bytes(&stored_key)], &[bound(side, seq)]);
+            let found = Seq(scan.next(side.direction())?.bigint(history::SEQ)?);
+            Some((found, scan.address()))
         });
-        found.min_by_key(|(found, _)| found.0.abs_diff(seq.0))
+        in_each_stripe.min_by_key(|(found, _)| found.0.abs_diff(seq.0))
     }
 
-    /// Shows `visit`, for each key, the row that decides it: a change at or before the moment says what it left, a
-    /// later one what it found. Returns where to go on if `visit` stopped it.
+    /// Shows `visit` the change that decides each key, in one pass over each stripe. If `visit` stops it before the last
+    /// key, it returns the key at which to go on.
     pub fn walk(
         &mut self,
-        (from, to): &KeyRange,
-        used: Used,
+        range: &KeyRange,
+        stripes: UsedStripes,
         rule: AsOfRule,
         mut visit: impl FnMut(Change<&[u8]>) -> ControlFlow<()>,
     ) -> Option<Vec<u8>> {
-        let mut lanes = Vec::from_iter(used.stripes().map(|stripe| Lane::start(&self.scan, stripe, from, to)));
-        let (mut key, mut flow) = (Vec::new(), ControlFlow::Continue(()));
+        let mut lanes: Vec<_> = stripes.iter().map(|stripe| Lane::start(&self.scan, stripe, range)).collect();
+        let mut key = Vec::new();
+        let mut flow = ControlFlow::Continue(());
         loop {
             lanes.iter().filter_map(Lane::key).min()?.clone_into(&mut key);
             if flow.is_break() {
                 return Some(key);
             }
             check_interrupts();
-            let (mut rank, mut best, mut saw_all) = (None, None, true);
-            for lane in lanes.iter_mut().filter(|lane| lane.key() == Some(&key)) {
-                saw_all &= lane.pass(&self.scan, |seq, address| {
-                    if rule.rank(seq) > rank {
-                        (rank, best) = (rule.rank(seq), address);
-                    }
-                });
-            }
-            if saw_all && rank.is_none() {
-                continue;
-            }
-            // The best entry may be of a transaction that never committed, or of a row that was rewritten or freed.
-            flow = match best.filter(|_| saw_all).and_then(|address| self.scan.fetch(address)) {
-                Some(row) => visit(change(&row).borrowed()),
-                None => self.decide(&key, rule).map_or(flow, |row| visit(change(&row).borrowed())),
+            let candidate = match self.pass_key(&mut lanes, &key, rule) {
+                IndexVerdict::NoClaim => continue,
+                IndexVerdict::Candidate(address) => self.scan.fetch(address),
+                IndexVerdict::Unknown => None,
             };
+            if let Some(row) = candidate {
+                flow = visit(read_change(&row).borrowed());
+            } else if let Some(row) = self.seek_deciding(&key, rule).and_then(|address| self.scan.fetch(address)) {
+                flow = visit(read_change(&row).borrowed());
+            }
         }
     }
 
-    /// Seeks the row that decides a key, among those that are visible.
-    fn decide(&mut self, key: &[u8], rule: AsOfRule) -> Option<Tuple<'_>> {
-        let last = self.find(key, AtMost, rule.moment);
-        let later = rule.is_decided_by(rule.moment.next()).then(|| self.find(key, Above, rule.moment)).flatten();
-        let ranked = last.into_iter().chain(later).filter_map(|(seq, address)| Some((rule.rank(seq)?, address)));
-        self.scan.fetch(ranked.max_by_key(|(rank, _)| *rank)?.1)
+    /// Moves the lanes past the key.
+    fn pass_key(&self, lanes: &mut [Lane], key: &[u8], rule: AsOfRule) -> IndexVerdict {
+        let mut best_claim: Option<Claim> = None;
+        let mut best_address = None;
+        let mut saw_all = true;
+        for lane in lanes.iter_mut().filter(|lane| lane.key() == Some(key)) {
+            saw_all &= lane.pass(&self.scan, |seq, address| {
+                let claim = rule.claim(seq);
+                if claim > best_claim {
+                    best_claim = claim;
+                    best_address = address;
+                }
+            });
+        }
+        match (best_claim, best_address) {
+            (None, _) if saw_all => IndexVerdict::NoClaim,
+            (_, Some(address)) if saw_all => IndexVerdict::Candidate(address),
+            _ => IndexVerdict::Unknown,
+        }
+    }
+
+    /// Seeks the change that decides a key, among those that are visible.
+    fn seek_deciding(&mut self, key: &[u8], rule: AsOfRule) -> Option<Address> {
+        let earlier = self.find(key, Side::AtOrBefore, rule.moment);
+        let may_later_decide = rule.is_before_copy_end(rule.moment.next());
+        let later = if may_later_decide { self.find(key, Side::After, rule.moment) } else { None };
+        let claims = earlier.into_iter().chain(later).filter_map(|(seq, address)| Some((rule.claim(seq)?, address)));
+        claims.max_by_key(|(claim, _)| *claim).map(|(_, address)| address)
+    }
+}
+
+impl KeyIndex for StripedKeyIndex {
+    fn nearest(&mut self, key: &[u8], side: Side, seq: Seq) -> Option<Change<Vec<u8>>> {
+        check_interrupts();
+        let (_, address) = self.find(key, side, seq)?;
+        self.scan.fetch(address).map(|row| read_change(&row).owned())
+    }
+
+    fn first_in(&mut self, range: &KeyRange) -> Option<Vec<u8>> {
+        let lanes = self.used_stripes(&range.from).iter().map(|stripe| Lane::start(&self.scan, stripe, range));
+        lanes.filter_map(|lane| lane.key().map(<[u8]>::to_vec)).min()
     }
 }

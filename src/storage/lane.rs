@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use engine::history::KeyRange;
 use model::change::Seq;
 use model::stripe::Stripe;
 
@@ -12,21 +13,21 @@ use crate::ffi::scan::{Address, Scan};
 /// Past more leaves than this under one key, it is quicker to seek than to step.
 const LONG_HISTORY: usize = 2;
 
-/// Its keys are as they are stored, with the stripe's byte.
+/// The keys in its fields are as they are stored, with the stripe's byte.
 #[derive(Default)]
 pub struct Lane {
     leaves: Leaves,
-    /// Where it stands. Empty at the end of the range.
+    /// The lane stands at this key. It is empty at the end of the range.
     key: Vec<u8>,
     end: Vec<u8>,
 }
 
 impl Lane {
-    /// At the first key of a range.
-    pub fn start(scan: &Scan, stripe: Stripe, from: &[u8], to: &[u8]) -> Self {
+    /// Starts at the first key of a range.
+    pub fn start(scan: &Scan, stripe: Stripe, range: &KeyRange) -> Self {
         let mut lane = Self::default();
-        stripe.write(from, &mut lane.key);
-        stripe.write(to, &mut lane.end);
+        stripe.write(&range.from, &mut lane.key);
+        stripe.write(&range.to, &mut lane.end);
         lane.leaves.seek(scan, &lane.key);
         lane.settle(scan);
         lane

@@ -15,6 +15,12 @@ use crate::ffi::scan::{Direction, Scan, Tuple, Visibility};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SinkId(pub i32);
 
+impl From<SinkId> for crate::registry::Job {
+    fn from(sink: SinkId) -> Self {
+        Self(sink.0)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SinkKind {
     Mirror,

@@ -2,14 +2,12 @@
 //! `supervisor` runs one session after another: `session` for a source, and `delivery` for a sink.
 
 mod delivery;
-mod end;
+mod host;
 pub mod launcher;
-mod monitor;
 mod retention;
 mod session;
 pub mod settings;
 mod supervisor;
 pub mod verify_channel;
 
-use end::End;
 pub use supervisor::run;

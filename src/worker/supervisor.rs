@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use model::error::{Error, ErrorCode, Result};
 use serde_json::json;
 
-use super::end::End;
+use engine::session::SessionEnd;
 use super::settings::Settings;
 use super::{delivery, session};
 use crate::fault::stored;
@@ -139,9 +139,9 @@ fn supervise(slot: WorkerSlot) {
             continue;
         };
         let error = match run_session(slot, &settings, errors.persistent > 0) {
-            Ok(End::Finished) if slot.leave(request) => return,
-            Ok(End::DatabaseWanted) => return,
-            Ok(End::Finished | End::SettingsChanged) => continue,
+            Ok(SessionEnd::Finished) if slot.leave(request) => return,
+            Ok(SessionEnd::Left) => return,
+            Ok(SessionEnd::Finished | SessionEnd::SettingsChanged) => continue,
             Err(error) => error,
         };
 
@@ -167,7 +167,7 @@ fn supervise(slot: WorkerSlot) {
 }
 
 /// Runs one session, and rolls back whatever it has not committed.
-fn run_session(slot: WorkerSlot, settings: &Settings, is_retry: bool) -> Result<End> {
+fn run_session(slot: WorkerSlot, settings: &Settings, is_retry: bool) -> Result<SessionEnd> {
     let outcome = if settings.is_sink() {
         process::show_activity(&format!("delivering to sink {}", settings.name));
         delivery::run(slot, settings, is_retry)

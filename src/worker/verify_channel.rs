@@ -6,30 +6,15 @@
 use std::io;
 use std::path::PathBuf;
 
-use engine::capture::Findings;
+use engine::session::{VerifyRequest, VerifyResponse};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::ffi::process::temporary_folder;
 use crate::registry::WorkerSlot;
 
 const REQUEST_FILE: &str = "request";
 const RESPONSE_FILE: &str = "response";
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct VerifyRequest {
-    /// This random number ties the response to its request.
-    pub id: u64,
-    /// `None` asks for all tables.
-    pub tables: Option<Vec<String>>,
-    pub repair: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct VerifyResponse {
-    pub id: u64,
-    pub findings: Vec<Findings>,
-}
 
 /// The two files of the source that has this slot.
 pub struct VerifyChannel(pub WorkerSlot);

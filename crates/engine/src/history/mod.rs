@@ -11,7 +11,7 @@ mod reader;
 mod upkeep;
 mod writer;
 
-pub use as_of_rule::AsOfRule;
+pub use as_of_rule::{AsOfRule, Claim};
 pub use catalog_state::CatalogState;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{

@@ -17,7 +17,7 @@ use crate::fdw::binding::ForeignTable;
 use crate::fdw::pushdown::Relation;
 use crate::fdw::scan::{Moments, Restriction, TableScan};
 use crate::ffi::{c_string, lists};
-use crate::storage::SourceId;
+use engine::history::SourceId;
 
 /// The moments that the scans of one statement share. They last as long as one of those scans does.
 struct StatementMoments {

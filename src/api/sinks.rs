@@ -1,5 +1,6 @@
-//! Adding sinks, and what consumers need to know. Their writing is in `sql/66-consumers.sql` and `sql/67-sinks.sql`.
+//! `add_sink`. The other functions for sinks are in `sql/67-sinks.sql`.
 
+use crate::caller::parse_moment;
 use std::rc::Rc;
 
 use client::options::{CONNECTION_OPTIONS, boolean, parse_url};
@@ -18,84 +19,15 @@ use crate::ffi::datum::{Cell, parse_duration};
 use crate::ffi::scan::Direction;
 use crate::ffi::{catalog, log, process, settings, spi};
 use crate::read::feed::{Feed, visit_changes};
-use crate::read::moment::{FixedMoment, Found};
-use crate::read::names::Selection;
+use engine::query::{FixedMoment, Located};
+use engine::query::Selection;
 use crate::registry;
 use crate::sink::mysql::Link;
-use crate::storage::SourceId;
-use crate::storage::meta::Source;
+use engine::history::SourceId;
+use engine::query::Source;
+use crate::storage::sources;
 
-export!(
-    place(start_at, source),
-    selection(tables, source),
-    batch_end(source, seq, tables, max_rows),
-    changes_between(source, seq, tables, end),
-    add_sink(name, target, source, tables, rename, given_options)
-);
-
-/// Where a reader of the feed starts. The two ends need not wait for capture to begin.
-fn start(source: &Source, target: &FixedMoment) -> Result<Seq> {
-    match target.moment {
-        Moment::Earliest | Moment::Seq(0) => Ok(source.horizon),
-        Moment::Latest => Ok(source.id.watermark()?.seq.max(Seq(0))),
-        _ => match target.await_in(source, settings::wait())? {
-            Found::At(seq) => Ok(seq),
-            Found::BeforeStart => Err(target.before_start(source)),
-            Found::NotReached => Err(target.not_reached(source)?),
-        },
-    }
-}
-
-/// Whole names and patterns, which mean the same for ever. Names are checked if the source has listed its tables.
-fn stored_selection(source: &Source, tables: Option<Vec<String>>) -> Result<Option<Vec<String>>> {
-    let Some(tables) = tables else { return Ok(None) };
-    if !registry::is_changed_in_this_transaction(source.id) {
-        FixedMoment::parse("latest")?.await_in(source, settings::wait())?;
-    }
-    if source.id.watermark()?.seq == Seq::NONE {
-        return Selection::stored(Some(&tables)).map(|_| Some(tables));
-    }
-    Selection::whole_names(source, &tables).map(Some)
-}
-
-fn place(start_at: FixedMoment, source: Option<String>) -> Result<Reply> {
-    Ok(Reply::Value(Cell::BigInt(start(&Source::named(source.as_deref())?, &start_at)?.0)))
-}
-
-fn selection(tables: Option<Vec<String>>, source: Option<String>) -> Result<Reply> {
-    Ok(Reply::Value(Cell::optional(stored_selection(&Source::named(source.as_deref())?, tables)?, Cell::Texts)))
-}
-
-/// From the arguments that name a source by its number, a place, and tables.
-fn reader(source: i32, place: i64, tables: Option<Vec<String>>) -> Result<(SourceId, Seq, Selection)> {
-    Ok((SourceId(source), Seq(place), Selection::stored(tables.as_deref())?))
-}
-
-/// The end of the whole transactions that have at most so many rows together, or of the first if that alone has more.
-/// With 0, the end of those that have none.
-fn batch_end(source: i32, seq: i64, tables: Option<Vec<String>>, max_rows: i32) -> Result<Reply> {
-    let ((source, place, tables), most) = (reader(source, seq, tables)?, max_rows);
-    let mut end = source.watermark()?.seq.max(place);
-    let (mut chosen, mut count, mut first) = (rustc_hash::FxHashMap::default(), 0, None);
-    visit_changes(source, (place, end), |change| -> Result<bool> {
-        let is_chosen = || tables.has(&source.layout(change.version).version.name);
-        if !change.op.is_in_feed() || !*chosen.entry(change.version).or_insert_with(is_chosen) {
-            return Ok(true);
-        }
-        count += 1;
-        let fits = count <= i64::from(most) || (most > 0 && *first.get_or_insert(change.txn) == change.txn);
-        first.get_or_insert(change.txn);
-        end = if fits { end } else { end.min(change.txn.previous().max(place)) };
-        Ok(fits)
-    })?;
-    Ok(Reply::Value(Cell::BigInt(end.0)))
-}
-
-fn changes_between(source: i32, seq: i64, tables: Option<Vec<String>>, end: i64) -> Result<Reply> {
-    let ((source, place, tables), end) = (reader(source, seq, tables)?, Seq(end));
-    let (name, feed) = (source.source()?.name, Feed::new(source, (place, end), Direction::Forward, tables));
-    Ok(Reply::Rows(Box::new(feed.map(move |entry| entry?.into_row(&name)))))
-}
+export!(add_sink(name, target, source, tables, rename, options));
 
 fn invalid(what: &str, detail: impl Into<String>, hint: &str) -> Error {
     Error::new(ErrorCode::BadArgument, format!("invalid {what}"), detail, hint)
@@ -103,7 +35,7 @@ fn invalid(what: &str, detail: impl Into<String>, hint: &str) -> Error {
 
 /// Returns the start, and the options that are left for the connection.
 fn read_options(pairs: Pairs, source: &Source, options: &mut SinkOptions) -> Result<(Seq, Pairs)> {
-    let (mut start_at, mut stop_at, mut rest) = (FixedMoment::parse("latest")?, None, Vec::new());
+    let (mut start_at, mut stop_at, mut rest) = (FixedMoment::latest(), None, Vec::new());
     for (name, value) in pairs {
         let bad = |wanted: &str| {
             invalid(
@@ -116,8 +48,8 @@ fn read_options(pairs: Pairs, source: &Source, options: &mut SinkOptions) -> Res
             parse_duration(&value).map(|time| time.as_secs_f64()).filter(|time| (least..1e9).contains(time))
         };
         match name.as_str() {
-            "start_at" => start_at = FixedMoment::parse(&value)?,
-            "stop_at" => stop_at = Some(FixedMoment::parse(&value)?),
+            "start_at" => start_at = parse_moment(&value)?,
+            "stop_at" => stop_at = Some(parse_moment(&value)?),
             "snapshot" => options.snapshot = boolean(&value).ok_or_else(|| bad("true or false"))?,
             "frequency" => options.frequency = seconds(0.0).ok_or_else(|| bad("an interval, such as '10 seconds'"))?,
             "timeout" => options.timeout = seconds(0.1).ok_or_else(|| bad("an interval of 0.1 seconds or more"))?,
@@ -145,10 +77,10 @@ fn read_options(pairs: Pairs, source: &Source, options: &mut SinkOptions) -> Res
     let first = start(source, &start_at)?;
     if let Some(stop) = stop_at {
         let found =
-            if matches!(stop.moment, Moment::Latest) { Found::At(start(source, &stop)?) } else { stop.find(source)? };
+            if matches!(stop.moment, Moment::Latest) { Located::At(start(source, &stop)?) } else { stop.find(source)? };
         options.stop_at = Some(match found {
-            Found::At(seq) if seq >= first => seq.to_string(),
-            Found::NotReached => stop.fixed(),
+            Located::At(seq) if seq >= first => seq.to_string(),
+            Located::NotReached => stop.fixed(),
             _ => {
                 return Err(invalid(
                     "value for option \"stop_at\"",
@@ -183,7 +115,7 @@ fn add_sink(
     log::hide_statement();
     let (name, given) = (required(name, "name")?, required(target, "target")?);
     check_name(&name, "sink", "Give the name first, then the target.")?;
-    let (source, mut options) = (Source::named(source.as_deref())?, SinkOptions::default());
+    let (source, mut options) = (sources::named(source.as_deref())?, SinkOptions::default());
     let (scheme, rest) = given.trim().split_once(':').unwrap_or((given.trim(), ""));
     let scheme = scheme.trim().to_lowercase();
     let mut pairs = match scheme.as_str() {
@@ -211,7 +143,7 @@ fn add_sink(
     let (start, connection) = read_options(pairs, &source, &mut options)?;
     let tables = stored_selection(&source, tables)?;
     for (from, to) in json_pairs(rename, "rename", r#"{"shop": "copy", "shop.orders": "sales"}"#)? {
-        let added = options.rename.add(&from, &to, source.id.catalog()?.lower_case_names);
+        let added = options.rename.add(&from, &to, source.history.catalog()?.lower_case_names);
         added.map_err(|why| {
             invalid("rename", format!("The trouble is that {why}."), "Map db to db, or db.table to a table.")
         })?;

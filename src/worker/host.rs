@@ -1,0 +1,86 @@
+//! Connects a source's session to its slot in the registry, its settings and the Postgres log.
+
+use engine::session::{LogLevel, SessionHost, SessionReport, VerifyRequest, VerifyResponse};
+use model::error::{Error, ErrorCode, Result};
+
+use super::retention::Retention;
+use super::settings::Settings;
+use super::verify_channel::VerifyChannel;
+use crate::ffi::datum::Cell;
+use crate::ffi::{catalog, log, spi};
+use crate::registry::{Report, State, WorkerSlot};
+
+pub struct WorkerHost<'a> {
+    pub slot: WorkerSlot,
+    pub settings: &'a Settings,
+    pub retention: Retention,
+}
+
+pub fn lacks_resource(error: std::io::Error) -> Error {
+    let hint = "Check the disk and the limit on open files.";
+    Error::new(ErrorCode::Unreachable, "the worker lacks a resource", error.to_string(), hint)
+}
+
+impl SessionHost for WorkerHost<'_> {
+    fn requested(&self) -> u64 {
+        self.slot.requested()
+    }
+
+    fn serve(&mut self, request: u64) {
+        self.slot.serve(request);
+    }
+
+    fn verify_request(&self) -> Option<VerifyRequest> {
+        VerifyChannel(self.slot).pending_request()
+    }
+
+    fn respond(&mut self, response: VerifyResponse) -> Result<()> {
+        VerifyChannel(self.slot).send_response(&response).map_err(lacks_resource)
+    }
+
+    fn has_new_settings(&self) -> bool {
+        !self.settings.are_current()
+    }
+
+    fn must_leave(&self) -> bool {
+        catalog::is_database_wanted()
+    }
+
+    fn committed(&mut self) {
+        self.slot.wake_followers();
+    }
+
+    fn prune(&mut self, applies_retention: bool) -> std::result::Result<bool, String> {
+        self.retention.step(applies_retention)
+    }
+
+    fn heartbeat(&mut self) {
+        self.slot.beat();
+    }
+
+    fn report(&mut self, report: SessionReport) {
+        let report = Report {
+            state: State::Running,
+            lag_seconds: report.lag_seconds,
+            rows_per_second: report.rows_per_second,
+            received: report.received.map(|position| position.to_string()),
+            writing: Some(report.writing.to_string()),
+            warnings: report.warnings.into_iter().map(|warning| (warning.message, warning.hint)).collect(),
+            ..Report::default()
+        };
+        self.slot.edit_report(|last| *last = report);
+    }
+
+    fn log(&mut self, level: LogLevel, text: &str) {
+        let line = format!("mysql_cdc: source {:?} {text}", self.settings.name);
+        match level {
+            LogLevel::Warning => pgrx::warning!("{line}"),
+            LogLevel::Error => log::error(&line),
+        }
+    }
+
+    fn log_progress(&mut self) {
+        let progress = spi::text("SELECT mysql_cdc._progress($1)", &[Cell::text(&self.settings.name)]);
+        pgrx::log!("mysql_cdc: {}", progress.unwrap_or_default());
+    }
+}
