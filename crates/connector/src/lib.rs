@@ -2,4 +2,5 @@
 
 pub mod admit;
 pub mod files;
+pub mod mysql_sink;
 pub mod pipeline;

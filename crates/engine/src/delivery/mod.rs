@@ -1,6 +1,50 @@
-//! What a live copy must do, whatever its target: its options, the shape of its tables, and their net changes.
+//! Sinks: live copies of a source's tables, which are fed from the history.
+//!
+//! A sink goes in *rounds*, each from one moment to a later one. For a target with tables, [`TablePlanner`] decides what
+//! each round must do, and a [`SinkTarget`] does it.
+//!
+//! # Adding a kind of sink
+//!
+//! 1. If it keeps tables, implement [`SinkTarget`], and the planner does the rest. The examples are `MemoryTarget` in
+//!    `tests.rs` (the shortest), `connector::mysql_sink`, and the extension's `mirror`. If it only passes changes on,
+//!    implement [`Delivery`] itself, as [`LogSink`] does.
+//! 2. In the extension, add it to `SinkKind` in `src/storage/sink.rs`, open it in `src/worker/sinks.rs`, and accept its
+//!    address in the SQL function `add_sink`.
+//!
+//! # The files
+//!
+//! Each imports only from the lines below its own.
+//!
+//! ```text
+//! planner, log                  the two kinds of `Delivery`
+//! arrange, rows                 the two halves of a round: the tables' shapes, and then their rows
+//! follow, transfer              net changes; and loading, emptying and comparing whole tables
+//! round, tracked_target         what a round reads, and what it writes to
+//! sink, target, timeline        the interfaces to the worker and to the target; the history's tables by moment
+//! target_table, net, errors     what the target holds of a table; the net effect of changes
+//! shape, options                a table as the target has it; what the user asked for
+//! ```
 
-pub mod held;
+mod arrange;
+pub mod errors;
+mod follow;
+mod log;
 pub mod net;
 pub mod options;
+mod planner;
+mod round;
+mod rows;
 pub mod shape;
+mod sink;
+pub mod target;
+pub mod target_table;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod tracked_target;
+mod transfer;
+
+pub use log::LogSink;
+pub use planner::TablePlanner;
+pub use sink::{Delivery, SinkHost, SinkId, SinkSpec, SinkWatermark};
+pub use target::SinkTarget;

@@ -34,14 +34,14 @@ struct PendingChange {
 }
 
 /// This gathers the changes of one table until their net effect is taken.
-pub struct Net {
+pub struct NetChanges {
     has_key: bool,
     /// Whether the target is known to hold what each change found.
     is_exact: bool,
     changes: Vec<PendingChange>,
 }
 
-impl Net {
+impl NetChanges {
     pub fn new(has_key: bool, is_exact: bool) -> Self {
         Self { has_key, is_exact, changes: Vec::new() }
     }
@@ -104,7 +104,7 @@ mod tests {
     use super::*;
 
     fn net(is_exact: bool, changes: &[(Op, &str)]) -> [String; 3] {
-        let mut net = Net::new(true, is_exact);
+        let mut net = NetChanges::new(true, is_exact);
         for &(op, row) in changes {
             let image = row.as_bytes();
             let change = Change {

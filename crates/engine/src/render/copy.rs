@@ -7,26 +7,26 @@ use model::value::{is_refused_when_strict, literal};
 
 use super::compare::{ValueMatch, equality, matching};
 use super::target::respell;
-pub use super::target::{Dialect, default_literal};
+pub use super::target::{TargetDialect, default_literal};
 use super::unrenderable::Unrenderable;
 
-/// This is a piece of a statement.
-pub struct Piece {
+/// This is a part of a statement, made from one row.
+pub struct SqlFragment {
     pub sql: String,
     /// Strict mode would refuse it.
     pub lax: bool,
 }
 
 /// This renders the rows of one version for a table whose columns may have other names.
-pub struct Copy<'a> {
+pub struct TargetRowRenderer<'a> {
     layout: &'a Layout,
     /// Each entry is a slot, and its column as the target has it.
     columns: Vec<(usize, Column)>,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> TargetRowRenderer<'a> {
     /// `names` has the slot and the target's name of each column that is to be written.
-    pub fn new(dialect: &Dialect, layout: &'a Layout, names: impl Iterator<Item = (usize, String)>) -> Self {
+    pub fn new(dialect: &TargetDialect, layout: &'a Layout, names: impl Iterator<Item = (usize, String)>) -> Self {
         let column = |(slot, name)| {
             let column = layout.column(slot);
             (slot, Column { name, kind: dialect.native(&column.kind), ..column.clone() })
@@ -39,48 +39,48 @@ impl<'a> Copy<'a> {
         Vec::from_iter(self.columns.iter().map(|(_, column)| quote(&column.name))).join(", ")
     }
 
-    /// Has `render` make a piece of each column's value, where a redacted one is NULL, and joins the pieces.
+    /// Has `render` make a fragment of each column's value, where a redacted one is NULL, and joins the fragments.
     fn join(
         &self,
         row: &[u8],
         separator: &str,
-        render: impl Fn(&Column, Value<'_>) -> Option<Piece>,
-    ) -> Result<Piece, Unrenderable> {
+        render: impl Fn(&Column, Value<'_>) -> Option<SqlFragment>,
+    ) -> Result<SqlFragment, Unrenderable> {
         let values = Vec::from_iter(Container(row).values());
-        let mut pieces = Vec::with_capacity(self.columns.len());
+        let mut fragments = Vec::with_capacity(self.columns.len());
         let mut lax = false;
         for (slot, column) in &self.columns {
             let stored = values.get(*slot).copied().filter(|value| !value.is_redacted()).unwrap_or(Value::NULL);
             let respelled = respell(&self.layout.column(*slot).kind, &column.kind, stored);
             let value = respelled.as_deref().map_or(stored, Value::string);
-            let Some(piece) = render(column, value) else {
+            let Some(fragment) = render(column, value) else {
                 let table = self.layout.version.name.clone();
                 return Err(Unrenderable::NoLiteral { table, column: column.name.clone() });
             };
-            pieces.push(piece.sql);
-            lax |= piece.lax;
+            fragments.push(fragment.sql);
+            lax |= fragment.lax;
         }
-        Ok(Piece { sql: pieces.join(separator), lax })
+        Ok(SqlFragment { sql: fragments.join(separator), lax })
     }
 
     /// Returns the row's values, with commas between them.
-    pub fn values(&self, row: &[u8]) -> Result<Piece, Unrenderable> {
+    pub fn values(&self, row: &[u8]) -> Result<SqlFragment, Unrenderable> {
         let render = |column: &Column, value: Value<'_>| {
-            Some(Piece { sql: literal(&column.kind, value)?, lax: is_refused_when_strict(column, value) })
+            Some(SqlFragment { sql: literal(&column.kind, value)?, lax: is_refused_when_strict(column, value) })
         };
         self.join(row, ", ", render)
     }
 
     /// Returns a condition that the columns equal the row's, as an index on them compares.
-    pub fn equality(&self, row: &[u8]) -> Result<Piece, Unrenderable> {
-        let render = |column: &Column, value: Value<'_>| Some(Piece { sql: equality(column, value)?, lax: false });
+    pub fn equality(&self, row: &[u8]) -> Result<SqlFragment, Unrenderable> {
+        let render = |column: &Column, value: Value<'_>| Some(SqlFragment { sql: equality(column, value)?, lax: false });
         self.join(row, " AND ", render)
     }
 
     /// Returns a condition that the columns hold just the row's values.
-    pub fn identity(&self, row: &[u8]) -> Result<Piece, Unrenderable> {
+    pub fn identity(&self, row: &[u8]) -> Result<SqlFragment, Unrenderable> {
         let render = |column: &Column, value: Value<'_>| {
-            matching(column, value).map(|ValueMatch { condition, lax, .. }| Piece { sql: condition, lax })
+            matching(column, value).map(|ValueMatch { condition, lax, .. }| SqlFragment { sql: condition, lax })
         };
         self.join(row, " AND ", render)
     }

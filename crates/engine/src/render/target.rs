@@ -9,12 +9,12 @@ use model::server::Server;
 use model::value::{JSON_TAG, literal};
 
 /// A dialect describes what a target has to offer.
-pub struct Dialect {
+pub struct TargetDialect {
     pub server: Server,
     pub collations: BTreeSet<String>,
 }
 
-impl Dialect {
+impl TargetDialect {
     /// Returns the type that holds the same values in the target.
     pub(super) fn native(&self, kind: &Type) -> Type {
         let charset = Charset::named("utf8mb4");
@@ -135,7 +135,7 @@ pub(super) fn respell(from: &Type, to: &Type, value: Value<'_>) -> Option<String
 }
 
 /// Returns the expression for the value that a new column has in the rows that are there.
-pub fn default_literal(dialect: &Dialect, column: &Column, value: Value<'_>) -> Option<String> {
+pub fn default_literal(dialect: &TargetDialect, column: &Column, value: Value<'_>) -> Option<String> {
     let kind = dialect.native(&column.kind);
     let respelled = respell(&column.kind, &kind, value);
     literal(&kind, respelled.as_deref().map_or(value, Value::string))

@@ -1,0 +1,242 @@
+//! The target as the planner sees it, and the rules for which tables it may write to.
+
+use client::options::SourceOptions;
+use engine::delivery::SinkSpec;
+use engine::delivery::errors::stopped;
+use engine::delivery::net::Writes;
+use engine::delivery::options::SinkOptions;
+use engine::delivery::shape::{KeyPart, ShapeChange, TargetColumn, TargetShape};
+use engine::delivery::target::{ColumnFill, RecalledState, SinkTarget};
+use engine::delivery::target_table::TargetTable;
+use engine::query::Source;
+use engine::render::copy::TargetDialect;
+use model::change::{Op, Seq};
+use model::error::Result;
+use model::layout::Layout;
+use model::pattern::Filter;
+use model::schema::TableName;
+use model::value::text_literal;
+use model::version::TableId;
+
+use super::inspection::ShownTable;
+use super::link::{MySqlSinkHost, TargetLink};
+use super::rows::RowSender;
+use super::state::{SinkStateRows, TableClaim};
+use super::tables::TargetTableEditor;
+
+/// This is what a sink into MySQL has besides its [`SinkSpec`].
+pub struct MySqlSinkSettings<'a> {
+    /// The token tells the sink from all others that write to the same server.
+    pub token: &'a str,
+    /// These are the options of the sink's foreign server, and those of its source's.
+    pub target_options: &'a [(String, String)],
+    pub source_options: &'a [(String, String)],
+}
+
+pub struct MySqlTarget {
+    link: TargetLink,
+    state: SinkStateRows,
+    editor: TargetTableEditor,
+    dialect: TargetDialect,
+    options: SinkOptions,
+    /// Whether the sink had delivered anything when this run began.
+    has_delivered: bool,
+    /// This is what the source captures, if the target is that same server.
+    captured: Option<Filter>,
+}
+
+impl MySqlTarget {
+    pub fn open(
+        spec: &SinkSpec,
+        settings: &MySqlSinkSettings<'_>,
+        source: Source,
+        host: Box<dyn MySqlSinkHost>,
+    ) -> Result<Self> {
+        if settings.target_options.is_empty() {
+            let detail = "Its foreign server was dropped.";
+            return Err(stopped("the sink has no target", detail, "Create the server and its user mapping again."));
+        }
+        let endpoint = SourceOptions::parse(settings.target_options)?.endpoint;
+        let mut link = TargetLink::open(&endpoint, spec.options.timeout, host)?;
+        link.take_lock(settings.token)?;
+        let server = source.history.progress()?.resume_point.server;
+        // MariaDB's servers are known only by a number, which many leave at its default.
+        let is_same_server = |source: &SourceOptions| {
+            link.identity == *server && (!link.server.is_mariadb() || source.endpoint.port == endpoint.port)
+        };
+        let source_options = SourceOptions::parse(settings.source_options).ok();
+        let captured = source_options.filter(is_same_server).map(|source| source.filter);
+        let collations = link.run("SHOW COLLATION")?.rows.into_iter().filter_map(|row| row.into_iter().next());
+        let target = Self {
+            state: SinkStateRows::new(source, &server, spec.name.clone(), settings.token.to_owned()),
+            editor: TargetTableEditor::default(),
+            dialect: TargetDialect { server: link.server, collations: collations.collect() },
+            options: spec.options.clone(),
+            has_delivered: spec.seq.is_some(),
+            captured,
+            link,
+        };
+        target.require_uncaptured(&TableName::new("mysql_cdc", "sink"))?;
+        Ok(target)
+    }
+
+    fn require_uncaptured(&self, name: &TableName) -> Result<()> {
+        if self.captured.as_ref().is_some_and(|captured| captured.captures(name)) {
+            let detail = "The target is the source's own server, and the source captures that table.";
+            let hint = "Exclude it from the source, or give it another database with rename.";
+            return Err(stopped(format!("the sink would read what it writes to {name}"), detail, hint));
+        }
+        Ok(())
+    }
+
+    /// Takes a table that is there already, and adds the columns that it lacks.
+    fn adopt(&mut self, noted: &mut TargetTable, shown: &ShownTable) -> Result<()> {
+        self.require_adoptable(noted, shown)?;
+        if self.options.skips(Op::Alter) {
+            noted.shape.fields.retain(|field| shown.has_column(&field.name));
+        }
+        for (place, field) in noted.shape.fields.iter().enumerate() {
+            if !shown.has_column(&field.name) {
+                self.alter(&noted.shape, &ShapeChange::Add(field.clone(), place), None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn require_adoptable(&mut self, noted: &TargetTable, shown: &ShownTable) -> Result<()> {
+        let name = &noted.shape.name;
+        let refuse =
+            |detail: &str, hint: &str| Err(stopped(format!("cannot write {} to {name}", noted.origin), detail, hint));
+        let claims = self.state.other_claims(&mut self.link, noted)?;
+
+        let has_rule = |noted: &TargetTable| self.options.rename.has_rule_for(&noted.origin);
+        if !has_rule(noted) && claims.iter().any(|claim| claim.is_of_this_sink && !has_rule(&claim.noted)) {
+            return refuse("A table of another database goes there.", "Add the sink again, with a rule in rename.");
+        }
+
+        let is_transactional = format!(
+            "SELECT transactions FROM information_schema.tables JOIN information_schema.engines USING (engine) \
+             WHERE table_schema = {} AND table_name = {}",
+            text_literal(&name.database),
+            text_literal(&name.table)
+        );
+        if self.link.value(&is_transactional)? != "YES" {
+            return refuse("Its rows could not commit with the watermark.", "Make it an InnoDB table, or drop it.");
+        }
+
+        // With a key, the load itself finds a row that is there already.
+        let is_same_origin = |claim: &TableClaim| claim.is_of_this_source && claim.noted.origin == noted.origin;
+        let could_repeat_rows = !shown.has_key() && self.options.snapshot && claims.iter().all(is_same_origin);
+        if could_repeat_rows && !self.link.value(&format!("SELECT 1 FROM {} LIMIT 1", name.quoted()))?.is_empty() {
+            return refuse("It has rows and no key, so a load could repeat them.", "Empty it, or turn snapshot off.");
+        }
+        Ok(())
+    }
+}
+
+fn key_parts(layout: &Layout) -> Vec<KeyPart> {
+    let index = layout.version.definition.key_index();
+    let mut key = Vec::new();
+    for &slot in &layout.key {
+        let id = layout.column(slot).id;
+        let part = index.and_then(|index| index.parts.iter().find(|part| part.column == Some(id)));
+        key.push((id, part.and_then(|part| part.prefix)));
+    }
+    key
+}
+
+impl SinkTarget for MySqlTarget {
+    fn recall(&mut self) -> Result<RecalledState> {
+        let watermark = self.state.read_watermark(&mut self.link)?;
+        if watermark.is_none() && self.has_delivered && !self.options.snapshot {
+            let message = "the target has lost the sink's watermark";
+            let detail = "It is another server, or its database mysql_cdc was dropped.";
+            return Err(stopped(message, detail, "Drop the sink, and add it again."));
+        }
+        Ok(RecalledState { watermark, tables: self.state.read_notes(&mut self.link)? })
+    }
+
+    fn remember(&mut self, noted: &TargetTable) -> Result<()> {
+        self.state.write_note(&mut self.link, noted)
+    }
+
+    fn forget(&mut self, table: TableId) -> Result<()> {
+        self.state.delete_note(&mut self.link, table)
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.link.checkpoint()
+    }
+
+    fn commit(&mut self, seq: Seq) -> Result<()> {
+        self.state.write_watermark(&mut self.link, seq)?;
+        self.link.commit()
+    }
+
+    fn ping(&mut self) -> Result<()> {
+        self.link.commit()
+    }
+
+    /// Only the key is `NOT NULL`, since a value may be redacted, or a shard may lack the column.
+    fn shape(&self, layout: &Layout, name: TableName) -> TargetShape {
+        let key = key_parts(layout);
+        let mut fields = Vec::new();
+        for column in layout.table_order() {
+            let null = if key.iter().any(|(id, _)| *id == column.id) { "NOT NULL" } else { "NULL" };
+            let kind = format!("{} {null}", self.dialect.declare(column));
+            fields.push(TargetColumn { id: column.id, name: column.name.clone(), kind });
+        }
+        TargetShape { name, fields, key }
+    }
+
+    fn exists(&mut self, noted: &TargetTable) -> Result<bool> {
+        Ok(ShownTable::find(&mut self.link, &noted.shape.name)?.is_some())
+    }
+
+    fn partners(&mut self, noted: &TargetTable) -> Result<Vec<TargetShape>> {
+        let claims = self.state.other_claims(&mut self.link, noted)?;
+        Ok(claims.into_iter().map(|claim| claim.noted.shape).collect())
+    }
+
+    fn create(&mut self, noted: &mut TargetTable) -> Result<()> {
+        self.require_uncaptured(&noted.shape.name)?;
+        if let Some(shown) = ShownTable::find(&mut self.link, &noted.shape.name)? {
+            return self.adopt(noted, &shown);
+        }
+        // The DDL commits the note, so after a crash the table is still known to be the sink's own.
+        noted.made = true;
+        self.remember(noted)?;
+        self.editor.create(&mut self.link, &noted.shape)
+    }
+
+    fn rename(&mut self, noted: &TargetTable, to: &TableName) -> Result<bool> {
+        let from = &noted.shape.name;
+        self.require_uncaptured(to)?;
+        let has_old = ShownTable::find(&mut self.link, from)?.is_some();
+        let has_new = ShownTable::find(&mut self.link, to)?.is_some();
+        if has_old && !has_new && self.partners(noted)?.is_empty() {
+            self.editor.rename(&mut self.link, from, to)?;
+            return Ok(true);
+        }
+        let was_renamed_before = !has_old && has_new;
+        Ok(was_renamed_before)
+    }
+
+    fn alter(&mut self, shape: &TargetShape, step: &ShapeChange, fill: Option<ColumnFill<'_>>) -> Result<()> {
+        self.editor.alter(&mut self.link, &self.dialect, shape, step, fill)
+    }
+
+    fn drop_table(&mut self, shape: &TargetShape) -> Result<()> {
+        self.editor.drop_table(&mut self.link, &shape.name)
+    }
+
+    fn clear(&mut self, shape: &TargetShape) -> Result<()> {
+        self.link.run_long(&format!("DELETE FROM {}", shape.name.quoted())).map(drop)
+    }
+
+    fn write(&mut self, shape: &TargetShape, layout: &Layout, writes: &Writes) -> Result<()> {
+        let shown = self.editor.shown(&mut self.link, &shape.name)?;
+        let mut sender = RowSender { link: &mut self.link, dialect: &self.dialect, options: &self.options, layout };
+        sender.write(shape, shown, writes)
+    }
+}

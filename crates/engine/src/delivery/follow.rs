@@ -1,0 +1,108 @@
+//! The usual way in which rows reach a target: one pass over the round's changes, netted for each table.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use model::change::{Change, Origin, Seq};
+use model::error::Result;
+use model::layout::Layout;
+use model::projection::Projection;
+use model::version::{TableId, VersionId};
+use rustc_hash::FxHashMap;
+
+use super::net::NetChanges;
+use super::round::{DeliveryRound, TableLayouts};
+use super::tracked_target::TrackedTarget;
+use crate::history::{History, SeqRange};
+use crate::query::feed::visit_changes;
+
+/// So many bytes of changes are netted at once.
+const NET_BYTES: usize = 48 << 20;
+
+/// This is what becomes of a table's changes in a round.
+enum ChangeFate {
+    Followed(FollowedTable),
+    /// The history has a break, so the changes do not lead to the rows of this version at the round's end.
+    Broken(Arc<Layout>),
+    /// The target does not have the table's rows, or the table waits.
+    Ignored,
+}
+
+impl ChangeFate {
+    fn of(table: TableId, round: DeliveryRound<'_>, target: &TrackedTarget) -> Self {
+        let Some(noted) = target.find(table) else { return Self::Ignored };
+        if noted.is_left() || target.waiting().contains(&table) {
+            return Self::Ignored;
+        }
+        let Some(layout) = round.timeline.layout_at(table, round.to) else { return Self::Ignored };
+        let Some(from) = noted.moment(round.from) else { return Self::Ignored };
+        let is_exact = round.options.is_exact();
+        if is_exact && !round.timeline.is_unbroken(table, from, round.to) {
+            return Self::Broken(layout);
+        }
+        let net = NetChanges::new(!noted.shape.key.is_empty(), is_exact);
+        Self::Followed(FollowedTable { layout, from, copied: noted.copied, net })
+    }
+}
+
+/// This is a table whose changes lead to its rows at the round's end.
+struct FollowedTable {
+    layout: Arc<Layout>,
+    /// The target has the rows of this moment, with what copies found up to `copied`.
+    from: Seq,
+    copied: Seq,
+    net: NetChanges,
+}
+
+impl FollowedTable {
+    /// Adds the change unless the target has it already, and returns the bytes that it takes.
+    fn add(&mut self, history: &dyn History, change: Change<&[u8]>) -> Result<usize> {
+        let is_loaded = change.origin == Origin::Snapshot || (change.origin.is_copy() && change.seq <= self.copied);
+        if change.key.is_empty() || change.seq <= self.from || is_loaded {
+            return Ok(0);
+        }
+        let layout = &self.layout;
+        let projection =
+            (change.version != layout.version.id).then(|| Projection::new(&history.layout(change.version), layout));
+        let bytes = self.net.add(change, |row| match &projection {
+            Some(projection) => projection.row(row, layout).map(Into::into),
+            None => Ok(row.into()),
+        })?;
+        Ok(bytes)
+    }
+}
+
+/// Writes the net changes of the round. It returns the tables that it met and could not follow because of a break.
+pub fn write_net_changes(round: DeliveryRound<'_>, target: &mut TrackedTarget) -> Result<TableLayouts> {
+    let source = &round.timeline.source;
+    let history = &*source.history;
+    let mut table_of: FxHashMap<VersionId, TableId> = FxHashMap::default();
+    let mut fates: BTreeMap<TableId, ChangeFate> = BTreeMap::new();
+    let mut after = round.from;
+    while after < round.to {
+        let mut bytes = 0;
+        after = visit_changes(source, SeqRange::new(after, round.to), |change| {
+            let table = *table_of.entry(change.version).or_insert_with(|| history.layout(change.version).version.table);
+            let fate = fates.entry(table).or_insert_with(|| ChangeFate::of(table, round, target));
+            if let ChangeFate::Followed(followed) = fate
+                && !round.options.skips(change.op)
+            {
+                bytes += followed.add(history, change)?;
+            }
+            Ok(if bytes < NET_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        for (&table, fate) in &mut fates {
+            if let ChangeFate::Followed(followed) = fate {
+                target.write(table, &followed.layout, followed.net.take())?;
+            }
+        }
+    }
+    let mut broken = TableLayouts::new();
+    for (table, fate) in fates {
+        if let ChangeFate::Broken(layout) = fate {
+            broken.insert(table, layout);
+        }
+    }
+    Ok(broken)
+}
