@@ -27,14 +27,14 @@ use engine::history::SourceId;
 
 /// What a worker runs. Sources and sinks are numbered from one sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Job(pub i32);
+pub struct JobId(pub i32);
 
-impl Job {
+impl JobId {
     /// The job of a short-lived worker that looks for the sources and sinks of a database.
     pub const DISCOVERY: Self = Self(0);
 }
 
-impl From<SourceId> for Job {
+impl From<SourceId> for JobId {
     fn from(source: SourceId) -> Self {
         Self(source.0)
     }
@@ -45,13 +45,13 @@ const LONGEST_TEXT: usize = 500;
 
 thread_local! {
     /// The jobs that this transaction has added or changed.
-    static CHANGED_JOBS: RefCell<Vec<Job>> = const { RefCell::new(Vec::new()) };
+    static CHANGED_JOBS: RefCell<Vec<JobId>> = const { RefCell::new(Vec::new()) };
     static IS_WATCHING_COMMITS: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum WorkerState {
     #[default]
     Starting,
     Running,
@@ -60,8 +60,8 @@ pub enum State {
 
 /// What a worker says about itself. The views in `sql/70-health.sql` read it as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Report {
-    pub state: State,
+pub struct WorkerReport {
+    pub state: WorkerState,
     pub lag_seconds: f64,
     pub rows_per_second: f64,
     pub received: Option<String>,
@@ -74,11 +74,11 @@ pub struct Report {
     pub warnings: Vec<(String, String)>,
 }
 
-impl Report {
+impl WorkerReport {
     /// Records an error after which the worker will try again.
     pub fn fail(&mut self, error: &str, hint: &str) {
         let shorten = |text: &str| text[..text.floor_char_boundary(LONGEST_TEXT)].replace(char::is_control, " ");
-        self.state = State::Retrying;
+        self.state = WorkerState::Retrying;
         self.error = Some(shorten(error));
         self.hint = Some(shorten(hint));
         self.error_since.get_or_insert_with(now);
@@ -105,12 +105,12 @@ impl Report {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct WorkerSlot {
     pub database: u32,
-    pub job: Job,
+    pub job: JobId,
 }
 
 impl WorkerSlot {
     /// Names the slot of a job in this process's database.
-    pub fn here(job: impl Into<Job>) -> Self {
+    pub fn here(job: impl Into<JobId>) -> Self {
         Self { database: process::database(), job: job.into() }
     }
 
@@ -236,9 +236,9 @@ impl WorkerSlot {
     }
 
     /// Changes the slot's report. `edit` runs outside the lock. A report that cannot be made to fit is not stored.
-    pub fn edit_report(self, edit: impl FnOnce(&mut Report)) {
+    pub fn edit_report(self, edit: impl FnOnce(&mut WorkerReport)) {
         let Some(copy) = self.with(|slot| *slot) else { return };
-        let mut report = Report::read(&copy);
+        let mut report = WorkerReport::read(&copy);
         edit(&mut report);
         let json = report.into_json(copy.report.len());
         self.with(|slot| {
@@ -257,7 +257,7 @@ pub struct WorkerStatus {
     pub pid: Option<i32>,
     /// This is `None` if no process has ever claimed the slot.
     pub heartbeat: Option<Time>,
-    pub report: Report,
+    pub report: WorkerReport,
 }
 
 /// Lists the slots that are in use, in all databases.
@@ -265,16 +265,16 @@ pub fn statuses() -> Vec<WorkerStatus> {
     let in_use: Vec<SharedSlot> =
         shared::with(|_, slots| slots.iter().filter(|slot| !slot.is_free()).copied().collect());
     let status = |slot: &SharedSlot| WorkerStatus {
-        slot: WorkerSlot { database: slot.database, job: Job(slot.job) },
+        slot: WorkerSlot { database: slot.database, job: JobId(slot.job) },
         pid: (slot.pid != NO_PROCESS).then_some(slot.pid),
         heartbeat: (slot.heartbeat != 0).then_some(Time(slot.heartbeat)),
-        report: Report::read(slot),
+        report: WorkerReport::read(slot),
     };
     in_use.iter().map(status).collect()
 }
 
 /// Makes a request once the caller's changes to the job can be seen.
-pub fn request_at_commit(job: Job) {
+pub fn request_at_commit(job: JobId) {
     // Attaching to the shared memory can fail, which it must not do after the commit.
     shared::with(|_, _| ());
     if !IS_WATCHING_COMMITS.replace(true) {
@@ -293,6 +293,6 @@ fn request_changed_jobs(committed: bool) {
 }
 
 /// Says whether this transaction has made changes to the job, which its worker cannot see yet.
-pub fn is_changed_in_this_transaction(job: impl Into<Job>) -> bool {
+pub fn is_changed_in_this_transaction(job: impl Into<JobId>) -> bool {
     CHANGED_JOBS.with_borrow(|jobs| jobs.contains(&job.into()))
 }

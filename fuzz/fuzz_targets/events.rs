@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use binlog::events::Assembler;
-use binlog::events::header::{FIRST_OFFSET, Header};
+use binlog::events::header::{FIRST_OFFSET, EventHeader};
 use model::resume_point::ResumePoint;
 use model::position::Position;
 
@@ -13,7 +13,7 @@ fuzz_target!(|file: &[u8]| {
     let mut assembler = Assembler::new(top, std::env::temp_dir());
     assembler.ignore_checksums();
     let mut rest = file.strip_prefix(b"\xfebin").unwrap_or(file);
-    while let Some(event) = Header::parse(rest).ok().and_then(|header| rest.split_off(..header.length as usize)) {
+    while let Some(event) = EventHeader::parse(rest).ok().and_then(|header| rest.split_off(..header.length as usize)) {
         match assembler.push(event) {
             Ok(true) => {
                 let mut transaction = assembler.transaction();

@@ -13,7 +13,7 @@ use super::options::{check_in_postgres, is_login_option, json_options};
 use crate::blocking;
 use crate::fault::{Reportable, stored};
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::{self, Pairs};
+use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
 use engine::query::FixedMoment;
@@ -77,7 +77,7 @@ fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply>
 }
 
 /// Checks each change, and returns the options with the changes made.
-fn with_changes(mut options: BTreeMap<String, String>, changes: &OptionChanges) -> Result<Pairs> {
+fn with_changes(mut options: BTreeMap<String, String>, changes: &OptionChanges) -> Result<OptionPairs> {
     for (name, value) in changes {
         Scope::require(name)?;
         if name == "start_at" {
@@ -126,7 +126,7 @@ fn check_against_mysql(old: Option<&SourceOptions>, new: SourceOptions) -> Resul
 }
 
 /// Alters the foreign server. If the login changes, the owner's user mapping is made anew from the options in `after`.
-fn store_changes(name: &str, owner: &str, changes: OptionChanges, after: Pairs) {
+fn store_changes(name: &str, owner: &str, changes: OptionChanges, after: OptionPairs) {
     let (login_changes, server_changes): (OptionChanges, OptionChanges) =
         changes.into_iter().partition(|(option, _)| is_login_option(option));
     let has_new_login = !login_changes.is_empty();

@@ -11,7 +11,7 @@ use pgrx::pg_sys::{self, Oid};
 use crate::fdw::binding;
 use crate::fdw::naming::LONGEST_NAME;
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::{self, Pairs};
+use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, spi};
 use engine::query::FixedMoment;
@@ -38,13 +38,13 @@ fn validator(options: Option<Vec<String>>, stored_in: Option<Oid>) -> Result<Rep
 }
 
 /// Parses a source's options, and makes every check on them.
-pub(super) fn parse(pairs: &Pairs) -> Result<SourceOptions> {
+pub(super) fn parse(pairs: &OptionPairs) -> Result<SourceOptions> {
     let options = SourceOptions::parse(pairs)?;
     check_all_in_postgres(pairs)?;
     Ok(options)
 }
 
-fn check_all_in_postgres(pairs: &Pairs) -> Result<()> {
+fn check_all_in_postgres(pairs: &OptionPairs) -> Result<()> {
     for (name, value) in pairs {
         check_in_postgres(name, value)?;
     }
@@ -79,7 +79,7 @@ pub(super) fn check_in_postgres(name: &str, value: &str) -> Result<()> {
 
 /// Returns the options of a URL, and then those of an argument `options`. Of two with one name, the later counts.
 /// Either may hold a password, so the statement is hidden first.
-pub(super) fn url_and_options(url: Option<String>, options: Option<Jsonb>) -> Result<Pairs> {
+pub(super) fn url_and_options(url: Option<String>, options: Option<Jsonb>) -> Result<OptionPairs> {
     log::hide_statement();
     let mut pairs = parse_url(&required(url, "url")?)?;
     for (name, value) in json_pairs(options, "options", r#"{"sslmode": "required"}"#)? {
@@ -89,7 +89,7 @@ pub(super) fn url_and_options(url: Option<String>, options: Option<Jsonb>) -> Re
 }
 
 /// Does what [`json_options`] does, and leaves out the members that are null.
-pub(super) fn json_pairs(json: Option<Jsonb>, argument: &str, example: &str) -> Result<Pairs> {
+pub(super) fn json_pairs(json: Option<Jsonb>, argument: &str, example: &str) -> Result<OptionPairs> {
     let members = json_options(json, argument, example)?;
     Ok(members.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
 }
@@ -141,9 +141,9 @@ pub(super) fn is_login_option(name: &str) -> bool {
 }
 
 /// Creates a foreign server, with a user mapping for the caller. Of two options with one name, the later counts.
-pub(super) fn create_server(name: &str, wrapper: &str, pairs: Pairs) {
+pub(super) fn create_server(name: &str, wrapper: &str, pairs: OptionPairs) {
     let unique: BTreeMap<_, _> = pairs.into_iter().collect();
-    let (login, server): (Pairs, Pairs) = unique.into_iter().partition(|(name, _)| is_login_option(name));
+    let (login, server): (OptionPairs, OptionPairs) = unique.into_iter().partition(|(name, _)| is_login_option(name));
     let server = serde_json::Value::from_iter(server).to_string();
     spi::query("SELECT mysql_cdc._create_server($1, $2, $3::jsonb)", &[name, wrapper, &server].map(Cell::text));
     catalog::create_user_mapping(name, None, &login);

@@ -14,15 +14,16 @@ use serde_json::json;
 use super::options::{check_name, create_server, json_pairs, parse};
 use crate::fdw::naming::LONGEST_NAME;
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::Pairs;
+use crate::ffi::catalog::OptionPairs;
 use crate::ffi::datum::{Cell, parse_duration};
 use crate::ffi::scan::Direction;
 use crate::ffi::{catalog, log, process, settings, spi};
-use crate::read::feed::{Feed, visit_changes};
+use engine::query::consumer::start;
+use super::feed::selection_to_store;
 use engine::query::{FixedMoment, Located};
 use engine::query::Selection;
 use crate::registry;
-use crate::sink::mysql::Link;
+use connector::mysql_sink::*;
 use engine::history::SourceId;
 use engine::query::Source;
 use crate::storage::sources;
@@ -34,7 +35,7 @@ fn invalid(what: &str, detail: impl Into<String>, hint: &str) -> Error {
 }
 
 /// Returns the start, and the options that are left for the connection.
-fn read_options(pairs: Pairs, source: &Source, options: &mut SinkOptions) -> Result<(Seq, Pairs)> {
+fn read_options(pairs: OptionPairs, source: &Source, options: &mut SinkOptions) -> Result<(Seq, OptionPairs)> {
     let (mut start_at, mut stop_at, mut rest) = (FixedMoment::latest(), None, Vec::new());
     for (name, value) in pairs {
         let bad = |wanted: &str| {
@@ -141,7 +142,7 @@ fn add_sink(
             .map(|(name, value)| (name.trim().to_lowercase(), value)),
     );
     let (start, connection) = read_options(pairs, &source, &mut options)?;
-    let tables = stored_selection(&source, tables)?;
+    let tables = selection_to_store(&source, tables)?;
     for (from, to) in json_pairs(rename, "rename", r#"{"shop": "copy", "shop.orders": "sales"}"#)? {
         let added = options.rename.add(&from, &to, source.history.catalog()?.lower_case_names);
         added.map_err(|why| {

@@ -11,7 +11,7 @@ use super::options::{check_name, create_server, parse, url_and_options};
 use crate::blocking;
 use crate::fault::{Reportable, stored};
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::{self, Pairs};
+use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
 use engine::query::FixedMoment;
@@ -128,7 +128,7 @@ struct AdmittedSource {
 
 impl AdmittedSource {
     /// Checks the options and the server that they name, and finds where in its binlog capture starts and stops.
-    fn admit(pairs: &Pairs) -> Result<Self> {
+    fn admit(pairs: &OptionPairs) -> Result<Self> {
         if !catalog::is_utf8() {
             return Err(Error::new(
                 ErrorCode::BadArgument,

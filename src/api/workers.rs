@@ -6,7 +6,7 @@ use model::jsonb::write_json;
 use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::process;
-use crate::registry::{self, Job, WorkerStatus};
+use crate::registry::{self, JobId, WorkerStatus};
 use engine::query::Source;
 use crate::storage::sources;
 
@@ -19,7 +19,7 @@ fn source_id(source: Option<String>) -> Result<Reply> {
 
 /// Wakes or starts the worker of a source or sink when the caller commits.
 fn wake(job: i32) -> Result<Reply> {
-    registry::request_at_commit(Job(job));
+    registry::request_at_commit(JobId(job));
     Ok(Reply::VOID)
 }
 

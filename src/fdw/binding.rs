@@ -11,7 +11,7 @@ use model::pattern::TableRef;
 use model::version::VersionId;
 use pgrx::pg_sys::Oid;
 
-use crate::ffi::catalog::{self, Pairs};
+use crate::ffi::catalog::{self, OptionPairs};
 use engine::query::FixedMoment;
 use engine::query::names;
 use engine::query::TableAt;
@@ -24,7 +24,7 @@ pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
 pub struct ForeignTable {
     pub server: String,
     pub name: String,
-    pub options: Pairs,
+    pub options: OptionPairs,
     pub owner: Oid,
     /// By attribute number, from 0. `None` was dropped.
     pub columns: Vec<Option<ForeignColumn>>,
@@ -39,12 +39,12 @@ pub struct ForeignColumn {
     pub typmod: i32,
 }
 
-pub fn check_table_options(options: &Pairs) -> Result<()> {
+pub fn check_table_options(options: &OptionPairs) -> Result<()> {
     check_names(options, &["database", "table", "as_of", "version"])?;
     options.iter().filter(|(name, _)| name == "as_of").try_for_each(|(_, moment)| parse_moment(moment).map(drop))
 }
 
-pub fn check_names(options: &Pairs, known: &[&str]) -> Result<()> {
+pub fn check_names(options: &OptionPairs, known: &[&str]) -> Result<()> {
     let Some((name, _)) = options.iter().find(|(name, _)| !known.contains(&name.as_str())) else { return Ok(()) };
     let hint = if known.is_empty() {
         "Leave it out.".to_owned()

@@ -12,7 +12,7 @@ use super::binding::{READER, check_names};
 use super::convert::type_name;
 use super::naming::{column_names, identifier, table_names};
 use crate::fault::Reportable;
-use crate::ffi::catalog::{self, Pairs};
+use crate::ffi::catalog::{self, OptionPairs};
 use engine::query::FixedMoment;
 use engine::query::Source;
 use crate::storage::sources;
@@ -27,7 +27,7 @@ fn literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 
-pub fn statements(server: &str, database: &str, choice: &Choice, options: &Pairs) -> Result<Vec<String>> {
+pub fn statements(server: &str, database: &str, choice: &Choice, options: &OptionPairs) -> Result<Vec<String>> {
     if !catalog::has_role(READER) {
         let (detail, hint) = ("An import shows the source's tables.", "Ask for membership in mysql_cdc_reader.");
         return Err(Error::new(

@@ -55,7 +55,7 @@ pub enum Operand {
 }
 
 /// A condition holds if the column stands in the relation to any of the operands. NULLs are left out of those.
-pub struct Condition {
+pub struct KeyCondition {
     /// This is the column's slot in the layout.
     pub slot: usize,
     /// This is the column's type in Postgres, or `Oid::INVALID` if that may alter its values.
@@ -64,7 +64,7 @@ pub struct Condition {
     pub operands: Vec<Operand>,
 }
 
-impl Condition {
+impl KeyCondition {
     /// Returns each operand as a part of a key, for a column of this type in MySQL. Returns `None` if the condition
     /// cannot be used.
     fn encode(&self, mysql_type: &Type) -> Option<Vec<Vec<u8>>> {
@@ -143,7 +143,7 @@ struct SuffixBounds {
 }
 
 /// Returns the ranges to read, in order and apart, and how many of the key's columns they narrow.
-pub fn ranges(layout: &Layout, conditions: &[Condition]) -> (Vec<KeyRange>, usize) {
+pub fn ranges(layout: &Layout, conditions: &[KeyCondition]) -> (Vec<KeyRange>, usize) {
     let mut prefixes = vec![layout.version.keyspace.prefix()];
     let mut suffixes = vec![SuffixBounds::default()];
     let mut columns_used = 0;
@@ -183,7 +183,7 @@ pub fn ranges(layout: &Layout, conditions: &[Condition]) -> (Vec<KeyRange>, usiz
             let from = kept_part(prefix, &suffix.low);
             let to = successor(&kept_part(prefix, &suffix.high));
             if from < to {
-                ranges.push((from, to));
+                ranges.push(KeyRange { from, to });
             }
         }
     }
@@ -209,10 +209,10 @@ fn kept_part(prefix: &[u8], suffix: &[u8]) -> Vec<u8> {
 
 fn merge_overlapping(ranges: &mut Vec<KeyRange>) {
     ranges.sort();
-    ranges.dedup_by(|(next_from, next_to), (_, kept_to)| {
-        let overlaps = next_from < kept_to;
-        if overlaps && next_to > kept_to {
-            std::mem::swap(kept_to, next_to);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.from < kept.to;
+        if overlaps && next.to > kept.to {
+            std::mem::swap(&mut kept.to, &mut next.to);
         }
         overlaps
     });

@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::binding::ForeignTable;
 use super::convert::Converter;
-use super::pushdown::{self, Condition, Operand, Relation};
+use super::pushdown::{self, KeyCondition, Operand, Relation};
 use crate::ffi::datum::Cell;
 use crate::ffi::settings;
 use engine::query::FixedMoment;
@@ -105,7 +105,7 @@ impl TableScan {
         let conditions = restrictions.into_iter().filter_map(|(attribute, relation, operands)| {
             let column = self.foreign.columns.get(attribute)?.as_ref()?;
             let kind = if column.typmod < 0 || column.kind == pg_sys::NUMERICOID { column.kind } else { Oid::INVALID };
-            Some(Condition { slot: self.slots[attribute]?, kind, relation, operands })
+            Some(KeyCondition { slot: self.slots[attribute]?, kind, relation, operands })
         });
         let layout = self.rows.table.layout.clone();
         let (ranges, used) = pushdown::ranges(&layout, &conditions.collect::<Vec<_>>());

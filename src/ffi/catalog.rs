@@ -12,10 +12,10 @@ use super::{c_string, lists, pg_string, process, rust_string};
 use crate::fault::Reportable;
 
 /// Options, each as its name and its value.
-pub type Pairs = Vec<(String, String)>;
+pub type OptionPairs = Vec<(String, String)>;
 
 /// Splits options as the catalogues hold them, which is `name=value`.
-pub fn split(options: &[String]) -> Pairs {
+pub fn split(options: &[String]) -> OptionPairs {
     options
         .iter()
         .filter_map(|option| option.split_once('='))
@@ -143,8 +143,8 @@ pub fn is_database_wanted() -> bool {
 ///
 /// # Safety
 /// `options` is a list of `DefElem`.
-pub(super) unsafe fn pairs(options: *mut pg_sys::List) -> Pairs {
-    let mut pairs = Pairs::new();
+pub(super) unsafe fn pairs(options: *mut pg_sys::List) -> OptionPairs {
+    let mut pairs = OptionPairs::new();
     // SAFETY: the caller vouches for the list. `defGetString` raises an error where it would return null.
     unsafe {
         for option in lists::pointers::<pg_sys::DefElem>(options) {
@@ -160,7 +160,7 @@ pub fn server_exists(name: &str) -> bool {
 }
 
 /// Returns the options of a server and of its owner's mapping, or `None` unless the caller has the owner's rights.
-pub fn server_options(name: &str) -> Option<Pairs> {
+pub fn server_options(name: &str) -> Option<OptionPairs> {
     // SAFETY: each call raises an error where it would return null.
     unsafe {
         let server = &*pg_sys::GetForeignServerByName(c_string(name).as_ptr(), false);
@@ -174,7 +174,7 @@ pub fn server_options(name: &str) -> Option<Pairs> {
 
 /// Creates a user mapping for that role, or else for the caller. It is not made through SQL text, which an error
 /// would show, password and all.
-pub fn create_user_mapping(server: &str, role: Option<&str>, options: &Pairs) {
+pub fn create_user_mapping(server: &str, role: Option<&str>, options: &OptionPairs) {
     // SAFETY: the nodes are complete, and outlive the call.
     unsafe {
         let option = |(name, value): &(String, String)| {

@@ -11,13 +11,13 @@ use super::datum::Cell;
 use super::{c_string, in_scratch_memory, pg_string, process, rust_string};
 
 /// An error that Postgres raised. It may hold the values of a row.
-pub struct Raised {
+pub struct PostgresError {
     pub sqlstate: String,
     pub message: String,
     pub detail: String,
 }
 
-impl From<&ErrorReportWithLevel> for Raised {
+impl From<&ErrorReportWithLevel> for PostgresError {
     fn from(report: &ErrorReportWithLevel) -> Self {
         Self {
             sqlstate: unpack_sqlstate(report.sql_error_code() as u32),
@@ -37,8 +37,8 @@ fn unpack_sqlstate(code: u32) -> String {
 /// a lock that was not granted in time.
 const TRANSIENT_SQLSTATES: [&str; 4] = ["40", "53", "57", "55P03"];
 
-impl From<Raised> for Error {
-    fn from(raised: Raised) -> Self {
+impl From<PostgresError> for Error {
+    fn from(raised: PostgresError) -> Self {
         let message = "Postgres refused a statement";
         let detail = format!("Postgres error {}: {}. {}", raised.sqlstate, raised.message, raised.detail);
         if TRANSIENT_SQLSTATES.iter().any(|prefix| raised.sqlstate.starts_with(prefix)) {
@@ -52,14 +52,14 @@ impl From<Raised> for Error {
 
 /// Runs `work`, and returns any error that it raises without logging it. After an error, the caller must abort the
 /// transaction before it does anything else.
-pub fn catching<T>(work: impl FnOnce() -> T) -> Result<T, Raised> {
+pub fn catching<T>(work: impl FnOnce() -> T) -> Result<T, PostgresError> {
     PgTryBuilder::new(AssertUnwindSafe(|| Ok(work())))
-        .catch_others(|error| Err(Raised::from(process::report_of(&error))))
+        .catch_others(|error| Err(PostgresError::from(process::report_of(&error))))
         .execute()
 }
 
 /// Runs `work` in a subtransaction, so that an error takes back only what `work` did.
-pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Raised> {
+pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, PostgresError> {
     // SAFETY: the subtransaction is ended on both paths, and the caller's memory and resources are put back.
     unsafe {
         let memory = pg_sys::CurrentMemoryContext;
@@ -92,7 +92,7 @@ pub fn type_named(name: &str) -> (Oid, i32) {
 }
 
 /// Rows that statements see as the table `batch`, with the columns `c0`, `c1` and so on.
-pub struct Batch {
+pub struct RowBatch {
     /// The statements run with this role's rights.
     role: Oid,
     descriptor: pg_sys::TupleDesc,
@@ -103,14 +103,14 @@ pub struct Batch {
 }
 
 /// What a statement did.
-pub struct Done {
+pub struct StatementResult {
     /// The statement changed or returned this many rows.
     pub rows: u64,
     /// This is the first column of the first row, as text.
     pub value: Option<String>,
 }
 
-impl Batch {
+impl RowBatch {
     /// Lends `work` an empty batch, whose columns have these types and modifiers. All that `work` has Postgres allocate
     /// is freed afterwards.
     pub fn with<T>(role: Oid, types: &[(Oid, i32)], work: impl FnOnce(&mut Self) -> T) -> T {
@@ -148,8 +148,8 @@ impl Batch {
     }
 
     /// Runs a statement, which may read the table `batch`.
-    pub fn run(&mut self, sql: &str) -> Done {
-        let mut done = Done { rows: 0, value: None };
+    pub fn run(&mut self, sql: &str) -> StatementResult {
+        let mut done = StatementResult { rows: 0, value: None };
         // SAFETY: the relation outlives the connection in which it is registered. The result is copied before that ends.
         process::as_role(self.role, || unsafe {
             let mut relation = pg_sys::EphemeralNamedRelationData { reldata: self.rows.cast(), ..Default::default() };

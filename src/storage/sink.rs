@@ -35,7 +35,7 @@ mod column {
 /// The row lists at most so many of the tables that wait.
 const MOST_LISTED: usize = 100;
 
-impl From<SinkId> for crate::registry::Job {
+impl From<SinkId> for crate::registry::JobId {
     fn from(sink: SinkId) -> Self {
         Self(sink.0)
     }

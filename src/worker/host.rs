@@ -8,7 +8,7 @@ use super::settings::Settings;
 use super::verify_channel::VerifyChannel;
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, log, spi};
-use crate::registry::{Report, State, WorkerSlot};
+use crate::registry::{WorkerReport, WorkerState, WorkerSlot};
 
 pub struct WorkerHost<'a> {
     pub slot: WorkerSlot,
@@ -59,14 +59,14 @@ impl SessionHost for WorkerHost<'_> {
     }
 
     fn report(&mut self, report: SessionReport) {
-        let report = Report {
-            state: State::Running,
+        let report = WorkerReport {
+            state: WorkerState::Running,
             lag_seconds: report.lag_seconds,
             rows_per_second: report.rows_per_second,
             received: report.received.map(|position| position.to_string()),
             writing: Some(report.writing.to_string()),
             warnings: report.warnings.into_iter().map(|warning| (warning.message, warning.hint)).collect(),
-            ..Report::default()
+            ..WorkerReport::default()
         };
         self.slot.edit_report(|last| *last = report);
     }

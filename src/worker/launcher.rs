@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::ffi::process::{self, Child, Role};
 use crate::ffi::shared::{self, NO_PROCESS, SharedSlot};
 use crate::ffi::{catalog, transaction};
-use crate::registry::{self, Job, WorkerSlot, WorkerStatus};
+use crate::registry::{self, JobId, WorkerSlot, WorkerStatus};
 
 /// The launcher looks at the registry this often, and whenever it is woken.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -77,7 +77,7 @@ impl Launcher {
             return false;
         }
         let Some(&database) = self.undiscovered.last() else { return true };
-        let slot = WorkerSlot { database, job: Job::DISCOVERY };
+        let slot = WorkerSlot { database, job: JobId::DISCOVERY };
         if slot.request().is_some() {
             self.undiscovered.pop();
         }
@@ -86,8 +86,8 @@ impl Launcher {
 
     /// A discovery worker frees its slot before it does its work, so the processes count as well as the slots.
     fn is_discovering(&self) -> bool {
-        registry::statuses().iter().any(|status| status.slot.job == Job::DISCOVERY)
-            || self.workers.iter().any(|(slot, worker)| slot.job == Job::DISCOVERY && !worker.process.has_ended())
+        registry::statuses().iter().any(|status| status.slot.job == JobId::DISCOVERY)
+            || self.workers.iter().any(|(slot, worker)| slot.job == JobId::DISCOVERY && !worker.process.has_ended())
     }
 
     fn start_missing_workers(&mut self) {

@@ -9,14 +9,14 @@ use model::moment::Moment;
 use serde::Deserialize;
 
 use crate::fault::stored;
-use crate::ffi::catalog::Pairs;
+use crate::ffi::catalog::OptionPairs;
 use crate::ffi::datum::{Cell, parse_duration, parse_time};
 use crate::ffi::{catalog, spi};
-use crate::registry::Job;
+use crate::registry::JobId;
 
 /// The settings with which a session of a worker starts.
 pub struct Settings {
-    job: Job,
+    job: JobId,
     /// The JSON is kept as it was read, so that a change can be told by comparing it.
     json: Vec<u8>,
     pub name: String,
@@ -34,7 +34,7 @@ struct SettingsJson {
 }
 
 /// Reading the settings also keeps `pause` and `drop_source` waiting until the transaction ends.
-fn read_json(job: Job) -> Option<Vec<u8>> {
+fn read_json(job: JobId) -> Option<Vec<u8>> {
     catalog::require_own_version();
     if !catalog::has_extension() {
         return None;
@@ -44,7 +44,7 @@ fn read_json(job: Job) -> Option<Vec<u8>> {
 
 impl Settings {
     /// Returns `None` if the job is not to run.
-    pub fn read(job: Job) -> Option<Self> {
+    pub fn read(job: JobId) -> Option<Self> {
         let json = read_json(job)?;
         let SettingsJson { name, options, source_options } = stored(&json);
         Some(Self { job, json, name, options, source_options })
@@ -55,7 +55,7 @@ impl Settings {
     }
 
     /// Returns the job's own options, and then those of its source. For a source, the two are the same.
-    pub fn pairs(&self) -> [Pairs; 2] {
+    pub fn pairs(&self) -> [OptionPairs; 2] {
         let source_options = self.source_options.as_ref().unwrap_or(&self.options);
         [catalog::split(&self.options), catalog::split(source_options)]
     }

@@ -18,7 +18,7 @@ use super::{delivery, session};
 use crate::fault::stored;
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::{self, catalog, process, spi, transaction};
-use crate::registry::{Job, State, WorkerSlot};
+use crate::registry::{JobId, WorkerState, WorkerSlot};
 
 /// A job fails after this many errors in a row that trying again is unlikely to cure.
 const TRIES: u32 = 3;
@@ -53,11 +53,11 @@ const FORCED_SETTINGS: &[(&str, &str)] = &[
 
 /// Runs a worker process from its start to its end.
 pub fn run(database: u32, job: i32) {
-    let slot = WorkerSlot { database, job: Job(job) };
+    let slot = WorkerSlot { database, job: JobId(job) };
     if !slot.claim() {
         return;
     }
-    if slot.job == Job::DISCOVERY {
+    if slot.job == JobId::DISCOVERY {
         // The slot is freed first, so that a worker is not sent again and again to a database that cannot be entered.
         slot.free();
         connect(database);
@@ -83,7 +83,7 @@ fn discover_jobs() {
         && let Some(json) = spi::query("SELECT coalesce(json_agg(id), '[]') FROM mysql_cdc._runnable", &[])
     {
         for id in stored::<Vec<i32>>(&json) {
-            WorkerSlot::here(Job(id)).request();
+            WorkerSlot::here(JobId(id)).request();
         }
     }
     transaction::commit();
@@ -147,7 +147,7 @@ fn supervise(slot: WorkerSlot) {
 
         let mut was_running = false;
         slot.edit_report(|report| {
-            was_running = report.state == State::Running;
+            was_running = report.state == WorkerState::Running;
             report.fail(&error.to_string(), &error.hint);
         });
         errors.count(&error, started.elapsed(), was_running);
@@ -190,7 +190,7 @@ fn log_error(settings: &Settings, state: &str, error: &Error) {
 }
 
 /// Stores the job's failure, unless its settings were changed meanwhile, which may be the cure.
-fn mark_failed(job: Job, settings: &Settings, error: &Error) {
+fn mark_failed(job: JobId, settings: &Settings, error: &Error) {
     transaction::begin();
     if settings.are_current() {
         let circumstances = json!({"gap": error.code == ErrorCode::Gap, "since": now(), "retries": TRIES});

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use binlog::events::{Event, Fate};
-use client::stream::{BinlogReader, BinlogStream, Next, Opened, Start};
+use binlog::events::{Event, TransactionOutcome};
+use client::stream::{BinlogReader, BinlogStream, StreamItem, ResumeOutcome, Start};
 use client::{Cancel, Endpoint, SslMode};
 use model::error::ErrorCode;
 use model::gtid::{Gtid, GtidSet};
@@ -18,7 +18,7 @@ struct Seen {
     events: String,
     row_bytes: usize,
     last_statement: String,
-    fate: Fate,
+    fate: TransactionOutcome,
     gtid: Option<Gtid>,
     time: Time,
     connection_id: Option<u32>,
@@ -51,7 +51,7 @@ fn locate(session: &Session, start: Start) -> ResumePoint {
 }
 
 fn resume(reader: &BinlogReader, resume_point: &ResumePoint) -> BinlogStream {
-    let Opened::Same(log) = reader.open(resume_point).unwrap() else { panic!("not the same log at {resume_point:?}") };
+    let ResumeOutcome::Same(log) = reader.open(resume_point).unwrap() else { panic!("not the same log at {resume_point:?}") };
     log
 }
 
@@ -59,7 +59,7 @@ fn resume(reader: &BinlogReader, resume_point: &ResumePoint) -> BinlogStream {
 fn read(session: &mut Session, log: &mut BinlogStream) -> Vec<Seen> {
     let (end, name, mut all) = (end(session), session.database.as_bytes(), Vec::new());
     while log.resume_point().position < end {
-        let Next::Transaction(mut transaction) = log.next(true).unwrap() else { continue };
+        let StreamItem::Transaction(mut transaction) = log.next(true).unwrap() else { continue };
         let mut ours = format!("{:?}", transaction.fate).contains(&hex::encode(name));
         let (mut events, mut row_bytes, mut last_statement) = (Vec::new(), 0, String::new());
         while let Some(logged) = transaction.next_event().unwrap() {
@@ -152,7 +152,7 @@ fn a_broken_fingerprint_is_another_log() {
             let mut changed = resume_point.clone();
             change(&mut changed);
             let opened = reader(&session).open(&changed).map_err(|error| error.to_string());
-            assert!(matches!(opened, Ok(Opened::Lost(_))), "{} {index}: {:?}", session.flavor, opened.err());
+            assert!(matches!(opened, Ok(ResumeOutcome::Lost(_))), "{} {index}: {:?}", session.flavor, opened.err());
         }
     }
 }
@@ -163,7 +163,7 @@ fn gtids_find_the_place_in_another_servers_log() {
         let seen = logged(&mut session, "CREATE TABLE t (a INT); INSERT INTO t VALUES (1); DROP TABLE t");
         let elsewhere = ResumePoint::new("other", Position::new("other.000009", 99));
         let opened = reader(&session).open(&ResumePoint { gtids: seen[0].resume_point.gtids.clone(), ..elsewhere });
-        let Opened::Moved(mut log) = opened.unwrap() else { panic!("{}", session.flavor) };
+        let ResumeOutcome::Moved(mut log) = opened.unwrap() else { panic!("{}", session.flavor) };
         assert_eq!(*log.resume_point(), seen[0].resume_point);
         assert_eq!(events(&read(&mut session, &mut log)), ["rows", "DROP"]);
     }
@@ -175,7 +175,7 @@ fn what_another_server_gave_in_another_order_is_not_repeated() {
         let seen = logged(&mut session, "CREATE TABLE t (a INT); INSERT INTO t VALUES (1); TRUNCATE t; DROP TABLE t");
         let mut resume_point = ResumePoint { server: "other".into(), ..seen[0].resume_point.clone() };
         resume_point.gtids.as_mut().unwrap().insert(seen[2].gtid.as_ref().unwrap());
-        let Opened::Moved(mut log) = reader(&session).open(&resume_point).unwrap() else { panic!() };
+        let ResumeOutcome::Moved(mut log) = reader(&session).open(&resume_point).unwrap() else { panic!() };
         let again = read(&mut session, &mut log);
         assert_eq!(events(&again), ["rows", "DROP"]);
         assert_eq!(again[1].resume_point, seen[3].resume_point);
@@ -197,11 +197,11 @@ fn xa_transactions_meet_their_fate_under_one_name() {
             ),
         );
         assert_eq!(events(&seen), ["rows", "", "rows", "", "rows"]);
-        let (Fate::Prepared(a), Fate::Prepared(b)) = (&seen[0].fate, &seen[2].fate) else { panic!() };
+        let (TransactionOutcome::Prepared(a), TransactionOutcome::Prepared(b)) = (&seen[0].fate, &seen[2].fate) else { panic!() };
         assert_eq!(a.to_string(), "X'6c6f675f7861',X'5a27',7");
-        assert_eq!(seen[1].fate, Fate::XaCommitted(a.clone()));
-        assert_eq!(seen[3].fate, Fate::XaRolledBack(b.clone()));
-        assert_eq!(seen[4].fate, Fate::Committed);
+        assert_eq!(seen[1].fate, TransactionOutcome::XaCommitted(a.clone()));
+        assert_eq!(seen[3].fate, TransactionOutcome::XaRolledBack(b.clone()));
+        assert_eq!(seen[4].fate, TransactionOutcome::Committed);
     }
 }
 
@@ -234,7 +234,7 @@ fn compressed_transactions_read_as_plain_ones() {
              SELECT RANDOM_BYTES(1024) FROM n, n AS m",
         );
         assert_eq!(events(&seen), ["CREATE", "text rows", "CREATE text rows", "text rows", "", "text rows"]);
-        assert!(matches!(seen[3].fate, Fate::Prepared(_)) && seen[1].connection_id.is_some());
+        assert!(matches!(seen[3].fate, TransactionOutcome::Prepared(_)) && seen[1].connection_id.is_some());
         assert!(seen[5].row_bytes > 135 * 135 * 1024);
         resume(&reader(&session), &seen[5].resume_point);
     }
@@ -291,7 +291,7 @@ fn a_query_carries_its_sessions_settings() {
         session.run("SET explicit_defaults_for_timestamp = ON; CREATE TABLE t (a TIMESTAMP NULL DEFAULT NOW())");
         let mut log = resume(&reader(&session), &start);
         'found: loop {
-            let Next::Transaction(mut transaction) = log.next(true).unwrap() else { continue };
+            let StreamItem::Transaction(mut transaction) = log.next(true).unwrap() else { continue };
             while let Some(logged) = transaction.next_event().unwrap() {
                 if let Event::Query(query) = logged.event
                     && query.database == "log_query"

@@ -9,10 +9,10 @@
 //! | `tls` | whether TLS is used, and how the server's certificate is checked |
 //! | `login` | when a password may be sent as it is, and what the server's replies to a login mean |
 //! | `server_info` | which server answers, and where its binlog ends |
-//! | [`denial`] | what each of MySQL's errors means for the user |
+//! | [`mysql_errors`] | what each of MySQL's errors means for the user |
 
 mod cancel;
-pub mod denial;
+pub mod mysql_errors;
 mod endpoint;
 mod login;
 pub mod options;

@@ -4,7 +4,7 @@ use model::error::{Error, Result};
 use model::position::Position;
 use model::server::Server;
 
-use crate::denial::no_binlog;
+use crate::mysql_errors::no_binlog;
 
 /// `SHOW MASTER STATUS` has another name from this version of MySQL on.
 const BINARY_LOG_STATUS_SINCE: u32 = 80_200;

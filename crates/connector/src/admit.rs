@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use client::Cancel;
-use client::options::{Files, SourceOptions};
+use client::options::{FileOptions, SourceOptions};
 use client::patterns::PatternCheck;
 use client::queries::{Client, preflight};
 use client::stream::{BinlogReader, Start};
@@ -42,7 +42,7 @@ pub fn admit(
 
 fn admit_files(
     options: &SourceOptions,
-    source: &Files,
+    source: &FileOptions,
     start: &Start,
     stop: Option<&Start>,
     cancel: &Cancel,

@@ -22,7 +22,7 @@ pub struct Context<'a> {
 }
 
 /// Returns the session in which the text of `SHOW CREATE` is read.
-pub fn catalogue_context(server: Server, database: &str, lower_case_names: bool) -> Context<'_> {
+pub fn catalog_context(server: Server, database: &str, lower_case_names: bool) -> Context<'_> {
     Context {
         server,
         database,

@@ -29,7 +29,7 @@ pub struct SqlDialect {
     pub sql_mode: u64,
     pub explicit_defaults_for_timestamp: Option<bool>,
     /// The text is `SHOW CREATE`'s: it leaves nothing implied, and may have lost characters.
-    pub catalogue: bool,
+    pub catalog: bool,
     /// The statement converted times by the session's zone, and that zone may set its clocks back.
     pub uses_shifting_zone: bool,
 }

@@ -9,7 +9,7 @@ use model::schema::{Encoding, TableName};
 use model::server::Server;
 
 use crate::apply::{alter, create};
-use crate::context::{Context, catalogue_context};
+use crate::context::{Context, catalog_context};
 use crate::parse::{ScriptCommand, next_command};
 use crate::statement::{Statement, TableBody};
 
@@ -30,7 +30,7 @@ pub fn read_dump(bytes: &[u8], server: Server, lower_case_names: bool) -> Result
     let mut database = header_database(&text).unwrap_or_default();
     let mut charset = Charset::named("utf8mb4");
     while !rest.is_empty() {
-        let context = Context { charset: charset.clone(), ..catalogue_context(server, &database, lower_case_names) };
+        let context = Context { charset: charset.clone(), ..catalog_context(server, &database, lower_case_names) };
         let command = next_command(&mut rest, &context);
         let refusal = |why: &str| {
             let line = 1 + text.iter().take(text.len() - rest.len()).filter(|&&byte| byte == b'\n').count();

@@ -33,7 +33,7 @@
 //! changes of it keep every value.
 
 mod apply;
-mod catalogue;
+mod catalog;
 mod context;
 mod dialect;
 mod dump;
@@ -44,7 +44,7 @@ mod syntax;
 mod tests;
 
 pub use apply::{Altered, RowEffect, alter, create, create_like, rename};
-pub use catalogue::{parse_database, parse_definition};
+pub use catalog::{parse_database, parse_definition};
 pub use context::Context;
 pub use dump::{Dump, read_dump};
 pub use model::schema::Encoding;

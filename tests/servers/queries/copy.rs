@@ -342,7 +342,7 @@ fn a_whole_read_is_exact_at_its_position() {
                         rows += 1;
                         Ok(())
                     };
-                    client.read_whole(&plan, &mut |position| at = Some(position), &mut row).unwrap();
+                    client.read_keyless(&plan, &mut |position| at = Some(position), &mut row).unwrap();
                     reads.push((at.filter(|at| *at >= floor).unwrap(), rows));
                 }
             });
@@ -366,8 +366,8 @@ fn a_fault_in_one_table_leaves_the_client_usable() {
         let [barrier, _] = barriers(&mut client);
         session.run("DROP TABLE keyed");
         let dropped = client.read_chunk(&keyed, None, &barrier, &mut |_| Ok(())).unwrap_err();
-        let too_large = client.read_whole(&bag, &mut |_| (), &mut |_| Err(TooLarge)).unwrap_err();
-        let unlocked = client.read_whole(&old, &mut |_| (), &mut |_| Ok(())).unwrap_err();
+        let too_large = client.read_keyless(&bag, &mut |_| (), &mut |_| Err(TooLarge)).unwrap_err();
+        let unlocked = client.read_keyless(&old, &mut |_| (), &mut |_| Ok(())).unwrap_err();
         assert!(unlocked.hint.contains("LOCK TABLES"));
         assert_eq!([dropped.code, too_large.code, unlocked.code], [ErrorCode::Query; 3]);
         session.run("DROP TABLE bag");

@@ -14,14 +14,14 @@ use crate::Session;
 
 const TABLE_MAP: u8 = 19;
 
-pub struct Logged {
+pub struct TransactionEvent {
     pub map: TableMap,
     pub event_type: u8,
     pub body: Vec<u8>,
 }
 
 /// The table's rows events.
-pub fn logged(session: &mut Session, table: &str, statements: &[impl AsRef<str>]) -> Vec<Logged> {
+pub fn logged(session: &mut Session, table: &str, statements: &[impl AsRef<str>]) -> Vec<TransactionEvent> {
     let server = Server::parse(&texts(session, "SELECT VERSION()")[0][0]).unwrap();
     let renamed = !server.is_mariadb() && server.version >= 80200;
     let start = texts(session, if renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" }).remove(0);
@@ -42,7 +42,7 @@ pub fn logged(session: &mut Session, table: &str, statements: &[impl AsRef<str>]
             } else if let Some(map) =
                 maps.get(&table_id(body)).filter(|map| is_rows_event(event_type) && map.name == name)
             {
-                found.push(Logged { map: map.clone(), event_type, body: body.into() });
+                found.push(TransactionEvent { map: map.clone(), event_type, body: body.into() });
             }
         }
         found
@@ -50,7 +50,7 @@ pub fn logged(session: &mut Session, table: &str, statements: &[impl AsRef<str>]
 }
 
 /// The table that the events make of an empty one, by `id`, and what each change was.
-pub fn replay(events: &[Logged], definition: &Definition) -> (Vec<Vec<Cell>>, Vec<RowsKind>) {
+pub fn replay(events: &[TransactionEvent], definition: &Definition) -> (Vec<Vec<Cell>>, Vec<RowsKind>) {
     let (mut table, mut kinds) = (BTreeMap::<i64, Vec<Cell>>::new(), Vec::new());
     let id = |cell: &Cell| cell.value().as_number().unwrap().to_i64().unwrap();
     for logged in events {

@@ -56,7 +56,7 @@ fn check_printed(session: &mut Session, table: &str, definition: &Definition, ro
         let printed = texts(session, &format!("SELECT {expression}, {hex} FROM {table} ORDER BY id"));
         for (row, printed) in rows.iter().zip(&printed) {
             let (value, text) = (row[index].value(), &printed[0]);
-            let agrees = match (&column.kind, value.escaped(BYTES_TAG)) {
+            let definitions_agree = match (&column.kind, value.escaped(BYTES_TAG)) {
                 _ if value.is_null() => text == "NULL",
                 (Type::Float, _) => value.to_json().parse() == text.parse::<f64>().map(|wide| wide as f32),
                 (Type::Double, _) => value.to_json().parse::<f64>() == text.parse(),
@@ -72,7 +72,7 @@ fn check_printed(session: &mut Session, table: &str, definition: &Definition, ro
                 _ if value.kind == Kind::Number => value.to_json() == *text,
                 _ => value.as_str() == Some(text),
             };
-            assert!(agrees, "{}: {:.80}: {:?} is printed {text:.1000}", session.flavor, column.declared, row[index]);
+            assert!(definitions_agree, "{}: {:.80}: {:?} is printed {text:.1000}", session.flavor, column.declared, row[index]);
         }
     }
 }

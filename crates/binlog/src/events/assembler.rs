@@ -23,9 +23,9 @@ use super::buffer::{TransactionBuffer, TransactionStage};
 use super::damage::{Cause, Damage};
 use super::format_description::FormatDescription;
 use super::gtids::{self, GtidEvent};
-use super::header::{self, CHECKSUM_LENGTH, FIRST_OFFSET, Header, kind, split_checksum};
+use super::header::{self, CHECKSUM_LENGTH, FIRST_OFFSET, EventHeader, kind, split_checksum};
 use super::payload::{self, ChecksumReader, Unpacker};
-use super::transaction::{Fate, Transaction};
+use super::transaction::{TransactionOutcome, Transaction};
 use crate::bytes::ByteReader;
 
 const WRONG_CHECKSUM: Cause = Cause::Bytes("an event does not match its checksum");
@@ -159,7 +159,7 @@ impl Assembler {
     }
 
     fn read_event(&mut self, mut event: &[u8]) -> Result<bool, Cause> {
-        let header = Header::parse(event)?;
+        let header = EventHeader::parse(event)?;
         if header.length as usize != event.len() {
             return Err(WRONG_LENGTH);
         }
@@ -172,9 +172,7 @@ impl Assembler {
             _ => {}
         }
         let (body, checksum) = self.verify(event)?;
-        // MariaDB repeats its note on encryption to a reader who starts in the middle of a file.
-        let is_repeated = header.kind == kind::START_ENCRYPTION && self.resume_point.fingerprint.last_event.is_some();
-        if header.is_artificial() || is_repeated {
+        if header.is_artificial() || header.is_repeated() {
             return Ok(false);
         }
         let end = self.end_of(&header)?;
@@ -204,7 +202,7 @@ impl Assembler {
     fn read_payload(&mut self, event: &mut impl BufRead) -> Result<bool, Cause> {
         let mut head = [0; header::LENGTH];
         event.read_exact(&mut head).map_err(|_| WRONG_LENGTH)?;
-        let header = Header::parse(&head)?;
+        let header = EventHeader::parse(&head)?;
         let end = self.end_of(&header)?;
         let trailer = if self.has_checksums()? { CHECKSUM_LENGTH } else { 0 };
         let length = (header.length as usize).checked_sub(header::LENGTH + trailer).ok_or(WRONG_LENGTH)?;
@@ -262,7 +260,7 @@ impl Assembler {
     }
 
     /// Returns the offset after an event, and checks that the event starts at the cursor.
-    fn end_of(&self, header: &Header) -> Result<u64, Cause> {
+    fn end_of(&self, header: &EventHeader) -> Result<u64, Cause> {
         let end = header.end_after(self.cursor.offset);
         match (end - self.cursor.offset).checked_sub(header.length.into()) {
             Some(0) => Ok(end),
@@ -273,7 +271,7 @@ impl Assembler {
     }
 
     /// Moves past an event. Returns true if it ends a transaction that was not read before.
-    fn move_past(&mut self, header: &Header, end: u64, checksum: u32) -> Result<bool, Cause> {
+    fn move_past(&mut self, header: &EventHeader, end: u64, checksum: u32) -> Result<bool, Cause> {
         self.cursor.offset = end;
         self.stopped = header.kind == kind::STOP;
         if matches!(self.buffer.stage, TransactionStage::Opened | TransactionStage::Begun) {
@@ -326,7 +324,7 @@ impl Assembler {
         }
         if missed {
             self.buffer.incident()?;
-            self.buffer.end(Fate::Committed);
+            self.buffer.end(TransactionOutcome::Committed);
         }
         Ok(())
     }
@@ -344,7 +342,7 @@ impl Assembler {
         Ok(())
     }
 
-    fn read_format(&mut self, header: &Header, event: &[u8]) -> Result<(), Cause> {
+    fn read_format(&mut self, header: &EventHeader, event: &[u8]) -> Result<(), Cause> {
         let format = FormatDescription::parse(event)?;
         if self.verifies && !format.intact {
             return Err(WRONG_CHECKSUM);

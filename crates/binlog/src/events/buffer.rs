@@ -14,11 +14,11 @@ use std::path::PathBuf;
 
 use super::damage::Cause;
 use super::gtids::GtidEvent;
-use super::header::{Header, kind};
+use super::header::{EventHeader, kind};
 use super::query::{self, Query};
 use super::savepoint::{Savepoint, SavepointName};
 use super::spool::Spool;
-use super::transaction::Fate;
+use super::transaction::TransactionOutcome;
 use super::xid::Xid;
 use crate::bytes::ByteReader;
 
@@ -38,7 +38,7 @@ pub struct TransactionBuffer {
     pub stage: TransactionStage,
     pub gtid_event: GtidEvent,
     pub connection_id: Option<u32>,
-    pub fate: Fate,
+    pub fate: TransactionOutcome,
     pub spool: Spool,
     /// The ranges of the spool that were rolled back, in order.
     pub undone: Vec<Range<u64>>,
@@ -53,7 +53,7 @@ impl TransactionBuffer {
             stage: TransactionStage::Between,
             gtid_event: GtidEvent::default(),
             connection_id: None,
-            fate: Fate::Committed,
+            fate: TransactionOutcome::Committed,
             spool: Spool::new(spool_folder),
             undone: Vec::new(),
             keeps_rows: true,
@@ -67,7 +67,7 @@ impl TransactionBuffer {
         self.stage = if gtid_event.begins { TransactionStage::Begun } else { TransactionStage::Opened };
         self.gtid_event = gtid_event;
         self.connection_id = None;
-        self.fate = Fate::Committed;
+        self.fate = TransactionOutcome::Committed;
     }
 
     /// Drops the events that are held.
@@ -79,7 +79,7 @@ impl TransactionBuffer {
     }
 
     /// Takes the next event. `more_follows` is true if the transaction's length says that this event is not its last.
-    pub fn push(&mut self, header: &Header, body: &[u8], more_follows: bool) -> Result<(), Cause> {
+    pub fn push(&mut self, header: &EventHeader, body: &[u8], more_follows: bool) -> Result<(), Cause> {
         if self.stage == TransactionStage::Ended {
             return Err(Cause::Bytes("a compressed transaction goes on after its end"));
         }
@@ -90,7 +90,7 @@ impl TransactionBuffer {
                     self.keep(rows, body)?;
                 }
             }
-            kind::XID => self.end(Fate::Committed),
+            kind::XID => self.end(TransactionOutcome::Committed),
             kind::QUERY | kind::EXECUTE_LOAD_QUERY => self.push_query(header.kind, header.flags, body, more_follows)?,
             kind::COMPRESSED_QUERY => {
                 self.push_query(kind::QUERY, header.flags, &query::unpack(body)?, more_follows)?
@@ -98,13 +98,13 @@ impl TransactionBuffer {
             kind::XA_PREPARE => {
                 let mut bytes = ByteReader::new(body);
                 let one_phase = bytes.u8()? != 0;
-                let fate = if one_phase { Fate::Committed } else { Fate::Prepared(Xid::read(&mut bytes)?) };
+                let fate = if one_phase { TransactionOutcome::Committed } else { TransactionOutcome::Prepared(Xid::read(&mut bytes)?) };
                 self.end(fate);
             }
             kind::INCIDENT => {
                 self.incident()?;
                 if self.stage == TransactionStage::Opened && !more_follows {
-                    self.end(Fate::Committed);
+                    self.end(TransactionOutcome::Committed);
                 }
             }
             // These hold what a statement needs in order to run again, or are the server's own housekeeping.
@@ -118,7 +118,7 @@ impl TransactionBuffer {
                 self.ensure_open();
                 self.keep(unknown, &[])?;
                 if alone {
-                    self.end(Fate::Committed);
+                    self.end(TransactionOutcome::Committed);
                 }
             }
         }
@@ -131,7 +131,7 @@ impl TransactionBuffer {
         self.keep(kind::INCIDENT, &[])
     }
 
-    pub fn end(&mut self, fate: Fate) {
+    pub fn end(&mut self, fate: TransactionOutcome) {
         self.ensure_open();
         self.stage = TransactionStage::Ended;
         self.fate = fate;
@@ -155,18 +155,18 @@ impl TransactionBuffer {
         if text == b"BEGIN" || text.starts_with(b"XA START ") {
             self.stage = TransactionStage::Begun;
         } else if text == b"COMMIT" {
-            self.end(Fate::Committed);
+            self.end(TransactionOutcome::Committed);
         } else if text == b"ROLLBACK" {
             self.undo_from(0);
-            self.end(Fate::Committed);
+            self.end(TransactionOutcome::Committed);
         } else if let Some(name) = text.strip_prefix(b"SAVEPOINT ") {
             self.savepoints.push(Savepoint { name: SavepointName::parse(name), spool_offset: self.spool.end() });
         } else if let Some(name) = text.strip_prefix(b"ROLLBACK TO ") {
             self.roll_back_to(&SavepointName::parse(name))?;
         } else if let Some(xid) = text.strip_prefix(b"XA COMMIT ") {
-            self.end(Fate::XaCommitted(Xid::parse(xid)?));
+            self.end(TransactionOutcome::XaCommitted(Xid::parse(xid)?));
         } else if let Some(xid) = text.strip_prefix(b"XA ROLLBACK ") {
-            self.end(Fate::XaRolledBack(Xid::parse(xid)?));
+            self.end(TransactionOutcome::XaRolledBack(Xid::parse(xid)?));
         } else if !text.starts_with(b"XA END ") {
             self.push_statement(kind, flags, body, more_follows)?;
         }
@@ -185,7 +185,7 @@ impl TransactionBuffer {
             self.spool.push(kind, flags, body).map_err(Cause::Spool)?;
         }
         if self.stage == TransactionStage::Opened {
-            self.end(Fate::Committed);
+            self.end(TransactionOutcome::Committed);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use model::server::Server;
 
 use super::damage::Cause;
-use super::header::{self, Header, split_checksum};
+use super::header::{self, EventHeader, split_checksum};
 use crate::bytes::ByteReader;
 
 /// Every server since MySQL 5.0 writes this version of the binlog format.
@@ -23,7 +23,7 @@ const CRC32: u8 = 1;
 
 #[derive(Clone, Debug)]
 pub struct FormatDescription {
-    pub header: Header,
+    pub header: EventHeader,
     pub server: Server,
     /// Whether the file's events end in a checksum.
     pub checksums: bool,
@@ -36,7 +36,7 @@ pub struct FormatDescription {
 
 impl FormatDescription {
     pub fn parse(event: &[u8]) -> Result<Self, Cause> {
-        let header = Header::parse(event)?;
+        let header = EventHeader::parse(event)?;
         // This event has room for a checksum even if the file has none.
         let (event, stored_checksum) = split_checksum(event)?;
         let body = &event[header::LENGTH..];

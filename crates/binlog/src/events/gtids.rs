@@ -4,7 +4,7 @@ use model::gtid::{Gtid, GtidOrigin, GtidSet};
 use model::position::Time;
 
 use super::damage::Cause;
-use super::header::{Header, kind};
+use super::header::{EventHeader, kind};
 use crate::bytes::ByteReader;
 
 /// MySQL's logical clock is a type byte and two numbers.
@@ -38,7 +38,7 @@ pub struct GtidEvent {
 
 impl GtidEvent {
     /// `last` is the GTID before this one. Most often the tag is the same again, and is then shared with it.
-    pub fn parse(header: &Header, body: &[u8], last: Option<&Gtid>) -> Result<Self, Cause> {
+    pub fn parse(header: &EventHeader, body: &[u8], last: Option<&Gtid>) -> Result<Self, Cause> {
         let bytes = ByteReader::new(body);
         match header.kind {
             kind::MARIADB_GTID => Self::read_mariadb(bytes, header.server_id),

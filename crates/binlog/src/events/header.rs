@@ -126,7 +126,7 @@ const ARTIFICIAL: u16 = 0x20;
 pub(super) const IGNORABLE: u16 = 0x80;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Header {
+pub struct EventHeader {
     /// The time of the event, in seconds since the Unix epoch.
     pub seconds: u32,
     pub kind: u8,
@@ -138,7 +138,7 @@ pub struct Header {
     pub flags: u16,
 }
 
-impl Header {
+impl EventHeader {
     pub fn parse(event: &[u8]) -> Result<Self, Cause> {
         let mut bytes = ByteReader::new(event);
         let header = Self {
@@ -170,6 +170,11 @@ impl Header {
     /// Tells whether the sender made the event up, so that it is in no file.
     pub fn is_artificial(&self) -> bool {
         self.flags & ARTIFICIAL != 0 || matches!(self.kind, kind::HEARTBEAT | kind::HEARTBEAT_V2)
+    }
+
+    /// MariaDB repeats its note on encryption, with no offset, to a reader who starts in the middle of a file.
+    pub fn is_repeated(&self) -> bool {
+        self.kind == kind::START_ENCRYPTION && self.end == 0
     }
 
     pub fn is_ignorable(&self) -> bool {

@@ -33,5 +33,5 @@ pub use format_description::FormatDescription;
 pub use payload::Unpacker;
 pub use query::Query;
 pub use spool::Spool;
-pub use transaction::{Event, Fate, Logged, Transaction};
+pub use transaction::{Event, TransactionOutcome, TransactionEvent, Transaction};
 pub use xid::Xid;

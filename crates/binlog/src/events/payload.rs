@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read};
 use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, ResetDirective};
 
 use super::damage::Cause;
-use super::header::{self, Header};
+use super::header::{self, EventHeader};
 use crate::bytes::ByteReader;
 
 pub const BROKEN: Cause = Cause::Bytes("a compressed transaction does not unpack");
@@ -57,12 +57,12 @@ impl Unpacker {
     }
 
     /// Moves to the next inner event. Inner events have no checksum.
-    pub fn advance(&mut self, body: &mut impl BufRead) -> Result<Option<Header>, Cause> {
+    pub fn advance(&mut self, body: &mut impl BufRead) -> Result<Option<EventHeader>, Cause> {
         if self.fill(body, header::LENGTH)? == 0 {
             self.event.shrink_to(KEPT_CAPACITY);
             return if self.left.is_some_and(|left| left > 0) { Err(BROKEN) } else { Ok(None) };
         }
-        let header = Header::parse(&self.event)?;
+        let header = EventHeader::parse(&self.event)?;
         if let Some(left) = &mut self.left {
             *left = left.checked_sub(header.length.into()).ok_or(BROKEN)?;
         }

@@ -6,7 +6,7 @@ use model::charset::Charset;
 use model::server::Server;
 
 use super::damage::Cause;
-use super::header::{Header, MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
+use super::header::{EventHeader, MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
 use crate::bytes::{ByteReader, Malformed, big_endian};
 
 /// From this version on, MariaDB logs `explicit_defaults_for_timestamp` among the session's flags.
@@ -62,7 +62,7 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     /// Reads any kind of query event. A compressed one is unpacked into `plain`.
-    pub fn read(header: &Header, body: &'a [u8], server: Server, plain: &'a mut Vec<u8>) -> Result<Self, Cause> {
+    pub fn read(header: &EventHeader, body: &'a [u8], server: Server, plain: &'a mut Vec<u8>) -> Result<Self, Cause> {
         if header.kind != kind::COMPRESSED_QUERY {
             return Self::parse(header.kind, header.flags, body, server);
         }

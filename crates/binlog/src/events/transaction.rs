@@ -23,7 +23,7 @@ pub struct Transaction<'a> {
     pub gtid: Option<Gtid>,
     /// The id comes from `BEGIN` or another query event, so MariaDB's row changes have none.
     pub connection_id: Option<u32>,
-    pub fate: Fate,
+    pub fate: TransactionOutcome,
     pub(super) spool: &'a mut Spool,
     /// The ranges of the spool that were rolled back, in order.
     pub(super) undone: &'a [Range<u64>],
@@ -31,7 +31,7 @@ pub struct Transaction<'a> {
 
 /// Says how a transaction ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Fate {
+pub enum TransactionOutcome {
     /// This also stands for a one-phase XA commit, and for a `ROLLBACK`, whose events are all undone.
     #[default]
     Committed,
@@ -41,7 +41,7 @@ pub enum Fate {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Logged<'a> {
+pub struct TransactionEvent<'a> {
     pub event: Event<'a>,
     /// Whether a logged `ROLLBACK` or `ROLLBACK TO` took the event back. That is never true of an incident.
     pub undone: bool,
@@ -65,7 +65,7 @@ pub enum Event<'a> {
 }
 
 impl Transaction<'_> {
-    pub fn next_event(&mut self) -> Result<Option<Logged<'_>>, Damage> {
+    pub fn next_event(&mut self) -> Result<Option<TransactionEvent<'_>>, Damage> {
         let damage = |cause| Damage { position: self.resume_point.position.clone(), cause };
         let spooled = self.spool.read().map_err(|error| damage(Cause::Spool(error)))?;
         let Some(SpooledEvent { offset, kind: event_type, flags, body }) = spooled else { return Ok(None) };
@@ -85,6 +85,6 @@ impl Transaction<'_> {
             self.undone.split_off_first();
         }
         let undone = event_type != kind::INCIDENT && self.undone.first().is_some_and(|range| range.start <= offset);
-        Ok(Some(Logged { event, undone }))
+        Ok(Some(TransactionEvent { event, undone }))
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::damage::Cause;
 use super::format_description::FormatDescription;
-use super::header::{self, FRAME_LENGTH, Header, MAGIC, kind};
+use super::header::{self, FRAME_LENGTH, EventHeader, MAGIC, kind};
 use super::restamp::restamp;
 use crate::bytes::{ByteReader, Malformed};
 
@@ -13,7 +13,7 @@ pub struct EventWriter<W> {
     out: W,
     /// How many bytes have been written.
     length: u64,
-    last_header: Header,
+    last_header: EventHeader,
     transactions: u64,
     /// The last GTID number in each of MariaDB's domains.
     domains: BTreeMap<u32, u64>,
@@ -57,7 +57,7 @@ impl<W: Write> EventWriter<W> {
     }
 
     /// Writes a transaction's GTID event, which `rest` more bytes will follow.
-    pub fn open_transaction(&mut self, header: &Header, body: &[u8], rest: u64) -> io::Result<()> {
+    pub fn open_transaction(&mut self, header: &EventHeader, body: &[u8], rest: u64) -> io::Result<()> {
         self.transactions += 1;
         let body = match header.kind {
             kind::MARIADB_GTID => self.renumber(ByteReader::new(body)),
@@ -91,7 +91,7 @@ impl<W: Write> EventWriter<W> {
     }
 
     /// Writes one event. The length and the position in `header` are ignored.
-    pub fn write(&mut self, header: &Header, body: &[u8]) -> io::Result<()> {
+    pub fn write(&mut self, header: &EventHeader, body: &[u8]) -> io::Result<()> {
         let length = u32::try_from(FRAME_LENGTH + body.len() as u64).map_err(io::Error::other)?;
         self.last_header = *header;
         self.length += u64::from(length);

@@ -33,7 +33,7 @@ pub enum BinlogFilters {
 
 /// These binlog files are read in place of a server.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Files {
+pub struct FileOptions {
     /// The path names a folder, or one file.
     pub path: PathBuf,
     /// This file is a dump of the schema as it was at the start of the first file.
@@ -45,7 +45,7 @@ pub struct Files {
 #[derive(Clone, PartialEq, Eq)]
 pub struct SourceOptions {
     pub endpoint: Endpoint,
-    pub files: Option<Files>,
+    pub files: Option<FileOptions>,
     pub filter: Filter,
     /// This text changes when the filter does. It has one line each for `include`, `exclude` and `exclude_columns`.
     pub patterns: String,
@@ -152,7 +152,7 @@ fn read_moment(values: OptionValues<'_>, name: &str) -> Result<Option<String>> {
 }
 
 /// Returns `None` for a source that reads a server.
-fn read_files(values: OptionValues<'_>) -> Result<Option<Files>> {
+fn read_files(values: OptionValues<'_>) -> Result<Option<FileOptions>> {
     let absolute_path =
         |name| values.value(name, "an absolute path", |text| text.starts_with('/').then(|| PathBuf::from(text)));
     let path = absolute_path("path")?;
@@ -163,7 +163,7 @@ fn read_files(values: OptionValues<'_>) -> Result<Option<Files>> {
     };
     refuse_any_of(values, &["host", "socket"], "a MySQL server")?;
     let lower_case_names = values.word("lower_case_table_names", &[BOOLEANS, &[("2", true)]].concat())?;
-    Ok(Some(Files { path, schema_file, lower_case_names: lower_case_names.unwrap_or(false) }))
+    Ok(Some(FileOptions { path, schema_file, lower_case_names: lower_case_names.unwrap_or(false) }))
 }
 
 /// Refuses options that are for the other `kind` of source.

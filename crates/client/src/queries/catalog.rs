@@ -13,7 +13,7 @@ use model::schema::TableName;
 use super::session::QuerySession;
 use super::sql::{is_table, literal};
 use super::{column_grants, generated, grants, labels, names};
-use crate::denial::{self, NO_SUCH_DATABASE, NO_SUCH_TABLE, TABLE_DENIED};
+use crate::mysql_errors::{self, NO_SUCH_DATABASE, NO_SUCH_TABLE, TABLE_DENIED};
 
 /// The estimates of a database's tables may mean opening each.
 const STATISTICS_TIMEOUT: Duration = Duration::from_secs(300);
@@ -31,7 +31,7 @@ pub struct Discovered {
 
 /// This is what a table does besides holding its rows.
 #[derive(Default)]
-pub struct Behaviour {
+pub struct TableBehaviour {
     /// The table exists, is no view, and its engine holds its own rows.
     pub is_table: bool,
     /// The table has no trigger, and the account would see one.
@@ -116,15 +116,15 @@ fn define_with_ancestors(
     Ok(tables)
 }
 
-pub fn behaviour(session: &mut QuerySession, name: &TableName) -> Result<Behaviour> {
-    let Some(Listed::Table(definition)) = show_create(session, name)? else { return Ok(Behaviour::default()) };
+pub fn behaviour(session: &mut QuerySession, name: &TableName) -> Result<TableBehaviour> {
+    let Some(Listed::Table(definition)) = show_create(session, name)? else { return Ok(TableBehaviour::default()) };
     let triggers = format!(
         "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {} AND event_object_table = {}",
         literal(&name.database),
         literal(&name.table)
     );
     let has_formulas = session.info.is_mariadb() && definition.columns.iter().any(|column| column.generated);
-    Ok(Behaviour {
+    Ok(TableBehaviour {
         is_table: definition.holds_logged_rows(),
         lacks_triggers: grants::may_see_triggers(session, name)? && session.connection.records(&triggers)?.is_empty(),
         formulas: if has_formulas { generated::formulas(session, name, definition)? } else { None },
@@ -143,12 +143,12 @@ pub fn definition(session: &mut QuerySession, name: &TableName) -> Result<Option
 /// Returns `None` if there is no such table, or it is a view.
 pub fn show_create(session: &mut QuerySession, name: &TableName) -> Result<Option<Listed>> {
     let record = match session.connection.record(&format!("SHOW CREATE TABLE {}", name.quoted())) {
-        Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, NO_SUCH_TABLE]) => return Ok(None),
-        Err(error) if denial::has_code(&error, &[TABLE_DENIED]) => {
+        Err(error) if mysql_errors::has_code(&error, &[NO_SUCH_DATABASE, NO_SUCH_TABLE]) => return Ok(None),
+        Err(error) if mysql_errors::has_code(&error, &[TABLE_DENIED]) => {
             let granted = column_grants::definition(session, name)?;
             return Ok(Some(granted.unwrap_or(Listed::Unreadable(error.detail))));
         }
-        Err(error) if denial::is_refusal(&error) => return Ok(Some(Listed::Unreadable(error.detail))),
+        Err(error) if mysql_errors::is_refusal(&error) => return Ok(Some(Listed::Unreadable(error.detail))),
         outcome => outcome?,
     };
     if record.index_of(|column| column == "View").is_some() {

@@ -20,7 +20,7 @@ use super::connection::{Record, SCAN_TIMEOUT};
 use super::key::{HexKey, KeyOrder, key_of};
 use super::plan::{CopyPlan, RowSink};
 use super::session::{QuerySession, USE_READ_COMMITTED};
-use crate::denial::{self, DEADLOCK, LOCK_NOWAIT, LOCK_TIMEOUT, NO_SUCH_INDEX};
+use crate::mysql_errors::{self, DEADLOCK, LOCK_NOWAIT, LOCK_TIMEOUT, NO_SUCH_INDEX};
 
 /// A chunk ends with the statement that reaches any of these three limits.
 const CHUNK_ROWS: usize = 8192;
@@ -212,7 +212,7 @@ impl<'a> ChunkReader<'a> {
                 self.read_range(limit, sort, guard)
             };
             let rows = match outcome {
-                Err(error) if denial::has_code(&error, &[NO_SUCH_INDEX]) && self.order.index.is_some() => {
+                Err(error) if mysql_errors::has_code(&error, &[NO_SUCH_INDEX]) && self.order.index.is_some() => {
                     self.order.index = None;
                     continue;
                 }
@@ -363,7 +363,7 @@ impl<'a> ChunkReader<'a> {
             }
             Ok(received_bytes <= max_bytes)
         });
-        let met_lock = |error: &Error| denial::has_code(error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]);
+        let met_lock = |error: &Error| mysql_errors::has_code(error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]);
         rows.stop = match outcome {
             Ok(_) if rows.stop == StatementStop::Contended => StatementStop::Contended,
             Ok(false) => StatementStop::TooLarge,

@@ -13,7 +13,7 @@ use model::schema::TableName;
 use model::server::Server;
 
 use super::barrier::{Barrier, BarrierTracker};
-use super::catalog::{self, Behaviour, Discovered};
+use super::catalog::{self, TableBehaviour, Discovered};
 use super::check::PreflightCheck;
 use super::chunk::{self, ChunkCursor, ChunkEnd};
 use super::plan::{CopyPlan, RowSink};
@@ -102,7 +102,7 @@ impl Client {
         catalog::list(&mut self.session, filter, also)
     }
 
-    pub fn behaviour(&mut self, name: &TableName) -> Result<Behaviour> {
+    pub fn behaviour(&mut self, name: &TableName) -> Result<TableBehaviour> {
         catalog::behaviour(&mut self.session, name)
     }
 
@@ -135,7 +135,7 @@ impl Client {
 
     /// Reads a table without a key. Before the first row, `at` is given the position at which the table held exactly
     /// these rows. That position is not earlier than the server's position at the call.
-    pub fn read_whole(&mut self, plan: &CopyPlan, at: &mut dyn FnMut(Position), row: RowSink<'_>) -> Result<()> {
+    pub fn read_keyless(&mut self, plan: &CopyPlan, at: &mut dyn FnMut(Position), row: RowSink<'_>) -> Result<()> {
         keyless::read(&mut self.session, plan, at, row)
     }
 }

@@ -16,7 +16,7 @@ use crate::endpoint::{Endpoint, SslMode};
 use crate::login::may_send_cleartext;
 use crate::protocol::{CANCEL_CHECK_INTERVAL, CONNECT_TIMEOUT, KEEPALIVE, MAX_PACKET_LENGTH};
 use crate::server_info::TextQueries;
-use crate::{denial, tls};
+use crate::{mysql_errors, tls};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(15);
 /// This is for a query that may work through a whole table before it sends a row. TCP keepalive notices a dead peer
@@ -155,7 +155,7 @@ impl QueryConnection {
         let outcome = outcome.map_err(|error| errors::in_query(&error));
         let is_reusable = match &outcome {
             Ok(finished) => *finished,
-            Err(error) => denial::is_refusal(error),
+            Err(error) => mysql_errors::is_refusal(error),
         };
         if is_reusable {
             self.conn = Some(conn);
@@ -192,7 +192,7 @@ impl QueryConnection {
     /// Returns `None` if MySQL refuses the query.
     pub fn attempt(&mut self, sql: &str) -> Result<Option<Vec<Record>>> {
         match self.records(sql) {
-            Err(error) if denial::is_refusal(&error) => Ok(None),
+            Err(error) if mysql_errors::is_refusal(&error) => Ok(None),
             outcome => outcome.map(Some),
         }
     }

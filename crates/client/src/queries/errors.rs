@@ -5,7 +5,7 @@ use std::time::Duration;
 use model::error::{Error, ErrorCode};
 use mysql_async::{DriverError, IoError};
 
-use crate::denial::{self, LOST, PLUGIN_HINT};
+use crate::mysql_errors::{self, LOST, PLUGIN_HINT};
 use crate::endpoint::Endpoint;
 
 /// Describes an error without the layers of prefixes that the driver adds.
@@ -18,15 +18,15 @@ fn cause(error: &mysql_async::Error) -> String {
 }
 
 pub fn unreachable(endpoint: &Endpoint, detail: String) -> Error {
-    denial::network_failure(format!("cannot reach MySQL at {}", endpoint.address()), detail)
+    mysql_errors::network_failure(format!("cannot reach MySQL at {}", endpoint.address()), detail)
 }
 
 pub fn at_login(error: &mysql_async::Error, endpoint: &Endpoint) -> Error {
     match error {
-        mysql_async::Error::Server(error) => denial::at_login(error, endpoint),
-        mysql_async::Error::Driver(DriverError::CleartextPluginDisabled) => denial::cleartext_refused(),
+        mysql_async::Error::Server(error) => mysql_errors::at_login(error, endpoint),
+        mysql_async::Error::Driver(DriverError::CleartextPluginDisabled) => mysql_errors::cleartext_refused(),
         mysql_async::Error::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::MysqlOldPasswordDisabled) => {
-            Error::new(ErrorCode::Login, denial::login_refused(endpoint), cause(error), PLUGIN_HINT)
+            Error::new(ErrorCode::Login, mysql_errors::login_refused(endpoint), cause(error), PLUGIN_HINT)
         }
         _ => unreachable(endpoint, cause(error)),
     }
@@ -34,18 +34,18 @@ pub fn at_login(error: &mysql_async::Error, endpoint: &Endpoint) -> Error {
 
 pub fn in_query(error: &mysql_async::Error) -> Error {
     match error {
-        mysql_async::Error::Server(error) => denial::in_query(error),
-        _ => denial::network_failure(LOST, cause(error)),
+        mysql_async::Error::Server(error) => mysql_errors::in_query(error),
+        _ => mysql_errors::network_failure(LOST, cause(error)),
     }
 }
 
 pub fn silent(timeout: Duration) -> Error {
     let detail = format!("Nothing came for {} seconds.", timeout.as_secs());
-    denial::network_failure("MySQL does not answer", detail)
+    mysql_errors::network_failure("MySQL does not answer", detail)
 }
 
 pub fn closed() -> Error {
-    denial::network_failure(LOST, "An earlier error closed it.")
+    mysql_errors::network_failure(LOST, "An earlier error closed it.")
 }
 
 pub fn unexpected(question: &str) -> Error {

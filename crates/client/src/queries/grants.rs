@@ -6,7 +6,7 @@ use model::schema::{TableName, quote};
 use super::session::QuerySession;
 use super::sql::literal;
 use super::status;
-use crate::denial::{self, COLUMN_DENIED, DATABASE_DENIED, TABLE_DENIED};
+use crate::mysql_errors::{self, COLUMN_DENIED, DATABASE_DENIED, TABLE_DENIED};
 
 /// MySQL checks the grant before it looks for the table, so a name that none has tests a database's grant.
 const NO_SUCH_NAME: &str = "mysql_cdc grant probe";
@@ -21,7 +21,7 @@ pub fn account(session: &mut QuerySession) -> Result<String> {
 pub fn may_see_binlog_status(session: &mut QuerySession) -> Result<bool> {
     match session.binlog_status() {
         Ok(_) => Ok(true),
-        Err(error) if denial::is_refusal(&error) => Ok(false),
+        Err(error) if mysql_errors::is_refusal(&error) => Ok(false),
         Err(error) => Err(error),
     }
 }
@@ -52,8 +52,8 @@ pub fn may_select_all_of(session: &mut QuerySession, database: &str) -> Result<b
 pub fn may_select(session: &mut QuerySession, name: &TableName) -> Result<bool> {
     match session.connection.run(&format!("SELECT 1 FROM {} LIMIT 0", name.quoted())) {
         Ok(()) => Ok(true),
-        Err(error) if denial::is_refusal(&error) => {
-            Ok(!denial::has_code(&error, &[DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED]))
+        Err(error) if mysql_errors::is_refusal(&error) => {
+            Ok(!mysql_errors::has_code(&error, &[DATABASE_DENIED, TABLE_DENIED, COLUMN_DENIED]))
         }
         Err(error) => Err(error),
     }

@@ -5,7 +5,7 @@ use model::error::{Error, Result};
 use super::connection::SCAN_TIMEOUT;
 use super::plan::CopyPlan;
 use super::session::QuerySession;
-use crate::denial::{self, DATABASE_DENIED, TABLE_DENIED};
+use crate::mysql_errors::{self, DATABASE_DENIED, TABLE_DENIED};
 
 /// Takes a read lock on the table. Writers queue behind a lock that is waited for, so the wait is short.
 pub fn lock_table(session: &mut QuerySession, plan: &CopyPlan) -> Result<()> {
@@ -45,5 +45,5 @@ fn check_table(session: &mut QuerySession, plan: &CopyPlan) -> Result<()> {
 }
 
 pub fn lacks_grant(error: &Error) -> bool {
-    denial::has_code(error, &[DATABASE_DENIED, TABLE_DENIED])
+    mysql_errors::has_code(error, &[DATABASE_DENIED, TABLE_DENIED])
 }

@@ -27,11 +27,11 @@ mod target;
 mod tunnel;
 
 pub use barrier::Barrier;
-pub use catalog::{Behaviour, Discovered};
+pub use catalog::{TableBehaviour, Discovered};
 pub use check::PreflightCheck;
 pub use chunk::{ChunkCursor, ChunkEnd};
 pub use client::Client;
 pub use plan::CopyPlan;
 pub use preflight::preflight;
 pub use status::{Durability, Replication};
-pub use target::{Outcome, TargetSession};
+pub use target::{StatementOutcome, TargetSession};

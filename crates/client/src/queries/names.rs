@@ -8,7 +8,7 @@ use model::pattern::is_system_database;
 use model::schema::{Encoding, TableName, quote};
 
 use super::session::QuerySession;
-use crate::denial::{self, DATABASE_DENIED, NO_SUCH_DATABASE, UNREADABLE_FOLDER};
+use crate::mysql_errors::{self, DATABASE_DENIED, NO_SUCH_DATABASE, UNREADABLE_FOLDER};
 
 /// Lists all databases but MySQL's own.
 pub fn databases(session: &mut QuerySession) -> Result<Vec<String>> {
@@ -37,8 +37,8 @@ pub fn database_encodings(session: &mut QuerySession) -> Result<BTreeMap<String,
 /// such as `lost+found`.
 pub fn tables_in(session: &mut QuerySession, database: &str) -> Result<Vec<TableName>> {
     let records = match session.connection.records(&format!("SHOW FULL TABLES FROM {}", quote(database))) {
-        Err(error) if denial::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED, UNREADABLE_FOLDER]) => Vec::new(),
-        Err(error) if denial::is_refusal(&error) && database.starts_with("#mysql50#") => Vec::new(),
+        Err(error) if mysql_errors::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED, UNREADABLE_FOLDER]) => Vec::new(),
+        Err(error) if mysql_errors::is_refusal(&error) && database.starts_with("#mysql50#") => Vec::new(),
         outcome => outcome?,
     };
     let tables = records.iter().filter(|record| !record.text(1).ends_with("VIEW"));

@@ -10,7 +10,7 @@ use super::check::{INCLUDE_ITEM, PreflightCheck};
 use super::session::QuerySession;
 use super::{grants, names, status};
 use crate::cancel::Cancel;
-use crate::denial::{self, CONNECTIONS_NEEDED, LOG_BIN_HINT};
+use crate::mysql_errors::{self, CONNECTIONS_NEEDED, LOG_BIN_HINT};
 use crate::endpoint::Endpoint;
 use crate::options::BinlogFilters;
 
@@ -161,7 +161,7 @@ fn check_binlog_filters(
     policy: BinlogFilters,
 ) -> Result<Option<PreflightCheck>> {
     let status = match session.binlog_status() {
-        Err(error) if denial::is_refusal(&error) => None,
+        Err(error) if mysql_errors::is_refusal(&error) => None,
         outcome => outcome?,
     };
     let Some(status) = status else { return Ok(None) };
@@ -206,7 +206,7 @@ fn check_connections(session: &mut QuerySession) -> Result<Option<PreflightCheck
     let Some(limit @ 1..) = setting.number(0) else { return Ok(None) };
     let ok = limit >= CONNECTIONS_NEEDED;
     let wanted = format!("{CONNECTIONS_NEEDED} or more");
-    let hint = denial::connections_hint();
+    let hint = mysql_errors::connections_hint();
     Ok(Some(PreflightCheck::required("max_user_connections", ok, &limit.to_string(), &wanted, &hint)))
 }
 

@@ -8,7 +8,7 @@ use model::server::Server;
 use super::connection::Record;
 use super::session::QuerySession;
 use crate::cancel::Cancel;
-use crate::denial::{
+use crate::mysql_errors::{
     COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, INTERRUPTED, LOCK_TIMEOUT, READ_ONLY, TABLE_DENIED,
 };
 use crate::endpoint::Endpoint;
@@ -19,7 +19,7 @@ pub struct TargetSession {
 }
 
 /// This is what a statement gave.
-pub struct Outcome {
+pub struct StatementOutcome {
     /// The values are text, where NULL is empty.
     pub rows: Vec<Vec<String>>,
     pub affected: u64,
@@ -44,10 +44,10 @@ impl TargetSession {
     }
 
     /// An error has the code `Query` only if the same statement would fail again.
-    pub fn run(&mut self, sql: &str, timeout: Duration) -> Result<Outcome> {
+    pub fn run(&mut self, sql: &str, timeout: Duration) -> Result<StatementOutcome> {
         let connection = &mut self.session.connection;
         let records = connection.records_within(sql, timeout).map_err(for_target)?;
-        Ok(Outcome { rows: records.iter().map(Record::all_texts).collect(), affected: connection.affected_rows() })
+        Ok(StatementOutcome { rows: records.iter().map(Record::all_texts).collect(), affected: connection.affected_rows() })
     }
 }
 

@@ -8,7 +8,7 @@ use super::errors::{self, garbled};
 use super::handshake::log_in;
 use super::wire::{Wire, serialized};
 use crate::cancel::Cancel;
-use crate::denial;
+use crate::mysql_errors;
 use crate::endpoint::Endpoint;
 use crate::protocol::marker;
 use crate::server_info::TextQueries;
@@ -62,7 +62,7 @@ impl TextQueries for ReplicaConnection {
             length += packet.len() + size_of::<Vec<String>>();
             part = match (part, packet) {
                 (_, [marker::ERROR, ..]) => {
-                    return Err(errors::from_packet(packet, |error| denial::in_log(error, "REPLICATION CLIENT")));
+                    return Err(errors::from_packet(packet, |error| mysql_errors::in_log(error, "REPLICATION CLIENT")));
                 }
                 // A row can start with the same byte as the end of the rows, but is then longer.
                 (AnswerPart::Start, [marker::OK, ..]) | (AnswerPart::Rows, [marker::EOF, _, _, _, _]) => {

@@ -5,12 +5,12 @@ use std::fmt::Display;
 use model::error::{Error, ErrorCode};
 use mysql_async::ServerError;
 
-use crate::denial;
+use crate::mysql_errors;
 
 const SQLSTATE_LENGTH: usize = 5;
 
 pub fn unreachable(detail: impl Display) -> Error {
-    denial::network_failure("cannot reach MySQL", detail.to_string())
+    mysql_errors::network_failure("cannot reach MySQL", detail.to_string())
 }
 
 pub fn garbled() -> Error {
@@ -22,7 +22,7 @@ pub fn binlog_changed() -> Error {
     Error::new(ErrorCode::Unreachable, "the binlog has changed", detail, "Try again.")
 }
 
-/// Reads an error packet into the driver's form, so that one of the functions of [`denial`] can explain it.
+/// Reads an error packet into the driver's form, so that one of the functions of [`mysql_errors`] can explain it.
 pub fn from_packet(packet: &[u8], explain: impl FnOnce(&ServerError) -> Error) -> Error {
     let [_, low, high, rest @ ..] = packet else { return garbled() };
     // Before the handshake there is no SQLSTATE.

@@ -5,7 +5,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use binlog::events::header::{FIRST_OFFSET, Header, kind};
+use binlog::events::header::{FIRST_OFFSET, EventHeader, kind};
 use binlog::events::{Assembler, Restart, Transaction};
 use model::error::{Error, ErrorCode, Result};
 use model::gtid::GtidSet;
@@ -17,7 +17,7 @@ use super::errors::{self, binlog_changed, garbled, unreachable};
 use super::server::{BinlogServer, ReplicaSettings, file_after};
 use super::watch::ResetWatch;
 use super::wire::Wire;
-use crate::denial::{in_log, is_torn};
+use crate::mysql_errors::{in_log, is_torn};
 use crate::protocol::marker;
 
 /// A stream is of no use after an error.
@@ -28,7 +28,7 @@ pub struct BinlogStream {
     watch: ResetWatch,
 }
 
-pub enum Next<'a> {
+pub enum StreamItem<'a> {
     Transaction(Transaction<'a>),
     /// The resume point has just entered the first file since the server was started.
     Restart(Restart),
@@ -93,19 +93,19 @@ impl BinlogStream {
 
     /// Without `wait`, the stream is idle as soon as the socket is dry. With it, the stream is idle after a short while
     /// of that, or at once if the resume point has moved.
-    pub fn next(&mut self, mut wait: bool) -> Result<Next<'_>> {
+    pub fn next(&mut self, mut wait: bool) -> Result<StreamItem<'_>> {
         loop {
             let offset = self.resume_point().position.offset;
             match self.read_event(wait)? {
-                EventRead::NoneYet => return Ok(Next::Idle),
-                EventRead::EndedTransaction => return Ok(Next::Transaction(self.assembler.transaction())),
+                EventRead::NoneYet => return Ok(StreamItem::Idle),
+                EventRead::EndedTransaction => return Ok(StreamItem::Transaction(self.assembler.transaction())),
                 EventRead::Passed => {}
             }
             if self.resume_point().position.offset != offset {
                 wait = false;
             }
             if let Some(restart) = self.assembler.take_restart() {
-                return Ok(Next::Restart(restart));
+                return Ok(StreamItem::Restart(restart));
             }
         }
     }
@@ -222,8 +222,8 @@ impl BinlogStream {
                 Err(error) if error.code == ErrorCode::Damaged => return Ok(false),
                 event => event?,
             };
-            let Ok(header) = Header::parse(event) else { return Ok(false) };
-            if is_repeated(&header, event) {
+            let Ok(header) = EventHeader::parse(event) else { return Ok(false) };
+            if header.is_repeated() {
                 continue;
             }
             // A heartbeat or a rotation means that the file ends too soon.
@@ -237,12 +237,6 @@ impl BinlogStream {
         }
         Ok(offset == position.offset && fingerprint.last_event.is_none_or(|event| Some(event.checksum) == checksum))
     }
-}
-
-/// MariaDB repeats its note on encryption, with no offset, to a reader who starts in the middle of a file.
-fn is_repeated(header: &Header, event: &[u8]) -> bool {
-    const END_OFFSET_AT: Range<usize> = 13..17;
-    header.kind == kind::START_ENCRYPTION && event.get(END_OFFSET_AT) == Some(&[0; 4])
 }
 
 /// Returns the type of the next event and leaves it unread, or `None` if no event has come.

@@ -12,7 +12,7 @@ use rustls::ClientConnection;
 use super::errors::{self, garbled};
 use super::wire::{Wire, serialized};
 use crate::cancel::Cancel;
-use crate::denial::{self, PLUGIN_HINT};
+use crate::mysql_errors::{self, PLUGIN_HINT};
 use crate::endpoint::{Endpoint, SslMode};
 use crate::login::{LoginReply, may_send_cleartext};
 use crate::protocol::{MAX_PACKET_LENGTH, marker};
@@ -111,7 +111,7 @@ fn answer_until_accepted(wire: &mut Wire, endpoint: &Endpoint, mut proof: Passwo
 }
 
 fn refusal(packet: &[u8], endpoint: &Endpoint) -> Error {
-    errors::from_packet(packet, |error| denial::at_login(error, endpoint))
+    errors::from_packet(packet, |error| mysql_errors::at_login(error, endpoint))
 }
 
 /// This makes the answers that prove to a plugin that we know the password.
@@ -131,10 +131,10 @@ impl PasswordProof<'_> {
             SHA256 => Ok(vec![SHA256_KEY_REQUEST]),
             ED25519 => Ok(create_response_for_ed25519(self.password, &self.nonce).to_vec()),
             CLEARTEXT if self.may_send_cleartext => Ok(self.cleartext()),
-            CLEARTEXT => Err(denial::cleartext_refused()),
+            CLEARTEXT => Err(mysql_errors::cleartext_refused()),
             other => {
                 let detail = format!("The account's plugin, {}, is not supported.", other.escape_ascii());
-                Err(denial::cannot_log_in(detail, PLUGIN_HINT))
+                Err(mysql_errors::cannot_log_in(detail, PLUGIN_HINT))
             }
         }
     }
@@ -150,7 +150,7 @@ impl PasswordProof<'_> {
     fn encrypted(&self, key: &[u8]) -> Result<Vec<u8>> {
         let masked: Vec<u8> = self.cleartext().iter().zip(self.nonce()?.iter().cycle()).map(|(a, b)| a ^ b).collect();
         without_panic(|| mysql_common::crypto::encrypt(&masked, key))
-            .map_err(|_| denial::cannot_log_in("The password cannot be encrypted with MySQL's public key.", "Use TLS."))
+            .map_err(|_| mysql_errors::cannot_log_in("The password cannot be encrypted with MySQL's public key.", "Use TLS."))
     }
 }
 

@@ -13,7 +13,7 @@ use super::errors::binlog_changed;
 use super::follow::BinlogStream;
 use super::search::{TimedResumePoint, file_created, read_until, scan_last_file};
 use super::server::{BinlogServer, file_after};
-use crate::denial::{is_other_gtid_mode, no_binlog};
+use crate::mysql_errors::{is_other_gtid_mode, no_binlog};
 
 const SECOND: i64 = 1_000_000;
 /// A start that was reckoned from Postgres's clock may be this far ahead of MySQL's.

@@ -30,7 +30,7 @@ mod server;
 mod watch;
 mod wire;
 
-pub use follow::{BinlogStream, Next};
+pub use follow::{BinlogStream, StreamItem};
 pub use locate::Start;
 pub use reader::BinlogReader;
-pub use resume::Opened;
+pub use resume::ResumeOutcome;

@@ -9,7 +9,7 @@ use model::resume_point::ResumePoint;
 use super::errors::binlog_changed;
 use super::follow::BinlogStream;
 use super::locate::{self, Start};
-use super::resume::{self, Opened};
+use super::resume::{self, ResumeOutcome};
 use super::server::{BinlogServer, ReplicaSettings};
 use crate::cancel::Cancel;
 use crate::endpoint::Endpoint;
@@ -48,15 +48,15 @@ impl BinlogReader {
     }
 
     /// Goes on from a resume point, if it is proven that nothing is missing and nothing comes twice.
-    pub fn open(&self, resume_point: &ResumePoint) -> Result<Opened> {
+    pub fn open(&self, resume_point: &ResumePoint) -> Result<ResumeOutcome> {
         resume::open(self.connect()?, resume_point)
     }
 
     /// Goes on from a resume point that was good a moment ago.
     pub fn reopen(&self, resume_point: &ResumePoint) -> Result<BinlogStream> {
         match self.open(resume_point)? {
-            Opened::Same(stream) => Ok(stream),
-            Opened::Moved(_) | Opened::Lost(_) => Err(binlog_changed()),
+            ResumeOutcome::Same(stream) => Ok(stream),
+            ResumeOutcome::Moved(_) | ResumeOutcome::Lost(_) => Err(binlog_changed()),
         }
     }
 

@@ -12,7 +12,7 @@ use super::follow::BinlogStream;
 use super::search::scan_last_file;
 use super::server::BinlogServer;
 
-pub enum Opened {
+pub enum ResumeOutcome {
     Same(BinlogStream),
     /// Another server answers, or the file was purged, yet GTIDs prove that nothing is missing.
     Moved(BinlogStream),
@@ -20,7 +20,7 @@ pub enum Opened {
     Lost(String),
 }
 
-pub fn open(mut server: BinlogServer, resume_point: &ResumePoint) -> Result<Opened> {
+pub fn open(mut server: BinlogServer, resume_point: &ResumePoint) -> Result<ResumeOutcome> {
     let files = server.files()?;
     if server.info.identity != resume_point.server {
         return open_on_other_server(&mut server, &files, resume_point);
@@ -30,37 +30,37 @@ pub fn open(mut server: BinlogServer, resume_point: &ResumePoint) -> Result<Open
         if file.offset >= position.offset
             && let Some(stream) = BinlogStream::start(server, resume_point)?
         {
-            return Ok(Opened::Same(stream));
+            return Ok(ResumeOutcome::Same(stream));
         }
     } else if let Some(oldest) = files.first()
         && (position < oldest || position.series() != oldest.series())
     {
         return open_after_purge(&mut server, oldest, resume_point);
     }
-    Ok(Opened::Lost(format!("The binlog was reset or cut short: it no longer holds {position}.")))
+    Ok(ResumeOutcome::Lost(format!("The binlog was reset or cut short: it no longer holds {position}.")))
 }
 
 /// Goes on at the top of the oldest file, if the files that were purged held nothing that was not read.
-fn open_after_purge(server: &mut BinlogServer, oldest: &Position, resume_point: &ResumePoint) -> Result<Opened> {
+fn open_after_purge(server: &mut BinlogServer, oldest: &Position, resume_point: &ResumePoint) -> Result<ResumeOutcome> {
     let top = BinlogStream::scan_file(server, oldest)?.resume_point().clone();
     // The sets must be equal, and not just contained: after a reset the same GTIDs name other transactions.
     let follows = gtids_read(resume_point).is_some_and(|read| top.gtids == Some(read));
     if follows && top.fingerprint.file_created >= resume_point.fingerprint.file_created {
-        return Ok(Opened::Moved(BinlogStream::resume(server, &top)?));
+        return Ok(ResumeOutcome::Moved(BinlogStream::resume(server, &top)?));
     }
     let position = &resume_point.position;
-    Ok(Opened::Lost(format!("MySQL purged its binlog from {position} up to {} before it was read.", oldest.file)))
+    Ok(ResumeOutcome::Lost(format!("MySQL purged its binlog from {position} up to {} before it was read.", oldest.file)))
 }
 
-fn open_on_other_server(server: &mut BinlogServer, files: &[Position], resume_point: &ResumePoint) -> Result<Opened> {
+fn open_on_other_server(server: &mut BinlogServer, files: &[Position], resume_point: &ResumePoint) -> Result<ResumeOutcome> {
     let why = match find_by_gtids(server, files, resume_point)? {
-        GtidSearch::Found(found) => return Ok(Opened::Moved(BinlogStream::resume(server, &found)?)),
+        GtidSearch::Found(found) => return Ok(ResumeOutcome::Moved(BinlogStream::resume(server, &found)?)),
         GtidSearch::NoGtids => "there are no GTIDs to show that it holds the same transactions",
         GtidSearch::Behind => "it lacks transactions that were read from the other",
         GtidSearch::Purged => "its binlog no longer holds all the transactions that were not yet read",
     };
     let now = &server.info.identity;
-    Ok(Opened::Lost(format!("The server is now {now} and no longer {}, and {why}.", resume_point.server)))
+    Ok(ResumeOutcome::Lost(format!("The server is now {now} and no longer {}, and {why}.", resume_point.server)))
 }
 
 /// Returns the GTIDs of all that was read, or `None` if they can prove nothing. The empty set fits any server.

@@ -9,7 +9,7 @@ use model::position::{Position, Time};
 use super::connection::ReplicaConnection;
 use super::errors::garbled;
 use crate::cancel::Cancel;
-use crate::denial::no_binlog;
+use crate::mysql_errors::no_binlog;
 use crate::endpoint::Endpoint;
 use crate::server_info::{BinlogStatus, ServerInfo, TextQueries, parse_position};
 

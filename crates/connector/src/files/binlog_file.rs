@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufReader, Read, Take};
 use std::path::{Path, PathBuf};
 
-use binlog::events::header::{self, FIRST_OFFSET, Header, MAGIC, kind};
+use binlog::events::header::{self, FIRST_OFFSET, EventHeader, MAGIC, kind};
 use binlog::events::{Assembler, Cause, FormatDescription};
 use model::error::Error;
 
@@ -108,13 +108,13 @@ impl BinlogFile {
     }
 
     /// Returns the next event's header without moving, if the file holds all of the event.
-    pub fn peek(&mut self) -> Result<Option<Header>, Error> {
+    pub fn peek(&mut self) -> Result<Option<EventHeader>, Error> {
         let start = self.offset;
         let left = self.length.saturating_sub(start);
         if left < header::LENGTH as u64 {
             return Ok(None);
         }
-        let header = Header::parse(self.read(header::LENGTH)?);
+        let header = EventHeader::parse(self.read(header::LENGTH)?);
         self.seek(start)?;
         // The position vouches for the length, which tells a damaged length from a file that is cut short.
         let header = header.ok().filter(|header| header.end_after(start) - start == u64::from(header.length));

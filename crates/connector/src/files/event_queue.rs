@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use binlog::events::Spool;
-use binlog::events::header::{self, FRAME_LENGTH, Header};
+use binlog::events::header::{self, FRAME_LENGTH, EventHeader};
 
 pub struct EventQueue {
     /// Each event takes two entries of the spool: its header, and then its body.
@@ -22,17 +22,17 @@ impl EventQueue {
         self.length_in_file
     }
 
-    pub fn push(&mut self, header: &Header, body: &[u8]) -> io::Result<()> {
+    pub fn push(&mut self, header: &EventHeader, body: &[u8]) -> io::Result<()> {
         self.length_in_file += FRAME_LENGTH + body.len() as u64;
         self.spool.push(header.kind, 0, &header.to_bytes(header::LENGTH as u32, 0))?;
         self.spool.push(header.kind, 0, body)
     }
 
     /// Passes each event to `each` in order, and leaves the queue empty.
-    pub fn drain(&mut self, mut each: impl FnMut(&Header, &[u8]) -> io::Result<()>) -> io::Result<()> {
+    pub fn drain(&mut self, mut each: impl FnMut(&EventHeader, &[u8]) -> io::Result<()>) -> io::Result<()> {
         self.spool.rewind()?;
         while let Some(first_entry) = self.spool.read()? {
-            let header = Header::parse(first_entry.body).map_err(io::Error::other)?;
+            let header = EventHeader::parse(first_entry.body).map_err(io::Error::other)?;
             let second_entry = self.spool.read()?.ok_or(io::ErrorKind::UnexpectedEof)?;
             each(&header, second_entry.body)?;
         }

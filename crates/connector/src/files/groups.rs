@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use binlog::events::header::FIRST_OFFSET;
-use binlog::events::{Assembler, Fate};
+use binlog::events::{Assembler, TransactionOutcome};
 use client::Cancel;
 use model::error::Error;
 use model::gtid::Gtid;
@@ -28,7 +28,7 @@ pub struct EventGroup {
 pub struct TransactionEnd {
     pub time: Time,
     pub gtid: Option<Gtid>,
-    pub fate: Fate,
+    pub fate: TransactionOutcome,
 }
 
 pub struct EventGroups {

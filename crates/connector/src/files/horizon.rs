@@ -5,16 +5,16 @@ use model::error::{Error, ErrorCode};
 use model::position::{Position, Time};
 
 use super::folder::Folder;
-use super::series::{Reached, Series};
+use super::series::{Reached, FileSeries};
 
-pub struct Horizon {
+pub struct FileHorizon {
     /// This lies after the last whole transaction, and after the events that follow that.
     pub position: Position,
     /// The time of the latest commit. If there is none, it is when the oldest file was begun.
     pub time: Time,
     folder: Folder,
     /// This reader stands at the end of the last file, so that the next look reads only what is new.
-    tail: Option<Series>,
+    tail: Option<FileSeries>,
 }
 
 /// What a scan of one file has learnt. It holds even if the scan then fails.
@@ -24,7 +24,7 @@ struct FileScan {
     created: Option<Time>,
 }
 
-impl Horizon {
+impl FileHorizon {
     pub fn new(folder: Folder, position: Position) -> Self {
         Self { position, time: Time(0), folder, tail: None }
     }
@@ -60,11 +60,11 @@ impl Horizon {
     }
 
     /// Reads to the end, with `reader` if one is in the file already. Returns true if it met a commit.
-    fn scan(&mut self, file: &Position, reader: Option<Series>, scan: &mut FileScan) -> Result<bool, Error> {
+    fn scan(&mut self, file: &Position, reader: Option<FileSeries>, scan: &mut FileScan) -> Result<bool, Error> {
         let mut reader = match reader {
             Some(reader) => reader,
             None if self.folder.open(file)?.is_none() => return Ok(false),
-            None => Series::at_top(&self.folder, file, None)?.statements_only(),
+            None => FileSeries::at_top(&self.folder, file, None)?.statements_only(),
         };
         scan.created = Some(reader.file_created());
         let mut has_commit = false;

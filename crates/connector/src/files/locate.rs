@@ -10,7 +10,7 @@ use model::resume_point::ResumePoint;
 
 use super::folder::Folder;
 use super::schema::read_schema;
-use super::series::{Reached, Series};
+use super::series::{Reached, FileSeries};
 
 /// Says where the start lies, seen from the step that was just read.
 enum StartPlacement {
@@ -32,7 +32,7 @@ pub fn locate_unless(options: &SourceOptions, start: &Start, cancel: &Cancel) ->
     let files = options.files.as_ref().ok_or_else(no_path)?;
     let folder = Folder { path: files.path.clone(), spool_folder: std::env::temp_dir(), cancel: cancel.clone() };
     let first = folder.first()?;
-    let series = Series::at_top(&folder, &first, None)?.statements_only();
+    let series = FileSeries::at_top(&folder, &first, None)?.statements_only();
     read_schema(files, series.format.server, &first)?;
     let created = series.file_created();
     search(&folder, series, start)?.ok_or_else(|| not_in_files(&first, created))
@@ -40,7 +40,7 @@ pub fn locate_unless(options: &SourceOptions, start: &Start, cancel: &Cancel) ->
 
 /// Reads from the top of the first file, one step at a time. A step is a transaction, another event, or a gap. Returns
 /// `None` if the files do not hold the start.
-fn search(folder: &Folder, mut series: Series, start: &Start) -> Result<Option<(ResumePoint, Time)>, Error> {
+fn search(folder: &Folder, mut series: FileSeries, start: &Start) -> Result<Option<(ResumePoint, Time)>, Error> {
     let mut before = series.resume_point().clone();
     let mut time_before = series.file_created();
     match start {
@@ -59,7 +59,7 @@ fn search(folder: &Folder, mut series: Series, start: &Start) -> Result<Option<(
             }
             Reached::Other => {}
             Reached::Gap(gap) => {
-                let (after_gap, gap_ended) = Series::after_gap(folder, &gap, &before.server)?;
+                let (after_gap, gap_ended) = FileSeries::after_gap(folder, &gap, &before.server)?;
                 series = after_gap.statements_only();
                 time = gap_ended;
             }

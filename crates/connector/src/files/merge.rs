@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::ops::Range;
 
-use binlog::events::Fate;
+use binlog::events::TransactionOutcome;
 use binlog::events::writer::EventWriter;
 use client::Cancel;
 use model::error::Error;
@@ -73,16 +73,16 @@ impl<'a> LogMerge<'a> {
         let Some(file) = &mut log.file else { return Ok(()) };
         let is_wanted = self.request.covers(log.clock);
         let was_copied = match end.fate {
-            Fate::Committed => is_wanted && self.copy(&mut file.events, &range)?,
-            Fate::Prepared(xid) => {
+            TransactionOutcome::Committed => is_wanted && self.copy(&mut file.events, &range)?,
+            TransactionOutcome::Prepared(xid) => {
                 log.prepared.insert(xid, PreparedRows { path: file.path, range });
                 false
             }
-            Fate::XaRolledBack(xid) => {
+            TransactionOutcome::XaRolledBack(xid) => {
                 log.prepared.remove(&xid);
                 false
             }
-            Fate::XaCommitted(xid) => match log.prepared.remove(&xid) {
+            TransactionOutcome::XaCommitted(xid) => match log.prepared.remove(&xid) {
                 _ if !is_wanted => false,
                 Some(rows) => self.copy_prepared(&rows, file)? && self.copy(&mut file.events, &range)?,
                 None => {

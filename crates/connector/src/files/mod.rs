@@ -2,8 +2,8 @@
 //!
 //! - [`Events`] shows a file as a table, with a row for each event.
 //! - [`write_binlog`] merges and filters files into a new one.
-//! - `Series` reads a folder as a source, in place of a server. [`locate`] finds where such a source starts, `schema`
-//!   finds its tables there, and `Horizon` finds how far the files reach.
+//! - `FileSeries` reads a folder as a source, in place of a server. [`locate`] finds where such a source starts, `schema`
+//!   finds its tables there, and `FileHorizon` finds how far the files reach.
 //!
 //! All three go through the assembler of the live stream, so they agree on where a transaction ends and on what is
 //! damage. The first two need the events as they are in the file, so they read it with two cursors: see `groups`.
@@ -29,10 +29,10 @@ mod write;
 
 pub use events::{EventRow, Events};
 pub(super) use folder::Folder;
-pub(super) use horizon::Horizon;
+pub(super) use horizon::FileHorizon;
 pub use locate::{locate, locate_unless};
 pub use request::{WriteRequest, Written};
 pub(super) use schema::listing_at;
 pub use schema::listing_in_schema_file;
-pub(super) use series::{Gap, Reached, Series};
+pub(super) use series::{Gap, Reached, FileSeries};
 pub use write::write_binlog;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
-use binlog::events::header::{self, CHECKSUM_LENGTH, Header, kind};
+use binlog::events::header::{self, CHECKSUM_LENGTH, EventHeader, kind};
 use binlog::events::{FormatDescription, Unpacker};
 use model::error::Error;
 
@@ -16,7 +16,7 @@ use super::errors::damage;
 pub const MAX_TABLE_MAPS: usize = 10_000;
 
 pub struct RawEvent<'a> {
-    pub header: Header,
+    pub header: EventHeader,
     /// The body is empty for a compressed transaction, whose inner events follow.
     pub body: &'a [u8],
     /// The event's offsets in the file. An event inside a compressed transaction has those of the whole transaction.

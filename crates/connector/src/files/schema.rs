@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use client::Cancel;
-use client::options::Files;
+use client::options::FileOptions;
 use ddl::{Dump, read_dump};
 use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost};
 use engine::history::CatalogState;
@@ -19,14 +19,14 @@ use model::server::Server;
 
 use super::errors::unreadable;
 use super::folder::Folder;
-use super::series::{Reached, Series};
+use super::series::{Reached, FileSeries};
 
 /// This leaves room for some 200,000 tables.
 const MAX_SCHEMA_BYTES: u64 = 256 << 20;
 
 /// Returns the tables as they were at `start`.
-pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Listing, Error> {
-    let mut series = Series::at_top(folder, &folder.first()?, None)?.statements_only();
+pub fn listing_at(files: &FileOptions, folder: &Folder, start: &Position) -> Result<Listing, Error> {
+    let mut series = FileSeries::at_top(folder, &folder.first()?, None)?.statements_only();
     let top = series.resume_point().clone();
     let listing = read_schema(files, series.format.server, &top.position)?;
     if top.position >= *start {
@@ -41,7 +41,7 @@ pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Li
             Reached::Other => {}
             Reached::End => break,
             Reached::Gap(gap) => {
-                let (after_gap, _) = Series::after_gap(folder, &gap, &top.server)?;
+                let (after_gap, _) = FileSeries::after_gap(folder, &gap, &top.server)?;
                 series = after_gap.statements_only();
                 decoder.start(series.resume_point(), String::new(), true)?;
             }
@@ -51,15 +51,15 @@ pub fn listing_at(files: &Files, folder: &Folder, start: &Position) -> Result<Li
 }
 
 /// Returns the tables as they were at the start of the first file.
-pub fn listing_in_schema_file(files: &Files, cancel: &Cancel) -> Result<Listing, Error> {
+pub fn listing_in_schema_file(files: &FileOptions, cancel: &Cancel) -> Result<Listing, Error> {
     let folder = Folder { path: files.path.clone(), spool_folder: std::env::temp_dir(), cancel: cancel.clone() };
     let first = folder.first()?;
-    let series = Series::at_top(&folder, &first, None)?;
+    let series = FileSeries::at_top(&folder, &first, None)?;
     read_schema(files, series.format.server, &first)
 }
 
 /// Reads the schema file as a listing at this position. With no schema file, the listing is empty.
-pub(super) fn read_schema(files: &Files, server: Server, at: &Position) -> Result<Listing, Error> {
+pub(super) fn read_schema(files: &FileOptions, server: Server, at: &Position) -> Result<Listing, Error> {
     let dump = match &files.schema_file {
         Some(path) => read_dump_file(path, server, files.lower_case_names)?,
         None => Dump::default(),
@@ -93,9 +93,9 @@ struct SchemaReplay {
 
 impl DecoderHost for SchemaReplay {
     type Error = Error;
-    const HAS_CATALOGUE: bool = false;
+    const HAS_CATALOG: bool = false;
 
-    fn survey(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
+    fn snapshot(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
         Ok(match self.listing.take() {
             Some(listing) => CatalogSnapshot::new(listing, also),
             None => CatalogSnapshot::blind(self.lower_case_names),

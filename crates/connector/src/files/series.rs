@@ -16,7 +16,7 @@ use super::binlog_file::{BinlogFile, FedEvent};
 use super::errors::unreadable;
 use super::folder::{Folder, NextFile};
 
-pub struct Series {
+pub struct FileSeries {
     folder: Folder,
     file: BinlogFile,
     /// The format of the present file.
@@ -26,9 +26,9 @@ pub struct Series {
     last_kind: u8,
 }
 
-/// What [`Series::advance`] came to.
+/// What [`FileSeries::advance`] came to.
 pub enum Reached {
-    /// A transaction has ended, and [`Series::transaction`] gives it.
+    /// A transaction has ended, and [`FileSeries::transaction`] gives it.
     Transaction,
     /// An event between two transactions was read.
     Other,
@@ -45,7 +45,7 @@ pub struct Gap {
     pub next: Position,
 }
 
-impl Series {
+impl FileSeries {
     /// Opens a series just before the file's first transaction. If no `server` is given, the server id in the file is
     /// the server's name.
     pub fn at_top(folder: &Folder, file: &Position, server: Option<&str>) -> Result<Self, Error> {

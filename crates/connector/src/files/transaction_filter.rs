@@ -15,7 +15,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use binlog::events::Query;
-use binlog::events::header::{Header, SUPPRESS_USE, kind};
+use binlog::events::header::{EventHeader, SUPPRESS_USE, kind};
 use binlog::events::writer::EventWriter;
 use binlog::rows::{TableMap, TableMapCache, ends_statement, kind_of, mark_statement_end, table_id};
 use client::Cancel;
@@ -68,7 +68,7 @@ struct FilteredTable {
 }
 
 struct OwnedEvent {
-    header: Header,
+    header: EventHeader,
     body: Vec<u8>,
 }
 
@@ -235,7 +235,7 @@ impl<'a> TransactionFilter<'a> {
         }
     }
 
-    fn keep_statement(&mut self, header: &Header, body: &[u8]) -> Result<(), Error> {
+    fn keep_statement(&mut self, header: &EventHeader, body: &[u8]) -> Result<(), Error> {
         self.keep_prelude()?;
         self.keep(header, body)
     }
@@ -249,7 +249,7 @@ impl<'a> TransactionFilter<'a> {
         self.prelude.push(&event.header, event.body).map_err(|error| unwritable(self.output, error))
     }
 
-    fn keep(&mut self, header: &Header, body: &[u8]) -> Result<(), Error> {
+    fn keep(&mut self, header: &EventHeader, body: &[u8]) -> Result<(), Error> {
         self.kept.push(header, body).map_err(|error| unwritable(self.output, error))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use client::queries::{Outcome, TargetSession};
+use client::queries::{StatementOutcome, TargetSession};
 use client::{Cancel, Endpoint};
 use engine::render::{LAX_MODE, STRICT_MODE};
 use model::error::{Error, ErrorCode, Result};
@@ -135,18 +135,18 @@ impl TargetLink {
         Ok(())
     }
 
-    fn run_within(&mut self, sql: &str, timeout: Duration) -> Result<Outcome> {
+    fn run_within(&mut self, sql: &str, timeout: Duration) -> Result<StatementOutcome> {
         let session = self.session.clone();
         let sql = sql.to_owned();
         run_on(&*self.host, move |_| session.lock().run(&sql, timeout))
     }
 
-    pub fn run(&mut self, sql: &str) -> Result<Outcome> {
+    pub fn run(&mut self, sql: &str) -> Result<StatementOutcome> {
         self.run_within(sql, self.timeout)
     }
 
     /// Runs a statement that may work through a whole table.
-    pub fn run_long(&mut self, sql: &str) -> Result<Outcome> {
+    pub fn run_long(&mut self, sql: &str) -> Result<StatementOutcome> {
         self.run_within(sql, LONG_TIMEOUT)
     }
 
@@ -159,7 +159,7 @@ impl TargetLink {
     }
 
     /// Runs a statement with strict mode lifted.
-    pub fn run_lax(&mut self, sql: &str) -> Result<Outcome> {
+    pub fn run_lax(&mut self, sql: &str) -> Result<StatementOutcome> {
         self.run(&format!("SET sql_mode = {LAX_MODE}"))?;
         let outcome = self.run(sql);
         let restored = self.run(&format!("SET sql_mode = {STRICT_MODE}"));

@@ -108,8 +108,8 @@ impl<'a> RowSender<'a> {
         let mut batch: Vec<RenderedRow<'_>> = Vec::new();
         let mut bytes = frame_bytes;
         for row in rows {
-            let fragment =
-                render(row).map_err(|why| rejected(self.layout, row, unsendable(format!("The trouble is that {why}."))))?;
+            let fragment = render(row)
+                .map_err(|why| rejected(self.layout, row, unsendable(format!("The trouble is that {why}."))))?;
             let size = fragment.sql.len() + form.separator.len();
             let is_full = bytes + size > limit || batch.len() == form.most_rows;
             let follows_lax = batch.last().is_some_and(|last| last.fragment.lax);

@@ -113,7 +113,8 @@ impl SinkStateRows {
 
     pub fn delete_note(&self, link: &mut TargetLink, table: TableId) -> Result<()> {
         let token = self.token_literal();
-        link.run(&format!("DELETE FROM mysql_cdc.sink_table WHERE token = {token} AND table_id = {}", table.0)).map(drop)
+        link.run(&format!("DELETE FROM mysql_cdc.sink_table WHERE token = {token} AND table_id = {}", table.0))
+            .map(drop)
     }
 
     /// Returns the claims that other tables, of any sink, have on the same table of the target.

@@ -3,51 +3,53 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use client::options::{Files, OnGap};
+use client::options::{FileOptions, OnGap};
 use crossbeam_channel::{Receiver, Sender};
 use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost, Outage};
-use model::error::{Error, ErrorCode};
+use model::error::{Error, ErrorCode, Result};
 use model::listing::Listing;
 use model::position::Time;
 use model::probe::Probe;
 use model::resume_point::ResumePoint;
 use model::schema::TableName;
 
-use super::{Logging, ProbeMessage, ResumeState, Shared, StreamMessage};
-use crate::files::{Folder, Gap, Horizon, Reached, Series, listing_at};
+use super::{ResumeState, PipelineState};
+use engine::session::{Logging, ProbeMessage, StreamMessage};
+use crate::files::{Folder, Gap, FileHorizon, Reached, FileSeries, listing_at};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// Files that are copied side by side do not arrive in order, so a gap counts once it has stood for this long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const GAP_TIMEOUT: Duration = Duration::from_secs(2);
 const WORKER_POLL: Duration = Duration::from_millis(1);
 
 pub(super) fn run(
-    shared: &Shared,
-    files: &Files,
+    shared: &PipelineState,
+    files: &FileOptions,
     resume: ResumeState,
     out: &Sender<StreamMessage>,
     requests: &Receiver<u64>,
-    news: &Sender<ProbeMessage>,
-) -> Result<(), Error> {
-    let (ResumeState { resume_point, catalog, tables, .. }, options) = (resume, &shared.options);
-    let (spool_folder, cancel) = (shared.spool_folder.clone(), shared.cancel.clone());
-    let folder = Folder { path: files.path.clone(), spool_folder, cancel };
-    let horizon = Horizon::new(folder.clone(), resume_point.position.clone());
+    probe_messages: &Sender<ProbeMessage>,
+) -> Result<()> {
+    let ResumeState { resume_point, catalog, tables, .. } = resume;
+    let options = &shared.options;
+    let folder =
+        Folder { path: files.path.clone(), spool_folder: shared.spool_folder.clone(), cancel: shared.cancel.clone() };
+    let horizon = FileHorizon::new(folder.clone(), resume_point.position.clone());
     let server = resume_point.server.clone();
     let mut reader =
-        Reader { shared, folder, out, requests, news, horizon, server, request: 0, probed: Instant::now() };
+        FileFollower { shared, folder, out, requests, probe_messages, horizon, server, request: 0, probed: Instant::now() };
     reader.probe()?;
-    let (series, after_gap) = match Series::resume(&reader.folder, &resume_point)? {
+    let (series, after_gap) = match FileSeries::resume(&reader.folder, &resume_point)? {
         Ok(series) => (series, false),
         Err(gap) => (reader.cross(gap)?, true),
     };
     // Later on the first file may be another, and the schema file would be taken for the wrong moment.
     let is_new = catalog.patterns.is_none() && !after_gap;
     let listing = is_new.then(|| listing_at(files, &reader.folder, &series.resume_point().position)).transpose()?;
-    let outside = Surroundings { shared, files, out, listing };
-    let (filter, at) = (options.filter.clone(), series.resume_point());
-    let mut decoder = Decoder::new(outside, filter, options.statements, catalog, &tables, at);
+    let host = FileDecoderHost { shared, files, out, listing };
+    let at = series.resume_point();
+    let mut decoder = Decoder::new(host, options.filter.clone(), options.statements, catalog, &tables, at);
     decoder.start(at, options.patterns.clone(), after_gap)?;
     let failure = reader.follow(series, &mut decoder);
     // Files are read for what can be saved, so all before a fault goes first.
@@ -55,20 +57,20 @@ pub(super) fn run(
     failure
 }
 
-struct Reader<'a> {
-    shared: &'a Shared,
+struct FileFollower<'a> {
+    shared: &'a PipelineState,
     folder: Folder,
     out: &'a Sender<StreamMessage>,
     requests: &'a Receiver<u64>,
-    news: &'a Sender<ProbeMessage>,
-    horizon: Horizon,
+    probe_messages: &'a Sender<ProbeMessage>,
+    horizon: FileHorizon,
     server: String,
     request: u64,
     probed: Instant,
 }
 
-impl Reader<'_> {
-    fn follow(&mut self, mut series: Series, decoder: &mut Decoder<Surroundings<'_>>) -> Result<(), Error> {
+impl FileFollower<'_> {
+    fn follow(&mut self, mut series: FileSeries, decoder: &mut Decoder<FileDecoderHost<'_>>) -> Result<()> {
         let mut gap_since = None;
         loop {
             let reached = series.advance();
@@ -90,8 +92,9 @@ impl Reader<'_> {
                     }
                     gap_since = None;
                 }
-                Reached::Gap(gap) if gap_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE => {
-                    (series, gap_since) = (self.cross(gap)?, None);
+                Reached::Gap(gap) if gap_since.get_or_insert_with(Instant::now).elapsed() >= GAP_TIMEOUT => {
+                    series = self.cross(gap)?;
+                    gap_since = None;
                     decoder.start(series.resume_point(), self.shared.options.patterns.clone(), true)?;
                 }
                 Reached::Gap(_) | Reached::End => {
@@ -107,12 +110,12 @@ impl Reader<'_> {
         }
     }
 
-    fn cross(&self, gap: Gap) -> Result<Series, Error> {
+    fn cross(&self, gap: Gap) -> Result<FileSeries> {
         if self.shared.options.on_gap == OnGap::Fail {
             let hint = "Bring the missing binlog and call mysql_cdc.resume(). To go on without it, set the server's option on_gap to 'heal' first.";
             return Err(Error::new(ErrorCode::Gap, "changes are missing from the binlog", gap.cause, hint));
         }
-        let (series, time) = Series::after_gap(&self.folder, &gap, &self.server)?;
+        let (series, time) = FileSeries::after_gap(&self.folder, &gap, &self.server)?;
         self.shared.send(
             self.out,
             StreamMessage::Lost { cause: gap.cause, resume_point: series.resume_point().clone(), time },
@@ -121,7 +124,7 @@ impl Reader<'_> {
     }
 
     /// The worker holds commit times to the last probe's clock, so it must hear of a later one before the commit.
-    fn cover(&mut self, time: Time) -> Result<(), Error> {
+    fn cover(&mut self, time: Time) -> Result<()> {
         if time > self.horizon.time {
             self.horizon.time = time;
             self.probe()?;
@@ -129,22 +132,23 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn probe(&mut self) -> Result<(), Error> {
+    fn probe(&mut self) -> Result<()> {
         self.request = self.requests.try_iter().fold(self.request, u64::max);
         let asked = Instant::now();
         self.horizon.look()?;
-        let (time, position) = (self.horizon.time, self.horizon.position.clone());
+        let time = self.horizon.time;
+        let position = self.horizon.position.clone();
         let probe = Probe { time, position, server: self.server.clone(), clock_ahead: None, has_filter: false };
         self.shared.send(
-            self.news,
+            self.probe_messages,
             ProbeMessage::Probe { probe, logging: Logging::default(), asked, request: self.request },
         )?;
-        self.until_taken(self.news)?;
+        self.until_taken(self.probe_messages)?;
         self.probed = Instant::now();
         Ok(())
     }
 
-    fn until_taken<T>(&self, queue: &Sender<T>) -> Result<(), Error> {
+    fn until_taken<T>(&self, queue: &Sender<T>) -> Result<()> {
         while !queue.is_empty() {
             self.shared.cancel.check()?;
             thread::sleep(WORKER_POLL);
@@ -153,23 +157,23 @@ impl Reader<'_> {
     }
 }
 
-struct Surroundings<'a> {
-    shared: &'a Shared,
-    files: &'a Files,
+struct FileDecoderHost<'a> {
+    shared: &'a PipelineState,
+    files: &'a FileOptions,
     out: &'a Sender<StreamMessage>,
     listing: Option<Listing>,
 }
 
-impl DecoderHost for Surroundings<'_> {
+impl DecoderHost for FileDecoderHost<'_> {
     type Error = Error;
-    const HAS_CATALOGUE: bool = false;
+    const HAS_CATALOG: bool = false;
 
-    fn survey(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
+    fn snapshot_catalog(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot> {
         let blind = || CatalogSnapshot::blind(self.files.lower_case_names);
         Ok(self.listing.take().map_or_else(blind, |first| CatalogSnapshot::new(first, also)))
     }
 
-    fn send(&mut self, batch: Batch) -> Result<(), Error> {
+    fn send(&mut self, batch: Batch) -> Result<()> {
         self.shared.send_batch(self.out, batch)
     }
 }

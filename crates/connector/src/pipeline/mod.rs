@@ -1,11 +1,11 @@
 //! The three threads that feed one source's worker: the stream, the probe and the copy. Files need only one.
 //!
-//! None of them calls Postgres. Each hands its work over through a bounded queue and rings the worker's bell. The first
-//! error ends the whole pipeline, and a new one starts from what was committed.
+//! None of them calls Postgres. Each hands its work over through a bounded queue and wakes the worker. The first error
+//! ends the whole pipeline, and a new one starts from what was committed.
 
 mod copy;
 mod files;
-mod inquiry;
+mod live_host;
 mod probe;
 mod stream;
 
@@ -13,20 +13,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use client::Cancel;
 use client::options::SourceOptions;
-use client::queries::{Client, PreflightCheck};
+use client::queries::Client;
 use client::stream::BinlogReader;
+use client::{Cancel, mysql_errors};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use engine::capture::{Batch, Chunk, SnapshotRequest};
 use engine::history::CatalogState;
-use model::error::{Error, ErrorCode};
+use engine::session::{Pipeline, ProbeMessage, StreamMessage};
+use model::error::{Error, ErrorCode, Result};
 use model::layout::Layout;
 use model::listing::Listing;
-use model::position::{Position, Time};
-use model::probe::Probe;
+use model::position::Position;
 use model::resume_point::ResumePoint;
 use model::version::TableId;
 use parking_lot::{Condvar, Mutex};
@@ -52,166 +52,147 @@ pub struct ResumeState {
     pub seed: Option<CatalogSeed>,
 }
 
-pub enum StreamMessage {
-    /// The log goes on elsewhere, with nothing missing.
-    Moved(ResumePoint),
-    Lost {
-        cause: String,
-        resume_point: ResumePoint,
-        time: Time,
-    },
-    Batch(Batch),
+/// The worker's ends of the queues. Dropping it stops the threads.
+pub struct ThreadedPipeline {
+    stream_messages: Receiver<StreamMessage>,
+    chunks: Receiver<Chunk>,
+    probe_messages: Receiver<ProbeMessage>,
+    probe_requests: Sender<u64>,
+    snapshot_requests: Sender<SnapshotRequest>,
+    recheck_requests: Sender<TableId>,
+    shared: Arc<PipelineState>,
 }
 
-/// Whether the server logs all that it changes, as a probe found it.
-#[derive(Default)]
-pub struct Logging {
-    /// Why it does not, for as long as the cause lasts.
-    pub lapse: Option<String>,
-    /// How far it has replicated, if it does not log what it replicates.
-    pub replicated: Option<String>,
-}
-
-pub enum ProbeMessage {
-    /// `request` is the last one that was made before MySQL was asked.
-    Probe {
-        probe: Probe,
-        logging: Logging,
-        asked: Instant,
-        request: u64,
-    },
-    Settings {
-        failed: Vec<PreflightCheck>,
-        retention: Option<Duration>,
-    },
-    Failed(Error),
-}
-
-pub struct Pipeline {
-    stream: Receiver<StreamMessage>,
-    pub pieces: Receiver<Chunk>,
-    pub news: Receiver<ProbeMessage>,
-    requests: Sender<u64>,
-    orders: Sender<SnapshotRequest>,
-    reviews: Sender<TableId>,
-    shared: Arc<Shared>,
-}
-
-struct Shared {
+/// What the worker and all threads share.
+struct PipelineState {
     options: SourceOptions,
     spool_folder: PathBuf,
     cancel: Cancel,
-    bell: Box<dyn Fn() + Send + Sync>,
+    wake_worker: Box<dyn Fn() + Send + Sync>,
+    /// This is the id of the one snapshot request that is still wanted.
     request_id: AtomicU64,
     received: Mutex<Option<Position>>,
     queued_bytes: Mutex<usize>,
     dequeued: Condvar,
 }
 
-impl Pipeline {
+impl ThreadedPipeline {
     /// The threads inherit the caller's signal mask.
     pub fn start(
         options: SourceOptions,
         resume: ResumeState,
         spool_folder: PathBuf,
-        bell: impl Fn() + Send + Sync + 'static,
+        wake_worker: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(PipelineState {
             options,
             spool_folder,
             cancel: Cancel::default(),
-            bell: Box::new(bell),
+            wake_worker: Box::new(wake_worker),
             request_id: AtomicU64::default(),
             received: Mutex::default(),
             queued_bytes: Mutex::default(),
             dequeued: Condvar::new(),
         });
-        let ((streamed, stream), (copied, pieces), (tell, news)) = (bounded(QUEUED_BATCHES), bounded(1), unbounded());
-        let ((requests, requested), (orders, ordered), (reviews, to_review)) = (unbounded(), unbounded(), unbounded());
-        let probed = tell.clone();
+        let (stream_sender, stream_messages) = bounded(QUEUED_BATCHES);
+        let (chunk_sender, chunks) = bounded(1);
+        let (failures, probe_messages) = unbounded();
+        let (probe_requests, probe_receiver) = unbounded();
+        let (snapshot_requests, snapshot_receiver) = unbounded();
+        let (recheck_requests, recheck_receiver) = unbounded();
+        let probe_sender = failures.clone();
         if let Some(source) = shared.options.files.clone() {
-            spawn("files", &shared, &tell, move |shared| {
+            spawn("files", &shared, &failures, move |shared| {
                 // No queue is to look as if its thread had ended.
-                let _idle = (copied, ordered, to_review);
-                files::run(shared, &source, resume, &streamed, &requested, &probed)
+                let _idle = (chunk_sender, snapshot_receiver, recheck_receiver);
+                files::run(shared, &source, resume, &stream_sender, &probe_receiver, &probe_sender)
             });
         } else {
-            spawn("stream", &shared, &tell, move |shared| stream::run(shared, resume, &streamed, &to_review));
-            spawn("probe", &shared, &tell, move |shared| probe::run(shared, &requested, &probed));
-            spawn("copy", &shared, &tell, move |shared| copy::run(shared, &ordered, &copied));
+            spawn("stream", &shared, &failures, move |shared| {
+                stream::run(shared, resume, &stream_sender, &recheck_receiver)
+            });
+            spawn("probe", &shared, &failures, move |shared| probe::run(shared, &probe_receiver, &probe_sender));
+            spawn("copy", &shared, &failures, move |shared| copy::run(shared, &snapshot_receiver, &chunk_sender));
         }
-        Self { stream, pieces, news, requests, orders, reviews, shared }
-    }
-
-    /// The stream's next message, if one is waiting.
-    pub fn take_streamed(&self) -> Option<StreamMessage> {
-        let streamed = self.stream.try_recv().ok()?;
-        if let StreamMessage::Batch(batch) = &streamed {
-            *self.shared.queued_bytes.lock() -= batch.size();
-            self.shared.dequeued.notify_one();
-        }
-        Some(streamed)
-    }
-
-    pub fn has_more(&self) -> bool {
-        !self.stream.is_empty() || !self.pieces.is_empty()
-    }
-
-    /// Has the server's position read at once.
-    pub fn probe(&self, request: u64) {
-        _ = self.requests.send(request);
-    }
-
-    pub fn copy(&self, order: SnapshotRequest) {
-        self.set_request_id(order.request_id);
-        _ = self.orders.send(order);
-    }
-
-    /// Any other order is given up.
-    pub fn set_request_id(&self, request_id: u64) {
-        self.shared.request_id.store(request_id, Ordering::Relaxed);
-    }
-
-    pub fn review(&self, table: TableId) {
-        _ = self.reviews.send(table);
-    }
-
-    pub fn received(&self) -> Option<Position> {
-        self.shared.received.lock().clone()
+        Self { stream_messages, chunks, probe_messages, probe_requests, snapshot_requests, recheck_requests, shared }
     }
 }
 
-impl Drop for Pipeline {
+// A request to a thread that has ended is dropped, since that thread's failure is on its way.
+impl Pipeline for ThreadedPipeline {
+    fn next_probe_message(&mut self) -> Option<ProbeMessage> {
+        self.probe_messages.try_recv().ok()
+    }
+
+    fn next_stream_message(&mut self) -> Option<StreamMessage> {
+        let message = self.stream_messages.try_recv().ok()?;
+        if let StreamMessage::Batch(batch) = &message {
+            *self.shared.queued_bytes.lock() -= batch.size();
+            self.shared.dequeued.notify_one();
+        }
+        Some(message)
+    }
+
+    fn next_chunk(&mut self) -> Option<Chunk> {
+        self.chunks.try_recv().ok()
+    }
+
+    fn has_more(&self) -> bool {
+        !self.stream_messages.is_empty() || !self.chunks.is_empty()
+    }
+
+    fn received(&self) -> Option<Position> {
+        self.shared.received.lock().clone()
+    }
+
+    fn probe(&mut self, request: u64) {
+        _ = self.probe_requests.send(request);
+    }
+
+    fn copy(&mut self, request: SnapshotRequest) {
+        self.keep_copying(request.request_id);
+        _ = self.snapshot_requests.send(request);
+    }
+
+    fn keep_copying(&mut self, request_id: u64) {
+        self.shared.request_id.store(request_id, Ordering::Relaxed);
+    }
+
+    fn recheck_table(&mut self, table: TableId) {
+        _ = self.recheck_requests.send(table);
+    }
+}
+
+impl Drop for ThreadedPipeline {
     fn drop(&mut self) {
         self.shared.cancel.raise();
     }
 }
 
-impl Shared {
-    fn connect(&self) -> Result<Client, Error> {
+impl PipelineState {
+    fn connect(&self) -> Result<Client> {
         Client::connect(&self.options.endpoint, &self.cancel)
     }
 
     fn reader(&self, server_id: u32) -> BinlogReader {
-        let (endpoint, spool_folder) = (self.options.endpoint.clone(), self.spool_folder.clone());
         BinlogReader {
-            endpoint,
+            endpoint: self.options.endpoint.clone(),
             server_id,
-            spool_folder,
+            spool_folder: self.spool_folder.clone(),
             cancel: self.cancel.clone(),
             annotations: self.options.statements,
         }
     }
 
-    fn send<T>(&self, queue: &Sender<T>, message: T) -> Result<(), Error> {
+    fn send<T>(&self, queue: &Sender<T>, message: T) -> Result<()> {
         if queue.send(message).is_err() {
             self.cancel.raise();
         }
-        (self.bell)();
+        (self.wake_worker)();
         self.cancel.check()
     }
 
-    fn send_batch(&self, queue: &Sender<StreamMessage>, batch: Batch) -> Result<(), Error> {
+    fn send_batch(&self, queue: &Sender<StreamMessage>, batch: Batch) -> Result<()> {
         if let Some(position) = batch.position() {
             *self.received.lock() = Some(position.clone());
         }
@@ -227,7 +208,7 @@ impl Shared {
 }
 
 /// Runs `work`, and turns a panic into an error that names no value.
-pub fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         let hint = "This is a bug in mysql_cdc. Nothing is lost; please report it.";
         Err(Error::new(ErrorCode::Damaged, "reading from MySQL failed", "A reader thread panicked.", hint))
@@ -236,31 +217,24 @@ pub fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error>
 
 fn spawn(
     name: &str,
-    shared: &Arc<Shared>,
-    news: &Sender<ProbeMessage>,
-    work: impl FnOnce(&Shared) -> Result<(), Error> + Send + 'static,
+    shared: &Arc<PipelineState>,
+    failures: &Sender<ProbeMessage>,
+    work: impl FnOnce(&PipelineState) -> Result<()> + Send + 'static,
 ) {
-    let (inner, tell) = (shared.clone(), news.clone());
+    let thread_shared = shared.clone();
+    let thread_failures = failures.clone();
     let spawned = std::thread::Builder::new().name(name.into()).spawn(move || {
-        if let Err(error) = contained(|| work(&inner)) {
-            _ = inner.send(&tell, ProbeMessage::Failed(error));
+        if let Err(error) = contained(|| work(&thread_shared)) {
+            _ = thread_shared.send(&thread_failures, failure_message(error));
         }
     });
-    if let Err(error) = spawned {
+    if let Err(cause) = spawned {
         let hint = "Raise the limit on processes or memory for Postgres.";
-        _ = shared.send(
-            news,
-            ProbeMessage::Failed(Error::new(ErrorCode::Unreachable, "cannot start a thread", error.to_string(), hint)),
-        );
+        let error = Error::new(ErrorCode::Unreachable, "cannot start a thread", cause.to_string(), hint);
+        _ = shared.send(failures, ProbeMessage::Failed(error));
     }
 }
 
-/// Positions of two servers do not compare, so all connections must reach the same one.
-pub fn same_server(expected: &str, found: &str) -> Result<(), Error> {
-    if expected == found {
-        return Ok(());
-    }
-    let detail = format!("One connection reached server {expected}, another {found}.");
-    let hint = "Point the source at one server, not at a load balancer.";
-    Err(Error::new(ErrorCode::Unreachable, "another MySQL server answered", detail, hint))
+fn failure_message(error: Error) -> ProbeMessage {
+    if error.mysql_code == Some(mysql_errors::NO_BINLOG) { ProbeMessage::NoBinlog(error) } else { ProbeMessage::Failed(error) }
 }

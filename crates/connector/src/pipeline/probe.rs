@@ -5,18 +5,19 @@ use std::time::{Duration, Instant};
 use client::options::BinlogFilters;
 use client::queries::{PreflightCheck, Replication};
 use crossbeam_channel::{Receiver, Sender};
-use model::error::{Error, ErrorCode};
+use model::error::{Error, ErrorCode, Result};
 use model::position::Position;
 use model::probe::Probe;
 
-use super::{Logging, ProbeMessage, Shared};
+use super::PipelineState;
+use engine::session::{Logging, ProbeMessage, Warning};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// Where commits are logged in whole seconds, the probe before a transaction is what dates it more closely.
 const PROBE_COARSE_EVERY: Duration = Duration::from_millis(100);
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 
-pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<ProbeMessage>) -> Result<(), Error> {
+pub(super) fn run(shared: &PipelineState, requests: &Receiver<u64>, probe_messages: &Sender<ProbeMessage>) -> Result<()> {
     let options = &shared.options;
     let mut client = shared.connect()?;
     let coarse = client.server().is_mariadb() || client.server().version < 80000;
@@ -31,10 +32,10 @@ pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<Probe
         request = requests.try_iter().fold(request, u64::max);
         // Someone who waits may have just mended what was wrong.
         if checked.is_none_or(|checked| checked.elapsed() >= CHECK_EVERY) || (has_drifted && is_requested) {
-            let mut failed = client.checks(&options.filter, options.binlog_filters)?;
-            failed.retain(PreflightCheck::degrades);
-            has_drifted = !failed.is_empty();
-            shared.send(news, ProbeMessage::Settings { failed, retention: client.retention()? })?;
+            let checks = client.checks(&options.filter, options.binlog_filters)?;
+            let drift: Vec<Warning> = checks.into_iter().filter(PreflightCheck::degrades).map(drift_warning).collect();
+            has_drifted = !drift.is_empty();
+            shared.send(probe_messages, ProbeMessage::Settings { drift, retention: client.retention()? })?;
             checked = Some(Instant::now());
             replication = None;
         }
@@ -46,15 +47,20 @@ pub(super) fn run(shared: &Shared, requests: &Receiver<u64>, news: &Sender<Probe
             replication = Some(client.replication(replication.as_ref())?);
         }
         let logging = logging(&probe, options.binlog_filters, setting, replication.as_ref());
-        shared.send(news, ProbeMessage::Probe { probe, logging, asked, request })?;
+        shared.send(probe_messages, ProbeMessage::Probe { probe, logging, asked, request })?;
         let next = requests.recv_timeout(if coarse { PROBE_COARSE_EVERY } else { PROBE_EVERY });
         is_requested = next.is_ok();
         request = next.unwrap_or(request);
     }
 }
 
+fn drift_warning(check: PreflightCheck) -> Warning {
+    let message = format!("MySQL's {} is now {}, and should be {}.", check.item, check.found, check.wanted);
+    Warning { message, hint: check.hint }
+}
+
 /// After a reset the stream may sit on the deleted file, and seem to be ahead.
-fn require_same_log(end: &Position, received: Option<&Position>) -> Result<(), Error> {
+fn require_same_log(end: &Position, received: Option<&Position>) -> Result<()> {
     if received.is_some_and(|received| received.has_reached(end) && received != end) {
         let detail = "It now ends before what was read from it.";
         return Err(Error::new(ErrorCode::Unreachable, "the binlog was reset or replaced", detail, ""));

@@ -1,53 +1,55 @@
 //! Reads the binlog and decodes it.
 
 use binlog::events::Restart;
-use client::denial::is_other_gtid_mode;
+use client::mysql_errors::is_other_gtid_mode;
 use client::options::OnGap;
 use client::queries::Durability;
-use client::stream::{BinlogReader, BinlogStream, Next, Opened, Start};
+use client::stream::{BinlogReader, BinlogStream, StreamItem, ResumeOutcome, Start};
 use crossbeam_channel::{Receiver, Sender};
 use engine::capture::{Decoder, Outage};
-use model::error::{Error, ErrorCode};
+use model::error::{Error, ErrorCode, Result};
 use model::position::Time;
 use model::resume_point::ResumePoint;
 use model::version::TableId;
 
-use super::inquiry::Inquiry;
-use super::{ResumeState, Shared, StreamMessage};
+use super::live_host::LiveDecoderHost;
+use super::{ResumeState, PipelineState};
+use engine::session::StreamMessage;
 
 /// A file's time is rounded down to this many microseconds.
 const SECOND: i64 = 1_000_000;
 
-struct Stream<'a> {
-    shared: &'a Shared,
+struct StreamFollower<'a> {
+    shared: &'a PipelineState,
     out: &'a Sender<StreamMessage>,
     reader: BinlogReader,
 }
 
 pub(super) fn run(
-    shared: &Shared,
+    shared: &PipelineState,
     resume: ResumeState,
     out: &Sender<StreamMessage>,
-    reviews: &Receiver<TableId>,
-) -> Result<(), Error> {
+    recheck_requests: &Receiver<TableId>,
+) -> Result<()> {
     let ResumeState { resume_point, catalog, tables, seed } = resume;
     let options = &shared.options;
     let server_id = options.server_id.map_or_else(|| shared.connect()?.free_server_id(), Ok)?;
-    let stream = Stream { shared, out, reader: shared.reader(server_id) };
+    let stream = StreamFollower { shared, out, reader: shared.reader(server_id) };
     let opened = stream.reader.open(&resume_point)?;
-    let seed = seed.filter(|seed| matches!(opened, Opened::Same(_)) && seed.patterns == options.patterns);
-    let (has_moved, after_gap) = (matches!(opened, Opened::Moved(_)), matches!(opened, Opened::Lost(_)));
+    let seed = seed.filter(|seed| matches!(opened, ResumeOutcome::Same(_)) && seed.patterns == options.patterns);
+    let has_moved = matches!(opened, ResumeOutcome::Moved(_));
+    let after_gap = matches!(opened, ResumeOutcome::Lost(_));
     let log = match opened {
-        Opened::Same(log) => log,
-        Opened::Moved(log) => {
+        ResumeOutcome::Same(log) => log,
+        ResumeOutcome::Moved(log) => {
             shared.send(out, StreamMessage::Moved(log.resume_point().clone()))?;
             log
         }
-        Opened::Lost(cause) => stream.cross_gap(cause, || stream.after_loss(&resume_point))?,
+        ResumeOutcome::Lost(cause) => stream.cross_gap(cause, || stream.after_loss(&resume_point))?,
     };
-    let inquiry = Inquiry::new(shared, out, log.resume_point().server.clone(), seed);
+    let live_host = LiveDecoderHost::new(shared, out, log.resume_point().server.clone(), seed);
     let mut decoder =
-        Decoder::new(inquiry, options.filter.clone(), options.statements, catalog, &tables, log.resume_point());
+        Decoder::new(live_host, options.filter.clone(), options.statements, catalog, &tables, log.resume_point());
     // They would keep every version of the start alive.
     drop(tables);
     decoder.start(log.resume_point(), options.patterns.clone(), after_gap)?;
@@ -55,24 +57,24 @@ pub(super) fn run(
         // A restart may lie in the files that were passed over, and a replica's rows need not be its source's.
         decoder.outage(log.resume_point(), Outage::Orderly, Time(0))?;
     }
-    stream.follow(log, &mut decoder, reviews)
+    stream.follow(log, &mut decoder, recheck_requests)
 }
 
-impl Stream<'_> {
+impl StreamFollower<'_> {
     fn follow(
         &self,
         mut log: BinlogStream,
-        decoder: &mut Decoder<Inquiry<'_>>,
-        reviews: &Receiver<TableId>,
-    ) -> Result<(), Error> {
+        decoder: &mut Decoder<LiveDecoderHost<'_>>,
+        recheck_requests: &Receiver<TableId>,
+    ) -> Result<()> {
         let mut wait = false;
         loop {
             let next = log.next(wait);
-            wait = matches!(next, Ok(Next::Idle));
+            wait = matches!(next, Ok(StreamItem::Idle));
             match next {
-                Ok(Next::Transaction(transaction)) => decoder.transaction(transaction)?,
-                Ok(Next::Idle) => decoder.pause(log.resume_point())?,
-                Ok(Next::Restart(restart)) => self.pass_restart(&restart, log.resume_point(), decoder)?,
+                Ok(StreamItem::Transaction(transaction)) => decoder.transaction(transaction)?,
+                Ok(StreamItem::Idle) => decoder.pause(log.resume_point())?,
+                Ok(StreamItem::Restart(restart)) => self.pass_restart(&restart, log.resume_point(), decoder)?,
                 Err(error) if is_other_gtid_mode(&error) => {
                     decoder.pause(log.resume_point())?;
                     log = self.pass_other_gtid_mode(log.resume_point())?;
@@ -84,8 +86,8 @@ impl Stream<'_> {
                     return Err(error);
                 }
             }
-            while let Ok(table) = reviews.try_recv() {
-                decoder.review(table, log.resume_point())?;
+            while let Ok(table) = recheck_requests.try_recv() {
+                decoder.recheck_table(table, log.resume_point())?;
             }
         }
     }
@@ -94,8 +96,8 @@ impl Stream<'_> {
         &self,
         restart: &Restart,
         at: &ResumePoint,
-        decoder: &mut Decoder<Inquiry<'_>>,
-    ) -> Result<(), Error> {
+        decoder: &mut Decoder<LiveDecoderHost<'_>>,
+    ) -> Result<()> {
         if restart.before.position.series() != at.position.series() {
             decoder.pause(&restart.before)?;
             self.shared.send(self.out, StreamMessage::Moved(at.clone()))?;
@@ -109,7 +111,7 @@ impl Stream<'_> {
         decoder.outage(at, outage, restart.time)
     }
 
-    fn pass_other_gtid_mode(&self, refused: &ResumePoint) -> Result<BinlogStream, Error> {
+    fn pass_other_gtid_mode(&self, refused: &ResumePoint) -> Result<BinlogStream> {
         let position = &refused.position;
         let cause = format!(
             "MySQL does not send its binlog from {position} on, since gtid_mode was changed before that was read."
@@ -121,8 +123,8 @@ impl Stream<'_> {
     fn cross_gap(
         &self,
         cause: String,
-        locate: impl FnOnce() -> Result<(ResumePoint, Option<Time>), Error>,
-    ) -> Result<BinlogStream, Error> {
+        locate: impl FnOnce() -> Result<(ResumePoint, Option<Time>)>,
+    ) -> Result<BinlogStream> {
         if self.shared.options.on_gap == OnGap::Fail {
             let hint = "Bring the missing binlog back and call mysql_cdc.resume(). To go on without it, set the server's option on_gap to 'heal' first.";
             return Err(Error::new(ErrorCode::Gap, "changes are missing from the binlog", cause, hint));
@@ -136,7 +138,7 @@ impl Stream<'_> {
     }
 
     /// What is left of the same log is worth reading. Another log's past is not this history's, so it starts at its end.
-    fn after_loss(&self, lost: &ResumePoint) -> Result<(ResumePoint, Option<Time>), Error> {
+    fn after_loss(&self, lost: &ResumePoint) -> Result<(ResumePoint, Option<Time>)> {
         let (earliest, created) = self.reader.locate(&Start::Earliest)?;
         if earliest.server == lost.server && earliest.position.file_number() > lost.position.file_number() {
             return Ok((earliest, Some(created)));

@@ -93,7 +93,7 @@ fn add_indexes(old: &Definition, new: &Definition, indexes: &mut Vec<Index>, cha
     for clause in &changes.clauses {
         match clause {
             Clause::AddIndex(spec) if !is_skipped(spec, old, indexes)? => indexes.push(define(spec, new)?),
-            Clause::AddForeignKey(key) if !changes.dialect.catalogue && !foreign_keys::is_skipped(key, old) => {
+            Clause::AddForeignKey(key) if !changes.dialect.catalog && !foreign_keys::is_skipped(key, old) => {
                 indexes.push(define(&implicit_index(key), new)?);
             }
             _ => {}
@@ -188,9 +188,9 @@ fn settled_kind(index: &Index, table: &Definition, dialect: SqlDialect) -> Index
     let can_hash = dialect.mariadb_since(100_400) && table.engine != "memory";
     let is_implicit = || table.foreign_keys.iter().any(|key| looks_made_for(index, key, table));
     match index.kind {
-        IndexKind::Unique if can_hash && !dialect.catalogue && is_too_long(index, table) => IndexKind::UniqueHash,
+        IndexKind::Unique if can_hash && !dialect.catalog && is_too_long(index, table) => IndexKind::UniqueHash,
         IndexKind::UniqueHash if !can_hash => IndexKind::Unique,
-        IndexKind::Plain if dialect.catalogue && is_implicit() => IndexKind::Implicit,
+        IndexKind::Plain if dialect.catalog && is_implicit() => IndexKind::Implicit,
         kind => kind,
     }
 }
@@ -217,7 +217,7 @@ fn without_needless(indexes: Vec<Index>, old_count: usize, dialect: SqlDialect) 
 
 /// An implicit index gives way to any other that starts with its columns. Of two that are alike, the later stays.
 fn is_needless(indexes: &[Index], at: usize, dialect: SqlDialect) -> bool {
-    let Some(index) = indexes.get(at).filter(|index| index.kind == IndexKind::Implicit && !dialect.catalogue) else {
+    let Some(index) = indexes.get(at).filter(|index| index.kind == IndexKind::Implicit && !dialect.catalog) else {
         return false;
     };
     let alike = |(own, other): (&IndexPart, &IndexPart)| {

@@ -42,7 +42,7 @@ fn rank(index: &Index, table: &Definition) -> IndexRank {
 /// The catalogue lists indexes in order already. MySQL always sorts them. MariaDB keeps the order unless an index is
 /// added, or the key that it uses as primary is weakened.
 fn server_sorts_indexes(old: &Definition, new: &Definition, changes: &TableChanges) -> bool {
-    if changes.dialect.catalogue {
+    if changes.dialect.catalog {
         return false;
     }
     let adds_index = |clause: &Clause| matches!(clause, Clause::AddIndex(_) | Clause::AddForeignKey(_));

@@ -171,7 +171,7 @@ fn engine(changes: &TableChanges, old: &Definition) -> Option<String> {
         Some("mrg_myisam" | "merge") => "mrg_myisam",
         Some("aria" | "maria") if dialect.server.is_mariadb() => "aria",
         Some(name @ ("myisam" | "csv")) => name,
-        Some(name) if dialect.catalogue || dialect.has(mode::NO_ENGINE_SUBSTITUTION) => name,
+        Some(name) if dialect.catalog || dialect.has(mode::NO_ENGINE_SUBSTITUTION) => name,
         // A server that lacks the engine uses another in silence.
         Some(_) => return None,
     };

@@ -127,7 +127,7 @@ fn text_or_blob(length_bytes: u8, charset: Charset) -> Type {
 fn label(literal: &Literal, charset: &Charset, dialect: SqlDialect) -> Label {
     let text = text_of(literal, charset)?;
     let loses_characters = charset.max_bytes() == Some(4) || charset.name() == "binary";
-    if dialect.catalogue && loses_characters && text.contains('?') {
+    if dialect.catalog && loses_characters && text.contains('?') {
         return None;
     }
     Some(if charset.name() == "binary" { text } else { text.trim_end_matches(' ').into() })

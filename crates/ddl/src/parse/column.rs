@@ -107,7 +107,7 @@ pub fn column_with_keys(cursor: &mut TokenCursor, changes: &mut TableChanges) ->
         } else if cursor.is_any(&["REFERENCES"]) {
             keys.reference = Some(references(cursor, constraint.name, vec![column.name.clone()])?);
         } else if cursor.attempt(|ahead| attribute(ahead, &mut column)).is_none() {
-            if !cursor.dialect.catalogue {
+            if !cursor.dialect.catalog {
                 return None;
             }
             // The catalogue puts all that is tracked before the attributes that newer servers add.
@@ -150,7 +150,7 @@ fn attribute(cursor: &mut TokenCursor, column: &mut ColumnSpec) -> Option<()> {
         }
         Some("NULL") => column.nullable = Some(true),
         // MariaDB prints some expressions without parentheses, and nothing that is tracked comes after them.
-        Some("DEFAULT") if cursor.dialect.catalogue => cursor.skip_item()?,
+        Some("DEFAULT") if cursor.dialect.catalog => cursor.skip_item()?,
         Some("DEFAULT") => column.default = Some(literal(cursor)?),
         Some("ON UPDATE") => {
             literal(cursor)?;
@@ -158,7 +158,7 @@ fn attribute(cursor: &mut TokenCursor, column: &mut ColumnSpec) -> Option<()> {
         Some("AUTO_INCREMENT") => {
             column.auto_increment = true;
             // The catalogue says `NOT NULL` wherever that holds.
-            if !cursor.dialect.catalogue {
+            if !cursor.dialect.catalog {
                 column.nullable = Some(false);
             }
         }

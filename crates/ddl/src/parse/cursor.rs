@@ -34,9 +34,9 @@ impl<'a> TokenCursor<'a> {
         Self::start(text, context, true)
     }
 
-    fn start(text: &'a [u8], context: &'a Context<'a>, catalogue: bool) -> Self {
+    fn start(text: &'a [u8], context: &'a Context<'a>, catalog: bool) -> Self {
         let Context { server, sql_mode, explicit_defaults_for_timestamp, uses_shifting_zone, .. } = *context;
-        let dialect = SqlDialect { server, sql_mode, explicit_defaults_for_timestamp, catalogue, uses_shifting_zone };
+        let dialect = SqlDialect { server, sql_mode, explicit_defaults_for_timestamp, catalog, uses_shifting_zone };
         let mut lexer = Lexer::new(text, dialect, &context.charset);
         Self { context, dialect, token: lexer.next(), lexer }
     }

@@ -20,7 +20,7 @@ pub fn create_table(cursor: &mut TokenCursor, if_not_exists: bool, or_replace: b
     });
     let body = if let Some(original) = original {
         TableBody::Like(original)
-    } else if !cursor.dialect.catalogue && holds_query(*cursor) {
+    } else if !cursor.dialect.catalog && holds_query(*cursor) {
         TableBody::Selected
     } else {
         match table_body(cursor) {
@@ -56,7 +56,7 @@ fn table_body(cursor: &mut TokenCursor) -> Option<TableChanges> {
             continue;
         } else if cursor.attempt(|ahead| table_option(ahead, &mut changes)).is_none() {
             // Only in the catalogue is an unknown option passed over.
-            if !cursor.dialect.catalogue {
+            if !cursor.dialect.catalog {
                 return None;
             }
             cursor.skip()?;

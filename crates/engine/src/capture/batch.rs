@@ -96,7 +96,7 @@ pub(super) struct LoggedChange<'a> {
 
 /// What DDL did to a table's rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Contents {
+pub(super) enum ContentsAfterDdl {
     Kept,
     Empty,
     /// The rows may have changed. The text completes "The history ends here because …".
@@ -136,9 +136,9 @@ pub(super) enum Step {
     /// An event was dropped, and is to be counted.
     Skip(Skip),
     /// Changes of this table were dropped, and so were their cascades.
-    Miss(TableId, String),
+    Break(TableId, String),
     /// Changes of any table may have been dropped.
-    MissAll(String),
+    BreakAll(String),
     /// The table may have changed in ways that were not logged, and probably has not.
     Doubt(TableId, String),
     /// Every table is in doubt.
@@ -155,7 +155,7 @@ pub(super) enum Step {
         layout: Arc<Layout>,
         /// The kind of statement that made the version, if one did.
         ddl: Option<Op>,
-        contents: Contents,
+        contents: ContentsAfterDdl,
     },
     /// A table no longer exists.
     #[serde(skip)]
@@ -169,7 +169,7 @@ pub(super) enum Step {
     Prepare { xid: String, part: Vec<u8> },
     /// A prepared XA transaction has ended, so its stored parts are applied or discarded.
     #[serde(skip)]
-    Settle { xid: String, commit: bool },
+    FinishXa { xid: String, commit: bool },
 }
 
 /// A checkpoint is a point between two transactions, with all that the decoder needs to resume there.

@@ -249,7 +249,7 @@ impl ScannedDdl {
 }
 
 /// Whether the catalogue has nothing to add to a tracked definition, as far as rows and cascades go.
-pub fn agrees(tracked: &Definition, listed: &Definition) -> bool {
+pub fn definitions_agree(tracked: &Definition, listed: &Definition) -> bool {
     columns_agree(tracked, listed)
         && column_indexes(tracked, &tracked.key) == column_indexes(listed, &listed.key)
         && comparable_foreign_keys(tracked) == comparable_foreign_keys(listed)

@@ -12,7 +12,7 @@ mod recorder;
 mod tables;
 
 pub use batch::{Batch, Outage, RowBuffer};
-pub use catalog_snapshot::{CatalogSnapshot, agrees};
+pub use catalog_snapshot::{CatalogSnapshot, definitions_agree};
 pub use decoder::{Decoder, DecoderHost};
 pub use inspection::Inspection;
 pub use query_context::context;

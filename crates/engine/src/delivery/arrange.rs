@@ -260,7 +260,13 @@ impl TableArranger<'_> {
     }
 
     /// Takes one step. A table that is shared keeps the columns that its partners use, and has no column filled.
-    fn alter(&mut self, shape: &TargetShape, step: &ShapeChange, layout: &Layout, partners: &[TargetShape]) -> Result<()> {
+    fn alter(
+        &mut self,
+        shape: &TargetShape,
+        step: &ShapeChange,
+        layout: &Layout,
+        partners: &[TargetShape],
+    ) -> Result<()> {
         let is_used = |field: &TargetColumn| partners.iter().any(|other| other.field_named(&field.name).is_some());
         let mut buffer = Vec::new();
         let fill = match step {

@@ -39,7 +39,8 @@ pub fn write_or_blame<Row: AsRef<[u8]>>(
 
 /// Makes the error for a row that the target does not take. Only its detail holds values.
 pub fn rejected(layout: &Layout, row: &[u8], cause: Error) -> Error {
-    let shown = |object: &[u8]| String::from_iter(Container(object).document().to_json().chars().take(SHOWN_CHARACTERS));
+    let shown =
+        |object: &[u8]| String::from_iter(Container(object).document().to_json().chars().take(SHOWN_CHARACTERS));
     let which = match layout.key_object(row) {
         Ok(Some(key)) => format!("Its key is {}", shown(&key)),
         _ => format!("It is {}", shown(row)),

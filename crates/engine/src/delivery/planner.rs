@@ -46,7 +46,12 @@ pub struct TablePlanner {
 }
 
 impl TablePlanner {
-    pub fn open(spec: SinkSpec, source: Source, mut target: Box<dyn SinkTarget>, host: Rc<dyn SinkHost>) -> Result<Self> {
+    pub fn open(
+        spec: SinkSpec,
+        source: Source,
+        mut target: Box<dyn SinkTarget>,
+        host: Rc<dyn SinkHost>,
+    ) -> Result<Self> {
         let recalled = target.recall()?;
         Ok(Self {
             selection: Selection::stored(spec.tables.as_deref())?,

@@ -110,7 +110,12 @@ pub fn empty(round: DeliveryRound<'_>, target: &mut TrackedTarget, mut noted: Ta
 /// Takes the table from its rows at `from` to those at the round's end, where its version is `layout`.
 ///
 /// The first pass removes rows, and only the second adds any, since the target's collation may take two keys for one.
-pub fn write_difference(round: DeliveryRound<'_>, target: &mut TrackedTarget, layout: &Layout, from: Seq) -> Result<()> {
+pub fn write_difference(
+    round: DeliveryRound<'_>,
+    target: &mut TrackedTarget,
+    layout: &Layout,
+    from: Seq,
+) -> Result<()> {
     let table = layout.version.table;
     let old = round.timeline.table_at(table, from)?;
     let new = round.timeline.table_at(table, round.to)?;

@@ -73,7 +73,8 @@ impl<'a> TargetRowRenderer<'a> {
 
     /// Returns a condition that the columns equal the row's, as an index on them compares.
     pub fn equality(&self, row: &[u8]) -> Result<SqlFragment, Unrenderable> {
-        let render = |column: &Column, value: Value<'_>| Some(SqlFragment { sql: equality(column, value)?, lax: false });
+        let render =
+            |column: &Column, value: Value<'_>| Some(SqlFragment { sql: equality(column, value)?, lax: false });
         self.join(row, " AND ", render)
     }
 

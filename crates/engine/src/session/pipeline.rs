@@ -60,7 +60,7 @@ pub trait Pipeline {
     /// Gives up any copy but the one with this id.
     fn keep_copying(&mut self, request_id: u64);
     /// Has the table's tracked schema checked against the catalogue.
-    fn review(&mut self, table: TableId);
+    fn recheck_table(&mut self, table: TableId);
 }
 
 /// Positions of two servers do not compare, so all connections must reach the same one.

@@ -178,7 +178,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         self.recorder.advance();
         self.pipeline.keep_copying(self.recorder.request_id());
         if let Some(table) = self.recorder.take_outdated() {
-            self.pipeline.review(table);
+            self.pipeline.recheck_table(table);
         }
         if let Some(SkipAlert(reason)) = self.recorder.take_alert() {
             let text = format!("has skipped 100 events in a row, as {}. {}", reason.cause(), reason.remedy());

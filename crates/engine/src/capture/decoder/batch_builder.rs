@@ -5,7 +5,7 @@
 //! which only the last has a checkpoint.
 //!
 //! A prepared XA transaction may still be rolled back, so its steps must not be applied yet. Each batch of it is packed
-//! into one `Prepare` step, which the recorder stores until a `Settle` step tells the outcome.
+//! into one `Prepare` step, which the recorder stores until a `FinishXa` step tells the outcome.
 
 use std::mem;
 use std::time::Instant;
@@ -111,12 +111,12 @@ impl BatchBuilder {
     }
 
     pub fn commit_xa(&mut self, xid: String) {
-        self.push(Step::Settle { xid, commit: true });
+        self.push(Step::FinishXa { xid, commit: true });
     }
 
     /// A rollback changes no table, so it begins no transaction.
     pub fn roll_back_xa(&mut self, xid: String) {
-        self.batch.steps.push(Step::Settle { xid, commit: false });
+        self.batch.steps.push(Step::FinishXa { xid, commit: false });
     }
 
     /// Adds a step to the open transaction.
@@ -155,7 +155,7 @@ impl BatchBuilder {
     /// Ends the span of every table.
     pub fn miss_all(&mut self, cause: String) {
         self.global_losses += 1;
-        self.push(Step::MissAll(cause));
+        self.push(Step::BreakAll(cause));
     }
 
     /// Has every table compared with the server's.

@@ -18,7 +18,7 @@ use super::file_inference::FileInference;
 use super::host::DecoderHost;
 use super::merge_tables;
 use super::schema_tracker::SchemaTracker;
-use crate::capture::batch::Contents;
+use crate::capture::batch::ContentsAfterDdl;
 
 /// The applier borrows, for one statement, the parts that DDL can change.
 pub(super) struct DdlApplier<'a, H> {
@@ -95,7 +95,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
     fn create_sequence(&mut self, name: TableName) {
         if self.schema.follows(&name) && !self.schema.is_tracked(&name) {
             let draft = VersionDraft { schema_state: SchemaState::Sequence, ..VersionDraft::new(name) };
-            self.schema.define(self.cx.batch, draft, None, Contents::Kept);
+            self.schema.define(self.cx.batch, draft, None, ContentsAfterDdl::Kept);
         }
     }
 
@@ -109,11 +109,11 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
             None => self.schema.look_up(&mut self.cx, VersionDraft::new(name))?.or_invisible(),
         };
         let contents = match body {
-            TableBody::Columns(_) | TableBody::Like(_) => Contents::Empty,
-            TableBody::Selected | TableBody::Unknown => Contents::Kept,
+            TableBody::Columns(_) | TableBody::Like(_) => ContentsAfterDdl::Empty,
+            TableBody::Selected | TableBody::Unknown => ContentsAfterDdl::Kept,
         };
         let layout = self.schema.define(self.cx.batch, draft, Some(Op::Create), contents);
-        if !H::HAS_CATALOGUE
+        if !H::HAS_CATALOG
             && layout.version.schema_state == SchemaState::Unknown
             && let TableBody::Columns(spec) = body
         {
@@ -165,9 +165,9 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         let Some(layout) = self.schema.tables().named(name) else { return Ok(()) };
         // An empty table is a base only if every later change of it will be seen.
         let contents = if layout.version.definition.is_from_table_map() {
-            Contents::Changed("its foreign keys are not known".into())
+            ContentsAfterDdl::Changed("its foreign keys are not known".into())
         } else {
-            Contents::Empty
+            ContentsAfterDdl::Empty
         };
         self.schema.define(self.cx.batch, VersionDraft::after(&layout), Some(Op::Truncate), contents);
         Ok(())
@@ -178,14 +178,14 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
             if let Some(altered) = ddl::alter(&layout.version.definition, &layout.version.name, alteration, None)
                 && let RowEffect::Doubtful(cause) = altered.effect
             {
-                self.schema.define(self.cx.batch, VersionDraft::after(&layout), None, Contents::Doubtful(cause.into()));
+                self.schema.define(self.cx.batch, VersionDraft::after(&layout), None, ContentsAfterDdl::Doubtful(cause.into()));
             }
         }
     }
 
     fn rewrite_tables(&mut self, names: &[TableName]) {
         for layout in self.tracked_among(names) {
-            let contents = Contents::Changed("the server rewrote its rows".into());
+            let contents = ContentsAfterDdl::Changed("the server rewrote its rows".into());
             self.schema.define(self.cx.batch, VersionDraft::after(&layout), None, contents);
         }
     }
@@ -229,10 +229,10 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
             let contents = contents_after(altered.effect);
             return AlteredDraft { draft, contents, renamed_columns: altered.renamed_columns };
         }
-        let mut contents = Contents::Kept;
+        let mut contents = ContentsAfterDdl::Kept;
         if !alteration.keeps_definition() {
             draft.schema_state = SchemaState::Unknown;
-            contents = Contents::Changed("DDL was not understood".into());
+            contents = ContentsAfterDdl::Changed("DDL was not understood".into());
         }
         AlteredDraft { draft, contents, renamed_columns: Vec::new() }
     }
@@ -241,7 +241,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
     /// keep the old name in their foreign keys. MySQL 8 shows the new one, and may or may not act on it.
     fn distrust_children(&mut self, parent: &TableName) -> Result<(), H::Error> {
         let is_mysql_8 = !self.server.is_mariadb() && self.server.version >= 80_000;
-        if !H::HAS_CATALOGUE || is_mysql_8 {
+        if !H::HAS_CATALOG || is_mysql_8 {
             self.update_foreign_keys_to(parent, |key| key.uncertain = true);
             return Ok(());
         }
@@ -253,7 +253,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
 
     fn rename_table(&mut self, from: &TableName, to: TableName) -> Result<(), H::Error> {
         let Some(layout) = self.schema.tables().named(from) else { return self.adopt_untracked(to) };
-        self.define_renamed(VersionDraft::after(&layout), from, to, Contents::Kept);
+        self.define_renamed(VersionDraft::after(&layout), from, to, ContentsAfterDdl::Kept);
         Ok(())
     }
 
@@ -262,14 +262,14 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         self.schema.refresh(&mut self.cx, name, Some("it came from outside the captured tables"))
     }
 
-    fn define_renamed(&mut self, mut draft: VersionDraft, from: &TableName, to: TableName, mut contents: Contents) {
+    fn define_renamed(&mut self, mut draft: VersionDraft, from: &TableName, to: TableName, mut contents: ContentsAfterDdl) {
         if let Some(stale) = self.schema.tables().named(&to) {
             self.schema.remove(self.cx.batch, stale.version.table, false);
         }
         ddl::rename(&mut draft.definition, from, &to);
         draft.name = to.clone();
         if !self.schema.filter().captures(from) && self.schema.filter().captures(&to) {
-            contents = Contents::Changed("an excluded table took its name".into());
+            contents = ContentsAfterDdl::Changed("an excluded table took its name".into());
         }
         self.schema.define(self.cx.batch, draft, Some(Op::Rename), contents);
         // A foreign key follows its parent through renames.
@@ -286,7 +286,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
                 }
             }
             if draft.definition != child.version.definition {
-                self.schema.define(self.cx.batch, draft, None, Contents::Kept);
+                self.schema.define(self.cx.batch, draft, None, ContentsAfterDdl::Kept);
             }
         }
     }
@@ -295,16 +295,16 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
 /// What an `ALTER TABLE` makes of a tracked table, apart from its name.
 struct AlteredDraft {
     draft: VersionDraft,
-    contents: Contents,
+    contents: ContentsAfterDdl,
     /// Each pair is a column's old name and its new one.
     renamed_columns: Vec<(String, String)>,
 }
 
-fn contents_after(effect: RowEffect) -> Contents {
+fn contents_after(effect: RowEffect) -> ContentsAfterDdl {
     match effect {
-        RowEffect::Kept => Contents::Kept,
-        RowEffect::Doubtful(cause) => Contents::Doubtful(cause.into()),
-        RowEffect::Rewritten(cause) => Contents::Changed(cause.into()),
+        RowEffect::Kept => ContentsAfterDdl::Kept,
+        RowEffect::Doubtful(cause) => ContentsAfterDdl::Doubtful(cause.into()),
+        RowEffect::Rewritten(cause) => ContentsAfterDdl::Changed(cause.into()),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use binlog::events::{Event, Fate, Transaction};
+use binlog::events::{Event, TransactionOutcome, Transaction};
 use model::layout::Layout;
 use model::ledger::{Skip, SkipReason};
 use model::listing::Listing;
@@ -52,7 +52,7 @@ impl<H: DecoderHost> Decoder<H> {
             host,
             keeps_statements,
             batch: BatchBuilder::new(at),
-            schema: SchemaTracker::new(filter, H::HAS_CATALOGUE, catalog, tables),
+            schema: SchemaTracker::new(filter, H::HAS_CATALOG, catalog, tables),
             inspections: InspectionCache::default(),
             inference: FileInference::default(),
             router: TableRouter::new(),
@@ -85,7 +85,7 @@ impl<H: DecoderHost> Decoder<H> {
     }
 
     /// Looks again at a table that a copy found to differ from its tracked schema.
-    pub fn review(&mut self, table: TableId, at: &ResumePoint) -> Result<(), H::Error> {
+    pub fn recheck_table(&mut self, table: TableId, at: &ResumePoint) -> Result<(), H::Error> {
         self.schema.forget_snapshot();
         self.between_transactions(at, |schema, cx| match schema.tables().get(table) {
             Some(layout) => schema.recheck(cx, &layout),
@@ -95,7 +95,7 @@ impl<H: DecoderHost> Decoder<H> {
 
     /// Sends what has been decoded. The caller pauses whenever nothing more can be read at once.
     pub fn pause(&mut self, at: &ResumePoint) -> Result<(), H::Error> {
-        let may_resolve_tables = H::HAS_CATALOGUE && self.schema.has_unknown_tables();
+        let may_resolve_tables = H::HAS_CATALOG && self.schema.has_unknown_tables();
         if self.batch.has_checkpoint_at(at) && !may_resolve_tables {
             return Ok(());
         }
@@ -110,20 +110,20 @@ impl<H: DecoderHost> Decoder<H> {
     /// Decodes the log's next transaction. Its steps may wait in the batch until a later call.
     pub fn transaction(&mut self, mut transaction: Transaction<'_>) -> Result<(), H::Error> {
         let at = transaction.resume_point;
-        if let Fate::Prepared(xid) = &transaction.fate {
+        if let TransactionOutcome::Prepared(xid) = &transaction.fate {
             self.send_partial()?;
             self.batch.start_xa_prepare(xid.to_string());
         }
         self.batch.begin(&transaction);
         self.decode_events(&mut transaction)?;
         match &transaction.fate {
-            Fate::Committed => {}
-            Fate::Prepared(_) => {
+            TransactionOutcome::Committed => {}
+            TransactionOutcome::Prepared(_) => {
                 self.send_partial()?;
                 self.batch.finish_xa_prepare();
             }
-            Fate::XaCommitted(xid) => self.batch.commit_xa(xid.to_string()),
-            Fate::XaRolledBack(xid) => self.batch.roll_back_xa(xid.to_string()),
+            TransactionOutcome::XaCommitted(xid) => self.batch.commit_xa(xid.to_string()),
+            TransactionOutcome::XaRolledBack(xid) => self.batch.roll_back_xa(xid.to_string()),
         }
         self.end_transaction(at)?;
         if self.batch.is_due() {

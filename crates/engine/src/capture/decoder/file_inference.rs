@@ -19,7 +19,7 @@ use super::decode_context::DecodeContext;
 use super::draft::VersionDraft;
 use super::host::DecoderHost;
 use super::schema_tracker::SchemaTracker;
-use crate::capture::batch::{Contents, Step};
+use crate::capture::batch::{ContentsAfterDdl, Step};
 use crate::capture::query_context::context;
 use crate::capture::tables::{Tables, acting_keys};
 
@@ -67,7 +67,7 @@ impl FileInference {
         }
         if let Some(definition) = definition_fitting(&pending.spec, name, map) {
             let draft = VersionDraft::after(&layout).with_known_definition(definition);
-            schema.define(batch, draft, None, Contents::Empty);
+            schema.define(batch, draft, None, ContentsAfterDdl::Empty);
         }
     }
 
@@ -80,7 +80,7 @@ impl FileInference {
         }
         for &child in &self.exposed_children {
             let cause = "a change may have cascaded through a table whose schema is not known";
-            batch.push(Step::Miss(child, cause.into()));
+            batch.push(Step::Break(child, cause.into()));
         }
     }
 }
@@ -161,7 +161,7 @@ pub(super) fn adopt_row_metadata(
     let Some(logged) = map.definition() else { return layout };
     let definition = Definition { engine: String::new(), ..logged.with_ids_of(&layout.version.definition) };
     let draft = VersionDraft::after(&layout).with_known_definition(definition);
-    schema.define(batch, draft, None, Contents::Changed("only its rows tell its schema".into()))
+    schema.define(batch, draft, None, ContentsAfterDdl::Changed("only its rows tell its schema".into()))
 }
 
 /// Tries each character set of the map as the database's default, until the definition fits the map.

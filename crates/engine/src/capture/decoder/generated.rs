@@ -10,7 +10,7 @@ use model::layout::Layout;
 use super::decode_context::DecodeContext;
 use super::host::DecoderHost;
 use super::inspection_cache::InspectionCache;
-use crate::capture::catalog_snapshot::agrees;
+use crate::capture::catalog_snapshot::definitions_agree;
 
 /// The values of the generated columns for one rows event.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl GeneratedValues {
         }
         if let Some(inspection) = inspections.get(cx, &layout.version.name)?
             && let Some(formulas) = &inspection.formulas
-            && agrees(&layout.version.definition, &formulas.definition)
+            && definitions_agree(&layout.version.definition, &formulas.definition)
             && let Some(inputs) = event_inputs(formulas, reader, event)
         {
             let images = cx.host.compute(formulas, &inputs)?.unwrap_or_default();

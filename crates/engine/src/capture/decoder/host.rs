@@ -18,11 +18,11 @@ pub trait DecoderHost {
 
     /// Whether there is a catalogue to ask. Binlog files have none: only their first snapshot tells anything, and the
     /// later ones are [blind](CatalogSnapshot::blind).
-    const HAS_CATALOGUE: bool = true;
+    const HAS_CATALOG: bool = true;
 
     /// Lists the catalogue, and scans the log from the resume point up to the listing. The listing covers the source's
     /// databases, and the tables `also` outside them.
-    fn survey(&mut self, from: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Self::Error>;
+    fn snapshot_catalog(&mut self, from: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Self::Error>;
 
     /// Hands a batch to the recorder.
     fn send(&mut self, batch: Batch) -> Result<(), Self::Error>;

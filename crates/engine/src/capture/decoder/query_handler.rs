@@ -46,7 +46,7 @@ impl<H: DecoderHost> QueryHandler<'_, H> {
         {
             *body = TableBody::Unknown;
         }
-        if !H::HAS_CATALOGUE {
+        if !H::HAS_CATALOG {
             file_inference::weaken_statement(self.schema, &mut statement, query);
             file_inference::distrust_namesakes_in_statement(self.schema, &mut self.cx, &statement, query, self.server)?;
         }
@@ -135,7 +135,7 @@ impl<H: DecoderHost> QueryHandler<'_, H> {
     /// MariaDB logs the rename of a temporary table just like that of the real table which it hides. The real tables
     /// were not renamed if the catalogue still has each old name, and no new one.
     fn renamed_only_temporary_tables(&mut self, pairs: &[(TableName, TableName)]) -> Result<bool, H::Error> {
-        if !H::HAS_CATALOGUE || !self.server.is_mariadb() {
+        if !H::HAS_CATALOG || !self.server.is_mariadb() {
             return Ok(false);
         }
         for (from, to) in pairs {

@@ -101,7 +101,7 @@ impl TableRouter {
             name.database = name.database.to_lowercase();
             name.table = name.table.to_lowercase();
         }
-        if !H::HAS_CATALOGUE {
+        if !H::HAS_CATALOG {
             file_inference::distrust_namesakes(schema, cx, &name)?;
             inference.finish_creation(schema, cx.batch, &name, &map);
         }
@@ -127,17 +127,17 @@ fn choose_action<H: DecoderHost>(
         return Ok(RouteAction::Ignore);
     }
     let tracked = schema.tables().named(name);
-    let appeared_unlogged = H::HAS_CATALOGUE && tracked.is_none();
+    let appeared_unlogged = H::HAS_CATALOG && tracked.is_none();
     let mut layout = match tracked {
         Some(layout) => layout,
         None => schema.discover(cx, name.clone())?,
     };
-    if !H::HAS_CATALOGUE {
+    if !H::HAS_CATALOG {
         layout = file_inference::adopt_row_metadata(schema, cx.batch, layout, map);
     }
     let skip = match &layout.version.schema_state {
         SchemaState::Sequence => return Ok(RouteAction::Ignore),
-        SchemaState::Unknown if !H::HAS_CATALOGUE && !schema.knows_any_table() => Skip::new(SkipReason::NoResolver),
+        SchemaState::Unknown if !H::HAS_CATALOG && !schema.knows_any_table() => Skip::new(SkipReason::NoResolver),
         SchemaState::Unknown => Skip::new(SkipReason::TableNotInSnapshot),
         SchemaState::Unreadable(why) => Skip::new(SkipReason::TableExcludedFromSnapshot).with_detail(why),
         // Nobody knows what else was done to the table off the log, so the listed schema may not be that of these rows.

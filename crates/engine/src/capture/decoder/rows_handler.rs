@@ -49,7 +49,7 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
         };
 
         let is_fully_read = matches!(&route.action, RouteAction::Read(layout, _) if is_fully_known(layout));
-        if !H::HAS_CATALOGUE && !is_fully_read && may_cascade(event_type, body) {
+        if !H::HAS_CATALOG && !is_fully_read && may_cascade(event_type, body) {
             self.inference.miss_cascades_through_unknown_tables(self.schema, self.cx.batch);
         }
         merge_tables::doubt_members(self.cx.batch, &route.merge_members);
@@ -107,7 +107,7 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
             skip.tables = vec![layout.version.name.to_string()];
             self.cx.batch.push(Step::Skip(skip));
         }
-        self.cx.batch.push(Step::Miss(layout.version.table, cause.into()));
+        self.cx.batch.push(Step::Break(layout.version.table, cause.into()));
     }
 
     /// Takes an update or delete that may have cascaded into tables whose foreign keys are not known.
@@ -115,13 +115,13 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
         let mut suspects = self.possible_children(parent)?;
         suspects.retain(|layout| layout.version.captured && !is_fully_known(layout));
         suspects.sort_by_key(|layout| layout.version.table);
-        if !H::HAS_CATALOGUE && !suspects.is_empty() {
+        if !H::HAS_CATALOG && !suspects.is_empty() {
             let mut skip = unhandled(format!("{UNKNOWN_KEYS}; give a schema_file"));
             skip.tables = vec![parent.name.to_string()];
             self.cx.batch.push(Step::Skip(skip));
         }
         for suspect in suspects {
-            self.cx.batch.push(Step::Miss(suspect.version.table, UNKNOWN_KEYS.into()));
+            self.cx.batch.push(Step::Break(suspect.version.table, UNKNOWN_KEYS.into()));
         }
         Ok(())
     }
@@ -138,11 +138,11 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
                     children.extend(self.schema.tables().named(&route.name));
                 }
             }
-            if !H::HAS_CATALOGUE {
+            if !H::HAS_CATALOG {
                 // The gap in the parent's changes is what stops an undo of that table alone.
                 children.extend(self.schema.tables().named(&parent.name));
             }
-        } else if parent.is_referred_to && !H::HAS_CATALOGUE {
+        } else if parent.is_referred_to && !H::HAS_CATALOG {
             children.extend(self.schema.tables().iter().filter(|layout| !is_fully_known(layout)).cloned());
         }
         Ok(children)

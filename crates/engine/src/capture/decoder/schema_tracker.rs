@@ -44,8 +44,8 @@ use super::batch_builder::BatchBuilder;
 use super::decode_context::DecodeContext;
 use super::draft::{CatalogLookup, VersionDraft};
 use super::host::DecoderHost;
-use crate::capture::batch::{Contents, Step};
-use crate::capture::catalog_snapshot::{CatalogSnapshot, SnapshotAnswer, agrees};
+use crate::capture::batch::{ContentsAfterDdl, Step};
+use crate::capture::catalog_snapshot::{CatalogSnapshot, SnapshotAnswer, definitions_agree};
 use crate::capture::tables::{Tables, acting_keys};
 use crate::history::CatalogState;
 
@@ -174,11 +174,11 @@ impl SchemaTracker {
         batch: &mut BatchBuilder,
         mut draft: VersionDraft,
         ddl: Option<Op>,
-        mut contents: Contents,
+        mut contents: ContentsAfterDdl,
     ) -> Arc<Layout> {
         draft.exclude_columns(&self.filter);
-        if matches!(contents, Contents::Kept | Contents::Doubtful(_)) && draft.reveals_column() {
-            contents = Contents::Changed("a column is no longer excluded".into());
+        if matches!(contents, ContentsAfterDdl::Kept | ContentsAfterDdl::Doubtful(_)) && draft.reveals_column() {
+            contents = ContentsAfterDdl::Changed("a column is no longer excluded".into());
         }
         let version = self.assign_ids(draft, &contents);
         if version.schema_state == SchemaState::Unknown {
@@ -228,7 +228,7 @@ impl SchemaTracker {
     }
 
     /// A table keeps its id for life. It keeps its key space until it is emptied, or its key changes.
-    fn assign_ids(&mut self, draft: VersionDraft, contents: &Contents) -> Version {
+    fn assign_ids(&mut self, draft: VersionDraft, contents: &ContentsAfterDdl) -> Version {
         let VersionDraft { previous, name, schema_state, definition, omitted } = draft;
         let previous = previous.as_ref().map(|layout| &layout.version);
         let captured = schema_state != SchemaState::Sequence && !name.is_unlisted() && self.filter.captures(&name);
@@ -239,7 +239,7 @@ impl SchemaTracker {
             None => TableId(next_id(&mut catalog.tables)),
         };
         let keyspace = match previous {
-            Some(previous) if previous.definition.key == definition.key && *contents != Contents::Empty => {
+            Some(previous) if previous.definition.key == definition.key && *contents != ContentsAfterDdl::Empty => {
                 previous.keyspace
             }
             _ => KeySpace(next_id(&mut catalog.keyspaces)),
@@ -290,7 +290,7 @@ impl SchemaTracker {
             let excluded = definition.columns.iter().filter(|column| self.filter.excludes_column(name, &column.name));
             if !excluded.map(|column| &column.id).eq(omitted) {
                 let draft = VersionDraft { omitted: Vec::new(), ..VersionDraft::after(&layout) };
-                self.define(batch, draft, None, Contents::Kept);
+                self.define(batch, draft, None, ContentsAfterDdl::Kept);
             }
         }
     }
@@ -325,7 +325,7 @@ impl SchemaTracker {
             } else if version.definition.granted.is_some() {
                 self.recheck(cx, &layout)?;
             } else if version.captured != self.filter.captures(&version.name) {
-                self.define(cx.batch, VersionDraft::after(&layout), None, Contents::Kept);
+                self.define(cx.batch, VersionDraft::after(&layout), None, ContentsAfterDdl::Kept);
             }
         }
         for name in new_names {
@@ -343,7 +343,7 @@ impl SchemaTracker {
         name: TableName,
     ) -> Result<Arc<Layout>, H::Error> {
         let draft = self.look_up(cx, VersionDraft::new(name))?.or_invisible();
-        let contents = Contents::Changed("it appeared without a trace in the log".into());
+        let contents = ContentsAfterDdl::Changed("it appeared without a trace in the log".into());
         let layout = self.define(cx.batch, draft, None, contents);
         self.track_parents(cx, &layout)?;
         Ok(layout)
@@ -377,7 +377,7 @@ impl SchemaTracker {
         };
         match self.look_up(cx, draft)? {
             CatalogLookup::Found(draft) => {
-                let contents = cause.map_or(Contents::Kept, |cause| Contents::Changed(cause.into()));
+                let contents = cause.map_or(ContentsAfterDdl::Kept, |cause| ContentsAfterDdl::Changed(cause.into()));
                 let layout = self.define(cx.batch, draft, None, contents);
                 self.track_parents(cx, &layout)?;
             }
@@ -412,10 +412,10 @@ impl SchemaTracker {
         layout: &Arc<Layout>,
     ) -> Result<(), H::Error> {
         let draft = self.look_up(cx, VersionDraft::after(layout))?.or_invisible();
-        if draft.schema_state == SchemaState::Known && agrees(&layout.version.definition, &draft.definition) {
+        if draft.schema_state == SchemaState::Known && definitions_agree(&layout.version.definition, &draft.definition) {
             return Ok(());
         }
-        let contents = Contents::Changed("its schema changed without a trace in the log".into());
+        let contents = ContentsAfterDdl::Changed("its schema changed without a trace in the log".into());
         let layout = self.define(cx.batch, draft, None, contents);
         self.track_parents(cx, &layout)
     }
@@ -474,7 +474,7 @@ impl SchemaTracker {
                 Listed::Sequence => SchemaState::Sequence,
                 Listed::Unreadable(why) => SchemaState::Unreadable(why),
                 Listed::Table(listed) => {
-                    if !agrees(&draft.definition, &listed) || draft.definition.engine != listed.engine {
+                    if !definitions_agree(&draft.definition, &listed) || draft.definition.engine != listed.engine {
                         draft.definition = listed.with_ids_of(&draft.definition);
                     }
                     SchemaState::Known
@@ -505,7 +505,7 @@ impl SchemaTracker {
         });
         let snapshot = match usable {
             Some(snapshot) => snapshot,
-            None => cx.host.survey(cx.at, &self.names_outside_databases(wanted))?,
+            None => cx.host.snapshot_catalog(cx.at, &self.names_outside_databases(wanted))?,
         };
         Ok(self.snapshot.insert(snapshot))
     }

@@ -73,7 +73,7 @@ impl<S: HistoryWriter> ChunkApplier<'_, S> {
         debug_assert!(self.history.sequencer.open_commit().is_none(), "a chunk is applied between transactions");
         let Some((chunk, layout)) = self.snapshots.take_waiting_chunk() else { return };
         let table = layout.version.table;
-        match chunk.ending {
+        match chunk.status {
             ChunkStatus::More(cursor) => self.apply_in_transaction(&layout, &chunk.rows, AfterChunk::More { cursor }),
             ChunkStatus::Done => self.apply_in_transaction(&layout, &chunk.rows, AfterChunk::End),
             ChunkStatus::Outdated => {

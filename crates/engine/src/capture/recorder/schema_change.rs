@@ -18,7 +18,7 @@ use super::present_rows::PresentRowScan;
 use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
-use crate::capture::batch::Contents;
+use crate::capture::batch::ContentsAfterDdl;
 use crate::history::HistoryWriter;
 
 const EXCLUDED: &str = "it was excluded";
@@ -37,7 +37,7 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
     }
 
     /// Makes `new` the table's present version. `ddl` is the row that the feed gets for it, if it gets one.
-    pub fn define_table(&mut self, new: &Arc<Layout>, ddl: Option<Op>, contents: &Contents) {
+    pub fn define_table(&mut self, new: &Arc<Layout>, ddl: Option<Op>, contents: &ContentsAfterDdl) {
         let table = new.version.table;
         let old = self.history.schemas.tables.insert(new.clone());
         let old = old.as_deref();
@@ -51,7 +51,7 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
         }
         if new.version.is_recorded() && self.history.coverage.open_span(table).is_none() {
             self.open_span(old, new, contents);
-        } else if let Contents::Doubtful(cause) = contents {
+        } else if let ContentsAfterDdl::Doubtful(cause) = contents {
             doubt::raise(&mut self.spans(), new, BreakCause::routine(cause));
         }
 
@@ -80,12 +80,12 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
         }
     }
 
-    fn end_or_continue_span(&mut self, old: Option<&Layout>, new: &Layout, contents: &Contents) {
+    fn end_or_continue_span(&mut self, old: Option<&Layout>, new: &Layout, contents: &ContentsAfterDdl) {
         if let Some(cause) = cause_of_span_end(new, contents) {
-            let is_nothing_missing = !new.version.captured || *contents == Contents::Empty;
+            let is_nothing_missing = !new.version.captured || *contents == ContentsAfterDdl::Empty;
             if is_nothing_missing {
                 self.spans().close(new.version.table, cause);
-            } else if old.is_some() || *contents != Contents::Kept {
+            } else if old.is_some() || *contents != ContentsAfterDdl::Kept {
                 self.spans().close_with_gap(new, cause);
             }
         } else if let Some(old) = old {
@@ -97,13 +97,13 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
         }
     }
 
-    fn open_span(&mut self, old: Option<&Layout>, new: &Layout, contents: &Contents) {
+    fn open_span(&mut self, old: Option<&Layout>, new: &Layout, contents: &ContentsAfterDdl) {
         let table = new.version.table;
         let was_excluded = old.is_some_and(|old| !old.version.captured);
         if was_excluded && self.history.coverage.last_span(table).is_some() {
             self.spans().close_with_gap(new, EXCLUDED);
         }
-        let cause = if *contents == Contents::Empty {
+        let cause = if *contents == ContentsAfterDdl::Empty {
             None
         } else {
             let ended_by = self.history.coverage.last_span(table).and_then(|last| last.ended_by.clone());
@@ -194,15 +194,15 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
 }
 
 /// Why the table's span cannot go on into the new version, if it cannot.
-fn cause_of_span_end<'a>(new: &'a Layout, contents: &'a Contents) -> Option<&'a str> {
+fn cause_of_span_end<'a>(new: &'a Layout, contents: &'a ContentsAfterDdl) -> Option<&'a str> {
     if !new.version.captured {
         return Some(EXCLUDED);
     }
     match (contents, &new.version.schema_state) {
-        (Contents::Changed(cause), _) => Some(cause),
+        (ContentsAfterDdl::Changed(cause), _) => Some(cause),
         (_, SchemaState::Unknown) => Some("its schema is not known"),
         (_, SchemaState::Unreadable(why)) => Some(why),
-        (Contents::Empty, _) => Some("it was truncated"),
-        (Contents::Kept | Contents::Doubtful(_), _) => None,
+        (ContentsAfterDdl::Empty, _) => Some("it was truncated"),
+        (ContentsAfterDdl::Kept | ContentsAfterDdl::Doubtful(_), _) => None,
     }
 }

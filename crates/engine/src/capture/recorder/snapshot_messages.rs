@@ -29,7 +29,7 @@ pub struct Chunk {
     pub rows: RowBuffer,
     /// About how many rows the whole table has.
     pub estimated_rows: u64,
-    pub ending: ChunkStatus,
+    pub status: ChunkStatus,
 }
 
 pub enum ChunkStatus {

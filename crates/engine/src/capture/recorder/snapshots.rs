@@ -221,7 +221,7 @@ impl Snapshots {
         if running.request_id != chunk.request_id {
             return;
         }
-        if chunk.ending.is_failure() {
+        if chunk.status.is_failure() {
             running.exact_position = Some(chunk.position.clone());
         } else if !running.layout.has_key() && running.exact_position.is_none() {
             if *stream_position > chunk.position {

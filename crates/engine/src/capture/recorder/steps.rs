@@ -57,8 +57,8 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
                 }
             }
             Step::Skip(skip) => self.skips.count(skip, &self.history.sequencer),
-            Step::Miss(table, cause) => self.spans().break_with_descendants(table, &cause),
-            Step::MissAll(cause) => self.spans().break_all(&cause),
+            Step::Break(table, cause) => self.spans().break_with_descendants(table, &cause),
+            Step::BreakAll(cause) => self.spans().break_all(&cause),
             Step::Doubt(table, cause) => {
                 if let Some(layout) = self.history.schemas.tables.get(table) {
                     doubt::raise(&mut self.spans(), &layout, BreakCause::trouble(cause));
@@ -69,8 +69,8 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             Step::Define { layout, ddl, contents } => self.schema_changes().define_table(&layout, ddl, &contents),
             Step::Drop { table, ddl } => self.schema_changes().drop_table(table, ddl),
             Step::Prepare { xid, part } => self.store.add_prepared(&xid, &part),
-            Step::Settle { xid, commit: true } => self.commit_prepared(&xid, received),
-            Step::Settle { xid, commit: false } => self.roll_back_prepared(&xid),
+            Step::FinishXa { xid, commit: true } => self.commit_prepared(&xid, received),
+            Step::FinishXa { xid, commit: false } => self.roll_back_prepared(&xid),
         }
     }
 

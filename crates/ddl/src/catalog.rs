@@ -4,7 +4,7 @@ use model::schema::{Definition, Encoding, TableName};
 use model::server::Server;
 
 use crate::apply::create;
-use crate::context::catalogue_context;
+use crate::context::catalog_context;
 use crate::parse::parse_catalogue;
 use crate::statement::{Statement, TableBody};
 
@@ -15,7 +15,7 @@ pub fn parse_definition(
     server: Server,
     lower_case_names: bool,
 ) -> Option<Definition> {
-    match parse_catalogue(show_create, &catalogue_context(server, &name.database, lower_case_names)) {
+    match parse_catalogue(show_create, &catalog_context(server, &name.database, lower_case_names)) {
         Statement::CreateTable { body: TableBody::Columns(spec), .. } => create(&spec, name, None),
         _ => None,
     }
@@ -23,7 +23,7 @@ pub fn parse_definition(
 
 /// Reads `SHOW CREATE DATABASE`.
 pub fn parse_database(show_create: &[u8], server: Server) -> Option<Encoding> {
-    match parse_catalogue(show_create, &catalogue_context(server, "", false)) {
+    match parse_catalogue(show_create, &catalog_context(server, "", false)) {
         Statement::CreateDatabase { encoding, .. } => encoding,
         _ => None,
     }

@@ -112,9 +112,13 @@ pub fn connections_hint() -> String {
 
 /// MySQL does not send transactions without GTIDs while `gtid_mode` is ON, nor those with one while it is OFF.
 pub fn is_other_gtid_mode(error: &Error) -> bool {
+    error.mysql_code == Some(CANNOT_SEND_LOG) && blames_gtid_mode(&error.detail)
+}
+
+fn blames_gtid_mode(text: &str) -> bool {
     // Some builds of MySQL 5.7 lose the text of this one cause, and send only the positions that follow it.
-    let names_no_cause = error.detail.contains("): ; the first event");
-    error.mysql_code == Some(CANNOT_SEND_LOG) && (error.detail.contains("GTID_MODE") || names_no_cause)
+    let names_no_cause = text.starts_with("; the first event") || text.contains("): ; the first event");
+    text.contains("GTID_MODE") || names_no_cause
 }
 
 /// Tells whether the binlog file that was being sent ends within an event.
@@ -172,7 +176,7 @@ pub fn in_log(error: &ServerError, grant: &str) -> Error {
         }
         PASSWORD_EXPIRED => in_query(error),
         NO_BINLOG => no_binlog(),
-        CANNOT_SEND_LOG if says(&["GTID_MODE"]) => {
+        CANNOT_SEND_LOG if blames_gtid_mode(&error.message) => {
             let message = "MySQL does not send what it logged before gtid_mode was changed";
             let hint = "Start after that change, or read the files with a file source.";
             quoting(error, ErrorCode::BadArgument, message, hint)
