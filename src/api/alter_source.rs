@@ -16,9 +16,9 @@ use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
+use crate::storage::sources;
 use engine::query::FixedMoment;
 use engine::query::Source;
-use crate::storage::sources;
 
 export!(alter_source(source, options), drop_source(name), check_excluded_columns(source, options));
 

@@ -64,7 +64,8 @@ fn changes_since(
     }
     let ranges = range::feed_ranges(&sources, &since, &until)?;
     let tables = Selection::new(&sources, tables.as_deref())?;
-    let feeds = sources.iter().zip(ranges).map(|(source, range)| Feed::new(source, range, Direction::Forward, tables.clone()));
+    let feeds =
+        sources.iter().zip(ranges).map(|(source, range)| Feed::new(source, range, Direction::Forward, tables.clone()));
     let mut merged = MergedFeed::new(feeds.collect());
     Ok(Reply::stream(move || merged.next_entry()?.map(|(source, entry)| change_row(source, entry)).transpose()))
 }

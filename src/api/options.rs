@@ -14,8 +14,8 @@ use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, spi};
-use engine::query::FixedMoment;
 use crate::worker::settings;
+use engine::query::FixedMoment;
 
 export!(validator(options, stored_in));
 

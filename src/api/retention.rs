@@ -34,13 +34,15 @@ fn redact(table_name: String, key: Jsonb, columns: Option<Vec<String>>, source: 
         Cell::Texts(columns.unwrap_or_default()),
         changes.clone(),
     ];
-    let sql = "INSERT INTO mysql_cdc.redaction VALUES ($1, $2, $3::jsonb, CASE WHEN $4 THEN $5 END, $6, now(), session_user)";
+    let sql =
+        "INSERT INTO mysql_cdc.redaction VALUES ($1, $2, $3::jsonb, CASE WHEN $4 THEN $5 END, $6, now(), session_user)";
     spi::query(sql, &record);
     Ok(Reply::Value(changes))
 }
 
 fn require_read_committed() -> Result<()> {
-    if spi::text("SELECT current_setting('transaction_isolation')", &[]).is_some_and(|level| level == "read committed") {
+    if spi::text("SELECT current_setting('transaction_isolation')", &[]).is_some_and(|level| level == "read committed")
+    {
         return Ok(());
     }
     Err(Error::new(

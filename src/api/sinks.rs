@@ -1,7 +1,6 @@
 //! `add_sink`. The other functions for sinks are in `sql/67-sinks.sql`.
 
 use crate::caller::parse_moment;
-use std::rc::Rc;
 
 use client::options::{CONNECTION_OPTIONS, boolean, parse_url};
 use engine::delivery::options::{self, SinkOptions};
@@ -11,22 +10,22 @@ use model::moment::Moment;
 use model::pattern::TableRef;
 use serde_json::json;
 
+use super::feed::selection_to_store;
 use super::options::{check_name, create_server, json_pairs, parse};
 use crate::fdw::naming::LONGEST_NAME;
 use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::OptionPairs;
 use crate::ffi::datum::{Cell, parse_duration};
-use crate::ffi::scan::Direction;
 use crate::ffi::{catalog, log, process, settings, spi};
-use engine::query::consumer::start;
-use super::feed::selection_to_store;
-use engine::query::{FixedMoment, Located};
-use engine::query::Selection;
+use crate::mysql_sink_host;
 use crate::registry;
-use connector::mysql_sink::*;
-use engine::history::SourceId;
-use engine::query::Source;
 use crate::storage::sources;
+use connector::mysql_sink::check_login;
+use engine::history::SourceId;
+use engine::query::Selection;
+use engine::query::Source;
+use engine::query::consumer::start;
+use engine::query::{FixedMoment, Located};
 
 export!(add_sink(name, target, source, tables, rename, options));
 
@@ -174,7 +173,7 @@ fn add_sink(
                 "Choose another name.",
             ));
         }
-        Link::open(&parse(&connection)?.endpoint, options.timeout, Rc::new(|| ()))?;
+        check_login(&parse(&connection)?.endpoint, options.timeout, mysql_sink_host::new(|| ()))?;
         create_server(&name, "mysql_cdc_sink", connection);
     } else if let Some(schema) = options.rename.home {
         spi::query("SELECT mysql_cdc._prepare_schema($1)", &[Cell::text(schema)]);

@@ -14,9 +14,9 @@ use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
+use crate::storage::sources;
 use engine::query::FixedMoment;
 use engine::query::Source;
-use crate::storage::sources;
 
 export!(add_source(name, url, include, exclude, start_at, stop_at, snapshot, options), start(source));
 

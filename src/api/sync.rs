@@ -8,11 +8,11 @@ use model::error::{Error, ErrorCode, Result};
 use crate::ffi::call::{Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, process, spi};
-use engine::query::{FixedMoment, Located};
 use crate::registry::{self, WorkerSlot};
-use engine::query::Source;
-use crate::storage::sources;
 use crate::storage::sink::Sink;
+use crate::storage::sources;
+use engine::query::Source;
+use engine::query::{FixedMoment, Located};
 
 export!(sync(source, timeout), wait_for(at, source, sink, timeout));
 

@@ -44,7 +44,12 @@ fn undo_transaction(
     script(source, range, tables, ScriptKind::undo(&on_conflict)?)
 }
 
-fn replay_sql(since: FixedMoment, until: FixedMoment, tables: Option<Vec<String>>, source: Option<String>) -> Result<Reply> {
+fn replay_sql(
+    since: FixedMoment,
+    until: FixedMoment,
+    tables: Option<Vec<String>>,
+    source: Option<String>,
+) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
     let range = range::transactions_between(&source, &since, &until)?;
     script(source, range, tables, ScriptKind::Replay)

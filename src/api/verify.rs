@@ -1,7 +1,7 @@
 //! `verify`, which asks a source's worker to compare the history with MySQL.
 
-use engine::history::VersionSearch;
 use engine::capture::Findings;
+use engine::history::VersionSearch;
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
@@ -10,11 +10,11 @@ use crate::fault::Reportable;
 use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
-use engine::query::Selection;
 use crate::registry::WorkerSlot;
-use engine::query::Source;
 use crate::storage::sources;
 use crate::worker::verify_channel::VerifyChannel;
+use engine::query::Selection;
+use engine::query::Source;
 use engine::session::VerifyRequest;
 
 export!(verify(source, tables, repair));

@@ -7,8 +7,8 @@ use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::process;
 use crate::registry::{self, JobId, WorkerStatus};
-use engine::query::Source;
 use crate::storage::sources;
+use engine::query::Source;
 
 export!(source_id(source), wake(source), workers(), is_preloaded());
 

@@ -12,11 +12,11 @@ use model::version::VersionId;
 use pgrx::pg_sys::Oid;
 
 use crate::ffi::catalog::{self, OptionPairs};
-use engine::query::FixedMoment;
-use engine::query::names;
-use engine::query::TableAt;
-use engine::query::Source;
 use crate::storage::sources;
+use engine::query::FixedMoment;
+use engine::query::Source;
+use engine::query::TableAt;
+use engine::query::names;
 
 pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
 
@@ -101,8 +101,10 @@ impl ForeignTable {
     pub fn at(&self, source: &Source, moment: Seq, when: &str) -> Result<TableAt> {
         match TableAt::at(source, &self.remote(), moment, when) {
             Err(fault) if fault.code == ErrorCode::NoTable => {
-                let mut versions =
-                    self.reference(source)?.into_iter().flat_map(|layout| source.history.versions(VersionSearch::Of(layout.version.table)));
+                let mut versions = self
+                    .reference(source)?
+                    .into_iter()
+                    .flat_map(|layout| source.history.versions(VersionSearch::Of(layout.version.table)));
                 let version = versions.find(|version| version.holds(moment) && version.captured).ok_or(fault)?;
                 TableAt::of(source, source.history.layout(version.id), moment, when)
             }
@@ -127,7 +129,10 @@ impl ForeignTable {
                     .or_else(|| own().filter(|_| layout.version.id > known.version.id))),
                 Some(_) => Ok(own()),
                 None => {
-                    let id = source.history.versions(VersionSearch::Of(table)).find_map(|version| id_in(&source.history.layout(version.id), name));
+                    let id = source
+                        .history
+                        .versions(VersionSearch::Of(table))
+                        .find_map(|version| id_in(&source.history.layout(version.id), name));
                     let message = || format!("{} has no column {name}", layout.version.name);
                     let hint = "Give MySQL's name for it in the column option column_name.";
                     Ok(layout.slot(id.ok_or_else(|| {

@@ -13,9 +13,9 @@ use super::convert::type_name;
 use super::naming::{column_names, identifier, table_names};
 use crate::fault::Reportable;
 use crate::ffi::catalog::{self, OptionPairs};
+use crate::storage::sources;
 use engine::query::FixedMoment;
 use engine::query::Source;
-use crate::storage::sources;
 
 pub enum Choice {
     All,
@@ -41,8 +41,13 @@ pub fn statements(server: &str, database: &str, choice: &Choice, options: &Optio
     let source = sources::named(Some(server))?;
     let pin = options.first().map(|(_, moment)| parse_moment(moment)).transpose()?;
     let moment = pin.clone().map_or_else(|| parse_moment("latest"), Ok)?.resolve(&source)?;
-    let database = if source.history.catalog()?.lower_case_names { database.to_lowercase() } else { database.to_owned() };
-    let versions: Vec<_> = source.history.versions(VersionSearch::All).filter(|version| version.captured && version.holds(moment)).collect();
+    let database =
+        if source.history.catalog()?.lower_case_names { database.to_lowercase() } else { database.to_owned() };
+    let versions: Vec<_> = source
+        .history
+        .versions(VersionSearch::All)
+        .filter(|version| version.captured && version.holds(moment))
+        .collect();
     let mut layouts: Vec<_> = versions.iter().map(|version| source.history.layout(version.id)).collect();
     let databases = BTreeSet::from_iter(layouts.iter().map(|layout| layout.version.name.database.clone()));
     if !databases.contains(&database) {

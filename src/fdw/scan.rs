@@ -13,10 +13,10 @@ use super::convert::Converter;
 use super::pushdown::{self, KeyCondition, Operand, Relation};
 use crate::ffi::datum::Cell;
 use crate::ffi::settings;
-use engine::query::FixedMoment;
-use engine::query::TableRows;
-use engine::query::TableAt;
 use engine::history::SourceId;
+use engine::query::FixedMoment;
+use engine::query::TableAt;
+use engine::query::TableRows;
 
 /// What each moment means in one statement, so that all its scans agree.
 pub type Moments = Rc<RefCell<Vec<(SourceId, String, Seq)>>>;
@@ -58,7 +58,8 @@ impl ForeignTable {
                 .position(|column| column.as_ref().is_some_and(|column| column.remote.to_lowercase() == name))
         };
         let key: Vec<_> = layout.key.iter().map_while(attribute).collect();
-        let rows = source.history.table_summary(layout.version.table).map_or(0, |summary| summary.estimated_rows.max(0));
+        let rows =
+            source.history.table_summary(layout.version.table).map_or(0, |summary| summary.estimated_rows.max(0));
         Ok(Estimate { rows: rows as f64, is_whole_key: layout.has_key() && key.len() == layout.key.len(), key })
     }
 

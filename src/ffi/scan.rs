@@ -156,7 +156,16 @@ impl Scan {
             let collation = *index.rd_indcollation.add(column);
             let function = pg_sys::get_opcode(pg_sys::get_opfamily_member(family, kind, kind, compare as i16));
             let attribute = column as i16 + 1;
-            pg_sys::ScanKeyEntryInitialize(&mut key, 0, attribute, compare as u16, Oid::INVALID, collation, function, value);
+            pg_sys::ScanKeyEntryInitialize(
+                &mut key,
+                0,
+                attribute,
+                compare as u16,
+                Oid::INVALID,
+                collation,
+                function,
+                value,
+            );
         }
         key
     }

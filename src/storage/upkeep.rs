@@ -131,7 +131,8 @@ impl HistoryUpkeep for PostgresUpkeep {
             let mut stored_prefix = Vec::new();
             stripe.write(prefix, &mut stored_prefix);
             let KeyRange { from, to } = KeyRange::with_prefix(stored_prefix);
-            let count = self.run(DELETE_KEYS, &[Cell::bytes(from), Cell::bytes(to), Cell::BigInt((limit - deleted) as i64)]);
+            let count =
+                self.run(DELETE_KEYS, &[Cell::bytes(from), Cell::bytes(to), Cell::BigInt((limit - deleted) as i64)]);
             deleted += count.and_then(|count| count.parse().ok()).unwrap_or(0);
         }
         deleted

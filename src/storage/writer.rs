@@ -267,7 +267,11 @@ impl HistoryWriter for PostgresWriter {
                 bytes += change.image.len();
                 page.push(change.owned());
             }
-            if page.len() < PAGE_ROWS && bytes < PAGE_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if page.len() < PAGE_ROWS && bytes < PAGE_BYTES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         });
         page
     }

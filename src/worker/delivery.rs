@@ -12,7 +12,7 @@ use super::settings::Settings;
 use super::sinks;
 use crate::caller::parse_moment;
 use crate::ffi::{catalog, process, statement, transaction};
-use crate::registry::{WorkerReport, WorkerState, WorkerSlot};
+use crate::registry::{WorkerReport, WorkerSlot, WorkerState};
 use crate::storage::sink::{Sink, mark_finished};
 use crate::storage::sources;
 
@@ -62,7 +62,9 @@ fn deliver(slot: WorkerSlot, settings: &Settings, is_retry: bool) -> Result<Sess
                 mark_finished(sink.id);
             }
             transaction::commit();
-            slot.edit_report(|report| *report = WorkerReport { state: WorkerState::Running, ..WorkerReport::default() });
+            slot.edit_report(|report| {
+                *report = WorkerReport { state: WorkerState::Running, ..WorkerReport::default() }
+            });
             if let Some(served) = request.take_if(|request| delivery.seq() >= Some(request.seq)) {
                 slot.serve(served.number);
             }

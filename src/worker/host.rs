@@ -8,7 +8,7 @@ use super::settings::Settings;
 use super::verify_channel::VerifyChannel;
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, log, spi};
-use crate::registry::{WorkerReport, WorkerState, WorkerSlot};
+use crate::registry::{WorkerReport, WorkerSlot, WorkerState};
 
 pub struct WorkerHost<'a> {
     pub slot: WorkerSlot,

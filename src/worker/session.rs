@@ -96,7 +96,8 @@ fn recorder_settings(options: &SourceOptions) -> Result<RecorderSettings> {
         Some(option) => Some((option.clone(), settings::stop(option)?)),
         None => None,
     };
-    let verify_every = options.verify_every.as_deref().map(|text| settings::period("verify_every", text)).transpose()?;
+    let verify_every =
+        options.verify_every.as_deref().map(|text| settings::period("verify_every", text)).transpose()?;
     let copies = options.snapshot && !options.is_files();
     Ok(RecorderSettings { clock: Clock::System, copies, verify_every: verify_every.filter(|_| copies), stop })
 }

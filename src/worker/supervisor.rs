@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use model::error::{Error, ErrorCode, Result};
 use serde_json::json;
 
-use engine::session::SessionEnd;
 use super::settings::Settings;
 use super::{delivery, session};
 use crate::fault::stored;
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::{self, catalog, process, spi, transaction};
-use crate::registry::{JobId, WorkerState, WorkerSlot};
+use crate::registry::{JobId, WorkerSlot, WorkerState};
+use engine::session::SessionEnd;
 
 /// A job fails after this many errors in a row that trying again is unlikely to cure.
 const TRIES: u32 = 3;

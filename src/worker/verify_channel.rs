@@ -7,8 +7,8 @@ use std::io;
 use std::path::PathBuf;
 
 use engine::session::{VerifyRequest, VerifyResponse};
-use serde::de::DeserializeOwned;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::ffi::process::temporary_folder;
 use crate::registry::WorkerSlot;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use binlog::events::{Event, TransactionOutcome};
-use client::stream::{BinlogReader, BinlogStream, StreamItem, ResumeOutcome, Start};
+use client::stream::{BinlogReader, BinlogStream, ResumeOutcome, Start, StreamItem};
 use client::{Cancel, Endpoint, SslMode};
 use model::error::ErrorCode;
 use model::gtid::{Gtid, GtidSet};
@@ -51,7 +51,9 @@ fn locate(session: &Session, start: Start) -> ResumePoint {
 }
 
 fn resume(reader: &BinlogReader, resume_point: &ResumePoint) -> BinlogStream {
-    let ResumeOutcome::Same(log) = reader.open(resume_point).unwrap() else { panic!("not the same log at {resume_point:?}") };
+    let ResumeOutcome::Same(log) = reader.open(resume_point).unwrap() else {
+        panic!("not the same log at {resume_point:?}")
+    };
     log
 }
 
@@ -197,7 +199,9 @@ fn xa_transactions_meet_their_fate_under_one_name() {
             ),
         );
         assert_eq!(events(&seen), ["rows", "", "rows", "", "rows"]);
-        let (TransactionOutcome::Prepared(a), TransactionOutcome::Prepared(b)) = (&seen[0].fate, &seen[2].fate) else { panic!() };
+        let (TransactionOutcome::Prepared(a), TransactionOutcome::Prepared(b)) = (&seen[0].fate, &seen[2].fate) else {
+            panic!()
+        };
         assert_eq!(a.to_string(), "X'6c6f675f7861',X'5a27',7");
         assert_eq!(seen[1].fate, TransactionOutcome::XaCommitted(a.clone()));
         assert_eq!(seen[3].fate, TransactionOutcome::XaRolledBack(b.clone()));

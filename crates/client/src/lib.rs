@@ -12,9 +12,9 @@
 //! | [`mysql_errors`] | what each of MySQL's errors means for the user |
 
 mod cancel;
-pub mod mysql_errors;
 mod endpoint;
 mod login;
+pub mod mysql_errors;
 pub mod options;
 pub mod patterns;
 mod protocol;

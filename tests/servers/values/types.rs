@@ -72,7 +72,11 @@ fn check_printed(session: &mut Session, table: &str, definition: &Definition, ro
                 _ if value.kind == Kind::Number => value.to_json() == *text,
                 _ => value.as_str() == Some(text),
             };
-            assert!(definitions_agree, "{}: {:.80}: {:?} is printed {text:.1000}", session.flavor, column.declared, row[index]);
+            assert!(
+                definitions_agree,
+                "{}: {:.80}: {:?} is printed {text:.1000}",
+                session.flavor, column.declared, row[index]
+            );
         }
     }
 }

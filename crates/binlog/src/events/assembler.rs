@@ -23,9 +23,9 @@ use super::buffer::{TransactionBuffer, TransactionStage};
 use super::damage::{Cause, Damage};
 use super::format_description::FormatDescription;
 use super::gtids::{self, GtidEvent};
-use super::header::{self, CHECKSUM_LENGTH, FIRST_OFFSET, EventHeader, kind, split_checksum};
+use super::header::{self, CHECKSUM_LENGTH, EventHeader, FIRST_OFFSET, kind, split_checksum};
 use super::payload::{self, ChecksumReader, Unpacker};
-use super::transaction::{TransactionOutcome, Transaction};
+use super::transaction::{Transaction, TransactionOutcome};
 use crate::bytes::ByteReader;
 
 const WRONG_CHECKSUM: Cause = Cause::Bytes("an event does not match its checksum");

@@ -98,7 +98,11 @@ impl TransactionBuffer {
             kind::XA_PREPARE => {
                 let mut bytes = ByteReader::new(body);
                 let one_phase = bytes.u8()? != 0;
-                let fate = if one_phase { TransactionOutcome::Committed } else { TransactionOutcome::Prepared(Xid::read(&mut bytes)?) };
+                let fate = if one_phase {
+                    TransactionOutcome::Committed
+                } else {
+                    TransactionOutcome::Prepared(Xid::read(&mut bytes)?)
+                };
                 self.end(fate);
             }
             kind::INCIDENT => {

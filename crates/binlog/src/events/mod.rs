@@ -33,5 +33,5 @@ pub use format_description::FormatDescription;
 pub use payload::Unpacker;
 pub use query::Query;
 pub use spool::Spool;
-pub use transaction::{Event, TransactionOutcome, TransactionEvent, Transaction};
+pub use transaction::{Event, Transaction, TransactionEvent, TransactionOutcome};
 pub use xid::Xid;

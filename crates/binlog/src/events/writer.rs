@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::damage::Cause;
 use super::format_description::FormatDescription;
-use super::header::{self, FRAME_LENGTH, EventHeader, MAGIC, kind};
+use super::header::{self, EventHeader, FRAME_LENGTH, MAGIC, kind};
 use super::restamp::restamp;
 use crate::bytes::{ByteReader, Malformed};
 

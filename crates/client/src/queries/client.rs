@@ -13,7 +13,7 @@ use model::schema::TableName;
 use model::server::Server;
 
 use super::barrier::{Barrier, BarrierTracker};
-use super::catalog::{self, TableBehaviour, Discovered};
+use super::catalog::{self, Discovered, TableBehaviour};
 use super::check::PreflightCheck;
 use super::chunk::{self, ChunkCursor, ChunkEnd};
 use super::plan::{CopyPlan, RowSink};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use model::error::{Error, ErrorCode};
 use mysql_async::{DriverError, IoError};
 
-use crate::mysql_errors::{self, LOST, PLUGIN_HINT};
 use crate::endpoint::Endpoint;
+use crate::mysql_errors::{self, LOST, PLUGIN_HINT};
 
 /// Describes an error without the layers of prefixes that the driver adds.
 fn cause(error: &mysql_async::Error) -> String {

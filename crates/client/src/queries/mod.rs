@@ -27,7 +27,7 @@ mod target;
 mod tunnel;
 
 pub use barrier::Barrier;
-pub use catalog::{TableBehaviour, Discovered};
+pub use catalog::{Discovered, TableBehaviour};
 pub use check::PreflightCheck;
 pub use chunk::{ChunkCursor, ChunkEnd};
 pub use client::Client;

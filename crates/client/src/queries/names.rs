@@ -37,7 +37,9 @@ pub fn database_encodings(session: &mut QuerySession) -> Result<BTreeMap<String,
 /// such as `lost+found`.
 pub fn tables_in(session: &mut QuerySession, database: &str) -> Result<Vec<TableName>> {
     let records = match session.connection.records(&format!("SHOW FULL TABLES FROM {}", quote(database))) {
-        Err(error) if mysql_errors::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED, UNREADABLE_FOLDER]) => Vec::new(),
+        Err(error) if mysql_errors::has_code(&error, &[NO_SUCH_DATABASE, DATABASE_DENIED, UNREADABLE_FOLDER]) => {
+            Vec::new()
+        }
         Err(error) if mysql_errors::is_refusal(&error) && database.starts_with("#mysql50#") => Vec::new(),
         outcome => outcome?,
     };

@@ -10,8 +10,8 @@ use super::check::{INCLUDE_ITEM, PreflightCheck};
 use super::session::QuerySession;
 use super::{grants, names, status};
 use crate::cancel::Cancel;
-use crate::mysql_errors::{self, CONNECTIONS_NEEDED, LOG_BIN_HINT};
 use crate::endpoint::Endpoint;
+use crate::mysql_errors::{self, CONNECTIONS_NEEDED, LOG_BIN_HINT};
 use crate::options::BinlogFilters;
 
 const OLDEST_MYSQL: u32 = 50_700;

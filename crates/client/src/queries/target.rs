@@ -8,10 +8,10 @@ use model::server::Server;
 use super::connection::Record;
 use super::session::QuerySession;
 use crate::cancel::Cancel;
+use crate::endpoint::Endpoint;
 use crate::mysql_errors::{
     COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, INTERRUPTED, LOCK_TIMEOUT, READ_ONLY, TABLE_DENIED,
 };
-use crate::endpoint::Endpoint;
 
 /// Hanging up rolls back what is not committed.
 pub struct TargetSession {
@@ -47,7 +47,10 @@ impl TargetSession {
     pub fn run(&mut self, sql: &str, timeout: Duration) -> Result<StatementOutcome> {
         let connection = &mut self.session.connection;
         let records = connection.records_within(sql, timeout).map_err(for_target)?;
-        Ok(StatementOutcome { rows: records.iter().map(Record::all_texts).collect(), affected: connection.affected_rows() })
+        Ok(StatementOutcome {
+            rows: records.iter().map(Record::all_texts).collect(),
+            affected: connection.affected_rows(),
+        })
     }
 }
 

@@ -8,8 +8,8 @@ use super::errors::{self, garbled};
 use super::handshake::log_in;
 use super::wire::{Wire, serialized};
 use crate::cancel::Cancel;
-use crate::mysql_errors;
 use crate::endpoint::Endpoint;
+use crate::mysql_errors;
 use crate::protocol::marker;
 use crate::server_info::TextQueries;
 

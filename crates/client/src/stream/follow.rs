@@ -3,9 +3,8 @@
 //! A *scan* is a stream that leaves table maps and rows out. It serves to find a place, or DDL.
 
 use std::io::Read;
-use std::ops::Range;
 
-use binlog::events::header::{FIRST_OFFSET, EventHeader, kind};
+use binlog::events::header::{EventHeader, FIRST_OFFSET, kind};
 use binlog::events::{Assembler, Restart, Transaction};
 use model::error::{Error, ErrorCode, Result};
 use model::gtid::GtidSet;

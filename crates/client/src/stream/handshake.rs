@@ -12,9 +12,9 @@ use rustls::ClientConnection;
 use super::errors::{self, garbled};
 use super::wire::{Wire, serialized};
 use crate::cancel::Cancel;
-use crate::mysql_errors::{self, PLUGIN_HINT};
 use crate::endpoint::{Endpoint, SslMode};
 use crate::login::{LoginReply, may_send_cleartext};
+use crate::mysql_errors::{self, PLUGIN_HINT};
 use crate::protocol::{MAX_PACKET_LENGTH, marker};
 use crate::tls;
 
@@ -149,8 +149,9 @@ impl PasswordProof<'_> {
 
     fn encrypted(&self, key: &[u8]) -> Result<Vec<u8>> {
         let masked: Vec<u8> = self.cleartext().iter().zip(self.nonce()?.iter().cycle()).map(|(a, b)| a ^ b).collect();
-        without_panic(|| mysql_common::crypto::encrypt(&masked, key))
-            .map_err(|_| mysql_errors::cannot_log_in("The password cannot be encrypted with MySQL's public key.", "Use TLS."))
+        without_panic(|| mysql_common::crypto::encrypt(&masked, key)).map_err(|_| {
+            mysql_errors::cannot_log_in("The password cannot be encrypted with MySQL's public key.", "Use TLS.")
+        })
     }
 }
 

@@ -49,10 +49,17 @@ fn open_after_purge(server: &mut BinlogServer, oldest: &Position, resume_point: 
         return Ok(ResumeOutcome::Moved(BinlogStream::resume(server, &top)?));
     }
     let position = &resume_point.position;
-    Ok(ResumeOutcome::Lost(format!("MySQL purged its binlog from {position} up to {} before it was read.", oldest.file)))
+    Ok(ResumeOutcome::Lost(format!(
+        "MySQL purged its binlog from {position} up to {} before it was read.",
+        oldest.file
+    )))
 }
 
-fn open_on_other_server(server: &mut BinlogServer, files: &[Position], resume_point: &ResumePoint) -> Result<ResumeOutcome> {
+fn open_on_other_server(
+    server: &mut BinlogServer,
+    files: &[Position],
+    resume_point: &ResumePoint,
+) -> Result<ResumeOutcome> {
     let why = match find_by_gtids(server, files, resume_point)? {
         GtidSearch::Found(found) => return Ok(ResumeOutcome::Moved(BinlogStream::resume(server, &found)?)),
         GtidSearch::NoGtids => "there are no GTIDs to show that it holds the same transactions",

@@ -9,8 +9,8 @@ use model::position::{Position, Time};
 use super::connection::ReplicaConnection;
 use super::errors::garbled;
 use crate::cancel::Cancel;
-use crate::mysql_errors::no_binlog;
 use crate::endpoint::Endpoint;
+use crate::mysql_errors::no_binlog;
 use crate::server_info::{BinlogStatus, ServerInfo, TextQueries, parse_position};
 
 /// These are the fields of a `BinlogReader`, which explains them. A connection keeps them so as to open further ones.

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufReader, Read, Take};
 use std::path::{Path, PathBuf};
 
-use binlog::events::header::{self, FIRST_OFFSET, EventHeader, MAGIC, kind};
+use binlog::events::header::{self, EventHeader, FIRST_OFFSET, MAGIC, kind};
 use binlog::events::{Assembler, Cause, FormatDescription};
 use model::error::Error;
 

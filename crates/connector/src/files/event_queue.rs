@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use binlog::events::Spool;
-use binlog::events::header::{self, FRAME_LENGTH, EventHeader};
+use binlog::events::header::{self, EventHeader, FRAME_LENGTH};
 
 pub struct EventQueue {
     /// Each event takes two entries of the spool: its header, and then its body.

@@ -5,7 +5,7 @@ use model::error::{Error, ErrorCode};
 use model::position::{Position, Time};
 
 use super::folder::Folder;
-use super::series::{Reached, FileSeries};
+use super::series::{FileSeries, Reached};
 
 pub struct FileHorizon {
     /// This lies after the last whole transaction, and after the events that follow that.

@@ -10,7 +10,7 @@ use model::resume_point::ResumePoint;
 
 use super::folder::Folder;
 use super::schema::read_schema;
-use super::series::{Reached, FileSeries};
+use super::series::{FileSeries, Reached};
 
 /// Says where the start lies, seen from the step that was just read.
 enum StartPlacement {

@@ -34,5 +34,5 @@ pub use locate::{locate, locate_unless};
 pub use request::{WriteRequest, Written};
 pub(super) use schema::listing_at;
 pub use schema::listing_in_schema_file;
-pub(super) use series::{Gap, Reached, FileSeries};
+pub(super) use series::{FileSeries, Gap, Reached};
 pub use write::write_binlog;

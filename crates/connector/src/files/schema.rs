@@ -19,7 +19,7 @@ use model::server::Server;
 
 use super::errors::unreadable;
 use super::folder::Folder;
-use super::series::{Reached, FileSeries};
+use super::series::{FileSeries, Reached};
 
 /// This leaves room for some 200,000 tables.
 const MAX_SCHEMA_BYTES: u64 = 256 << 20;
@@ -95,7 +95,7 @@ impl DecoderHost for SchemaReplay {
     type Error = Error;
     const HAS_CATALOG: bool = false;
 
-    fn snapshot(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
+    fn snapshot_catalog(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
         Ok(match self.listing.take() {
             Some(listing) => CatalogSnapshot::new(listing, also),
             None => CatalogSnapshot::blind(self.lower_case_names),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use client::queries::{Barrier, Client, CopyPlan};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use engine::capture::{Chunk, ChunkStatus, RowBuffer, SnapshotRequest, definitions_agree};
-use model::error::{Error, ErrorCode, Result};
+use model::error::{ErrorCode, Result};
 use model::jsonb::TooLarge;
 use model::listing::Listed;
 use model::position::Position;

@@ -13,9 +13,9 @@ use model::probe::Probe;
 use model::resume_point::ResumePoint;
 use model::schema::TableName;
 
-use super::{ResumeState, PipelineState};
+use super::{PipelineState, ResumeState};
+use crate::files::{FileHorizon, FileSeries, Folder, Gap, Reached, listing_at};
 use engine::session::{Logging, ProbeMessage, StreamMessage};
-use crate::files::{Folder, Gap, FileHorizon, Reached, FileSeries, listing_at};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
@@ -37,8 +37,17 @@ pub(super) fn run(
         Folder { path: files.path.clone(), spool_folder: shared.spool_folder.clone(), cancel: shared.cancel.clone() };
     let horizon = FileHorizon::new(folder.clone(), resume_point.position.clone());
     let server = resume_point.server.clone();
-    let mut reader =
-        FileFollower { shared, folder, out, requests, probe_messages, horizon, server, request: 0, probed: Instant::now() };
+    let mut reader = FileFollower {
+        shared,
+        folder,
+        out,
+        requests,
+        probe_messages,
+        horizon,
+        server,
+        request: 0,
+        probed: Instant::now(),
+    };
     reader.probe()?;
     let (series, after_gap) = match FileSeries::resume(&reader.folder, &resume_point)? {
         Ok(series) => (series, false),

@@ -32,7 +32,12 @@ pub(super) struct LiveDecoderHost<'a> {
 }
 
 impl<'a> LiveDecoderHost<'a> {
-    pub fn new(shared: &'a PipelineState, out: &'a Sender<StreamMessage>, server: String, seed: Option<CatalogSeed>) -> Self {
+    pub fn new(
+        shared: &'a PipelineState,
+        out: &'a Sender<StreamMessage>,
+        server: String,
+        seed: Option<CatalogSeed>,
+    ) -> Self {
         Self { shared, out, server, seed, client: None }
     }
 

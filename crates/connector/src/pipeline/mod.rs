@@ -236,5 +236,9 @@ fn spawn(
 }
 
 fn failure_message(error: Error) -> ProbeMessage {
-    if error.mysql_code == Some(mysql_errors::NO_BINLOG) { ProbeMessage::NoBinlog(error) } else { ProbeMessage::Failed(error) }
+    if error.mysql_code == Some(mysql_errors::NO_BINLOG) {
+        ProbeMessage::NoBinlog(error)
+    } else {
+        ProbeMessage::Failed(error)
+    }
 }

@@ -17,7 +17,11 @@ const PROBE_EVERY: Duration = Duration::from_secs(1);
 const PROBE_COARSE_EVERY: Duration = Duration::from_millis(100);
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 
-pub(super) fn run(shared: &PipelineState, requests: &Receiver<u64>, probe_messages: &Sender<ProbeMessage>) -> Result<()> {
+pub(super) fn run(
+    shared: &PipelineState,
+    requests: &Receiver<u64>,
+    probe_messages: &Sender<ProbeMessage>,
+) -> Result<()> {
     let options = &shared.options;
     let mut client = shared.connect()?;
     let coarse = client.server().is_mariadb() || client.server().version < 80000;

@@ -4,7 +4,7 @@ use binlog::events::Restart;
 use client::mysql_errors::is_other_gtid_mode;
 use client::options::OnGap;
 use client::queries::Durability;
-use client::stream::{BinlogReader, BinlogStream, StreamItem, ResumeOutcome, Start};
+use client::stream::{BinlogReader, BinlogStream, ResumeOutcome, Start, StreamItem};
 use crossbeam_channel::{Receiver, Sender};
 use engine::capture::{Decoder, Outage};
 use model::error::{Error, ErrorCode, Result};
@@ -13,7 +13,7 @@ use model::resume_point::ResumePoint;
 use model::version::TableId;
 
 use super::live_host::LiveDecoderHost;
-use super::{ResumeState, PipelineState};
+use super::{PipelineState, ResumeState};
 use engine::session::StreamMessage;
 
 /// A file's time is rounded down to this many microseconds.

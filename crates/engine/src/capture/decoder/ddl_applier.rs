@@ -178,7 +178,12 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
             if let Some(altered) = ddl::alter(&layout.version.definition, &layout.version.name, alteration, None)
                 && let RowEffect::Doubtful(cause) = altered.effect
             {
-                self.schema.define(self.cx.batch, VersionDraft::after(&layout), None, ContentsAfterDdl::Doubtful(cause.into()));
+                self.schema.define(
+                    self.cx.batch,
+                    VersionDraft::after(&layout),
+                    None,
+                    ContentsAfterDdl::Doubtful(cause.into()),
+                );
             }
         }
     }
@@ -262,7 +267,13 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         self.schema.refresh(&mut self.cx, name, Some("it came from outside the captured tables"))
     }
 
-    fn define_renamed(&mut self, mut draft: VersionDraft, from: &TableName, to: TableName, mut contents: ContentsAfterDdl) {
+    fn define_renamed(
+        &mut self,
+        mut draft: VersionDraft,
+        from: &TableName,
+        to: TableName,
+        mut contents: ContentsAfterDdl,
+    ) {
         if let Some(stale) = self.schema.tables().named(&to) {
             self.schema.remove(self.cx.batch, stale.version.table, false);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use binlog::events::{Event, TransactionOutcome, Transaction};
+use binlog::events::{Event, Transaction, TransactionOutcome};
 use model::layout::Layout;
 use model::ledger::{Skip, SkipReason};
 use model::listing::Listing;

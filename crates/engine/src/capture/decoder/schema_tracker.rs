@@ -412,7 +412,8 @@ impl SchemaTracker {
         layout: &Arc<Layout>,
     ) -> Result<(), H::Error> {
         let draft = self.look_up(cx, VersionDraft::after(layout))?.or_invisible();
-        if draft.schema_state == SchemaState::Known && definitions_agree(&layout.version.definition, &draft.definition) {
+        if draft.schema_state == SchemaState::Known && definitions_agree(&layout.version.definition, &draft.definition)
+        {
             return Ok(());
         }
         let contents = ContentsAfterDdl::Changed("its schema changed without a trace in the log".into());
