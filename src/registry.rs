@@ -16,6 +16,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use engine::history::SourceId;
 use model::position::Time;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,6 @@ use crate::ffi::datum::now;
 use crate::ffi::process::{self, Child, Role};
 use crate::ffi::shared::{self, NO_PROCESS, SharedSlot};
 use crate::ffi::transaction;
-use engine::history::SourceId;
 
 /// What a worker runs. Sources and sinks are numbered from one sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

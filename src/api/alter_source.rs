@@ -1,6 +1,5 @@
 //! `alter_source` and `drop_source`. Any admin may call them, so the work is done with rights that the caller may lack.
 
-use crate::caller::parse_moment;
 use std::collections::BTreeMap;
 
 use client::options::{Scope, SourceOptions};
@@ -11,14 +10,13 @@ use serde::Deserialize;
 
 use super::options::{check_in_postgres, is_login_option, json_options};
 use crate::blocking;
+use crate::caller::parse_moment;
 use crate::fault::{Reportable, stored};
 use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
 use crate::storage::sources;
-use engine::query::FixedMoment;
-use engine::query::Source;
 
 export!(alter_source(source, options), drop_source(name), check_excluded_columns(source, options));
 

@@ -1,6 +1,5 @@
 //! The options of sources and sinks: reading them from a call, checking them, and keeping them in a foreign server.
 
-use crate::caller::parse_moment;
 use std::collections::BTreeMap;
 
 use client::options::{FILE_OPTIONS, Scope, SourceOptions, is_off, parse_url};
@@ -8,6 +7,7 @@ use model::error::{Error, ErrorCode, Result};
 use model::jsonb::{Container, Value};
 use pgrx::pg_sys::{self, Oid};
 
+use crate::caller::parse_moment;
 use crate::fdw::binding;
 use crate::fdw::naming::LONGEST_NAME;
 use crate::ffi::call::{Jsonb, Reply, export, required};
@@ -15,7 +15,6 @@ use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, spi};
 use crate::worker::settings;
-use engine::query::FixedMoment;
 
 export!(validator(options, stored_in));
 

@@ -1,9 +1,10 @@
 //! `add_sink`. The other functions for sinks are in `sql/67-sinks.sql`.
 
-use crate::caller::parse_moment;
-
 use client::options::{CONNECTION_OPTIONS, boolean, parse_url};
+use connector::mysql_sink::check_login;
 use engine::delivery::options::{self, SinkOptions};
+use engine::query::consumer::start;
+use engine::query::{FixedMoment, Located, Source};
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 use model::moment::Moment;
@@ -12,20 +13,14 @@ use serde_json::json;
 
 use super::feed::selection_to_store;
 use super::options::{check_name, create_server, json_pairs, parse};
+use crate::caller::parse_moment;
 use crate::fdw::naming::LONGEST_NAME;
 use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::OptionPairs;
 use crate::ffi::datum::{Cell, parse_duration};
-use crate::ffi::{catalog, log, process, settings, spi};
+use crate::ffi::{catalog, log, process, spi};
 use crate::mysql_sink_host;
-use crate::registry;
 use crate::storage::sources;
-use connector::mysql_sink::check_login;
-use engine::history::SourceId;
-use engine::query::Selection;
-use engine::query::Source;
-use engine::query::consumer::start;
-use engine::query::{FixedMoment, Located};
 
 export!(add_sink(name, target, source, tables, rename, options));
 
@@ -76,8 +71,11 @@ fn read_options(pairs: OptionPairs, source: &Source, options: &mut SinkOptions) 
     }
     let first = start(source, &start_at)?;
     if let Some(stop) = stop_at {
-        let found =
-            if matches!(stop.moment, Moment::Latest) { Located::At(start(source, &stop)?) } else { stop.find(source)? };
+        let found = if matches!(stop.moment, Moment::Latest) {
+            Located::At(start(source, &stop)?)
+        } else {
+            stop.locate(source)?
+        };
         options.stop_at = Some(match found {
             Located::At(seq) if seq >= first => seq.to_string(),
             Located::NotReached => stop.fixed(),

@@ -1,22 +1,21 @@
 //! `add_source` and `start`, which check a MySQL server and make a source of it.
 
-use crate::caller::parse_moment;
 use client::stream::Start;
 use connector::admit;
+use engine::query::FixedMoment;
 use model::error::{Error, ErrorCode, Result};
 use model::moment::Moment;
 use model::progress::Progress;
 
 use super::options::{check_name, create_server, parse, url_and_options};
 use crate::blocking;
+use crate::caller::parse_moment;
 use crate::fault::{Reportable, stored};
 use crate::ffi::call::{Jsonb, Reply, export, required};
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi};
 use crate::storage::sources;
-use engine::query::FixedMoment;
-use engine::query::Source;
 
 export!(add_source(name, url, include, exclude, start_at, stop_at, snapshot, options), start(source));
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use engine::query::{FixedMoment, Located, Source};
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
@@ -11,8 +12,6 @@ use crate::ffi::{catalog, process, spi};
 use crate::registry::{self, WorkerSlot};
 use crate::storage::sink::Sink;
 use crate::storage::sources;
-use engine::query::Source;
-use engine::query::{FixedMoment, Located};
 
 export!(sync(source, timeout), wait_for(at, source, sink, timeout));
 

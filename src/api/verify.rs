@@ -2,6 +2,8 @@
 
 use engine::capture::Findings;
 use engine::history::VersionSearch;
+use engine::query::{Selection, Source};
+use engine::session::VerifyRequest;
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
@@ -13,9 +15,6 @@ use crate::ffi::{process, spi};
 use crate::registry::WorkerSlot;
 use crate::storage::sources;
 use crate::worker::verify_channel::VerifyChannel;
-use engine::query::Selection;
-use engine::query::Source;
-use engine::session::VerifyRequest;
 
 export!(verify(source, tables, repair));
 

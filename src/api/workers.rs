@@ -8,7 +8,6 @@ use crate::ffi::datum::{Cell, now};
 use crate::ffi::process;
 use crate::registry::{self, JobId, WorkerStatus};
 use crate::storage::sources;
-use engine::query::Source;
 
 export!(source_id(source), wake(source), workers(), is_preloaded());
 

@@ -1,9 +1,9 @@
 //! Which table a foreign table stands for, and which column each of its columns.
 
-use crate::caller::parse_moment;
-use engine::history::VersionSearch;
 use std::sync::Arc;
 
+use engine::history::VersionSearch;
+use engine::query::{Source, TableAt, names};
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 use model::layout::Layout;
@@ -11,12 +11,9 @@ use model::pattern::TableRef;
 use model::version::VersionId;
 use pgrx::pg_sys::Oid;
 
+use crate::caller::parse_moment;
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::storage::sources;
-use engine::query::FixedMoment;
-use engine::query::Source;
-use engine::query::TableAt;
-use engine::query::names;
 
 pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
 
@@ -99,7 +96,7 @@ impl ForeignTable {
 
     /// The table that had the name at the moment. If none had, the foreign table's own, under the name it had then.
     pub fn at(&self, source: &Source, moment: Seq, when: &str) -> Result<TableAt> {
-        match TableAt::at(source, &self.remote(), moment, when) {
+        match TableAt::named(source, &self.remote(), moment, when) {
             Err(fault) if fault.code == ErrorCode::NoTable => {
                 let mut versions = self
                     .reference(source)?

@@ -1,9 +1,8 @@
 //! `IMPORT FOREIGN SCHEMA`: a `CREATE FOREIGN TABLE` for each table of a database.
 
-use crate::caller::parse_moment;
-use engine::history::VersionSearch;
 use std::collections::BTreeSet;
 
+use engine::history::VersionSearch;
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 use model::version::SchemaState;
@@ -11,11 +10,10 @@ use model::version::SchemaState;
 use super::binding::{READER, check_names};
 use super::convert::type_name;
 use super::naming::{column_names, identifier, table_names};
+use crate::caller::parse_moment;
 use crate::fault::Reportable;
 use crate::ffi::catalog::{self, OptionPairs};
 use crate::storage::sources;
-use engine::query::FixedMoment;
-use engine::query::Source;
 
 pub enum Choice {
     All,

@@ -11,6 +11,7 @@
 use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
+use engine::history::KeyRange;
 use model::jsonb::{Value, write_integer, write_number};
 use model::key::{self, KEPT_BYTES, successor};
 use model::layout::Layout;
@@ -19,7 +20,6 @@ use model::schema::Type;
 use pgrx::pg_sys::{self, Oid};
 
 use super::convert::DAYS_TO_2000;
-use engine::history::KeyRange;
 
 /// Lists on several columns multiply. Beyond this many ranges, the later columns are left to Postgres.
 const MAX_RANGES: usize = 100_000;

@@ -1,9 +1,10 @@
 //! One scan of a foreign table.
 
-use crate::caller::parse_moment;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use engine::history::SourceId;
+use engine::query::{TableAt, TableRows};
 use model::change::Seq;
 use model::error::Result;
 use pgrx::pg_sys::{self, Oid};
@@ -11,12 +12,9 @@ use pgrx::pg_sys::{self, Oid};
 use super::binding::ForeignTable;
 use super::convert::Converter;
 use super::pushdown::{self, KeyCondition, Operand, Relation};
+use crate::caller::parse_moment;
 use crate::ffi::datum::Cell;
 use crate::ffi::settings;
-use engine::history::SourceId;
-use engine::query::FixedMoment;
-use engine::query::TableAt;
-use engine::query::TableRows;
 
 /// What each moment means in one statement, so that all its scans agree.
 pub type Moments = Rc<RefCell<Vec<(SourceId, String, Seq)>>>;

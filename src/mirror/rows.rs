@@ -4,7 +4,7 @@ use engine::delivery::errors::{missing_row, write_or_blame};
 use engine::delivery::net::Writes;
 use engine::delivery::shape::TargetShape;
 use engine::delivery::target::{SlottedColumn, search_slots, slots};
-use model::error::Result;
+use model::error::{Error, Result};
 use model::jsonb::Container;
 use model::layout::Layout;
 use model::schema::ColumnId;
@@ -17,7 +17,7 @@ use crate::fdw::convert::Converter;
 use crate::fdw::naming::identifier;
 use crate::ffi::datum::Cell;
 use crate::ffi::spi;
-use crate::ffi::statement::{Batch, in_subtransaction};
+use crate::ffi::statement::{RowBatch, in_subtransaction};
 
 pub struct MirrorRowWriter {
     owner: Oid,
@@ -93,7 +93,7 @@ impl MirrorRowWriter {
         &mut self,
         of: &BatchColumns<'_>,
         rows: &[Vec<u8>],
-        apply: impl Fn(&mut Batch, u64) -> Result<()>,
+        apply: impl Fn(&mut RowBatch, u64) -> Result<()>,
     ) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
@@ -106,7 +106,7 @@ impl MirrorRowWriter {
         }
         let types = Vec::from_iter(converters.iter().map(Converter::target));
         let mut attempt = |rows: &[Vec<u8>]| {
-            Batch::with(self.owner, &types, |batch| {
+            RowBatch::with(self.owner, &types, |batch| {
                 fill_batch(batch, rows, &of.columns, &mut converters);
                 apply(batch, rows.len() as u64)
             })
@@ -119,6 +119,7 @@ impl MirrorRowWriter {
                         pgrx::error!("{}", error.detail);
                     }
                 })
+                .map_err(Error::from)
             })
         } else {
             attempt(rows)
@@ -128,7 +129,7 @@ impl MirrorRowWriter {
     }
 }
 
-fn fill_batch(batch: &mut Batch, rows: &[Vec<u8>], columns: &[SlottedColumn<'_>], converters: &mut [Converter]) {
+fn fill_batch(batch: &mut RowBatch, rows: &[Vec<u8>], columns: &[SlottedColumn<'_>], converters: &mut [Converter]) {
     let mut values = Vec::new();
     for row in rows {
         values.clear();

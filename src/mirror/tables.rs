@@ -13,7 +13,7 @@ use super::sql::{comma_list, converter, qualified};
 use crate::fdw::naming::identifier;
 use crate::ffi::datum::Cell;
 use crate::ffi::spi;
-use crate::ffi::statement::Batch;
+use crate::ffi::statement::RowBatch;
 
 /// So many bytes of a table's name go into that of its key, which leaves room for the suffix.
 const KEY_NAME_STEM: usize = 49;
@@ -32,7 +32,7 @@ pub struct MirrorTables {
 
 impl MirrorTables {
     fn run(&self, sql: &str) {
-        Batch::with(self.owner, &[], |batch| batch.run(sql));
+        RowBatch::with(self.owner, &[], |batch| batch.run(sql));
     }
 
     fn holder(&self, name: &TableName) -> NameHolder {
@@ -124,7 +124,7 @@ impl MirrorTables {
     /// Has Postgres write the value of a new column as a literal.
     fn literal(&self, table: &TableName, field: &TargetColumn, fill: ColumnFill<'_>) -> Option<String> {
         let mut converter = converter(table, field, &fill.column.kind);
-        Batch::with(self.owner, &[converter.target()], |batch| {
+        RowBatch::with(self.owner, &[converter.target()], |batch| {
             batch.set(0, &converter.convert(fill.value));
             batch.push();
             batch.run("SELECT quote_nullable(c0) FROM batch").value

@@ -116,7 +116,7 @@ impl Sink {
 
     pub fn all() -> Vec<Self> {
         let mut scan = Scan::open("sink_pkey", Visibility::Fresh);
-        scan.seek(&[(0, AtLeast, Cell::Int(0))]);
+        scan.seek(&[], &[(AtLeast, Cell::Int(0))]);
         std::iter::from_fn(|| scan.next(Direction::Forward).map(|row| Self::of(&row))).collect()
     }
 
@@ -133,7 +133,7 @@ impl Sink {
     }
 
     pub fn is_live(&self) -> bool {
-        super::meta::is_live(self.id.0)
+        super::sources::is_live(self.id.0)
     }
 }
 

@@ -41,7 +41,7 @@ fn deliver(slot: WorkerSlot, settings: &Settings, is_retry: bool) -> Result<Sess
             return Ok(SessionEnd::SettingsChanged);
         }
         if catalog::is_database_wanted() {
-            return Ok(SessionEnd::DatabaseWanted);
+            return Ok(SessionEnd::Left);
         }
         let watermark = source.history.watermark()?.seq;
         let has_history = watermark != Seq::NONE;
@@ -82,7 +82,7 @@ fn deliver(slot: WorkerSlot, settings: &Settings, is_retry: bool) -> Result<Sess
 /// Returns the seq at which the sink is to stop, once the history has reached it.
 fn locate_stop(stop_at: Option<&FixedMoment>, source: &Source, start: Seq) -> Result<Option<Seq>> {
     let Some(stop_at) = stop_at else { return Ok(None) };
-    Ok(match stop_at.find(&source.reopen()?)? {
+    Ok(match stop_at.locate(&source.reopen()?)? {
         Located::At(seq) => Some(seq),
         Located::BeforeStart => Some(start),
         Located::NotReached => None,

@@ -7,6 +7,7 @@ pub mod launcher;
 mod retention;
 mod session;
 pub mod settings;
+mod sinks;
 mod supervisor;
 pub mod verify_channel;
 

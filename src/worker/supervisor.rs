@@ -9,6 +9,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use engine::session::SessionEnd;
 use model::error::{Error, ErrorCode, Result};
 use serde_json::json;
 
@@ -18,7 +19,6 @@ use crate::fault::stored;
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::{self, catalog, process, spi, transaction};
 use crate::registry::{JobId, WorkerSlot, WorkerState};
-use engine::session::SessionEnd;
 
 /// A job fails after this many errors in a row that trying again is unlikely to cure.
 const TRIES: u32 = 3;

@@ -8,9 +8,10 @@ use std::time::Duration;
 use client::options::{SourceOptions, parse_url};
 use client::stream::Start;
 use connector::files::locate;
-use connector::pipeline::{Pipeline, ProbeMessage, ResumeState, StreamMessage};
-use engine::capture::{Recorder, RecorderSettings, StoredState};
-use engine::history::{CaptureState, CatalogState, HistoryWriter};
+use connector::pipeline::{ResumeState, ThreadedPipeline};
+use engine::capture::{Recorder, RecorderSettings};
+use engine::history::{CaptureState, CatalogState, HistoryWriter, StoredState};
+use engine::session::{Pipeline, ProbeMessage, StreamMessage};
 use model::change::{Change, Op, Seq};
 use model::error::Error;
 use model::jsonb::Container;
@@ -38,9 +39,9 @@ pub struct Notes {
     prepared: Vec<(String, Vec<u8>)>,
 }
 
-pub struct History {
+pub struct FileCapture {
     options: SourceOptions,
-    pipeline: Pipeline,
+    pipeline: ThreadedPipeline,
     recorder: Recorder<Notes>,
     requests: u64,
 }
@@ -49,7 +50,7 @@ pub fn options(url: &str) -> SourceOptions {
     SourceOptions::parse(&parse_url(url).unwrap()).unwrap()
 }
 
-impl History {
+impl FileCapture {
     pub fn of_files(path: &Path, parameters: &str, start: &Start) -> Self {
         let options = options(&format!("file://{}?{parameters}", path.display()));
         let (resume_point, time) = locate(&options, start).unwrap();
@@ -64,7 +65,7 @@ impl History {
         let tables = Vec::from_iter(notes.versions.values().map(|version| Arc::new(Layout::new(version.clone()))));
         let (resume_point, catalog) = (progress.resume_point.clone(), notes.catalog.clone());
         let resume = ResumeState { resume_point, catalog, tables: tables.clone(), seed: None };
-        let pipeline = Pipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
+        let pipeline = ThreadedPipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
         let (ledger, spans) = (Some(notes.ledger.clone()), notes.spans.values().cloned().collect());
         let stored = StoredState { progress, ledger, tables, spans, sizes: Vec::new() };
         let recorder = Recorder::new(
@@ -87,18 +88,18 @@ impl History {
             && self.recorder.can_commit()
             && goal.as_ref().is_some_and(|goal| self.recorder.position() >= goal))
         {
-            for news in self.pipeline.news.try_iter() {
-                match news {
+            while let Some(message) = self.pipeline.next_probe_message() {
+                match message {
                     ProbeMessage::Probe { probe, asked, request, .. } => {
                         self.recorder.set_source_clock(probe.time, asked);
                         goal = goal.or((request == self.requests).then_some(probe.position));
                         probed = true;
                     }
-                    ProbeMessage::Failed(error) => return Err(error),
+                    ProbeMessage::Failed(error) | ProbeMessage::NoBinlog(error) => return Err(error),
                     ProbeMessage::Settings { .. } => {}
                 }
             }
-            match probed.then(|| self.pipeline.take_streamed()).flatten() {
+            match probed.then(|| self.pipeline.next_stream_message()).flatten() {
                 Some(StreamMessage::Batch(batch)) => {
                     self.recorder.take_batch(batch);
                     open = true;

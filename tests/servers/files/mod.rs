@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use client::Cancel;
 use client::stream::{BinlogReader, Start};
 use connector::files::{EventRow, Events, WriteRequest, locate, write_binlog};
-use history::History;
+use history::FileCapture;
 use model::error::{Error, ErrorCode};
 use model::gtid::GtidSet;
 use model::ledger::SkipReason;
@@ -173,10 +173,10 @@ fn files_give_the_history_that_the_stream_gives() {
         );
         let folder = tempdir().unwrap();
         record(&mut session, &script, numbered(&folder, 1));
-        let mut files = History::of_files(folder.path(), "", &Start::Earliest);
+        let mut files = FileCapture::of_files(folder.path(), "", &Start::Earliest);
         let files = files.sync().unwrap();
         assert_eq!((files.rows.len(), files.skips(), files.based()), (3, vec![], vec!["u"]));
-        assert_eq!(files.rows, History::new(options, resume_point, time).sync().unwrap().rows);
+        assert_eq!(files.rows, FileCapture::new(options, resume_point, time).sync().unwrap().rows);
     }
 }
 
@@ -190,7 +190,7 @@ fn a_growing_file_and_later_files_are_followed_across_restarts() {
         fs::write(&second, moved(&bytes, events(&second)[1].pos as usize, 3600)).unwrap();
         let (bytes, all) = (fs::read(&first).unwrap(), events(&first));
         fs::write(numbered(&folder, 1), &bytes[..all[1].end_pos as usize]).unwrap();
-        let mut history = History::of_files(folder.path(), "", &Start::Earliest);
+        let mut history = FileCapture::of_files(folder.path(), "", &Start::Earliest);
         for (step, event) in all[2..].iter().enumerate() {
             let mut file = fs::OpenOptions::new().append(true).open(numbered(&folder, 1)).unwrap();
             file.write_all(&bytes[file.metadata().unwrap().len() as usize..event.end_pos as usize - 1]).unwrap();
@@ -213,10 +213,10 @@ fn a_missing_file_is_a_gap_after_which_no_schema_is_trusted() {
     record(&mut session, &format!("{TABLE}; INSERT INTO t VALUES (1)"), numbered(&folder, 1));
     let second = record(&mut session, "INSERT INTO t VALUES (2)", numbered(&waiting, 2));
     record(&mut session, "INSERT INTO t VALUES (3)", numbered(&folder, 3));
-    let mut healing = History::of_files(folder.path(), "", &Start::Earliest);
+    let mut healing = FileCapture::of_files(folder.path(), "", &Start::Earliest);
     let notes = healing.sync().unwrap();
     assert_eq!((notes.rows.len(), notes.gaps.len(), notes.skips()), (1, 1, vec![SkipReason::NoResolver]));
-    let mut failing = History::of_files(folder.path(), "on_gap=fail", &Start::Earliest);
+    let mut failing = FileCapture::of_files(folder.path(), "on_gap=fail", &Start::Earliest);
     assert_eq!(failing.sync().err().unwrap().code, ErrorCode::Gap);
     fs::rename(second, numbered(&folder, 2)).unwrap();
     assert_eq!(failing.restart().sync().unwrap().rows.len(), 3);
@@ -230,7 +230,7 @@ fn all_before_damage_is_captured() {
     let mut bytes = fs::read(&file).unwrap();
     *bytes.iter_mut().nth_back(30).unwrap() ^= 1;
     fs::write(file, bytes).unwrap();
-    let mut history = History::of_files(folder.path(), "", &Start::Earliest);
+    let mut history = FileCapture::of_files(folder.path(), "", &Start::Earliest);
     assert_eq!(history.sync().err().unwrap().code, ErrorCode::Damaged);
     assert_eq!(history.notes().rows.len(), 1);
 }
@@ -247,12 +247,12 @@ fn a_schema_comes_from_the_dump_and_the_ddl_before_the_start_or_is_not_guessed()
         let second = "INSERT INTO t VALUES (1); CREATE TABLE named (name CHAR(1)); INSERT INTO named VALUES ('é')";
         record(&mut session, second, numbered(&folder, 2));
         let logs_charsets = !matches!(&*session.flavor, "mysql57" | "mariadb");
-        let mut bare = History::of_files(folder.path(), "", &Start::Earliest);
+        let mut bare = FileCapture::of_files(folder.path(), "", &Start::Earliest);
         let bare = bare.sync().unwrap();
         assert_eq!((bare.rows.len(), bare.based().len()), (logs_charsets.into(), logs_charsets.into()));
         assert_eq!(bare.skips(), [SkipReason::NoResolver]);
         let start = Start::Position(Position::new("binlog.000002", 4));
-        let mut dumped = History::of_files(folder.path(), &format!("schema_file={}", dump.display()), &start);
+        let mut dumped = FileCapture::of_files(folder.path(), &format!("schema_file={}", dump.display()), &start);
         let dumped = dumped.sync().unwrap();
         assert_eq!(dumped.rows[0].replace(' ', ""), r#"insert{"n":1}"#);
         assert_eq!(dumped.skips(), Vec::from_iter((!logs_charsets).then_some(SkipReason::TableNotInSnapshot)));
@@ -268,7 +268,7 @@ fn ddl_on_a_temporary_table_is_not_taken_for_that_of_the_table_it_shadows() {
         );
         let folder = tempdir().unwrap();
         record(&mut session, &script, numbered(&folder, 1));
-        assert_eq!(History::of_files(folder.path(), "", &Start::Earliest).sync().unwrap().based(), ["u"]);
+        assert_eq!(FileCapture::of_files(folder.path(), "", &Start::Earliest).sync().unwrap().based(), ["u"]);
     }
 }
 
@@ -283,7 +283,7 @@ fn a_cascade_through_a_table_older_than_the_files_is_not_missed_in_silence() {
         session.run(&format!("{TABLE}; {}; INSERT INTO t VALUES (1); INSERT INTO old VALUES (1)", child("old", "t")));
         let folder = tempdir().unwrap();
         record(&mut session, &format!("{}; INSERT INTO young VALUES (1)", child("young", "old")), numbered(&folder, 1));
-        let mut history = History::of_files(folder.path(), "", &Start::Earliest);
+        let mut history = FileCapture::of_files(folder.path(), "", &Start::Earliest);
         assert_eq!(history.sync().unwrap().based(), ["young"]);
         record(&mut session, "DELETE FROM t", numbered(&folder, 2));
         assert!(history.sync().unwrap().based().is_empty());

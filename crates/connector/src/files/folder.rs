@@ -1,8 +1,7 @@
 //! The folder that holds a source's binlog files. A file is named here by the position of its first event.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use binlog::events::FormatDescription;
 use binlog::events::header::FIRST_OFFSET;

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use client::queries::{Barrier, Client, CopyPlan};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use engine::capture::{Chunk, ChunkStatus, RowBuffer, SnapshotRequest, definitions_agree};
+use engine::session::same_server;
 use model::error::{ErrorCode, Result};
 use model::jsonb::TooLarge;
 use model::listing::Listed;
 use model::position::Position;
 
 use super::PipelineState;
-use engine::session::same_server;
 
 const CHUNK_BYTES: usize = 2 << 20;
 /// The connection is closed after this long without a request.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use client::options::{FileOptions, OnGap};
 use crossbeam_channel::{Receiver, Sender};
 use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost, Outage};
+use engine::session::{Logging, ProbeMessage, StreamMessage};
 use model::error::{Error, ErrorCode, Result};
 use model::listing::Listing;
 use model::position::Time;
@@ -15,7 +16,6 @@ use model::schema::TableName;
 
 use super::{PipelineState, ResumeState};
 use crate::files::{FileHorizon, FileSeries, Folder, Gap, Reached, listing_at};
-use engine::session::{Logging, ProbeMessage, StreamMessage};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const PROBE_EVERY: Duration = Duration::from_secs(1);

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use client::options::BinlogFilters;
 use client::queries::{PreflightCheck, Replication};
 use crossbeam_channel::{Receiver, Sender};
+use engine::session::{Logging, ProbeMessage, Warning};
 use model::error::{Error, ErrorCode, Result};
 use model::position::Position;
 use model::probe::Probe;
 
 use super::PipelineState;
-use engine::session::{Logging, ProbeMessage, Warning};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// Where commits are logged in whole seconds, the probe before a transaction is what dates it more closely.

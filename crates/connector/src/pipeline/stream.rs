@@ -7,6 +7,7 @@ use client::queries::Durability;
 use client::stream::{BinlogReader, BinlogStream, ResumeOutcome, Start, StreamItem};
 use crossbeam_channel::{Receiver, Sender};
 use engine::capture::{Decoder, Outage};
+use engine::session::StreamMessage;
 use model::error::{Error, ErrorCode, Result};
 use model::position::Time;
 use model::resume_point::ResumePoint;
@@ -14,7 +15,6 @@ use model::version::TableId;
 
 use super::live_host::LiveDecoderHost;
 use super::{PipelineState, ResumeState};
-use engine::session::StreamMessage;
 
 /// A file's time is rounded down to this many microseconds.
 const SECOND: i64 = 1_000_000;

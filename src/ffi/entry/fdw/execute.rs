@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::rc::{Rc, Weak};
 use std::slice;
 
+use engine::history::SourceId;
 use model::change::Seq;
 use pgrx::pg_sys::{self, Datum, ForeignScanState, Oid};
 use pgrx::{PgMemoryContexts, pg_guard};
@@ -17,7 +18,6 @@ use crate::fdw::binding::ForeignTable;
 use crate::fdw::pushdown::Relation;
 use crate::fdw::scan::{Moments, Restriction, TableScan};
 use crate::ffi::{c_string, lists};
-use engine::history::SourceId;
 
 /// The moments that the scans of one statement share. They last as long as one of those scans does.
 struct StatementMoments {

@@ -31,8 +31,7 @@ use super::table_stats::{TableCounters, TableStats};
 use super::verify_queue::Findings;
 use crate::capture::batch::{Batch, Checkpoint, Step};
 use crate::clock::Clock;
-use crate::history::{CaptureState, HistoryWriter};
-use crate::history::{StoredState, TableSize};
+use crate::history::{CaptureState, HistoryWriter, StoredState, TableSize};
 
 /// Writes the history of one source.
 ///
