@@ -120,7 +120,6 @@ fn changes_that_can_touch_values_are_rewrites() {
     let old = definition("a int, b varchar(9), c enum('x','y'), d timestamp NULL, e decimal(6,2), f enum('?')");
     for items in [
         "MODIFY a SMALLINT",
-        "MODIFY a INT AUTO_INCREMENT KEY",
         "MODIFY b CHAR(9)",
         "MODIFY b VARCHAR(9) CHARSET latin1",
         "MODIFY c ENUM('y','x')",
@@ -156,9 +155,19 @@ fn a_fill_is_padded_with_its_column() {
 
 #[test]
 fn only_text_that_is_recoded_is_in_doubt() {
-    let convert = |columns| change(&definition(columns), "CONVERT TO CHARACTER SET utf8mb4").effect;
-    assert!(matches!(convert("a char(1) CHARSET cp1250"), RowEffect::Doubtful(_)));
-    assert_eq!(convert("a char(1) CHARSET utf8"), RowEffect::Kept);
+    let convert = |columns, sql_mode| {
+        let text = b"ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4";
+        altered(&definition(columns), text, &Context { sql_mode, ..context("8.4.2") }).unwrap().effect
+    };
+    assert!(matches!(convert("a char(1) CHARSET cp1250", 0), RowEffect::Doubtful(_)));
+    assert_eq!(convert("a char(1) CHARSET utf8", 0), RowEffect::Kept);
+    // Strict mode refuses a code that has no character.
+    assert_eq!(convert("a char(1) CHARSET cp1250", STRICT), RowEffect::Kept);
+}
+
+#[test]
+fn a_column_that_becomes_auto_increment_is_in_doubt() {
+    assert!(matches!(change(&definition("a int"), "MODIFY a INT AUTO_INCREMENT KEY").effect, RowEffect::Doubtful(_)));
 }
 
 #[test]

@@ -73,7 +73,9 @@ pub fn connections_hint() -> String {
 
 /// MySQL does not send transactions without GTIDs while `gtid_mode` is ON, nor those with one while it is OFF.
 pub fn is_other_gtid_mode(error: &SourceError) -> bool {
-    error.code == Some(CANNOT_SEND_LOG) && error.detail.contains("GTID_MODE")
+    // Some builds of MySQL 5.7 lose the text of this one cause, and send only the positions that follow it.
+    let names_no_cause = error.detail.contains("): ; the first event");
+    error.code == Some(CANNOT_SEND_LOG) && (error.detail.contains("GTID_MODE") || names_no_cause)
 }
 
 /// The file ends within an event.

@@ -8,8 +8,11 @@ use regex_lite::Regex;
 /// What is kept of a match, and then the mask.
 const MASKED: &str = "${kept}***";
 
-/// A password in a URL, as far as the last `@` before the quote that ends the URL.
-const IN_URL: &str = r"(?i)(?<kept>(?:mysql|mariadb|trilogy)[a-z0-9+]*://[^:/'\s]*:|'[^:/'\s]+:)(?:[^']|'')*(?<rest>@)";
+/// A password in a URL, as far as the last `@` before the quote that ends the URL. Go's driver writes no scheme.
+const IN_URL: [&str; 2] = [
+    r"(?i)(?<kept>(?:mysql|mariadb|trilogy)[a-z0-9+]*://[^:/'\s]*:)(?:[^']|'')*(?<rest>@)",
+    r"(?<kept>'[^:/'\s]+:)(?:[^']|'')*(?<rest>@tcp\()",
+];
 /// A password as a URL's parameter, as a member of a JSON object, and as an option in SQL.
 const AS_OPTION: [&str; 3] = [
     r"(?i)(?<kept>[?&]password=)(?:[^&'\s]|'')+",
@@ -18,7 +21,7 @@ const AS_OPTION: [&str; 3] = [
 ];
 
 static PATTERNS: Lazy<Vec<Regex>> =
-    Lazy::new(|| [IN_URL].into_iter().chain(AS_OPTION).filter_map(|pattern| Regex::new(pattern).ok()).collect());
+    Lazy::new(|| IN_URL.into_iter().chain(AS_OPTION).filter_map(|pattern| Regex::new(pattern).ok()).collect());
 
 /// A text that has nothing to do with this extension or with MySQL stays as it is, and costs only a search.
 pub fn mask(text: &str) -> Cow<'_, str> {

@@ -152,9 +152,7 @@ impl Assembler {
             _ => {}
         }
         let (body, checksum) = self.verify(event)?;
-        // MariaDB repeats its note on encryption to a reader who starts in the middle of a file.
-        let is_repeated = header.kind == kind::START_ENCRYPTION && self.bookmark.seal.last_event.is_some();
-        if header.is_artificial() || is_repeated {
+        if header.is_artificial() || header.is_repeated() {
             return Ok(false);
         }
         let end = self.end_of(&header)?;

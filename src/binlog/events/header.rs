@@ -138,6 +138,11 @@ impl Header {
         self.flags & ARTIFICIAL != 0 || matches!(self.kind, kind::HEARTBEAT | kind::HEARTBEAT_V2)
     }
 
+    /// MariaDB repeats its note on encryption, with no offset, to a reader who starts in the middle of a file.
+    pub fn is_repeated(&self) -> bool {
+        self.kind == kind::START_ENCRYPTION && self.end == 0
+    }
+
     pub fn is_ignorable(&self) -> bool {
         self.flags & IGNORABLE != 0
     }

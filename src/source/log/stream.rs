@@ -158,9 +158,7 @@ impl Log {
                 Err(error) if error.class == ErrorClass::Damaged => return Ok(false),
                 event => event?,
             };
-            // MariaDB repeats its note on encryption to a reader who starts beyond it.
-            let note = Header::parse(event).ok().filter(|header| header.kind == kind::START_ENCRYPTION);
-            if note.is_some() && offset != after_format {
+            if Header::parse(event).is_ok_and(|header| header.is_repeated()) {
                 continue;
             }
             // A heartbeat or a rotation means that the file ends too soon.
