@@ -2,8 +2,10 @@
 
 import re
 import shutil
+from contextlib import suppress
 
 import psycopg2
+import pymysql
 import pytest
 
 from support.certificates import version_1_certificate
@@ -55,7 +57,9 @@ def test_a_password_file_is_read_at_each_login_and_stored_nowhere(rig, new_user,
     rig.my.run(f"ALTER USER {user} IDENTIFIED BY 'r0tated Pw'")
     file.write_text("r0tated Pw" + line_end)
     for connection in rig.my.column("SELECT id FROM information_schema.processlist WHERE user = %s", user):
-        rig.my.run(f"KILL {connection}")
+        # The worker closes its other connections when it loses one.
+        with suppress(pymysql.OperationalError):
+            rig.my.run(f"KILL {connection}")
     check_capture_goes_on(rig)
     kept = rig.postgres.dump() + rig.postgres.log()
     assert PASSWORD not in kept and "r0tated" not in kept

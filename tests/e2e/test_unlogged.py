@@ -41,7 +41,7 @@ def replicating(rig, primary):
     rig.my.run(f"CHANGE MASTER TO {address}, master_log_file = '{file}', master_log_pos = {offset}", "START SLAVE")
     yield
     until(lambda: rig.my.rows("SELECT * FROM t") == primary.root.rows("SELECT * FROM t"), "the replica")
-    rig.my.run("STOP SLAVE", "RESET SLAVE ALL")
+    rig.my.run("STOP SLAVE")
 
 
 def check_healed(rig, inserts=1):
@@ -60,7 +60,8 @@ def test_sync_waits_for_the_repair_of_what_a_restart_hid_from_a_paused_source(ow
         lose(rig, UNLOGGED_INSERT)
         assert rig.my.one("SELECT count(*) FROM t") == 3
     check_healed(rig)
-    rig.check(before, moment=start)
+    # Only after a crash is it known that the rows changed no earlier than the restart.
+    rig.check(before, moment=start, may_refuse=lose is run_without_a_binlog)
 
 
 @on_any()

@@ -127,7 +127,6 @@ fn changes_that_can_touch_values_are_rewrites() {
         "MODIFY b CHAR(9)",
         "MODIFY b VARCHAR(9) CHARSET latin1",
         "MODIFY c ENUM('y','x')",
-        "MODIFY d TIMESTAMP NOT NULL",
         "MODIFY e DECIMAL(6,3)",
         "MODIFY f ENUM('?')",
         "ADD g INT AS (a)",
@@ -170,8 +169,11 @@ fn only_text_that_is_recoded_is_in_doubt() {
 }
 
 #[test]
-fn a_column_that_becomes_auto_increment_is_in_doubt() {
-    assert!(matches!(change(&definition("a int"), "MODIFY a INT AUTO_INCREMENT KEY").effect, RowEffect::Doubtful(_)));
+fn a_column_whose_nulls_mysql_fills_in_is_in_doubt() {
+    let old = definition("a int, b timestamp NULL");
+    for items in ["MODIFY a INT AUTO_INCREMENT KEY", "MODIFY b TIMESTAMP NOT NULL"] {
+        assert!(matches!(change(&old, items).effect, RowEffect::Doubtful(_)), "{items}");
+    }
 }
 
 #[test]

@@ -1,7 +1,9 @@
 """Sinks of a rig's source, and the comparison of what they hold with MySQL."""
 
 import json
+import struct
 import zlib
+from decimal import Decimal
 
 from .machine import until
 from .oracle import Table, read_tables
@@ -102,7 +104,18 @@ class Replica(Sink):
         found = read_tables(self.server, self.rig.name) if exists else {}
         assert set(found) == set(mark.tables)
         for name, table in mark.tables.items():
-            table.check(found[name].rows, f"the replica of {name}")
+            table.check(_with_vectors(table, found[name].rows), f"the replica of {name}")
+
+
+def _with_vectors(table, rows):
+    """A target other than MySQL 9 keeps a VECTOR as its bytes."""
+
+    def read(column, value):
+        if table.kinds.get(column) != "vector" or not isinstance(value, str):
+            return value
+        return [Decimal(number) for (number,) in struct.iter_unpack("<f", bytes.fromhex(value[2:]))]
+
+    return [{column: read(column, value) for column, value in row.items()} for row in rows]
 
 
 def add_both(rig, target):

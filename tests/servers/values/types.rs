@@ -112,7 +112,7 @@ fn check_literals(session: &mut Session, table: &str, definition: &Definition, r
             let name = format!("{}.{}", if lossy { &copy } else { table }, column.name);
             format!(
                 "{} <=> {literal}",
-                if column.kind == Type::Vector && !literal.starts_with("STRING_TO_VECTOR") {
+                if column.kind == Type::Vector && !literal.contains("STRING_TO_VECTOR") {
                     format!("CAST({name} AS BINARY)")
                 } else {
                     name

@@ -14,7 +14,7 @@ use super::present_rows::PresentRow;
 use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
-use super::{doubt, orphans};
+use super::{doubt, orphans, unlogged};
 use crate::capture::batch::LoggedChange;
 use crate::history::HistoryWriter;
 
@@ -53,7 +53,8 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         // The changes of a plain table can be stored as they come, with no look at the stored rows.
         let is_plain = layout.version.captured
             && self.history.index.lookups(table).is_empty()
-            && !self.history.coverage.is_in_doubt(table);
+            && !self.history.coverage.is_in_doubt(table)
+            && !unlogged::awaits_comparison(&self.history, self.snapshots, table);
         // Changes that are stored as they come are counted a run at a time.
         let mut uncounted = 0;
         let mut growth = 0;
@@ -120,6 +121,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
                 self.identify(layout, before)?;
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
+            self.check_after_restart(layout, before.as_ref(), after)?;
             let may_bring_new_key = matches!(change.op, Some(Op::Insert | Op::Rekey) | None);
             if may_bring_new_key && let Some(after) = after {
                 orphans::check_new_parent(&mut self.history, self.links, layout, after);
@@ -128,6 +130,22 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         }
         if let Some(before) = before {
             self.cascades().derive(links, &before.image, after);
+        }
+        Ok(())
+    }
+
+    fn check_after_restart(
+        &mut self,
+        layout: &Layout,
+        before: Option<&PresentRow>,
+        after: Option<&[u8]>,
+    ) -> Result<(), TooLarge> {
+        if unlogged::awaits_comparison(&self.history, self.snapshots, layout.version.table)
+            && doubt::contradicts_history(&mut self.history, layout, before, after)?
+        {
+            self.skips.report_gap(format!("A row of {} had changed without being logged.", layout.version.name));
+            let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
+            unlogged::break_since_last_comparison(&mut spans, layout);
         }
         Ok(())
     }

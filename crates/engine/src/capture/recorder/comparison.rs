@@ -14,7 +14,7 @@ use super::doubt;
 use super::history_editor::{ChangeBytes, HistoryEditor};
 use super::lookup::{ENTRIES_PER_PAGE, EntryKind, Lookup, seen_entry};
 use super::lookup_index::LookupIndex;
-use super::present_rows::{PresentRow, PresentRowScan};
+use super::present_rows::{PresentRow, PresentRowScan, differ_for_certain};
 use super::snapshots::Snapshots;
 use crate::capture::batch::RowBuffer;
 use crate::history::HistoryWriter;
@@ -224,16 +224,4 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
         let origin = if stored.is_some() { Origin::Repair } else { self.origin };
         self.history.change_row(self.layout, origin, stored, read)
     }
-}
-
-/// Whether two rows differ in more than generated columns that each session computes by its own time zone.
-fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
-    if stored == read {
-        return false;
-    }
-    if !layout.version.definition.may_depend_on_time_zone() {
-        return true;
-    }
-    let values = Container(stored).values().zip(Container(read).values());
-    layout.columns().zip(values).any(|(column, (stored, read))| !column.generated && stored != read)
 }

@@ -18,7 +18,7 @@ use model::span::BreakCause;
 
 use super::coverage::{Coverage, TableCondition};
 use super::history_editor::HistoryEditor;
-use super::present_rows::PresentRow;
+use super::present_rows::{PresentRow, differ_for_certain};
 use super::span_editor::SpanEditor;
 use crate::capture::batch::Outage;
 use crate::history::HistoryWriter;
@@ -108,7 +108,8 @@ pub(super) fn check_logged_change(
     Ok(())
 }
 
-fn contradicts_history(
+/// Whether the row that a logged change found, or the lack of one, is not what the history has.
+pub(super) fn contradicts_history(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
     layout: &Layout,
     before: Option<&PresentRow>,
@@ -127,5 +128,5 @@ fn contradicts_history(
     }
     let Some(before) = before else { return Ok(false) };
     let Some(stored) = history.stored_row(layout, &before.key)? else { return Ok(true) };
-    Ok(*stored.redact_alike(&before.image)? != stored.image)
+    Ok(differ_for_certain(layout, &stored.image, &stored.redact_alike(&before.image)?))
 }

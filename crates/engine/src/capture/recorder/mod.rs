@@ -59,6 +59,7 @@ mod status;
 mod steps;
 mod stop;
 mod table_stats;
+mod unlogged;
 mod verify_queue;
 
 pub use facade::Recorder;

@@ -100,3 +100,15 @@ impl<'a> PresentRowScan<'a> {
         PresentRow::left_by(store, schemas, self.layout, change).map(Some)
     }
 }
+
+/// Whether two rows differ in more than generated columns that each session computes by its own time zone.
+pub(super) fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
+    if stored == read {
+        return false;
+    }
+    if !layout.version.definition.may_depend_on_time_zone() {
+        return true;
+    }
+    let values = Container(stored).values().zip(Container(read).values());
+    layout.columns().zip(values).any(|(column, (stored, read))| !column.generated && stored != read)
+}

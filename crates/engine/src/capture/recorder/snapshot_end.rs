@@ -8,10 +8,10 @@ use model::version::TableId;
 
 use super::cascade_links::CascadeLinks;
 use super::history_editor::HistoryEditor;
-use super::orphans;
 use super::skip_ledger::SkipLedger;
 use super::span_editor::SpanEditor;
-use super::verify_queue::{CheckReason, RunningCheck, UNLOGGED_CHANGES};
+use super::verify_queue::{CheckReason, RunningCheck};
+use super::{orphans, unlogged};
 use crate::history::HistoryWriter;
 
 /// Gives the span its base, unless a cascade got past the copy. The table is then broken, and so copied again.
@@ -50,16 +50,12 @@ pub(super) fn finish_check(
         skips.report_gap(format!("{differences} row(s) of {} had changed without being logged.", layout.version.name));
     }
     let now = spans.history.current_seq();
-    let Some(span) = spans.history.coverage.open_span(table).cloned() else { return };
+    let Some(span) = spans.history.coverage.open_span(table) else { return };
     if span.has_base() && differences == 0 {
         mark_verified(&mut spans.history, table, now);
         return;
     }
-    spans.break_table(layout, BreakCause::trouble(UNLOGGED_CHANGES));
-    // When the changes were made is not known, so no moment since the last clean comparison can be trusted.
-    if let Some(verified) = span.verified {
-        spans.history.coverage.shorten_closed_span(table, span.opened, verified);
-    }
+    unlogged::break_since_last_comparison(spans, layout);
     let stays_diverged = differences > 0 && reason == (CheckReason::Asked { repair: false });
     spans.history.coverage.edit_span(table, |span| span.copy.diverged = stays_diverged);
     spans.snapshots.reset_backoff(table);

@@ -6,7 +6,7 @@ use super::coverage::TableCondition;
 use super::eligibility::SnapshotEligibility;
 use super::history_editor::HistoryParts;
 use super::snapshots::Snapshots;
-use super::verify_queue::UNLOGGED_CHANGES;
+use super::unlogged::UNLOGGED_CHANGES;
 use crate::history::TableStatus;
 
 const READY: &str = "ready";

@@ -11,8 +11,6 @@ use model::layout::Layout;
 use model::version::TableId;
 use serde::{Deserialize, Serialize};
 
-/// This is the cause of a break when a check has found differences.
-pub(super) const UNLOGGED_CHANGES: &str = "verify found changes that were never logged";
 /// How often the tables are searched for those that are due.
 const SCHEDULE_EVERY: Duration = Duration::from_secs(1);
 
