@@ -337,8 +337,13 @@ fn each_kind_of_start_is_found() {
         let earliest = locate(&session, Start::Earliest);
         assert_eq!(*earliest.position.file, texts(&mut session, "SHOW BINARY LOGS")[0]);
         resume(&reader(&session), &earliest);
+        // A log of which nothing was purged holds all since any earlier time.
+        let before_the_log = reader(&session).locate(&Start::Time(Time(0)));
+        assert_eq!(
+            before_the_log.ok().map(|found| found.0),
+            (earliest.position.file_number() == Some(1)).then_some(earliest)
+        );
         for start in [
-            Start::Time(Time(0)),
             Start::Time(Time(i64::MAX)),
             Start::Position(Position::new("binlog.000000", 4)),
             Start::Position(Position::new("binlog.999999", 4)),
