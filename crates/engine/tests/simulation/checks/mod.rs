@@ -1,0 +1,10 @@
+//! Acts as users do, and holds each answer against the model.
+
+pub mod audit;
+pub mod feed;
+pub mod knowledge;
+pub mod reader;
+pub mod redaction;
+mod rows;
+pub mod tables;
+pub mod verify;
