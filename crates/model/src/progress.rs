@@ -193,7 +193,9 @@ impl Progress {
             let cause = after.gap.as_deref()?;
             let start = before.last.as_ref()?;
             let end = after.first.as_ref()?;
-            (start.seq < moment && moment < end.seq).then_some((cause, start, end))
+            // A gap that comes before anything was read takes in the start of capture.
+            let is_after_start = start.seq < moment || (start.seq == Seq(0) && moment == Seq(0));
+            (is_after_start && moment < end.seq).then_some((cause, start, end))
         })
     }
 }
