@@ -122,10 +122,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
             self.check_after_restart(layout, before.as_ref(), after)?;
-            let may_bring_new_key = matches!(change.op, Some(Op::Insert | Op::Rekey) | None);
-            if may_bring_new_key && let Some(after) = after {
-                orphans::check_new_parent(&mut self.history, self.links, layout, after);
-            }
+            orphans::check_logged_change(&mut self.history, self.links, layout, before.as_ref(), after)?;
             self.history.change_row(layout, Origin::Binlog, before.as_ref(), after)?;
         }
         if let Some(before) = before {

@@ -2,7 +2,8 @@
 //!
 //! A delete cascades from a row to its children, and on to theirs. If a child is not stored yet, the cascade stops
 //! there, though a grandchild may be stored. That grandchild is then an *orphan*: it names a parent that no chunk will
-//! ever bring. So a copy that ends with no orphan has missed nothing.
+//! ever bring. So a copy that ends with no orphan has missed nothing, unless a logged change has hidden one: by
+//! bringing a new row with its parent's key, or by taking the orphan's own place.
 
 use model::jsonb::TooLarge;
 use model::layout::Layout;
@@ -10,7 +11,7 @@ use model::layout::Layout;
 use super::cascade_links::CascadeLinks;
 use super::history_editor::HistoryEditor;
 use super::lookup::values_at;
-use super::present_rows::PresentRowScan;
+use super::present_rows::{PresentRow, PresentRowScan};
 use crate::history::HistoryWriter;
 
 /// Whether the copy that has just ended left a stored row without the parent that it names.
@@ -41,27 +42,58 @@ pub(super) fn exist(
     Ok(found)
 }
 
-/// Looks at a row whose key may be new. If stored rows already name it as their parent, it would hide that they are
-/// orphans, so the copy must be followed by another.
-pub(super) fn check_new_parent(
+/// Has the copy followed by another if this logged change, which is not stored yet, would hide an orphan.
+pub(super) fn check_logged_change(
+    history: &mut HistoryEditor<'_, impl HistoryWriter>,
+    links: &mut CascadeLinks,
+    layout: &Layout,
+    before: Option<&PresentRow>,
+    after: Option<&[u8]>,
+) -> Result<(), TooLarge> {
+    let table = layout.version.table;
+    let may_have_orphans = history.coverage.open_span(table).is_some_and(|span| span.copy.orphans && !span.has_base());
+    if !may_have_orphans || !layout.has_key() {
+        return Ok(());
+    }
+    let mut hides_orphan = false;
+    if let Some(before) = before
+        && let Some(stored) = certain_row(history, layout, &before.key)?
+    {
+        // The cascade that was missed has set a column of the row to NULL.
+        hides_orphan |= *stored.redact_alike(&before.image)? != stored.image;
+    }
+    if let Some(after) = after {
+        let key = layout.key_of(after);
+        if before.is_none_or(|before| before.key != key) {
+            hides_orphan |= certain_row(history, layout, &key)?.is_some();
+            hides_orphan |= has_stored_children(history, links, layout, after);
+        }
+    }
+    if hides_orphan {
+        history.coverage.edit_span(table, |span| span.copy.again = true);
+    }
+    Ok(())
+}
+
+/// The key's stored row, unless it is from before a break and the copy has yet to confirm it.
+fn certain_row(
+    history: &mut HistoryEditor<'_, impl HistoryWriter>,
+    layout: &Layout,
+    key: &[u8],
+) -> Result<Option<PresentRow>, TooLarge> {
+    Ok(history.stored_row(layout, key)?.filter(|row| history.is_certain(layout, row)))
+}
+
+fn has_stored_children(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
     links: &mut CascadeLinks,
     layout: &Layout,
     row: &[u8],
-) {
-    let table = layout.version.table;
-    let may_have_orphans = history.coverage.open_span(table).is_some_and(|span| span.copy.orphans && !span.has_base());
-    if !may_have_orphans {
-        return;
-    }
+) -> bool {
     let key = values_at(row, &layout.key);
     let links = links.of(&history.schemas.tables, layout);
-    for link in links.iter().filter(|link| link.is_within_tree(table)) {
-        if let Some(lookup) = &link.lookup
-            && let Some(bucket) = lookup.bucket(layout, &key)
-            && history.has_entry_starting_with(&bucket)
-        {
-            history.coverage.edit_span(table, |span| span.copy.again = true);
-        }
-    }
+    links.iter().filter(|link| link.is_within_tree(layout.version.table)).any(|link| {
+        let bucket = link.lookup.as_ref().and_then(|lookup| lookup.bucket(layout, &key));
+        bucket.is_some_and(|bucket| history.has_entry_starting_with(&bucket))
+    })
 }
