@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use model::change::{Op, Origin};
 use model::jsonb::{Container, TooLarge};
 use model::layout::{Layout, merge};
+use model::span::BreakCause;
 
 use super::cascade::CascadeDeriver;
 use super::cascade_links::{CascadeLink, CascadeLinks};
@@ -122,7 +123,11 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
             self.check_after_restart(layout, before.as_ref(), after)?;
-            orphans::check_logged_change(&mut self.history, self.links, layout, before.as_ref(), after)?;
+            if orphans::would_be_hidden(&mut self.history, self.links, layout, before.as_ref(), after)? {
+                let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
+                spans.break_table(layout, BreakCause::trouble(orphans::CASCADED_PAST_COPY));
+                self.history.expose(layout.version.table);
+            }
             self.history.change_row(layout, Origin::Binlog, before.as_ref(), after)?;
         }
         if let Some(before) = before {

@@ -14,6 +14,9 @@ use super::lookup::values_at;
 use super::present_rows::{PresentRow, PresentRowScan};
 use crate::history::HistoryWriter;
 
+/// This is the cause of the break when a copy has missed a cascade.
+pub(super) const CASCADED_PAST_COPY: &str = "a foreign key cascaded past its copy";
+
 /// Whether the copy that has just ended left a stored row without the parent that it names.
 pub(super) fn exist(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
@@ -42,18 +45,18 @@ pub(super) fn exist(
     Ok(found)
 }
 
-/// Has the copy followed by another if this logged change, which is not stored yet, would hide an orphan.
-pub(super) fn check_logged_change(
+/// Whether this logged change, which is not stored yet, would hide an orphan. The copy must then start over.
+pub(super) fn would_be_hidden(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
     links: &mut CascadeLinks,
     layout: &Layout,
     before: Option<&PresentRow>,
     after: Option<&[u8]>,
-) -> Result<(), TooLarge> {
+) -> Result<bool, TooLarge> {
     let table = layout.version.table;
     let may_have_orphans = history.coverage.open_span(table).is_some_and(|span| span.copy.orphans && !span.has_base());
     if !may_have_orphans || !layout.has_key() {
-        return Ok(());
+        return Ok(false);
     }
     let mut hides_orphan = false;
     if let Some(before) = before
@@ -69,10 +72,7 @@ pub(super) fn check_logged_change(
             hides_orphan |= has_stored_children(history, links, layout, after);
         }
     }
-    if hides_orphan {
-        history.coverage.edit_span(table, |span| span.copy.again = true);
-    }
-    Ok(())
+    Ok(hides_orphan)
 }
 
 /// The key's stored row, unless it is from before a break and the copy has yet to confirm it.

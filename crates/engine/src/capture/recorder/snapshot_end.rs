@@ -24,7 +24,7 @@ pub(super) fn finish_copy(
     let copy = spans.history.coverage.open_span(table).map(|span| span.copy.clone()).unwrap_or_default();
     if copy.again || (copy.orphans && orphans::exist(&mut spans.history, links, layout)?) {
         spans.history.expose(table);
-        spans.break_table(layout, BreakCause::trouble("a foreign key cascaded past its copy"));
+        spans.break_table(layout, BreakCause::trouble(orphans::CASCADED_PAST_COPY));
         return Ok(());
     }
     spans.snapshots.interrupt(table);
