@@ -41,7 +41,7 @@ pub(super) fn finish_check(
     layout: &Layout,
     check: RunningCheck,
 ) {
-    let RunningCheck { table, reason, findings, .. } = check;
+    let RunningCheck { table, reason, since, findings } = check;
     spans.snapshots.interrupt(table);
     let differences = findings.missing + findings.extra + findings.different;
     if reason.is_asked() {
@@ -52,7 +52,8 @@ pub(super) fn finish_check(
     let now = spans.history.current_seq();
     let Some(span) = spans.history.coverage.open_span(table) else { return };
     if span.has_base() && differences == 0 {
-        mark_verified(&mut spans.history, table, now);
+        // A row may have changed after its chunk was read, so the check vouches only for the moments up to its start.
+        mark_verified(&mut spans.history, table, now.min(since.next()));
         return;
     }
     unlogged::break_since_last_comparison(spans, layout);
