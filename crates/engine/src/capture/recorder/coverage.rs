@@ -168,8 +168,10 @@ impl Coverage {
     /// Gives the open span its base, since a copy has ended at `at`. A table that is still in doubt never differed, so
     /// its span then reaches back to the first doubt.
     pub fn set_base(&mut self, table: TableId, at: Seq) {
+        debug_assert!(self.lacks_base(table), "only a table without a base is copied");
         self.without_base.remove(&table);
         self.edit_span(table, |span| {
+            debug_assert!(span.floor <= at, "a copy ends after all that it must make up for");
             span.copied = Some(at);
             if let Some(unchanged_since) = span.copy.unchanged_since.take() {
                 span.since = span.since.min(unchanged_since);
@@ -185,6 +187,7 @@ impl Coverage {
             && span.until.is_none()
         {
             edit(span);
+            debug_assert!(span.opened <= span.since && span.since <= span.floor, "the marks of a span are in order");
             self.unsaved_spans.insert((table, span.opened), span.clone());
         }
         self.unsaved_tables.insert(table);
@@ -193,6 +196,7 @@ impl Coverage {
     /// Moves the end of a span that has just been closed back to `until`.
     pub fn shorten_closed_span(&mut self, table: TableId, opened: Seq, until: Seq) {
         if let Some(span) = self.unsaved_spans.get_mut(&(table, opened)) {
+            debug_assert!(span.until >= Some(until), "the span is closed, and does not grow");
             span.until = Some(until);
         }
     }

@@ -111,6 +111,7 @@ impl<S: HistoryWriter> Recorder<S> {
     }
 
     pub fn take_batch(&mut self, mut batch: Batch) {
+        debug_assert!(self.wants_batch() && self.steps.is_empty(), "no step of the last batch is dropped");
         self.steps = std::mem::take(&mut batch.steps).into();
         self.batch = Some(batch);
     }
@@ -286,6 +287,7 @@ impl<S: HistoryWriter> Recorder<S> {
 
     /// Keeps the chunk for [`advance`](Self::advance), unless its request has been given up.
     pub fn take_chunk(&mut self, chunk: Chunk) {
+        debug_assert!(self.wants_chunk(), "no waiting chunk is dropped");
         self.snapshots.accept_chunk(chunk, self.history.sequencer.position());
     }
 

@@ -94,6 +94,7 @@ impl Sequencer {
 
     /// Opens a transaction of the recorder's own.
     pub fn begin_synthetic(&mut self) {
+        debug_assert!(self.commit.is_none(), "transactions do not nest");
         self.commit = Some(Commit { time: self.progress.clock, ..Commit::synthetic(self.place.clone()) });
     }
 
@@ -112,6 +113,7 @@ impl Sequencer {
 
     /// Takes the next `Seq`. If it is the first of the open transaction, the transaction is stored.
     pub fn take_seq(&mut self, store: &mut impl HistoryWriter) -> Seq {
+        debug_assert!(self.commit.is_some(), "each seq belongs to a transaction");
         let seq = self.upcoming_seq();
         self.progress.seq = seq;
         if self.first_seq.is_none() {

@@ -231,6 +231,10 @@ impl Snapshots {
             }
             running.exact_position = Some(chunk.position.clone());
         }
+        debug_assert!(
+            running.exact_position.as_ref().is_none_or(|exact| *exact == chunk.position),
+            "the chunks of a table without a key share one position"
+        );
         running.chunk = Some(chunk);
     }
 
