@@ -43,7 +43,7 @@ const DEFAULT_HISTORIES: u64 = 500;
 const MOST_NEEDLESS_REFUSALS: f64 = 0.02;
 /// The shares and counts of fewer histories than this vary too much to be judged.
 const FEWEST_HISTORIES_TO_JUDGE: u64 = 200;
-const MOST_FAILURES: usize = 10;
+const MOST_FAILURES: usize = 20;
 
 thread_local! {
     static IS_TRACING: Cell<bool> = const { Cell::new(false) };

@@ -16,7 +16,10 @@ pub fn audit(reader: &ModelReader<'_>) {
         let named = reader.by_position(moment);
         let must_answer = was_whole && !knowledge.is_break(moment);
         was_whole = true;
-        for name in TABLE_NAMES {
+        // Where a name is in use neither now nor nearby, only the readers along the way ask for it.
+        let nearby = &server.log[moment.saturating_sub(1)..=server.now().min(moment + 1)];
+        let is_in_use = |name: &&str| nearby.iter().any(|entry| entry.database.named(name).is_some());
+        for name in TABLE_NAMES.into_iter().filter(is_in_use) {
             let scan = CheckedScan::open(reader, name, moment, &named);
             let is_answered = scan.and_then(|scan| scan.finish(reader)).is_some();
             let Some(table) = server.log[moment].database.named(name) else { continue };

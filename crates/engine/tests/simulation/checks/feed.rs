@@ -1,5 +1,5 @@
 //! Checks the feed: each logged or derived change is one that MySQL made, in that transaction and only once. And where
-//! a table is answered before and after a transaction, none of its changes is missing.
+//! a table is answered before and after a transaction, none of its changes is missing without a `gap` row.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +20,7 @@ pub fn check_feed(reader: &ModelReader<'_>, after: usize, last: usize) -> Option
     for moment in after + 1..=last {
         check_transaction(reader, moment, &by_moment.remove(&moment).unwrap_or_default());
     }
+    by_moment.retain(|_, entries| entries.iter().any(|entry| entry.change.op != Op::Gap));
     assert!(by_moment.is_empty(), "the feed from {after} to {last} has changes of {:?}", by_moment.keys());
     Some(())
 }
@@ -33,7 +34,7 @@ fn entries_by_moment(reader: &ModelReader<'_>, range: SeqRange) -> BTreeMap<usiz
         assert!(entry.change.seq > last_seq, "the feed is out of order at seq {last_seq}");
         last_seq = entry.change.seq;
         let is_row = matches!(entry.change.op, Op::Insert | Op::Update | Op::Rekey | Op::Delete);
-        if is_row && !entry.change.origin.is_copy() {
+        if entry.change.op == Op::Gap || (is_row && !entry.change.origin.is_copy()) {
             let moment = reader.server.moment_at(&entry.commit.as_ref().unwrap().place.position);
             by_moment.entry(moment).or_default().push(entry);
         }
@@ -45,8 +46,13 @@ fn check_transaction(reader: &ModelReader<'_>, moment: usize, entries: &[FeedEnt
     let logged = &reader.server.log[moment];
     let name_of = |change: &ModelChange| logged.database.get(change.table).unwrap().name;
     let mut missing = Vec::from_iter(logged.changes());
+    let mut tables_with_gap = Vec::new();
     for entry in entries {
         let name = &entry.layout.version.name.table;
+        if entry.change.op == Op::Gap {
+            tables_with_gap.push(name.as_str());
+            continue;
+        }
         let before = entry.before().unwrap().as_deref().map(decode);
         let after = entry.after().map(decode);
         let is_cascade = entry.change.origin == Origin::Cascade;
@@ -62,7 +68,7 @@ fn check_transaction(reader: &ModelReader<'_>, moment: usize, entries: &[FeedEnt
         reader.tally.add(if is_cascade { Counter::ExactCascades } else { Counter::ExactFeedChanges }, 1);
     }
 
-    for change in missing {
+    for change in missing.into_iter().filter(|change| !tables_with_gap.contains(&name_of(change))) {
         let is_answered = |moment| reader.find(name_of(change), moment, &reader.by_position(moment)).is_some();
         assert!(!(is_answered(moment - 1) && is_answered(moment)), "at moment {moment} the feed lacks {change:?}");
     }
