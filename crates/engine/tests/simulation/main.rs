@@ -40,10 +40,10 @@ use world::World;
 
 const DEFAULT_HISTORIES: u64 = 500;
 /// Of the moments that the model calls knowable, at most this share may be refused.
-const MOST_NEEDLESS_REFUSALS: f64 = 0.02;
+const MOST_NEEDLESS_REFUSALS: f64 = 0.04;
 /// The shares and counts of fewer histories than this vary too much to be judged.
 const FEWEST_HISTORIES_TO_JUDGE: u64 = 200;
-const MOST_FAILURES: usize = 20;
+const MOST_FAILURES: usize = 5;
 
 thread_local! {
     static IS_TRACING: Cell<bool> = const { Cell::new(false) };

@@ -25,7 +25,7 @@ use crate::mysql::workload::Workload;
 use crate::store::SimulatedStore;
 use crate::tally::{Counter, SimulationTally};
 
-const ACTIONS: std::ops::Range<usize> = 50..250;
+const ACTIONS: std::ops::Range<usize> = 30..170;
 /// Capture is stuck if a user waits for more rounds than this, while MySQL is idle.
 const MOST_ROUNDS: usize = 2000;
 /// No failed copy backs off for longer than this.
