@@ -148,6 +148,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
             self.skips.report_gap(format!("A row of {} had changed without being logged.", layout.version.name));
             let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
             unlogged::break_since_last_comparison(&mut spans, layout);
+            self.history.expose(layout.version.table);
         }
         Ok(())
     }
