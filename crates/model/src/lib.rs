@@ -20,7 +20,7 @@
 //! 4. Write its values as SQL, in `value/literal.rs`. Compare them in `crates/engine/src/render/compare.rs`, and
 //!    declare the type in a sink's table in `crates/engine/src/render/target.rs`.
 //! 5. If it can be part of a key, see [`key::write_value`], `crates/client/src/queries/key.rs` for copies in chunks,
-//!    and the extension's `src/read/key.rs` for keys that users type.
+//!    and `crates/engine/src/query/key.rs` for keys that users type.
 //! 6. Give it a Postgres type for foreign tables, in the extension's `src/fdw/convert.rs`.
 //! 7. Add it to `tests/servers/values/types.rs` and `docs/types.md`.
 //!
