@@ -1,29 +1,41 @@
 -- The feed, and tables as they stood.
 
-CREATE VIEW changes AS
-    SELECT w.source, v.name AS table_name, h.seq, h.txn, t.committed_at,
-           CASE h.op WHEN 'i' THEN 'insert' WHEN 'u' THEN 'update' WHEN 'k' THEN 'update' WHEN 'd' THEN 'delete'
-                     WHEN 's' THEN 'snapshot' WHEN 'g' THEN 'gap' ELSE 'ddl' END AS op,
-           CASE h.origin WHEN 'b' THEN 'binlog' WHEN 's' THEN 'snapshot' WHEN 'c' THEN 'cascade' ELSE 'repair' END AS origin,
-           (SELECT jsonb_object_agg(c, h.image -> c) FROM unnest(v.key_columns) c WHERE h.image IS NOT NULL) AS key,
-           CASE h.op WHEN 'd' THEN h.image ELSE h.image || h.previous END AS before,
-           CASE WHEN h.op <> 'd' THEN h.image END AS after,
-           (SELECT array_agg(c) FROM unnest(v.columns) c WHERE h.previous ? c) AS changed,
-           g.binlog_file || ':' || t.binlog_pos AS position,
-           CASE WHEN t.has_gtid THEN g.gtid_prefix || t.gtid_number END AS gtid,
-           t.connection_id,
-           CASE h.op WHEN 'C' THEN 'create' WHEN 'A' THEN 'alter' WHEN 'D' THEN 'drop' WHEN 'R' THEN 'rename'
-                     WHEN 'T' THEN 'truncate' END AS ddl_kind,
-           (SELECT CASE WHEN s.first_seq <= h.seq THEN s.text END FROM statement s
-            WHERE s.source_id = h.source_id AND s.last_seq >= h.seq ORDER BY s.last_seq LIMIT 1) AS statement
-    FROM history h
-    JOIN watermark w ON w.source_id = h.source_id AND h.seq <= w.seq
-    JOIN source o ON o.id = h.source_id AND h.seq > o.horizon
-    JOIN version v ON (v.source_id, v.id) = (h.source_id, h.version)
-    JOIN transaction t ON (t.source_id, t.seq) = (h.source_id, h.txn)
-    JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment)
-    WHERE h.op NOT IN ('v', 'm');
-COMMENT ON VIEW changes IS 'Every change, with whole rows before and after. For a range in order, changes_since is quicker.';
+-- Only the library reads stored changes. It serves them through these foreign tables, whose columns
+-- src/fdw/view_columns.rs fills by name.
+CREATE FOREIGN DATA WRAPPER mysql_cdc_views HANDLER _handler;
+CREATE SERVER mysql_cdc_views FOREIGN DATA WRAPPER mysql_cdc_views;
+COMMENT ON FOREIGN DATA WRAPPER mysql_cdc_views IS 'Internal: reads the history for the views of mysql_cdc.';
+COMMENT ON SERVER mysql_cdc_views IS 'Internal: holds the foreign tables behind the views of mysql_cdc. It is no source.';
+
+CREATE FOREIGN TABLE _changes (
+    source text, table_name text, seq bigint, txn bigint, committed_at timestamptz, op text, origin text, key jsonb,
+    before jsonb, after jsonb, changed text[], position text, gtid text, connection_id bigint, ddl_kind text,
+    statement text
+) SERVER mysql_cdc_views OPTIONS (view 'changes');
+COMMENT ON FOREIGN TABLE _changes IS 'Internal: see the view changes.';
+
+CREATE FOREIGN TABLE _transactions (
+    source text, txn bigint, committed_at timestamptz, position text, gtid text, connection_id bigint, tables text[],
+    inserts bigint, updates bigint, deletes bigint
+) SERVER mysql_cdc_views OPTIONS (view 'transactions');
+COMMENT ON FOREIGN TABLE _transactions IS 'Internal: see the view transactions.';
+
+CREATE FOREIGN TABLE _history (
+    seq bigint, txn bigint, source_id integer, version integer, op "char", origin "char", key bytea, image jsonb,
+    previous jsonb
+) SERVER mysql_cdc_views OPTIONS (view 'history');
+COMMENT ON FOREIGN TABLE _history IS 'Internal: one row for each stored change.';
+
+CREATE VIEW changes AS SELECT * FROM _changes;
+COMMENT ON VIEW changes IS 'Every change, with whole rows before and after.';
+
+-- The time and the first seq of the transaction that holds a moment.
+CREATE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_time_of';
+CREATE FUNCTION _txn_of(source_id integer, moment bigint) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_txn_of';
+-- Whether the library is of this SQL's version. If it is not, it reads no history.
+CREATE FUNCTION _is_own_version() RETURNS boolean LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_is_own_version';
 
 -- In FROM, a function written in C runs to its end before the first row is used. Called from the select list of an
 -- inlined function it streams. So these wrappers set no search_path, which would prevent the inlining.

@@ -37,21 +37,5 @@ CREATE FUNCTION replay_sql(since moment, until moment, tables text[] DEFAULT NUL
     RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_replay_sql';
 COMMENT ON FUNCTION replay_sql IS 'A script for MySQL that makes the changes between two moments again, in one transaction.';
 
-CREATE VIEW transactions AS
-    SELECT w.source, t.seq AS txn, t.committed_at, g.binlog_file || ':' || t.binlog_pos AS position,
-           CASE WHEN t.has_gtid THEN g.gtid_prefix || t.gtid_number END AS gtid, t.connection_id, c.tables, c.inserts, c.updates, c.deletes
-    FROM transaction t
-    JOIN watermark w ON w.source_id = t.source_id AND t.seq <= w.seq
-    JOIN source o ON o.id = t.source_id AND t.seq > o.horizon
-    JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment),
-    LATERAL (
-        SELECT array_agg(DISTINCT v.name) AS tables, sum(h.inserts)::bigint AS inserts, sum(h.updates)::bigint AS updates, sum(h.deletes)::bigint AS deletes
-        FROM (SELECT h.version, count(*) FILTER (WHERE op = 'i') AS inserts, count(*) FILTER (WHERE op IN ('u', 'k')) AS updates,
-                     count(*) FILTER (WHERE op = 'd') AS deletes
-              FROM history h
-              WHERE h.source_id = t.source_id AND h.origin IN ('b', 'c') AND h.op <> 'g' AND h.seq >= t.seq
-                AND h.seq <= coalesce((SELECT min(n.seq) - 1 FROM transaction n WHERE n.source_id = t.source_id AND n.seq > t.seq), w.seq)
-              GROUP BY h.version) h
-        JOIN version v ON (v.source_id, v.id) = (t.source_id, h.version)
-        HAVING count(*) > 0) c;
+CREATE VIEW transactions AS SELECT * FROM _transactions;
 COMMENT ON VIEW transactions IS 'Each of MySQL''s transactions, with the tables that it changed and how much. It serves to find an accident.';

@@ -97,13 +97,11 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION advance IS 'Moves a consumer''s place past the change with this seq. It never moves back.';
 
--- The age of the oldest change after a place, or 0.
+-- The age of the oldest change after a place, or 0. It is NULL while the history cannot be read.
 CREATE FUNCTION _lag(source_id integer, place bigint) RETURNS double precision
-    LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp RETURN coalesce((
-    SELECT greatest(round(extract(epoch FROM clock_timestamp() - t.committed_at), 3), 0.001)
-    FROM watermark w, LATERAL (SELECT t.committed_at FROM transaction t WHERE t.source_id = w.source_id AND t.seq <= place + 1
-                               ORDER BY t.seq DESC LIMIT 1) t
-    WHERE w.source_id = _lag.source_id AND w.seq > place), 0);
+    LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp RETURN CASE
+    WHEN NOT EXISTS (SELECT FROM watermark w WHERE w.source_id = _lag.source_id AND w.seq > place) THEN 0
+    WHEN _is_own_version() THEN greatest(round(extract(epoch FROM clock_timestamp() - _time_of(source_id, place + 1)), 3), 0.001) END;
 
 CREATE VIEW consumers AS
     SELECT c.name::text COLLATE "default" AS name, w.source, c.seq, _lag(c.source_id, c.seq) AS lag_seconds, c.tables

@@ -52,9 +52,6 @@ CREATE FUNCTION _sink_progress(sink text) RETURNS text LANGUAGE sql SECURITY DEF
            || coalesce(', and waits for ' || k.waiting[1], '') || '.'
     FROM sinks k WHERE k.name = sink);
 
-CREATE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz LANGUAGE sql STABLE STRICT RETURN (
-    SELECT t.committed_at FROM transaction t WHERE t.source_id = _time_of.source_id AND t.seq <= moment ORDER BY t.seq DESC LIMIT 1);
-
 CREATE VIEW coverage AS
     SELECT w.source,
            (SELECT v.name FROM version v WHERE (v.source_id, v.table_id) = (s.source_id, s.table_id) AND v.since <= b.last
@@ -64,9 +61,7 @@ CREATE VIEW coverage AS
            CASE WHEN s.until <= w.seq THEN s.ended_by END AS ended_by,
            b.first AS first_seq, b.last AS last_seq
     FROM span s JOIN source o ON o.id = s.source_id JOIN watermark w ON w.source_id = s.source_id,
-    LATERAL (SELECT greatest(s.floor, o.horizon), least(w.seq, (
-                 SELECT t.seq - 1 FROM transaction t WHERE t.source_id = s.source_id AND t.seq <= s.until ORDER BY t.seq DESC LIMIT 1))
-            ) b (first, last)
+    LATERAL (SELECT greatest(s.floor, o.horizon), least(w.seq, _txn_of(o.id, s.until) - 1)) b (first, last)
     WHERE s.copied IS NOT NULL AND b.first <= b.last;
 COMMENT ON VIEW coverage IS 'The stretches of each table that can be answered. One that is still open has no until.';
 

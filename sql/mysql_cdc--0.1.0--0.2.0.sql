@@ -343,6 +343,61 @@ CREATE OR REPLACE VIEW _sink_state AS
            coalesce((k.failure ->> 'message') || ': ' || (k.failure ->> 'detail'), CASE WHEN NOT k.paused THEN p.report ->> 'error' END) AS error
     FROM sink k LEFT JOIN _live l ON l.source_id = k.id LEFT JOIN _workers() p ON p.source_id = k.id;
 
+CREATE FOREIGN DATA WRAPPER mysql_cdc_views HANDLER _handler;
+CREATE SERVER mysql_cdc_views FOREIGN DATA WRAPPER mysql_cdc_views;
+COMMENT ON FOREIGN DATA WRAPPER mysql_cdc_views IS 'Internal: reads the history for the views of mysql_cdc.';
+COMMENT ON SERVER mysql_cdc_views IS 'Internal: holds the foreign tables behind the views of mysql_cdc. It is no source.';
+
+CREATE FOREIGN TABLE _changes (
+    source text, table_name text, seq bigint, txn bigint, committed_at timestamptz, op text, origin text, key jsonb,
+    before jsonb, after jsonb, changed text[], position text, gtid text, connection_id bigint, ddl_kind text,
+    statement text
+) SERVER mysql_cdc_views OPTIONS (view 'changes');
+COMMENT ON FOREIGN TABLE _changes IS 'Internal: see the view changes.';
+
+CREATE FOREIGN TABLE _transactions (
+    source text, txn bigint, committed_at timestamptz, position text, gtid text, connection_id bigint, tables text[],
+    inserts bigint, updates bigint, deletes bigint
+) SERVER mysql_cdc_views OPTIONS (view 'transactions');
+COMMENT ON FOREIGN TABLE _transactions IS 'Internal: see the view transactions.';
+
+CREATE FOREIGN TABLE _history (
+    seq bigint, txn bigint, source_id integer, version integer, op "char", origin "char", key bytea, image jsonb,
+    previous jsonb
+) SERVER mysql_cdc_views OPTIONS (view 'history');
+COMMENT ON FOREIGN TABLE _history IS 'Internal: one row for each stored change.';
+
+CREATE OR REPLACE VIEW changes AS SELECT * FROM _changes;
+COMMENT ON VIEW changes IS 'Every change, with whole rows before and after.';
+
+CREATE OR REPLACE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_time_of';
+CREATE OR REPLACE FUNCTION _txn_of(source_id integer, moment bigint) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_txn_of';
+CREATE OR REPLACE FUNCTION _is_own_version() RETURNS boolean LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_is_own_version';
+
+CREATE OR REPLACE VIEW transactions AS SELECT * FROM _transactions;
+
+CREATE OR REPLACE FUNCTION _lag(source_id integer, place bigint) RETURNS double precision
+    LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp RETURN CASE
+    WHEN NOT EXISTS (SELECT FROM watermark w WHERE w.source_id = _lag.source_id AND w.seq > place) THEN 0
+    WHEN _is_own_version() THEN greatest(round(extract(epoch FROM clock_timestamp() - _time_of(source_id, place + 1)), 3), 0.001) END;
+
+CREATE OR REPLACE VIEW coverage AS
+    SELECT w.source,
+           (SELECT v.name FROM version v WHERE (v.source_id, v.table_id) = (s.source_id, s.table_id) AND v.since <= b.last
+            ORDER BY v.captured DESC, v.id DESC LIMIT 1) AS table_name,
+           _time_of(o.id, b.first) AS since,
+           CASE WHEN s.until <= w.seq THEN _time_of(o.id, s.until) END AS until,
+           CASE WHEN s.until <= w.seq THEN s.ended_by END AS ended_by,
+           b.first AS first_seq, b.last AS last_seq
+    FROM span s JOIN source o ON o.id = s.source_id JOIN watermark w ON w.source_id = s.source_id,
+    LATERAL (SELECT greatest(s.floor, o.horizon), least(w.seq, _txn_of(o.id, s.until) - 1)) b (first, last)
+    WHERE s.copied IS NOT NULL AND b.first <= b.last;
+
+REVOKE ALL ON FUNCTION _txn_of, _is_own_version FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION _txn_of TO mysql_cdc_reader;
+
 CREATE OR REPLACE VIEW _state AS
     SELECT o.id, o.name, k.pid, k.quiet_for, k.report, o.failure, s.oid IS NULL AS dropped, l.source_id IS NULL AS restored,
            CASE WHEN o.failure IS NOT NULL THEN 'failed'

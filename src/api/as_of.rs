@@ -10,6 +10,7 @@ use model::progress::Commit;
 use model::projection::Projection;
 
 use crate::caller::parse_moment;
+use crate::fdw::access::RowScan;
 use crate::ffi::call::{ArgumentType, CText, Jsonb, Reply, Row, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::entry::fdw;
@@ -59,7 +60,7 @@ fn typed_as_of(foreign_table: ArgumentType, at: FixedMoment) -> Result<Reply> {
     let mut scan = foreign.open_at(table, |_| true)?;
     Ok(Reply::stream(move || {
         let mut row = vec![Cell::Null; scan.width()];
-        let has_row = scan.next(|attribute, cell| row[attribute] = cell.made())?;
+        let has_row = scan.next(&mut |attribute, cell| row[attribute] = cell.made())?;
         Ok(has_row.then_some(row))
     }))
 }

@@ -1,15 +1,17 @@
 //! The feed: `changes_since`, `row_history`, and what the functions for consumers in `sql/66-consumers.sql` ask for.
 
-use engine::history::{Direction, SeqRange, SourceId};
-use engine::query::feed::MergedFeed;
+use engine::history::{Direction, SeqRange, SourceId, StoredCommit};
+use engine::query::views::{MergedRows, ViewField, ViewOrder, ViewRows};
 use engine::query::{Feed, FeedEntry, FixedMoment, Selection, Source, consumer, names, range, row_history as story};
 use model::change::Seq;
 use model::error::Result;
 use model::moment::Moment;
-use model::progress::Commit;
 
+use crate::fdw::view_columns;
 use crate::ffi::call::{Jsonb, Reply, Row, export};
+use crate::ffi::catalog;
 use crate::ffi::datum::Cell;
+use crate::ffi::scan::in_callers_snapshot;
 use crate::registry;
 use crate::storage::sources;
 
@@ -19,31 +21,15 @@ export!(
     place(start_at, source),
     selection(tables, source),
     batch_end(source_id, after, tables, max_rows),
-    changes_between(source_id, after, tables, last)
+    changes_between(source_id, after, tables, last),
+    time_of(source_id, moment),
+    txn_of(source_id, moment),
+    is_own_version()
 );
 
 /// The entry as a row of the view `changes`.
 fn change_row(source: &Source, entry: FeedEntry) -> Result<Row> {
-    let change = &entry.change;
-    let commit = entry.commit.as_deref();
-    Ok(vec![
-        Cell::text(source.name().to_owned()),
-        Cell::text(entry.layout.version.name.to_string()),
-        Cell::BigInt(change.seq.0),
-        Cell::BigInt(change.txn.0),
-        Cell::optional(commit, |commit| Cell::Time(commit.time)),
-        Cell::text(change.op.name()),
-        Cell::text(change.origin.name()),
-        Cell::optional(entry.key()?, Cell::bytes),
-        Cell::optional(entry.before()?, Cell::bytes),
-        Cell::optional(entry.after(), |row| Cell::bytes(row.to_vec())),
-        Cell::optional(entry.changed_columns(), Cell::Texts),
-        Cell::optional(commit, |commit| Cell::text(commit.place.position.to_string())),
-        Cell::optional(commit.and_then(Commit::gtid), |gtid| Cell::text(gtid.to_string())),
-        Cell::optional(commit.and_then(|commit| commit.connection_id), |id| Cell::BigInt(id.into())),
-        Cell::optional(change.op.ddl_kind(), Cell::text),
-        Cell::optional(entry.statement.as_deref(), |text| Cell::text(text.to_owned())),
-    ])
+    view_columns::CHANGES.iter().map(|column| (column.cell)(source, &entry)).collect()
 }
 
 fn change_rows(source: Source, entries: impl Iterator<Item = Result<FeedEntry>> + 'static) -> Reply {
@@ -64,10 +50,12 @@ fn changes_since(
     }
     let ranges = range::feed_ranges(&sources, &since, &until)?;
     let tables = Selection::new(&sources, tables.as_deref())?;
-    let feeds =
-        sources.iter().zip(ranges).map(|(source, range)| Feed::new(source, range, Direction::Forward, tables.clone()));
-    let mut merged = MergedFeed::new(feeds.collect());
-    Ok(Reply::stream(move || merged.next_entry()?.map(|(source, entry)| change_row(source, entry)).transpose()))
+    let feeds = sources.into_iter().zip(ranges).map(|(source, range)| {
+        let entries: ViewRows<FeedEntry> = Box::new(Feed::new(&source, range, Direction::Forward, tables.clone()));
+        (source, entries)
+    });
+    let mut merged = MergedRows::new(feeds, ViewOrder { fields: vec![ViewField::Time], direction: Direction::Forward });
+    Ok(Reply::stream(move || merged.next_row()?.map(|(source, entry)| change_row(source, entry)).transpose()))
 }
 
 fn row_history(table_name: String, key: Jsonb, source: Option<String>) -> Result<Reply> {
@@ -112,4 +100,24 @@ fn changes_between(source_id: i32, after: i64, tables: Option<Vec<String>>, last
     let range = SeqRange::new(Seq(after), Seq(last));
     let feed = Feed::new(&source, range, Direction::Forward, Selection::stored(tables.as_deref())?);
     Ok(change_rows(source, feed))
+}
+
+/// The transaction that holds a moment, as the caller's snapshot has it.
+fn transaction_at(source_id: i32, moment: i64) -> Result<Option<StoredCommit>> {
+    in_callers_snapshot(|| Ok(sources::open(SourceId(source_id))?.history.commit_log().holding(Seq(moment))))
+}
+
+fn time_of(source_id: i32, moment: i64) -> Result<Reply> {
+    let stored = transaction_at(source_id, moment)?;
+    Ok(Reply::Value(Cell::optional(stored, |stored| Cell::Time(stored.commit.time))))
+}
+
+fn txn_of(source_id: i32, moment: i64) -> Result<Reply> {
+    let stored = transaction_at(source_id, moment)?;
+    Ok(Reply::Value(Cell::optional(stored, |stored| Cell::BigInt(stored.first_seq.0))))
+}
+
+/// Health asks this before it reads the history, since it must answer while the library and the SQL disagree.
+fn is_own_version() -> Result<Reply> {
+    Ok(Reply::Value(Cell::Bool(catalog::is_own_version())))
 }

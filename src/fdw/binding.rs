@@ -19,6 +19,8 @@ pub const READER: &std::ffi::CStr = c"mysql_cdc_reader";
 
 /// A foreign table as Postgres's catalogues have it.
 pub struct ForeignTable {
+    /// Whether it stands behind one of the extension's views, and not for a table of MySQL.
+    pub is_view: bool,
     pub server: String,
     pub name: String,
     pub options: OptionPairs,

@@ -12,6 +12,7 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use engine::history::KeyRange;
+use engine::query::views::Relation;
 use model::jsonb::{Value, write_integer, write_number};
 use model::key::{self, KEPT_BYTES, successor};
 use model::layout::Layout;
@@ -23,14 +24,6 @@ use super::convert::DAYS_TO_2000;
 
 /// Lists on several columns multiply. Beyond this many ranges, the later columns are left to Postgres.
 const MAX_RANGES: usize = 100_000;
-
-/// How a column stands to an operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Relation {
-    AtMost = 1,
-    Equal = 3,
-    AtLeast = 5,
-}
 
 /// A value that a column is compared with.
 pub enum Operand {
@@ -52,6 +45,8 @@ pub enum Operand {
     Instant(Time),
     /// No key can be made of the value.
     Other,
+    /// The planner cannot tell the value yet.
+    Unknown,
 }
 
 /// A condition holds if the column stands in the relation to any of the operands. NULLs are left out of those.

@@ -9,27 +9,16 @@ use model::change::Seq;
 use model::error::Result;
 use pgrx::pg_sys::{self, Oid};
 
+use super::access::{Estimate, Narrowing, Restriction, RowScan};
 use super::binding::ForeignTable;
 use super::convert::Converter;
-use super::pushdown::{self, KeyCondition, Operand, Relation};
+use super::pushdown::{self, KeyCondition};
 use crate::caller::parse_moment;
 use crate::ffi::datum::Cell;
 use crate::ffi::settings;
 
 /// What each moment means in one statement, so that all its scans agree.
 pub type Moments = Rc<RefCell<Vec<(SourceId, String, Seq)>>>;
-
-/// A condition on the attribute with this number, from 0.
-pub type Restriction = (usize, Relation, Vec<Operand>);
-
-/// What the planner is told.
-#[derive(Default)]
-pub struct Estimate {
-    pub rows: f64,
-    /// The attributes of the key, as far as the foreign table has its first columns.
-    pub key: Vec<usize>,
-    pub is_whole_key: bool,
-}
 
 pub struct TableScan {
     foreign: ForeignTable,
@@ -58,7 +47,9 @@ impl ForeignTable {
         let key: Vec<_> = layout.key.iter().map_while(attribute).collect();
         let rows =
             source.history.table_summary(layout.version.table).map_or(0, |summary| summary.estimated_rows.max(0));
-        Ok(Estimate { rows: rows as f64, is_whole_key: layout.has_key() && key.len() == layout.key.len(), key })
+        let is_whole_key = layout.has_key() && key.len() == layout.key.len();
+        let narrowing = if is_whole_key { Narrowing::WholeKey } else { Narrowing::PartOfKey };
+        Ok(Estimate { rows: rows as f64, key, sortable: Vec::new(), narrowing })
     }
 
     pub fn open(self, moment: &str, moments: &Moments, needed: impl Fn(usize) -> bool) -> Result<TableScan> {
@@ -94,13 +85,14 @@ impl TableScan {
     pub fn width(&self) -> usize {
         self.slots.len()
     }
+}
 
-    pub fn moment(&self) -> Seq {
-        self.rows.table.rule.moment
+impl RowScan for TableScan {
+    fn moment(&self) -> Option<Seq> {
+        Some(self.rows.table.rule.moment)
     }
 
-    /// Starts again, with the rows that may pass. Returns the attributes by which the keys were narrowed.
-    pub fn restrict(&mut self, restrictions: Vec<Restriction>) -> Vec<usize> {
+    fn restrict(&mut self, restrictions: Vec<Restriction>) -> Vec<usize> {
         let conditions = restrictions.into_iter().filter_map(|(attribute, relation, operands)| {
             let column = self.foreign.columns.get(attribute)?.as_ref()?;
             let kind = if column.typmod < 0 || column.kind == pg_sys::NUMERICOID { column.kind } else { Oid::INVALID };
@@ -112,8 +104,7 @@ impl TableScan {
         layout.key[..used].iter().filter_map(|&slot| self.slots.iter().position(|known| *known == Some(slot))).collect()
     }
 
-    /// Gives `set` each attribute of the next row that is needed and exists. Returns false at the end.
-    pub fn next(&mut self, mut set: impl FnMut(usize, Cell<'_>)) -> Result<bool> {
+    fn next(&mut self, set: &mut dyn FnMut(usize, Cell<'_>)) -> Result<bool> {
         let Some(row) = self.rows.next_stored()? else { return Ok(false) };
         for (attribute, slot, converter) in &mut self.columns {
             set(*attribute, converter.convert(row.projection.value(row.image, *slot, &mut self.scratch)));

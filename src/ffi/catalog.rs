@@ -63,6 +63,11 @@ pub fn require_own_version() {
     CHECKED.set(statement);
 }
 
+/// Says whether the installed SQL is of this library's version.
+pub fn is_own_version() -> bool {
+    installed_version().as_deref() == Some(env!("CARGO_PKG_VERSION"))
+}
+
 fn installed_version() -> Option<String> {
     let mut installed = None;
     // SAFETY: the rows of `pg_extension` start with this struct, and their version is a text that is never NULL. It is

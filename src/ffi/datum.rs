@@ -145,6 +145,22 @@ pub(super) fn time_of(datum: Datum) -> Time {
     Time((datum.value() as i64).saturating_add(EPOCH))
 }
 
+/// Returns the instant that a `timestamp` means in the session's time zone, or `None` if that is out of range.
+pub fn instant_of_timestamp(local: Time) -> Option<Time> {
+    let mut overflow = 0;
+    // SAFETY: the function takes any value, and reports one that is out of range through its second argument.
+    let instant = unsafe { pg_sys::timestamp2timestamptz_opt_overflow(local.0.saturating_sub(EPOCH), &mut overflow) };
+    (overflow == 0).then(|| time_of(instant.into()))
+}
+
+/// Does the same for the start of a `date`.
+pub fn instant_of_date(days_since_2000: i32) -> Option<Time> {
+    let mut overflow = 0;
+    // SAFETY: the function takes any value, and reports one that is out of range through its second argument.
+    let instant = unsafe { pg_sys::date2timestamptz_opt_overflow(days_since_2000, &mut overflow) };
+    (overflow == 0).then(|| time_of(instant.into()))
+}
+
 /// Writes the time as the session shows a `timestamptz`.
 pub fn show_time(time: Time) -> String {
     // SAFETY: the function takes any value, and returns a static buffer.

@@ -24,6 +24,26 @@ pub enum Visibility {
     Statement,
 }
 
+thread_local! {
+    /// A scan that asks for [`Visibility::Fresh`] gets this.
+    static FRESH: std::cell::Cell<Visibility> = const { std::cell::Cell::new(Visibility::Fresh) };
+}
+
+/// Runs `read` with each fresh scan held to the caller's snapshot, so that it sees the history as SQL sees a table.
+pub fn in_callers_snapshot<T>(read: impl FnOnce() -> T) -> T {
+    /// It restores the outer visibility also when an error unwinds the stack.
+    struct OuterVisibility(Visibility);
+
+    impl Drop for OuterVisibility {
+        fn drop(&mut self) {
+            FRESH.set(self.0);
+        }
+    }
+
+    let _outer = OuterVisibility(FRESH.replace(Visibility::Statement));
+    read()
+}
+
 #[derive(Clone, Copy)]
 #[repr(u16)]
 pub enum Compare {
@@ -73,6 +93,7 @@ pub struct Scan {
 
 impl Scan {
     pub fn open(index: &str, sight: Visibility) -> Self {
+        let sight = if sight == Visibility::Fresh { FRESH.get() } else { sight };
         let lock = if sight == Visibility::Own { pg_sys::RowExclusiveLock } else { pg_sys::AccessShareLock } as i32;
         // SAFETY: the table is locked before its index, and before the snapshot is taken. A catalogue snapshot of a
         // table that is no catalogue is always a new one, and unlike others may be taken in parallel mode. Registering

@@ -14,7 +14,7 @@ use model::progress::Commit;
 use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
-use super::paging::PageLimit;
+use super::paging::{PageUnit, SeqPager};
 use super::selection::Selection;
 use super::source::Source;
 use crate::history::{CommitLog, Direction, SeqRange};
@@ -56,8 +56,30 @@ impl FeedEntry {
     }
 }
 
+/// The parts of an entry that take work to get. One that is not asked for is left empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FeedDetails {
+    /// These are the change's key, image and previous values.
+    pub values: bool,
+    pub commit: bool,
+    pub statement: bool,
+}
+
+impl FeedDetails {
+    pub const ALL: Self = Self { values: true, commit: true, statement: true };
+
+    pub(super) fn copy(self, change: Change<&[u8]>) -> Change<Vec<u8>> {
+        if self.values {
+            return change.owned();
+        }
+        let nothing: &[u8] = &[];
+        Change { key: nothing, image: nothing, previous: nothing, ..change }.owned()
+    }
+}
+
 /// Makes entries of changes, and reads the facts of each transaction only once.
 pub struct Annotator {
+    details: FeedDetails,
     commit_log: Box<dyn CommitLog>,
     /// This is the transaction of the last change, by its first seq.
     last: Option<(Seq, Rc<Commit>)>,
@@ -65,16 +87,16 @@ pub struct Annotator {
 
 impl Annotator {
     pub fn open(source: &Source) -> Self {
-        Self { commit_log: source.history.commit_log(), last: None }
+        Self { details: FeedDetails::ALL, commit_log: source.history.commit_log(), last: None }
     }
 
     pub fn entry(&mut self, change: Change<Vec<u8>>, layout: Arc<Layout>) -> FeedEntry {
-        if self.last.as_ref().is_none_or(|(first, _)| *first != change.txn) {
+        if self.details.commit && self.last.as_ref().is_none_or(|(first, _)| *first != change.txn) {
             let stored = self.commit_log.holding(change.txn).filter(|stored| stored.first_seq == change.txn);
             self.last = stored.map(|stored| (stored.first_seq, Rc::new(stored.commit)));
         }
         let commit = self.last.as_ref().map(|(_, commit)| commit.clone());
-        let statement = self.commit_log.statement(change.seq);
+        let statement = if self.details.statement { self.commit_log.statement(change.seq) } else { None };
         FeedEntry { change, layout, commit, statement }
     }
 }
@@ -135,11 +157,9 @@ impl SelectedVersions {
 
 pub struct Feed {
     pub source: Source,
-    /// These seqs have not been read yet.
-    range: SeqRange,
-    direction: Direction,
+    pager: SeqPager,
     versions: SelectedVersions,
-    limit: PageLimit,
+    details: FeedDetails,
     page: VecDeque<FeedEntry>,
 }
 
@@ -147,41 +167,38 @@ impl Feed {
     pub fn new(source: &Source, range: SeqRange, direction: Direction, tables: Selection) -> Self {
         Self {
             source: source.clone(),
-            range,
-            direction,
+            pager: SeqPager::new(range, direction, PageUnit::Seq),
             versions: SelectedVersions::new(tables),
-            limit: PageLimit::first(),
+            details: FeedDetails::ALL,
             page: VecDeque::new(),
         }
     }
 
+    pub fn with_details(self, details: FeedDetails) -> Self {
+        Self { details, ..self }
+    }
+
     pub fn peek(&mut self) -> Result<Option<&FeedEntry>> {
-        if self.page.is_empty() && !self.range.is_empty() {
+        while self.page.is_empty() && !self.pager.is_done() {
             self.read_page()?;
         }
         Ok(self.page.front())
     }
 
     fn read_page(&mut self) -> Result<()> {
-        let range = self.range;
-        let mut annotator = Annotator::open(&self.source);
-        let mut bytes = 0;
-        let mut stopped_at = None;
-        self.source.history.scan(range, self.direction, &mut |change| {
-            let Some(layout) = self.versions.layout_of(&self.source, change) else { return ControlFlow::Continue(()) };
-            bytes += change.image.len() + change.previous.len();
-            self.page.push_back(annotator.entry(change.owned(), layout.clone()));
-            let flow = self.limit.flow(self.page.len(), bytes);
-            stopped_at = flow.is_break().then_some(change.seq);
-            flow
+        let mut annotator = Annotator { details: self.details, ..Annotator::open(&self.source) };
+        let read = self.pager.read_page(&*self.source.history, |change| {
+            let layout = self.versions.layout_of(&self.source, change)?;
+            let entry = annotator.entry(self.details.copy(change), layout.clone());
+            let last_statement = self.page.back().and_then(|last| last.statement.as_ref());
+            let own_statement =
+                entry.statement.as_ref().filter(|text| last_statement.is_none_or(|last| !Rc::ptr_eq(last, text)));
+            let bytes =
+                entry.change.image.len() + entry.change.previous.len() + own_statement.map_or(0, |text| text.len());
+            self.page.push_back(entry);
+            Some(bytes)
         });
-        self.limit.grow();
-        self.range = match (stopped_at, self.direction) {
-            (None, _) => SeqRange::new(range.last, range.last),
-            (Some(seq), Direction::Forward) => SeqRange::new(seq, range.last),
-            (Some(seq), Direction::Backward) => SeqRange::new(range.after, seq.previous()),
-        };
-        self.source.require_kept(range.after)
+        self.source.require_kept(read.after)
     }
 }
 
@@ -193,31 +210,5 @@ impl Iterator for Feed {
             return Some(Err(error));
         }
         self.page.pop_front().map(Ok)
-    }
-}
-
-/// The feeds of several sources as one, by the time of commit.
-pub struct MergedFeed {
-    feeds: Vec<Feed>,
-}
-
-impl MergedFeed {
-    pub fn new(feeds: Vec<Feed>) -> Self {
-        Self { feeds }
-    }
-
-    /// The next entry, with its source.
-    pub fn next_entry(&mut self) -> Result<Option<(&Source, FeedEntry)>> {
-        let mut earliest = None;
-        for (index, feed) in self.feeds.iter_mut().enumerate() {
-            let Some(entry) = feed.peek()? else { continue };
-            let candidate = (entry.commit.as_ref().map(|commit| commit.time), index);
-            if earliest.is_none_or(|earliest| candidate < earliest) {
-                earliest = Some(candidate);
-            }
-        }
-        let Some((_, index)) = earliest else { return Ok(None) };
-        let feed = &mut self.feeds[index];
-        Ok(feed.page.pop_front().map(|entry| (&feed.source, entry)))
     }
 }

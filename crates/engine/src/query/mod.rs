@@ -22,6 +22,7 @@ pub mod rows;
 pub mod selection;
 mod source;
 pub mod table_at;
+pub mod views;
 
 pub use feed::{Feed, FeedEntry};
 pub use locate::Located;

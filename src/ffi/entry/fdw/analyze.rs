@@ -6,6 +6,8 @@ use pgrx::pg_sys::{self, Datum};
 use super::execute::next_row;
 use super::table::describe;
 use crate::fault::Reportable;
+use crate::fdw::access::ScanOrder;
+use crate::fdw::dispatch::ScanRequest;
 use crate::fdw::scan::Moments;
 use crate::ffi::in_scratch_memory;
 use crate::ffi::process::check_interrupts;
@@ -42,10 +44,12 @@ unsafe extern "C-unwind" fn sample(
     // caller's memory context, from as many values as the table has columns.
     unsafe {
         let foreign = describe((*table).rd_id);
-        let moment = foreign.moment();
-        let mut scan = foreign.open(&moment, &Moments::default(), |_| true).unwrap_or_else(|error| error.raise());
-        let mut values = vec![Datum::null(); scan.width()];
-        let mut nulls = vec![true; scan.width()];
+        let width = foreign.columns.len();
+        let request = ScanRequest::new(&foreign, Moments::default(), (0..width).collect(), ScanOrder::ANY);
+        let mut scan = request.open(foreign).unwrap_or_else(|error| error.raise());
+        scan.restrict(Vec::new());
+        let mut values = vec![Datum::null(); width];
+        let mut nulls = vec![true; width];
         let reservoir = std::slice::from_raw_parts_mut(rows, wanted as usize);
         let callers_memory = pg_sys::CurrentMemoryContext;
         let mut seen = 0;
@@ -53,7 +57,7 @@ unsafe extern "C-unwind" fn sample(
         // A step returns whether rows may be left.
         let mut step = || {
             for _ in 0..ROWS_PER_STEP {
-                if !next_row(&mut scan, &mut values, &mut nulls) {
+                if !next_row(scan.as_mut(), &mut values, &mut nulls) {
                     return false;
                 }
                 let is_full = seen >= reservoir.len();

@@ -6,6 +6,8 @@ use std::rc::{Rc, Weak};
 use std::slice;
 
 use engine::history::SourceId;
+use engine::history::Direction;
+use engine::query::views::Relation;
 use model::change::Seq;
 use pgrx::pg_sys::{self, Datum, ForeignScanState, Oid};
 use pgrx::{PgMemoryContexts, pg_guard};
@@ -14,9 +16,10 @@ use super::operand;
 use super::plan_data::{KeyComparison, PlanData};
 use super::table::describe;
 use crate::fault::Reportable;
+use crate::fdw::access::{Restriction, RowScan, ScanOrder};
 use crate::fdw::binding::ForeignTable;
-use crate::fdw::pushdown::Relation;
-use crate::fdw::scan::{Moments, Restriction, TableScan};
+use crate::fdw::dispatch::ScanRequest;
+use crate::fdw::scan::Moments;
 use crate::ffi::{c_string, lists};
 
 /// The moments that the scans of one statement share. They last as long as one of those scans does.
@@ -54,32 +57,24 @@ impl PushedCondition {
     /// # Safety
     /// `context` is that of the scan for which the operand was prepared.
     unsafe fn evaluate(&self, context: *mut pg_sys::ExprContext) -> Restriction {
-        let KeyComparison { attribute, relation, collation, is_array } = self.comparison;
-        // SAFETY: the datum has its expression's type, and the collation is the one that the planner found in the clause.
+        // SAFETY: the datum has its expression's type, and the planner found the comparison.
         let operands = unsafe {
             let mut is_null = false;
             let datum = pg_sys::ExecEvalExpr(self.operand, context, &mut is_null);
-            if is_null {
-                Vec::new()
-            } else if is_array {
-                operand::of_array(datum, collation)
-            } else {
-                vec![operand::of_value(datum, pg_sys::exprType((*self.operand).expr.cast()), collation)]
-            }
+            let kind = pg_sys::exprType((*self.operand).expr.cast());
+            operand::of_comparison(self.comparison, (!is_null).then_some(datum), kind)
         };
-        (attribute, relation, operands)
+        (self.comparison.attribute, self.comparison.relation, operands)
     }
 }
 
 /// The state of one scan in a running plan.
 struct ScanExecution {
     table: Oid,
-    moment: String,
-    moments: Moments,
-    needed: Vec<i32>,
+    request: ScanRequest,
     conditions: Vec<PushedCondition>,
     /// The scan is opened at the first row, so that one that never runs refuses nothing.
-    scan: Option<TableScan>,
+    scan: Option<Box<dyn RowScan>>,
     /// These are the attributes that narrowed the current pass. This is `None` before a pass begins.
     narrowed_by: Option<Vec<usize>>,
 }
@@ -97,16 +92,15 @@ pub unsafe extern "C-unwind" fn begin(node: *mut ForeignScanState, _flags: i32) 
     unsafe {
         let scan = &mut (*node).ss;
         let plan = &*scan.ps.plan.cast::<pg_sys::ForeignScan>();
-        let PlanData { needed, comparisons } = PlanData::from_list(plan.fdw_private);
+        let PlanData { needed, comparisons, order } = PlanData::from_list(plan.fdw_private);
         let operands = lists::pointers(pg_sys::ExecInitExprList(plan.fdw_exprs, &mut scan.ps));
         debug_assert_eq!(comparisons.len(), operands.len());
         let conditions = comparisons.into_iter().zip(operands);
         let table = (*scan.ss_currentRelation).rd_id;
+        let needed = needed.into_iter().map(|attribute| attribute as usize).collect();
         let execution = ScanExecution {
             table,
-            moment: describe(table).moment(),
-            moments: moments_of(scan.ps.state),
-            needed,
+            request: ScanRequest::new(&describe(table), moments_of(scan.ps.state), needed, order),
             conditions: conditions.map(|(comparison, operand)| PushedCondition { comparison, operand }).collect(),
             scan: None,
             narrowed_by: None,
@@ -117,9 +111,9 @@ pub unsafe extern "C-unwind" fn begin(node: *mut ForeignScanState, _flags: i32) 
 }
 
 /// Fills slices of the table's width with the next row, in the current memory context. Returns false at the end.
-pub fn next_row(scan: &mut TableScan, values: &mut [Datum], nulls: &mut [bool]) -> bool {
+pub fn next_row(scan: &mut dyn RowScan, values: &mut [Datum], nulls: &mut [bool]) -> bool {
     nulls.fill(true);
-    let found = scan.next(|attribute, cell| {
+    let found = scan.next(&mut |attribute, cell| {
         if let Some(datum) = cell.datum() {
             values[attribute] = datum;
             nulls[attribute] = false;
@@ -135,9 +129,7 @@ pub unsafe extern "C-unwind" fn iterate(node: *mut ForeignScanState) -> *mut pg_
     unsafe {
         let execution = execution_of(node);
         let scan = execution.scan.get_or_insert_with(|| {
-            let is_needed = |attribute| execution.needed.contains(&(attribute as i32));
-            let opened = describe(execution.table).open(&execution.moment, &execution.moments, is_needed);
-            opened.unwrap_or_else(|error| error.raise())
+            execution.request.open(describe(execution.table)).unwrap_or_else(|error| error.raise())
         });
         if execution.narrowed_by.is_none() {
             let context = (*node).ss.ps.ps_ExprContext;
@@ -146,9 +138,10 @@ pub unsafe extern "C-unwind" fn iterate(node: *mut ForeignScanState) -> *mut pg_
         }
         let slot = (*node).ss.ss_ScanTupleSlot;
         pg_sys::ExecClearTuple(slot);
-        let values = slice::from_raw_parts_mut((*slot).tts_values, scan.width());
-        let nulls = slice::from_raw_parts_mut((*slot).tts_isnull, scan.width());
-        if next_row(scan, values, nulls) {
+        let width = (*(*slot).tts_tupleDescriptor).natts as usize;
+        let values = slice::from_raw_parts_mut((*slot).tts_values, width);
+        let nulls = slice::from_raw_parts_mut((*slot).tts_isnull, width);
+        if next_row(scan.as_mut(), values, nulls) {
             pg_sys::ExecStoreVirtualTuple(slot);
         }
         slot
@@ -174,9 +167,11 @@ pub unsafe extern "C-unwind" fn explain(node: *mut ForeignScanState, output: *mu
         // SAFETY: Postgres passes a valid output, and copies the strings.
         unsafe { pg_sys::ExplainPropertyText(label.as_ptr(), c_string(text).as_ptr(), output) }
     };
-    match &execution.scan {
-        Some(scan) => show(c"Moment", &format!("{} (seq {})", execution.moment, scan.moment())),
-        None => show(c"Moment", &execution.moment),
+    if let Some(moment) = &execution.request.moment {
+        match execution.scan.as_ref().and_then(|scan| scan.moment()) {
+            Some(seq) => show(c"Moment", &format!("{moment} (seq {seq})")),
+            None => show(c"Moment", moment),
+        }
     }
 
     let foreign = describe(execution.table);
@@ -191,6 +186,15 @@ pub unsafe extern "C-unwind" fn explain(node: *mut ForeignScanState, output: *mu
     if !keys.is_empty() {
         show(c"Pushed Keys", &keys.join(", "));
     }
+    if !execution.request.order.attributes.is_empty() {
+        show(c"Pushed Order", &describe_order(&foreign, &execution.request.order));
+    }
+}
+
+fn describe_order(foreign: &ForeignTable, order: &ScanOrder) -> String {
+    let suffix = if order.direction == Direction::Backward { " DESC" } else { "" };
+    let columns = order.attributes.iter().filter_map(|&attribute| foreign.columns.get(attribute)?.as_ref());
+    Vec::from_iter(columns.map(|column| format!("{}{suffix}", column.name))).join(", ")
 }
 
 fn describe_key(foreign: &ForeignTable, comparison: &KeyComparison) -> Option<String> {

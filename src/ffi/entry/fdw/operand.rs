@@ -4,13 +4,29 @@ use std::ptr;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::plan_data::KeyComparison;
 use crate::fdw::pushdown::Operand;
 use crate::ffi::datum::{content_of, time_of};
 use crate::ffi::rust_string;
 
+/// Returns the operands of a comparison, given the value of its expression. NULL passes no comparison, and gives none.
+///
+/// # Safety
+/// `value` has the type `kind`, and the comparison is one that the planner found.
+pub unsafe fn of_comparison(comparison: KeyComparison, value: Option<Datum>, kind: Oid) -> Vec<Operand> {
+    // SAFETY: the expression of a comparison with a list is an array, and the collation is the clause's own.
+    unsafe {
+        match value {
+            None => Vec::new(),
+            Some(array) if comparison.is_array => of_array(array, comparison.collation),
+            Some(datum) => vec![of_value(datum, kind, comparison.collation)],
+        }
+    }
+}
+
 /// # Safety
 /// `datum` is a value of the type `kind`. If that is text, `collation` exists.
-pub unsafe fn of_value(datum: Datum, kind: Oid, collation: Oid) -> Operand {
+unsafe fn of_value(datum: Datum, kind: Oid, collation: Oid) -> Operand {
     // SAFETY: each arm reads the datum as the type that it has matched.
     unsafe {
         match kind {
@@ -36,7 +52,7 @@ pub unsafe fn of_value(datum: Datum, kind: Oid, collation: Oid) -> Operand {
 ///
 /// # Safety
 /// `datum` is an array. If it holds text, `collation` exists.
-pub unsafe fn of_array(datum: Datum, collation: Oid) -> Vec<Operand> {
+unsafe fn of_array(datum: Datum, collation: Oid) -> Vec<Operand> {
     // SAFETY: the array is taken apart by the layout of its own element type, into `count` values and flags.
     unsafe {
         let array = pg_sys::pg_detoast_datum(datum.cast_mut_ptr()).cast::<pg_sys::ArrayType>();

@@ -1,4 +1,4 @@
-//! The callbacks that plan a scan. They tell the planner what a scan costs, and find the conditions on the key.
+//! The callbacks that plan a scan. They offer the planner each way to scan, and hand its choice to the executor.
 //!
 //! Postgres calls [`size`], [`paths`] and [`plan`] in that order. Every `unsafe fn` here requires that its pointers are
 //! the planner's own nodes, and that [`size`] has stored its estimate in the table's node.
@@ -6,190 +6,33 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use pgrx::pg_sys::{self, List, Node, NodeTag, Oid, PlannerInfo, RelOptInfo, RestrictInfo};
-use pgrx::{PgMemoryContexts, is_a, pg_guard};
+use pgrx::pg_sys::{self, List, Oid, PlannerInfo, RelOptInfo};
+use pgrx::{PgMemoryContexts, pg_guard};
 
-use super::plan_data::{KeyComparison, PlanData};
+use super::clauses::{KeyClause, attribute_of, estimate_of, key_clauses};
+use super::effort::{PassEstimate, START_COST, estimate_pass};
+use super::order::wanted_order;
+use super::plan_data::{PlanData, order_from_list, order_to_list};
 use super::table::describe;
 use crate::fault::Reportable;
-use crate::fdw::pushdown::Relation;
-use crate::fdw::scan::Estimate;
+use crate::fdw::access::ScanOrder;
+use crate::fdw::dispatch;
 use crate::ffi::lists;
-
-// The costs are in the planner's units, as measured against a plain table's scan.
-const START_COST: f64 = 0.5;
-const SEEK_COST: f64 = 0.5;
-const ROW_COST: f64 = 0.05;
-
-/// A clause of the query that compares a column of the key with something that the scan does not change.
-struct KeyClause {
-    clause: *mut RestrictInfo,
-    comparison: KeyComparison,
-    operand: *mut Node,
-}
-
-/// A clause of the form `left operator right`, or `left operator ANY (right)`.
-struct BinaryClause {
-    operator: Oid,
-    collation: Oid,
-    left: *mut Node,
-    right: *mut Node,
-    is_array: bool,
-}
-
-impl BinaryClause {
-    unsafe fn of(node: *mut Node) -> Option<Self> {
-        let new = |operator, collation, arguments, is_array| {
-            // SAFETY: the arguments of an operator are a list of expressions.
-            let [left, right] = unsafe { lists::pointers(arguments) }[..] else { return None };
-            Some(Self { operator, collation, left, right, is_array })
-        };
-        // SAFETY: the node is cast only to the type that its tag names.
-        unsafe {
-            if is_a(node, NodeTag::T_OpExpr) {
-                let plain = &*node.cast::<pg_sys::OpExpr>();
-                return new(plain.opno, plain.inputcollid, plain.args, false);
-            }
-            if is_a(node, NodeTag::T_ScalarArrayOpExpr) {
-                let with_array = &*node.cast::<pg_sys::ScalarArrayOpExpr>();
-                // ALL has this node too.
-                if with_array.useOr {
-                    return new(with_array.opno, with_array.inputcollid, with_array.args, true);
-                }
-            }
-            None
-        }
-    }
-}
-
-unsafe fn estimate_of(table: &RelOptInfo) -> &Estimate {
-    // SAFETY: `size` has put an `Estimate` there.
-    unsafe { &*table.fdw_private.cast() }
-}
-
-/// Returns the attribute, counted from 0, if the expression is a column of this table.
-unsafe fn attribute_of(mut node: *mut Node, table: &RelOptInfo) -> Option<usize> {
-    // SAFETY: a node is cast only to the type that its tag names.
-    unsafe {
-        while is_a(node, NodeTag::T_RelabelType) {
-            node = (*node.cast::<pg_sys::RelabelType>()).arg.cast();
-        }
-        if !is_a(node, NodeTag::T_Var) {
-            return None;
-        }
-        let var = &*node.cast::<pg_sys::Var>();
-        let is_own_column = var.varno as u32 == table.relid && var.varlevelsup == 0 && var.varattno > 0;
-        is_own_column.then(|| var.varattno as usize - 1)
-    }
-}
-
-/// Says whether the expression can be evaluated once, before a pass over the table.
-unsafe fn is_fixed_during_scan(root: *mut PlannerInfo, table: &RelOptInfo, expression: *mut Node) -> bool {
-    // SAFETY: these functions only inspect the planner's nodes.
-    unsafe {
-        !pg_sys::bms_is_member(table.relid as i32, pg_sys::pull_varnos(root, expression))
-            && !pg_sys::contain_volatile_functions(expression)
-            && !pg_sys::contain_subplans(expression)
-    }
-}
-
-/// Returns how a column stands to the operand, if the operator is one of those by which the column's type is sorted.
-/// A strict bound counts as an inclusive one, since Postgres checks the clause again.
-fn relation_of(operator: Oid, column_type: Oid, is_column_on_left: bool) -> Option<Relation> {
-    // SAFETY: the cache returns an entry or raises an error, and the second function takes any OIDs.
-    let strategy = unsafe {
-        let family = (*pg_sys::lookup_type_cache(column_type, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf;
-        pg_sys::get_op_opfamily_strategy(operator, family)
-    };
-    let is_left_smaller = match strategy as u32 {
-        pg_sys::BTEqualStrategyNumber => return Some(Relation::Equal),
-        pg_sys::BTLessStrategyNumber | pg_sys::BTLessEqualStrategyNumber => true,
-        pg_sys::BTGreaterStrategyNumber | pg_sys::BTGreaterEqualStrategyNumber => false,
-        _ => return None,
-    };
-    Some(if is_left_smaller == is_column_on_left { Relation::AtMost } else { Relation::AtLeast })
-}
-
-unsafe fn key_clause(root: *mut PlannerInfo, table: &RelOptInfo, clause: *mut RestrictInfo) -> Option<KeyClause> {
-    // SAFETY: all the nodes are parts of the planner's clause.
-    unsafe {
-        let BinaryClause { operator, collation, left, right, is_array } = BinaryClause::of((*clause).clause.cast())?;
-        let is_column_on_left = is_array || attribute_of(left, table).is_some();
-        let (column, operand) = if is_column_on_left { (left, right) } else { (right, left) };
-        let attribute = attribute_of(column, table)?;
-        if !estimate_of(table).key.contains(&attribute) || !is_fixed_during_scan(root, table, operand) {
-            return None;
-        }
-        let relation = relation_of(operator, pg_sys::exprType(column), is_column_on_left)?;
-        Some(KeyClause { clause, comparison: KeyComparison { attribute, relation, collation, is_array }, operand })
-    }
-}
-
-/// Picks the clauses on the key out of lists of `RestrictInfo`.
-unsafe fn key_clauses(root: *mut PlannerInfo, table: &RelOptInfo, clause_lists: &[*mut List]) -> Vec<KeyClause> {
-    // SAFETY: the lists and their clauses are the planner's.
-    unsafe {
-        let clauses = clause_lists.iter().flat_map(|&list| lists::pointers(list));
-        clauses.filter_map(|clause| key_clause(root, table, clause)).collect()
-    }
-}
-
-/// What one pass over a table is expected to take.
-struct ScanEffort {
-    seeks: f64,
-    rows_read: f64,
-}
-
-/// A scan uses the equalities on the first columns of the key, and any bounds on the column after them.
-unsafe fn effort(root: *mut PlannerInfo, table: &RelOptInfo, clause_lists: &[*mut List]) -> ScanEffort {
-    // SAFETY: all the nodes are the planner's.
-    unsafe {
-        let estimate = estimate_of(table);
-        let clauses = key_clauses(root, table, clause_lists);
-        let mut seeks = 1.0;
-        let mut used = Vec::new();
-        let mut is_one_row_per_seek = estimate.is_whole_key;
-        for &attribute in &estimate.key {
-            let mut on_column = clauses.iter().filter(|found| found.comparison.attribute == attribute);
-            used.extend(on_column.clone().map(|found| found.clause));
-            let Some(equality) = on_column.find(|found| found.comparison.relation == Relation::Equal) else {
-                is_one_row_per_seek = false;
-                break;
-            };
-            if equality.comparison.is_array {
-                #[cfg(any(feature = "pg15", feature = "pg16"))]
-                let length = f64::from(pg_sys::estimate_array_length(equality.operand));
-                #[cfg(not(any(feature = "pg15", feature = "pg16")))]
-                let length = pg_sys::estimate_array_length(root, equality.operand);
-                seeks *= length;
-            }
-        }
-        let rows_read = if is_one_row_per_seek {
-            seeks
-        } else {
-            let used = lists::of_pointers(used);
-            let join_type = pg_sys::JoinType::JOIN_INNER;
-            table.tuples * pg_sys::clauselist_selectivity(root, used, table.relid as i32, join_type, ptr::null_mut())
-        };
-        ScanEffort { seeks, rows_read: pg_sys::clamp_row_est(rows_read) }
-    }
-}
 
 /// Estimates how many rows the table has, and how many pass the query's conditions.
 #[pg_guard]
 pub unsafe extern "C-unwind" fn size(root: *mut PlannerInfo, table: *mut RelOptInfo, oid: Oid) {
-    let estimate = describe(oid).estimate().unwrap_or_else(|error| error.raise());
+    let estimate = dispatch::estimate(&describe(oid)).unwrap_or_else(|error| error.raise());
     // SAFETY: the planner passes its own nodes, and the estimate lives as long as they do.
     unsafe {
         (*table).tuples = estimate.rows.max(1.0);
         (*table).fdw_private = PgMemoryContexts::CurrentMemoryContext.leak_and_drop_on_delete(estimate).cast();
         pg_sys::set_baserel_size_estimates(root, table);
-        let effort = effort(root, &*table, &[(*table).baserestrictinfo]);
-        (*table).rows = (*table).rows.min(effort.rows_read);
+        (*table).rows = estimate_pass(root, &*table, &[(*table).baserestrictinfo]).rows;
     }
 }
 
-/// Offers one plain path, and one for each set of tables that can supply values of the key.
+/// Offers one plain path, one in the query's order, and one for each set of tables that can supply values of the key.
 #[pg_guard]
 pub unsafe extern "C-unwind" fn paths(root: *mut PlannerInfo, table: *mut RelOptInfo, _oid: Oid) {
     // SAFETY: the planner passes its own nodes, and has called `size`.
@@ -205,7 +48,10 @@ pub unsafe extern "C-unwind" fn paths(root: *mut PlannerInfo, table: *mut RelOpt
             }
         }
         for outer in outer_sets {
-            add_path(root, table, outer);
+            add_path(root, table, outer, ptr::null_mut(), &ScanOrder::ANY);
+        }
+        if let Some((sort_keys, order)) = wanted_order(root, &*table) {
+            add_path(root, table, (*table).lateral_relids, sort_keys, &order);
         }
     }
 }
@@ -244,19 +90,23 @@ unsafe extern "C-unwind" fn is_attribute(
     unsafe { attribute_of((*member).em_expr.cast(), &*table) == Some(attribute.addr()) }
 }
 
-/// Offers a path that makes one pass for each row of the `outer` tables.
-unsafe fn add_path(root: *mut PlannerInfo, table: *mut RelOptInfo, outer: pg_sys::Relids) {
+/// Offers a path that makes one pass for each row of the `outer` tables. `sort_keys` tell the planner of the `order`.
+unsafe fn add_path(
+    root: *mut PlannerInfo,
+    table: *mut RelOptInfo,
+    outer: pg_sys::Relids,
+    sort_keys: *mut List,
+    order: &ScanOrder,
+) {
     // SAFETY: the nodes are the planner's, and each null stands for a part that a path may lack.
     unsafe {
         let parameters = pg_sys::get_baserel_parampathinfo(root, table, outer).as_mut();
         let join_clauses = parameters.as_ref().map_or(ptr::null_mut(), |parameters| parameters.ppi_clauses);
-        let ScanEffort { seeks, rows_read } = effort(root, &*table, &[(*table).baserestrictinfo, join_clauses]);
-        let mut rows = (*table).rows;
+        let PassEstimate { rows, cost } = estimate_pass(root, &*table, &[(*table).baserestrictinfo, join_clauses]);
+        let rows = rows.min((*table).rows);
         if let Some(parameters) = parameters {
-            parameters.ppi_rows = parameters.ppi_rows.min(rows_read);
-            rows = parameters.ppi_rows;
+            parameters.ppi_rows = rows;
         }
-        let total_cost = START_COST + seeks * SEEK_COST + rows_read * (ROW_COST + (*table).baserestrictcost.per_tuple);
         let path = pg_sys::create_foreignscan_path(
             root,
             table,
@@ -265,13 +115,13 @@ unsafe fn add_path(root: *mut PlannerInfo, table: *mut RelOptInfo, outer: pg_sys
             #[cfg(feature = "pg18")]
             0,
             START_COST,
-            total_cost,
-            ptr::null_mut(),
+            cost,
+            sort_keys,
             outer,
             ptr::null_mut(),
             #[cfg(any(feature = "pg17", feature = "pg18"))]
             ptr::null_mut(),
-            ptr::null_mut(),
+            order_to_list(order),
         );
         pg_sys::add_path(table, path.cast());
     }
@@ -283,7 +133,7 @@ pub unsafe extern "C-unwind" fn plan(
     root: *mut PlannerInfo,
     table: *mut RelOptInfo,
     _oid: Oid,
-    _path: *mut pg_sys::ForeignPath,
+    path: *mut pg_sys::ForeignPath,
     targets: *mut List,
     clauses: *mut List,
     outer: *mut pg_sys::Plan,
@@ -296,6 +146,7 @@ pub unsafe extern "C-unwind" fn plan(
         let data = PlanData {
             needed: needed_attributes(table, checks),
             comparisons: on_key.iter().map(|found| found.comparison).collect(),
+            order: order_from_list((*path).fdw_private),
         };
         let operands = lists::of_pointers(on_key.iter().map(|found| found.operand));
         pg_sys::make_foreignscan(

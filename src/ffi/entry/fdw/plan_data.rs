@@ -1,12 +1,14 @@
 //! What the planner hands to the executor.
 //!
-//! Postgres copies plans, so a plan can hold only Postgres's own nodes. Its `fdw_private` is two lists of integers: the
-//! needed attributes, and four numbers for each condition on the key. Its `fdw_exprs` are the operands of those
-//! conditions, in the same order.
+//! Postgres copies plans, so a plan can hold only Postgres's own nodes. Its `fdw_private` is three lists of integers:
+//! the needed attributes, four numbers for each condition on the key, and the order. Its `fdw_exprs` are the operands
+//! of those conditions, in the same order.
 
+use engine::history::Direction;
+use engine::query::views::Relation;
 use pgrx::pg_sys::{List, Oid};
 
-use crate::fdw::pushdown::Relation;
+use crate::fdw::access::ScanOrder;
 use crate::ffi::lists;
 
 /// A condition on a column of the key, without its operand.
@@ -42,10 +44,26 @@ impl KeyComparison {
     }
 }
 
+/// Writes an order as whether it goes backward, and then its attributes.
+pub fn order_to_list(order: &ScanOrder) -> *mut List {
+    let is_backward = i32::from(order.direction == Direction::Backward);
+    lists::of_integers([is_backward].into_iter().chain(order.attributes.iter().map(|&attribute| attribute as i32)))
+}
+
+/// # Safety
+/// `list` was made by [`order_to_list`], or is a copy of such a list.
+pub unsafe fn order_from_list(list: *mut List) -> ScanOrder {
+    // SAFETY: the list holds integers.
+    let numbers = unsafe { lists::integers(list) };
+    let direction = if numbers[0] == 0 { Direction::Forward } else { Direction::Backward };
+    ScanOrder { attributes: numbers[1..].iter().map(|&attribute| attribute as usize).collect(), direction }
+}
+
 pub struct PlanData {
     /// The query reads these attributes, which are counted from 0.
     pub needed: Vec<i32>,
     pub comparisons: Vec<KeyComparison>,
+    pub order: ScanOrder,
 }
 
 impl PlanData {
@@ -53,13 +71,13 @@ impl PlanData {
     pub fn into_list(self) -> *mut List {
         let needed = lists::of_integers(self.needed);
         let comparisons = lists::of_integers(self.comparisons.into_iter().flat_map(KeyComparison::to_integers));
-        lists::of_pointers([needed, comparisons])
+        lists::of_pointers([needed, comparisons, order_to_list(&self.order)])
     }
 
     /// # Safety
     /// `list` was made by [`Self::into_list`], or is a copy of such a list.
     pub unsafe fn from_list(list: *mut List) -> Self {
-        // SAFETY: the list holds two lists of integers.
+        // SAFETY: the list holds three lists of integers.
         unsafe {
             let parts = lists::pointers::<List>(list);
             let numbers = lists::integers(parts[1]);
@@ -67,6 +85,7 @@ impl PlanData {
             Self {
                 needed: lists::integers(parts[0]),
                 comparisons: groups.iter().copied().map(KeyComparison::from_integers).collect(),
+                order: order_from_list(parts[2]),
             }
         }
     }

@@ -7,6 +7,9 @@ use crate::fdw::binding::{ForeignColumn, ForeignTable};
 use crate::ffi::catalog::pairs;
 use crate::ffi::rust_string;
 
+/// The foreign tables behind the views have a wrapper of their own, which no role is granted.
+const VIEWS_WRAPPER: &str = "mysql_cdc_views";
+
 /// Raises an error unless the OID is that of a foreign table.
 pub fn describe(table: Oid) -> ForeignTable {
     // SAFETY: each call raises an error where it would return null. What the relation holds is copied while it is open.
@@ -18,8 +21,9 @@ pub fn describe(table: Oid) -> ForeignTable {
         let name = rust_string((*(*relation).rd_rel).relname.data.as_ptr());
         let owner = (*(*relation).rd_rel).relowner;
         pg_sys::table_close(relation, pg_sys::NoLock as i32);
-        let server = rust_string((*pg_sys::GetForeignServer(foreign.serverid)).servername);
-        ForeignTable { server, name, owner, options: pairs(foreign.options), columns }
+        let server = &*pg_sys::GetForeignServer(foreign.serverid);
+        let is_view = rust_string((*pg_sys::GetForeignDataWrapper(server.fdwid)).fdwname) == VIEWS_WRAPPER;
+        ForeignTable { is_view, server: rust_string(server.servername), name, owner, options: pairs(foreign.options), columns }
     }
 }
 

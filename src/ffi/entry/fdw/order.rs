@@ -1,0 +1,49 @@
+//! Finds out whether a scan can give the order that the query wants.
+//!
+//! Every `unsafe fn` here requires that its pointers are the planner's own nodes, and that the table has its estimate.
+
+use engine::history::Direction;
+use pgrx::pg_sys::{self, List, PathKey, PlannerInfo, RelOptInfo};
+
+use super::clauses::{attribute_of, estimate_of, sort_family};
+use crate::fdw::access::ScanOrder;
+use crate::ffi::lists;
+
+/// Returns as many of the query's first sort keys as the scan can give, both for the planner and for the scan.
+pub unsafe fn wanted_order(root: *mut PlannerInfo, table: &RelOptInfo) -> Option<(*mut List, ScanOrder)> {
+    // SAFETY: the list holds the planner's sort keys.
+    unsafe {
+        let wanted = lists::pointers::<PathKey>((*root).query_pathkeys);
+        let direction = direction_of(&**wanted.first()?);
+        let same_way = wanted.iter().take_while(|key| direction_of(&***key) == direction);
+        let attributes: Vec<_> = same_way.map_while(|key| sortable_attribute(&**key, table)).collect();
+        if attributes.is_empty() {
+            return None;
+        }
+        let given = lists::of_pointers(wanted[..attributes.len()].iter().copied());
+        Some((given, ScanOrder { attributes, direction }))
+    }
+}
+
+/// The place of NULLs does not matter, as no sortable attribute holds one.
+fn direction_of(key: &PathKey) -> Direction {
+    #[cfg(not(feature = "pg18"))]
+    let is_descending = key.pk_strategy as u32 == pg_sys::BTGreaterStrategyNumber;
+    #[cfg(feature = "pg18")]
+    let is_descending = key.pk_cmptype == pg_sys::CompareType::COMPARE_GT;
+    if is_descending { Direction::Backward } else { Direction::Forward }
+}
+
+/// A sort key stands for all the expressions that are known to be equal. One of them may be a sortable column.
+unsafe fn sortable_attribute(key: &PathKey, table: &RelOptInfo) -> Option<usize> {
+    // SAFETY: the class and its members are the planner's.
+    unsafe {
+        let members = lists::pointers::<pg_sys::EquivalenceMember>((*key.pk_eclass).ec_members);
+        members.into_iter().find_map(|member| {
+            let expression = (*member).em_expr.cast();
+            let attribute = attribute_of(expression, table)?;
+            let is_usual_order = key.pk_opfamily == sort_family(pg_sys::exprType(expression));
+            (is_usual_order && estimate_of(table).sortable.contains(&attribute)).then_some(attribute)
+        })
+    }
+}
