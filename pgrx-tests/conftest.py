@@ -23,7 +23,8 @@ def pg(cluster):
     with cluster.connect() as client:
         yield client
     with cluster.connect() as client:
-        client.run(*client.column("SELECT format('DROP SERVER %I CASCADE', srvname) FROM pg_foreign_server"))
+        servers = "pg_foreign_server WHERE srvname <> 'mysql_cdc_views'"
+        client.run(*client.column(f"SELECT format('DROP SERVER %I CASCADE', srvname) FROM {servers}"))
 
 
 @pytest.fixture

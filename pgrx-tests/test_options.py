@@ -88,7 +88,7 @@ def test_a_bad_argument_is_refused_before_connecting(pg, address, argument):
 def test_an_unreachable_server_leaves_nothing(pg, address):
     with raises(UNREACHABLE):
         pg.call("add_source", "shop", f"mysql://cdc@{address}/")
-    assert pg.rows("SELECT FROM pg_foreign_server UNION ALL SELECT FROM mysql_cdc.sources") == []
+    assert pg.rows("SELECT FROM pg_foreign_server WHERE srvname = 'shop' UNION ALL SELECT FROM mysql_cdc.sources") == []
 
 
 def test_a_database_that_is_not_utf8_is_refused(pg, cluster, address):

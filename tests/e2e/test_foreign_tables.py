@@ -195,9 +195,8 @@ def test_an_import_takes_the_tables_chosen(rig, choice, imported):
     rig.capture()
     rig.pg.run(f"CREATE SCHEMA {rig.name}")
     rig.pg.run(f"IMPORT FOREIGN SCHEMA {rig.name} {choice} FROM SERVER {rig.name} INTO {rig.name}")
-    assert rig.pg.column("SELECT ftrelid::regclass::text FROM pg_foreign_table ORDER BY 1") == [
-        f"{rig.name}.{name}" for name in imported
-    ]
+    query = "SELECT foreign_table_name FROM information_schema.foreign_tables WHERE foreign_table_schema = %s"
+    assert sorted(rig.pg.column(query, rig.name)) == imported
 
 
 @pytest.mark.parametrize(

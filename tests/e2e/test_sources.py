@@ -18,7 +18,7 @@ from support.settings import on_any, on_each
 
 def check_nothing_is_left(rig):
     for relation in (
-        "pg_foreign_server",
+        "pg_foreign_server WHERE srvname <> 'mysql_cdc_views'",
         "pg_user_mapping",
         "mysql_cdc.sources",
         "mysql_cdc.watermark",

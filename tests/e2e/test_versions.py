@@ -44,7 +44,10 @@ def test_the_sql_of_a_released_version_does_not_change(postgres):
 @pytest.mark.parametrize("version", RELEASED)
 def test_an_update_leads_to_the_objects_of_a_new_install(cluster, postgres, version):
     with cluster.connect() as updated, postgres.connect() as new:
-        updated.run(f"CREATE EXTENSION mysql_cdc VERSION '{version}'", "ALTER EXTENSION mysql_cdc UPDATE")
+        updated.run(f"CREATE EXTENSION mysql_cdc VERSION '{version}'")
+        updated.run("CREATE VIEW own AS SELECT c.* FROM mysql_cdc.changes c NATURAL JOIN mysql_cdc.transactions")
+        updated.run("ALTER EXTENSION mysql_cdc UPDATE")
+        assert updated.rows("TABLE own") == []
         assert updated.rows(OBJECTS) == new.rows(OBJECTS) != []
 
 
