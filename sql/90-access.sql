@@ -40,7 +40,7 @@ BEGIN
     FOR object IN
         SELECT 'FUNCTION ' || oid::regprocedure FROM pg_proc WHERE pronamespace = 'mysql_cdc'::regnamespace AND starts_with(proname, '_')
         UNION ALL
-        SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND starts_with(relname, '_')
+        SELECT 'VIEW ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relkind = 'v' AND starts_with(relname, '_')
         UNION ALL
         SELECT 'INDEX ' || oid::regclass FROM pg_class WHERE relnamespace = 'mysql_cdc'::regnamespace AND relkind = 'i'
     LOOP
