@@ -6,7 +6,7 @@ COMMENT ON FUNCTION as_of(anyelement, moment) IS 'A foreign table''s typed rows 
 
 CREATE FUNCTION _row_history(text, jsonb, text) RETURNS SETOF changes LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_row_history';
 CREATE FUNCTION row_history(table_name text, key anycompatible, source text DEFAULT NULL) RETURNS SETOF changes LANGUAGE sql STABLE
-    AS 'SELECT * FROM mysql_cdc._row_history($1, pg_catalog.to_jsonb($2), $3)';
+    AS 'SELECT (c).* FROM (SELECT mysql_cdc._row_history($1, pg_catalog.to_jsonb($2), $3) AS c OFFSET 0) s';
 COMMENT ON FUNCTION row_history IS 'Every change of one row, through changes of its key and of its table''s name.';
 
 CREATE FUNCTION _blame(text, jsonb, moment, text, OUT text, OUT jsonb, OUT bigint, OUT timestamptz, OUT text, OUT text, OUT bigint, OUT text)

@@ -376,6 +376,9 @@ CREATE OR REPLACE FUNCTION _txn_of(source_id integer, moment bigint) RETURNS big
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_txn_of';
 CREATE OR REPLACE FUNCTION _is_own_version() RETURNS boolean LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_is_own_version';
 
+CREATE OR REPLACE FUNCTION row_history(table_name text, key anycompatible, source text DEFAULT NULL) RETURNS SETOF changes LANGUAGE sql STABLE
+    AS 'SELECT (c).* FROM (SELECT mysql_cdc._row_history($1, pg_catalog.to_jsonb($2), $3) AS c OFFSET 0) s';
+
 CREATE OR REPLACE VIEW transactions AS SELECT * FROM _transactions;
 
 CREATE OR REPLACE FUNCTION _lag(source_id integer, place bigint) RETURNS double precision

@@ -39,6 +39,10 @@ pub fn blame(table: &TableAt, key: &[u8]) -> Result<Vec<Blame>> {
         next = cursor.earlier(&change);
         oldest = oldest.min(change.seq);
         let then = source.history.layout(change.version);
+        let mut unexplained = layout.columns().filter(|column| !setters.contains_key(&column.id));
+        if !unexplained.any(|column| then.version.definition.column(column.id).is_none_or(|own| sets(&change, own))) {
+            continue;
+        }
         let entry = Rc::new(annotator.entry(change, then));
         for column in layout.columns() {
             if setters.contains_key(&column.id) {

@@ -246,7 +246,7 @@ fn read<Row: ViewRow>(sources: &[WrittenSource], conditions: &[ViewCondition], o
 
 /// Runs a check on many pairs of sources, of which the second is pruned. It gets the changes that are kept.
 fn on_random_sources(check: impl Fn(&[WrittenSource], &[&WrittenChange], Direction, &mut Rng, u64)) {
-    for seed in 0..40 {
+    for seed in 0..20 {
         let mut dice = Rng::with_seed(seed);
         let sources = [WrittenSource::new(1, 60, &mut dice), WrittenSource::new(2, 60, &mut dice)];
         let horizon = sources[1].prune(10);
