@@ -1,4 +1,4 @@
-//! What the planner and the executor ask of a foreign table, whether it shows a table of MySQL or a view of the history.
+//! What the planner and the executor ask of a foreign table, be it a table of MySQL or a view of the history.
 
 use engine::history::Direction;
 use engine::query::views::{Relation, ViewEstimate};

@@ -1,4 +1,4 @@
-//! Foreign tables: typed reads of MySQL's tables, and the views of the history. `ffi::entry::fdw` connects both kinds to
+//! Foreign tables: typed reads of MySQL's tables, and the views of the history. `ffi::entry::fdw` connects both to
 //! Postgres's planner and executor, through the interface in [`access`].
 
 pub mod access;

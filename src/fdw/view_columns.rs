@@ -1,4 +1,4 @@
-//! The columns of the views `changes`, `transactions` and `history`, with the types that `sql/50-reading.sql` gives them.
+//! The columns of the views `changes`, `transactions` and `history`, typed as in `sql/50-reading.sql`.
 
 use engine::query::views::{StoredChange, TransactionSummary, ViewField};
 use engine::query::{FeedEntry, Source};

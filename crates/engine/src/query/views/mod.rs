@@ -14,7 +14,7 @@
 //! both                                      ███████
 //! ```
 //!
-//! A scan may give rows that fail a condition, so the caller checks them all again. It never leaves out one that passes.
+//! A scan may give rows that fail a condition, so the caller checks them all again. It leaves out none that passes.
 
 mod condition;
 mod estimate;
