@@ -95,6 +95,17 @@ CREATE TABLE statement (
 );
 COMMENT ON TABLE statement IS 'Internal: the statement behind a range of changes.';
 
+-- The key leaves out last_seq, so that a range grows without a new index entry.
+CREATE TABLE account (
+    source_id     integer,
+    connection_id bigint,
+    first_seq     bigint,
+    last_seq      bigint NOT NULL,
+    account       text NOT NULL,
+    PRIMARY KEY (source_id, connection_id, first_seq)
+) WITH (fillfactor = 70);
+COMMENT ON TABLE account IS 'Internal: the MySQL account behind a connection''s transactions in a range of seqs.';
+
 CREATE TABLE version (
     source_id   integer,
     id          integer,
@@ -223,6 +234,7 @@ SELECT pg_extension_config_dump('source_id', '');
 SELECT pg_extension_config_dump('watermark', '');
 SELECT pg_extension_config_dump('segment', '');
 SELECT pg_extension_config_dump('statement', '');
+SELECT pg_extension_config_dump('account', '');
 SELECT pg_extension_config_dump('version', '');
 SELECT pg_extension_config_dump('span', '');
 SELECT pg_extension_config_dump('table_status', '');

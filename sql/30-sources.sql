@@ -185,7 +185,7 @@ BEGIN
         PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
         PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
         EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
-        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
+        FOREACH kept IN ARRAY '{live, watermark, segment, statement, account, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
             EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
         END LOOP;
         DELETE FROM mysql_cdc.source WHERE id = chosen;

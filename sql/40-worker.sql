@@ -68,6 +68,11 @@ BEGIN
         SET (keyspace, since, until, ended_by, floor, copied, verified, copy) = (excluded.keyspace, excluded.since, excluded.until,
             excluded.ended_by, excluded.floor, excluded.copied, excluded.verified, excluded.copy);
     END IF;
+    IF saved -> 'accounts' <> '[]' THEN
+        INSERT INTO mysql_cdc.account
+        SELECT chosen, connection_id, first_seq, last_seq, account FROM jsonb_populate_recordset(NULL::mysql_cdc.account, saved -> 'accounts')
+        ON CONFLICT (source_id, connection_id, first_seq) DO UPDATE SET last_seq = excluded.last_seq;
+    END IF;
     IF saved -> 'tables' <> '[]' THEN
         INSERT INTO mysql_cdc.table_status AS old
         SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error,

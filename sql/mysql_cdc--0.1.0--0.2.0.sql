@@ -24,6 +24,17 @@ DROP FUNCTION _resolve, _give_up, _free, _redactions;
 
 ALTER TABLE redaction REPLICA IDENTITY FULL;
 
+CREATE TABLE account (
+    source_id     integer,
+    connection_id bigint,
+    first_seq     bigint,
+    last_seq      bigint NOT NULL,
+    account       text NOT NULL,
+    PRIMARY KEY (source_id, connection_id, first_seq)
+) WITH (fillfactor = 70);
+COMMENT ON TABLE account IS 'Internal: the MySQL account behind a connection''s transactions in a range of seqs.';
+SELECT pg_extension_config_dump('account', '');
+
 CREATE OR REPLACE VIEW _live AS SELECT l.source_id FROM live l JOIN pg_database d ON d.oid = l.database WHERE d.datname = current_database();
 
 CREATE OR REPLACE FUNCTION _make_live(chosen integer) RETURNS void LANGUAGE sql BEGIN ATOMIC
@@ -131,7 +142,7 @@ BEGIN
         PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
         PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
         EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
-        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
+        FOREACH kept IN ARRAY '{live, watermark, segment, statement, account, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
             EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
         END LOOP;
         DELETE FROM mysql_cdc.source WHERE id = chosen;
@@ -234,6 +245,11 @@ BEGIN
         SET (keyspace, since, until, ended_by, floor, copied, verified, copy) = (excluded.keyspace, excluded.since, excluded.until,
             excluded.ended_by, excluded.floor, excluded.copied, excluded.verified, excluded.copy);
     END IF;
+    IF saved -> 'accounts' <> '[]' THEN
+        INSERT INTO mysql_cdc.account
+        SELECT chosen, connection_id, first_seq, last_seq, account FROM jsonb_populate_recordset(NULL::mysql_cdc.account, saved -> 'accounts')
+        ON CONFLICT (source_id, connection_id, first_seq) DO UPDATE SET last_seq = excluded.last_seq;
+    END IF;
     IF saved -> 'tables' <> '[]' THEN
         INSERT INTO mysql_cdc.table_status AS old
         SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error,
@@ -274,6 +290,21 @@ CREATE OR REPLACE VIEW changes AS
     JOIN transaction t ON (t.source_id, t.seq) = (h.source_id, h.txn)
     JOIN segment g ON (g.source_id, g.id) = (t.source_id, t.segment)
     WHERE h.op NOT IN ('v', 'm');
+
+CREATE FUNCTION activity(since moment DEFAULT NULL, until moment DEFAULT 'latest', tables text[] DEFAULT NULL, source text DEFAULT NULL)
+    RETURNS TABLE (first_seq bigint, last_seq bigint, first_at timestamptz, last_at timestamptz, table_name text, op text, ddl_kind text,
+                   changed text[], connection_id bigint, account text, transactions bigint, rows bigint, share double precision,
+                   statement text, score double precision)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_activity';
+COMMENT ON FUNCTION activity IS 'The bursts of changes between two moments, the most suspect first. It serves to find an accident.';
+
+CREATE FUNCTION _burst_changes(bigint, text, bigint) RETURNS SETOF changes LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_burst_changes';
+CREATE FUNCTION burst_changes(first_seq bigint, source text DEFAULT NULL, last_seq bigint DEFAULT NULL)
+    RETURNS SETOF changes LANGUAGE sql STABLE
+    AS 'SELECT (c).* FROM (SELECT mysql_cdc._burst_changes($1, $2, $3) AS c OFFSET 0) s';
+COMMENT ON FUNCTION burst_changes IS 'The whole transactions of one burst that activity shows, in order.';
+REVOKE ALL ON FUNCTION activity, burst_changes, _burst_changes FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION activity, burst_changes, _burst_changes TO mysql_cdc_reader;
 
 CREATE OR REPLACE FUNCTION prune(before moment, source text DEFAULT NULL) RETURNS void
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_prune';

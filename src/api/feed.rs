@@ -46,7 +46,7 @@ fn change_row(source: &Source, entry: FeedEntry) -> Result<Row> {
     ])
 }
 
-fn change_rows(source: Source, entries: impl Iterator<Item = Result<FeedEntry>> + 'static) -> Reply {
+pub(super) fn change_rows(source: Source, entries: impl Iterator<Item = Result<FeedEntry>> + 'static) -> Reply {
     Reply::Rows(Box::new(entries.map(move |entry| change_row(&source, entry?))))
 }
 

@@ -22,6 +22,7 @@
 //! 4. Say in `sql/90-access.sql` which role may call it.
 //! 5. Describe it in `docs/reference.md`.
 
+mod activity;
 mod alter_source;
 mod as_of;
 mod binlog_files;

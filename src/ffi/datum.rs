@@ -25,6 +25,7 @@ pub enum Cell<'a> {
     Char(u8),
     Int(i32),
     BigInt(i64),
+    Double(f64),
     Time(Time),
     Text(Cow<'a, str>),
     /// These are the content of a `bytea`, or the container of a `jsonb`.
@@ -64,6 +65,7 @@ impl<'a> Cell<'a> {
             Self::Char(value) => value.into(),
             Self::Int(value) => value.into(),
             Self::BigInt(value) => value.into(),
+            Self::Double(value) => value.to_bits().into(),
             Self::Time(time) => time.0.saturating_sub(EPOCH).into(),
             _ => return None,
         })

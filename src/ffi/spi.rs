@@ -25,6 +25,7 @@ fn type_of(cell: &Cell<'_>) -> Oid {
         Cell::Char(_) => pg_sys::CHAROID,
         Cell::Int(_) => pg_sys::INT4OID,
         Cell::BigInt(_) => pg_sys::INT8OID,
+        Cell::Double(_) => pg_sys::FLOAT8OID,
         Cell::Time(_) => pg_sys::TIMESTAMPTZOID,
         Cell::Null | Cell::Made(_) | Cell::Text(_) => pg_sys::TEXTOID,
         Cell::Bytes(_) => pg_sys::BYTEAOID,

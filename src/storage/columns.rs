@@ -58,6 +58,11 @@ pub mod statement {
     pub const TEXT: usize = 3;
 }
 
+pub mod account {
+    pub const LAST_SEQ: usize = 3;
+    pub const ACCOUNT: usize = 4;
+}
+
 pub mod version {
     pub const ID: usize = 1;
     pub const TABLE_ID: usize = 2;

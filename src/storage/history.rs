@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use engine::history::{
-    AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, SchemaChange, SeqRange,
+    AccountIndex, AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, SchemaChange, SeqRange,
     Side, SourceId, SourceState, TableSummary, VersionRange, VersionSearch, Watermark,
 };
 use model::change::Seq;
@@ -18,6 +18,7 @@ use model::span::{CopyState, Span};
 use model::version::{KeySpace, TableId, VersionId};
 use rustc_hash::FxHashMap;
 
+use super::accounts::PostgresAccountIndex;
 use super::columns::{source, span, table_status, version, watermark};
 use super::commit_log::PostgresCommitLog;
 use super::keys::{StripedKeyIndex, UsedStripes};
@@ -183,6 +184,10 @@ impl History for PostgresHistory {
 
     fn key_index(&self) -> Box<dyn KeyIndex> {
         Box::new(StripedKeyIndex::open(self.source, Visibility::Fresh))
+    }
+
+    fn account_index(&self) -> Box<dyn AccountIndex> {
+        Box::new(PostgresAccountIndex::open(self.source))
     }
 
     fn commit_log(&self) -> Box<dyn CommitLog> {

@@ -2,6 +2,7 @@
 //!
 //! The hot paths read and write those tables directly, through their indexes and by column number. The rest uses SQL.
 
+mod accounts;
 mod columns;
 mod commit_log;
 mod history;

@@ -35,6 +35,7 @@ const READ_HORIZON: &str = "
 const SET_FREED: &str = "
     WITH kept AS (SELECT seq, segment FROM mysql_cdc.transaction WHERE source_id = $1 AND seq <= $2 ORDER BY seq DESC LIMIT 1),
     statements AS (DELETE FROM mysql_cdc.statement WHERE source_id = $1 AND last_seq <= $2),
+    accounts AS (DELETE FROM mysql_cdc.account WHERE source_id = $1 AND last_seq <= $2),
     segments AS (DELETE FROM mysql_cdc.segment WHERE source_id = $1 AND id < (SELECT segment FROM kept)),
     transactions AS (DELETE FROM mysql_cdc.transaction WHERE source_id = $1 AND seq < (SELECT seq FROM kept))
     UPDATE mysql_cdc.watermark SET freed = $2 WHERE source_id = $1";

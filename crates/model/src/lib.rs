@@ -26,6 +26,7 @@
 //!
 //! To add a form of DDL, see the comment of the crate `ddl`.
 
+pub mod account;
 pub mod change;
 pub mod charset;
 pub mod error;

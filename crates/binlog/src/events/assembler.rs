@@ -61,6 +61,8 @@ pub struct Assembler {
     transaction_start: u64,
     /// The time in the header of the event that ended the last transaction.
     last_seconds: u32,
+    /// The server's id in the same header. A replica keeps that of the transaction's first server.
+    last_server_id: u32,
     /// Whether the last event was the one that a server writes as it shuts down.
     stopped: bool,
     restart: Option<Restart>,
@@ -82,6 +84,7 @@ impl Assembler {
             buffer: TransactionBuffer::new(spool_folder),
             transaction_start: 0,
             last_seconds: 0,
+            last_server_id: 0,
             stopped: false,
             restart: None,
             unpacker: Unpacker::default(),
@@ -145,6 +148,7 @@ impl Assembler {
             time: buffer.gtid_event.committed.unwrap_or(Time::from_seconds(self.last_seconds)),
             gtid: buffer.gtid_event.gtid.clone(),
             connection_id: buffer.connection_id,
+            server_id: (!buffer.gtid_event.was_committed_before).then_some(self.last_server_id),
             fate: buffer.fate.clone(),
             spool: &mut buffer.spool,
             undone: &buffer.undone,
@@ -284,6 +288,7 @@ impl Assembler {
             return Ok(false);
         }
         self.last_seconds = header.seconds;
+self.last_server_id = header.server_id;
         self.buffer.spool.rewind().map_err(Cause::Spool)?;
         Ok(matches!(header.kind, kind::PREVIOUS_GTIDS | kind::GTID_LIST) || self.count_transaction())
     }

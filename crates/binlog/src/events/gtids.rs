@@ -20,6 +20,7 @@ pub mod tagged_field {
     pub const LAST_COMMITTED: u64 = 4;
     pub const SEQUENCE_NUMBER: u64 = 5;
     pub const COMMIT_TIME: u64 = 6;
+    pub const ORIGINAL_COMMIT_TIME: u64 = 7;
     pub const TRANSACTION_LENGTH: u64 = 8;
 }
 
@@ -28,6 +29,8 @@ pub mod tagged_field {
 pub struct GtidEvent {
     pub gtid: Option<Gtid>,
     pub committed: Option<Time>,
+    /// Whether the event also has the time of an earlier commit, as a replicated or replayed one has from MySQL 8.0 on.
+    pub was_committed_before: bool,
     /// How many bytes of the file the transaction takes, from the start of this event.
     pub length: Option<u64>,
     /// Whether this event stands for `BEGIN`.
@@ -62,6 +65,7 @@ impl GtidEvent {
         {
             event.committed = commit_time(time & !ORIGINAL_TIME_FOLLOWS);
             if time & ORIGINAL_TIME_FOLLOWS != 0 {
+                event.was_committed_before = true;
                 bytes.skip(TIME_LENGTH)?;
             }
             event.length = bytes.packed().ok();
@@ -89,6 +93,9 @@ impl GtidEvent {
                 tagged_field::NUMBER => number = bytes.varint()? >> 1,
                 tagged_field::TAG => tag = bytes.varint_bytes()?,
                 tagged_field::COMMIT_TIME => event.committed = commit_time(bytes.varint()?),
+                tagged_field::ORIGINAL_COMMIT_TIME => {
+                    event.was_committed_before = commit_time(bytes.varint()?) != event.committed;
+                }
                 tagged_field::TRANSACTION_LENGTH => event.length = Some(bytes.varint()?),
                 _ => {
                     bytes.varint()?;

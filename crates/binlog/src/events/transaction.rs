@@ -23,6 +23,9 @@ pub struct Transaction<'a> {
     pub gtid: Option<Gtid>,
     /// The id comes from `BEGIN` or another query event, so MariaDB's row changes have none.
     pub connection_id: Option<u32>,
+    /// The server on which that connection was. It is `None` if the log shows that the transaction was committed
+    /// before, and is here only replicated or replayed.
+    pub server_id: Option<u32>,
     pub fate: TransactionOutcome,
     pub(super) spool: &'a mut Spool,
     /// The ranges of the spool that were rolled back, in order.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use model::account::ConnectionList;
 use model::error::Result;
 use model::formulas::Formulas;
 use model::jsonb::Cells;
@@ -12,6 +13,7 @@ use model::probe::Probe;
 use model::schema::TableName;
 use model::server::Server;
 
+use super::accounts::ConnectionLister;
 use super::barrier::{Barrier, BarrierTracker};
 use super::catalog::{self, Discovered, TableBehaviour};
 use super::check::PreflightCheck;
@@ -19,7 +21,7 @@ use super::chunk::{self, ChunkCursor, ChunkEnd};
 use super::plan::{CopyPlan, RowSink};
 use super::session::QuerySession;
 use super::status::{self, Durability, Replication};
-use super::{generated, keyless, preflight};
+use super::{generated, grants, keyless, preflight};
 use crate::cancel::Cancel;
 use crate::endpoint::Endpoint;
 use crate::options::BinlogFilters;
@@ -28,11 +30,13 @@ use crate::options::BinlogFilters;
 pub struct Client {
     session: QuerySession,
     barriers: BarrierTracker,
+    lister: ConnectionLister,
 }
 
 impl Client {
     pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
-        Ok(Self { session: QuerySession::open(endpoint, cancel)?, barriers: BarrierTracker::default() })
+        let session = QuerySession::open(endpoint, cancel)?;
+        Ok(Self { session, barriers: BarrierTracker::default(), lister: ConnectionLister::default() })
     }
 
     pub fn server(&self) -> Server {
@@ -51,6 +55,21 @@ impl Client {
     /// Reads the server's clock and then its position, so whatever was committed by that time lies before the position.
     pub fn probe(&mut self) -> Result<Probe> {
         status::probe(&mut self.session)
+    }
+
+    /// Whether the account has the `PROCESS` grant. A session that began before it was given cannot use it.
+    pub fn may_see_connections(&mut self) -> Result<bool> {
+        grants::may_see_connections(&mut self.session)
+    }
+
+    /// Lists the account behind each connection. `position` is that of the probe that this client has just made.
+    pub fn connections(&mut self, position: Position) -> Result<ConnectionList> {
+        self.lister.list(&mut self.session, position)
+    }
+
+    /// Returns how many rows the server sent for the last list of connections.
+    pub fn listed_connections(&self) -> usize {
+        self.lister.last_rows
     }
 
     /// Returns how long MySQL keeps a binlog file, or `None` if that is for ever.

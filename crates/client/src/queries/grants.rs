@@ -41,6 +41,11 @@ pub fn may_see_triggers(session: &mut QuerySession, name: &TableName) -> Result<
     is_granted(session, "TRIGGER", &["*.*".to_owned(), format!("{database}.*"), format!("{escaped}.*"), name.quoted()])
 }
 
+/// Without the grant, MySQL lists only the account's own connections.
+pub fn may_see_connections(session: &mut QuerySession) -> Result<bool> {
+    is_granted(session, "PROCESS", &["*.*".to_owned()])
+}
+
 pub fn may_select_everywhere(session: &mut QuerySession) -> Result<bool> {
     may_select_all_of(session, NO_SUCH_NAME)
 }

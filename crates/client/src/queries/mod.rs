@@ -3,6 +3,7 @@
 //! Other crates call [`Client`], which only passes each call on. The work is done by functions that take a
 //! `QuerySession`, in the module for their subject.
 
+mod accounts;
 mod barrier;
 mod catalog;
 mod check;

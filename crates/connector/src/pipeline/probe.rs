@@ -1,9 +1,10 @@
 //! Asks MySQL for its clock and position, which is how an idle source is known to be complete up to now.
+//! With the `PROCESS` grant it also asks for the accounts behind its connections.
 
 use std::time::{Duration, Instant};
 
 use client::options::BinlogFilters;
-use client::queries::{PreflightCheck, Replication};
+use client::queries::{Client, PreflightCheck, Replication};
 use crossbeam_channel::{Receiver, Sender};
 use engine::session::{Logging, ProbeMessage, Warning};
 use model::error::{Error, ErrorCode, Result};
@@ -16,6 +17,10 @@ const PROBE_EVERY: Duration = Duration::from_secs(1);
 /// Where commits are logged in whole seconds, the probe before a transaction is what dates it more closely.
 const PROBE_COARSE_EVERY: Duration = Duration::from_millis(100);
 const CHECK_EVERY: Duration = Duration::from_secs(10);
+/// The connections are listed this often, and also when someone waits for capture.
+const LIST_EVERY: Duration = Duration::from_millis(950);
+/// Each listed connection delays the next list by this much, so MySQL's work does not grow with their number.
+const LIST_DELAY_PER_CONNECTION: Duration = Duration::from_millis(1);
 
 pub(super) fn run(
     shared: &PipelineState,
@@ -32,6 +37,8 @@ pub(super) fn run(
     let mut checked: Option<Instant> = None;
     let mut has_drifted = false;
     let mut is_requested = false;
+    let mut sees_connections = client.may_see_connections()?;
+    let mut listed: Option<Instant> = None;
     loop {
         request = requests.try_iter().fold(request, u64::max);
         // Someone who waits may have just mended what was wrong.
@@ -40,6 +47,13 @@ pub(super) fn run(
             let drift: Vec<Warning> = checks.into_iter().filter(PreflightCheck::degrades).map(drift_warning).collect();
             has_drifted = !drift.is_empty();
             shared.send(probe_messages, ProbeMessage::Settings { drift, retention: client.retention()? })?;
+            if checked.is_some() && client.may_see_connections()? != sees_connections {
+                // A global grant takes effect at the next login.
+                client = shared.connect()?;
+                sees_connections = client.may_see_connections()?;
+                shared.send(probe_messages, ProbeMessage::Connections(None))?;
+                listed = None;
+            }
             checked = Some(Instant::now());
             replication = None;
         }
@@ -50,12 +64,23 @@ pub(super) fn run(
         if !logs_replicated {
             replication = Some(client.replication(replication.as_ref())?);
         }
+        // The list goes first, so that the accounts are stored by the time that a request is served.
+        if sees_connections && listed.is_none_or(|listed| is_list_due(&client, listed.elapsed(), is_requested)) {
+            let list = client.connections(probe.position.clone())?;
+            shared.send(probe_messages, ProbeMessage::Connections(Some(list)))?;
+            listed = Some(asked);
+        }
         let logging = logging(&probe, options.binlog_filters, setting, replication.as_ref());
         shared.send(probe_messages, ProbeMessage::Probe { probe, logging, asked, request })?;
         let next = requests.recv_timeout(if coarse { PROBE_COARSE_EVERY } else { PROBE_EVERY });
         is_requested = next.is_ok();
         request = next.unwrap_or(request);
     }
+}
+
+fn is_list_due(client: &Client, waited: Duration, is_requested: bool) -> bool {
+    let delay = LIST_DELAY_PER_CONNECTION.saturating_mul(client.listed_connections() as u32);
+    waited >= delay && (is_requested || waited >= LIST_EVERY)
 }
 
 fn drift_warning(check: PreflightCheck) -> Warning {

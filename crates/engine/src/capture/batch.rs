@@ -148,7 +148,10 @@ pub(super) enum Step {
     #[serde(skip)]
     Begin(Commit),
     #[serde(skip)]
-    End,
+    End {
+        /// The server whose client made the transaction, if that is known.
+        server_id: Option<u32>,
+    },
     /// A table has a new version, which may be its first.
     #[serde(skip)]
     Define {

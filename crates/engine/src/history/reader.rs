@@ -135,6 +135,7 @@ pub trait History {
     fn scan_keys(&self, ranges: &mut std::collections::VecDeque<KeyRange>, rule: AsOfRule, visit: ChangeVisitor<'_>);
     fn key_index(&self) -> Box<dyn KeyIndex>;
     fn commit_log(&self) -> Box<dyn CommitLog>;
+    fn account_index(&self) -> Box<dyn AccountIndex>;
 
     /// The change with this seq, or the two halves of a change of key.
     fn changes_at(&self, seq: Seq) -> Vec<Change<Vec<u8>>> {
@@ -163,6 +164,12 @@ pub trait KeyIndex {
     fn nearest(&mut self, key: &[u8], side: Side, seq: Seq) -> Option<Change<Vec<u8>>>;
     /// The first key of a range within one key space that may have a change.
     fn first_in(&mut self, range: &KeyRange) -> Option<Vec<u8>>;
+}
+
+/// Tells the account behind a connection. It sees the history as it stood when it was opened.
+pub trait AccountIndex {
+    /// The `user@host` that made the connection's change with this seq, if it was seen.
+    fn account(&mut self, connection_id: u32, seq: Seq) -> Option<String>;
 }
 
 /// Tells the time, position, GTID and statement behind a seq. It sees the history as it stood when it was opened.

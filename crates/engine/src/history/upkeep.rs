@@ -36,8 +36,8 @@ pub trait HistoryUpkeep {
 
     /// The seq up to which the changes before the horizon have been freed.
     fn freed(&mut self) -> Seq;
-    /// Records that, and deletes the statements and transactions up to it. The transaction that holds it stays, as it
-    /// tells the time and position of the horizon.
+    /// Records that, and deletes the statements, accounts and transactions up to it. The transaction that holds it
+    /// stays, as it tells the time and position of the horizon.
     fn set_freed(&mut self, freed: Seq);
 
     /// It may miss a change that another transaction is rewriting.

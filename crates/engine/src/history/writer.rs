@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use model::account::AccountRange;
 use model::change::{Change, Seq};
 use model::layout::Layout;
 use model::ledger::Ledger;
@@ -100,6 +101,8 @@ pub struct CaptureState<'a> {
     pub ended: Vec<(VersionId, Seq)>,
     /// These spans are new, or replace those that were opened at the same seq.
     pub spans: Vec<Span>,
+    /// These ranges are new, or replace those of the same connection that begin at the same seq.
+    pub accounts: Vec<AccountRange>,
     pub tables: Vec<TableStatus>,
 }
 

@@ -3,6 +3,7 @@
 //! A read starts from a [`Source`]. It turns the user's [`FixedMoment`] into a seq, finds the [`TableAt`] that moment,
 //! and goes through its [`TableRows`] by the [as-of rule](crate::history::AsOfRule).
 
+pub mod activity;
 pub mod blame;
 pub mod consumer;
 pub mod coverage;

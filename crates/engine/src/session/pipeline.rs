@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use model::account::ConnectionList;
 use model::error::{Error, ErrorCode, Result};
 use model::position::{Position, Time};
 use model::probe::Probe;
@@ -35,6 +36,8 @@ pub struct Logging {
 pub enum ProbeMessage {
     /// `request` is the last one that was made before the server was `asked`.
     Probe { probe: Probe, logging: Logging, asked: Instant, request: u64 },
+    /// The server's connections. `None` says that later lists, if any, come through another session.
+    Connections(Option<ConnectionList>),
     /// The settings and grants that have drifted, and for how long the server keeps its binlog.
     Settings { drift: Vec<Warning>, retention: Option<Duration> },
     /// The server runs without a binlog. The pipeline has ended.

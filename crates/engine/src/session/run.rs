@@ -135,6 +135,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
                 ProbeMessage::Probe { probe, logging, asked, request } => {
                     self.take_probe(probe, logging, asked, request)
                 }
+                ProbeMessage::Connections(list) => self.recorder.take_connections(list),
                 ProbeMessage::Settings { drift, retention } => self.monitor.note_settings(drift, retention),
                 ProbeMessage::NoBinlog(error) => {
                     self.failure.get_or_insert(PipelineFailure { error, lacks_binlog: true });

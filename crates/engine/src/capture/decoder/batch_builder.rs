@@ -35,6 +35,8 @@ pub(super) struct BatchBuilder {
     time: Time,
     /// The open transaction's `Begin`, until its first step comes.
     pending_begin: Option<Commit>,
+    /// The server whose client made the open transaction.
+    server_id: Option<u32>,
     /// The text behind the coming changes, until one of them is captured.
     pending_statement: Option<String>,
     /// The XA transaction whose steps are to be stored, and not applied.
@@ -53,6 +55,7 @@ impl BatchBuilder {
             place: LogPoint::new(at, None),
             time: Time(0),
             pending_begin: None,
+            server_id: None,
             pending_statement: None,
             preparing_xid: None,
             continues_transaction: false,
@@ -76,6 +79,7 @@ impl BatchBuilder {
     pub fn begin(&mut self, transaction: &Transaction<'_>) {
         self.place.pass(transaction.resume_point, transaction.gtid.as_ref());
         self.time = transaction.time;
+        self.server_id = transaction.server_id;
         self.pending_begin = Some(Commit {
             place: self.place.clone(),
             time: self.time,
@@ -95,7 +99,7 @@ impl BatchBuilder {
         debug_assert!(self.preparing_xid.is_none(), "a prepared XA transaction is sent before it is closed");
         let has_begun = self.pending_begin.take().is_none();
         if has_begun {
-            self.batch.steps.push(Step::End);
+            self.batch.steps.push(Step::End { server_id: self.server_id });
         }
     }
 
@@ -132,7 +136,7 @@ impl BatchBuilder {
     /// Adds an outage as a transaction of its own, at the given time.
     pub fn push_outage(&mut self, outage: Outage, time: Time) {
         let commit = Commit { time, ..Commit::synthetic(self.place.clone()) };
-        self.batch.steps.extend([Step::Begin(commit), Step::Outage(outage), Step::End]);
+        self.batch.steps.extend([Step::Begin(commit), Step::Outage(outage), Step::End { server_id: None }]);
     }
 
     /// Moves the place up to a resume point that no transaction led to.
@@ -235,7 +239,7 @@ impl BatchBuilder {
         let mut steps: Vec<Step> = prepared.steps.extract_if(.., changes_schema).collect();
         if !steps.is_empty() {
             steps.insert(0, Step::Begin(Commit::synthetic(self.place.clone())));
-            steps.push(Step::End);
+            steps.push(Step::End { server_id: None });
         }
         steps.push(Step::Prepare { xid, part: prepared.to_part() });
         Batch { steps, ..Batch::default() }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
 
+use model::account::ConnectionList;
 use model::layout::Layout;
 use model::ledger::{Skip, SkipReason};
 use model::position::{Position, Time};
@@ -10,6 +11,7 @@ use model::progress::Progress;
 use model::resume_point::ResumePoint;
 use model::version::TableId;
 
+use super::accounts::AccountTracker;
 use super::cascade_links::CascadeLinks;
 use super::chunks::ChunkApplier;
 use super::coverage::Coverage;
@@ -44,6 +46,7 @@ pub struct Recorder<S> {
     snapshots: Snapshots,
     links: CascadeLinks,
     skips: SkipLedger,
+    accounts: AccountTracker,
     /// The batch in hand, whose steps have been moved to `steps`.
     batch: Option<Batch>,
     /// The steps of that batch that have not been taken yet.
@@ -87,6 +90,7 @@ impl<S: HistoryWriter> Recorder<S> {
             snapshots,
             links: CascadeLinks::default(),
             skips,
+            accounts: AccountTracker::default(),
             batch: None,
             steps: VecDeque::new(),
             is_at_checkpoint: true,
@@ -141,6 +145,7 @@ impl<S: HistoryWriter> Recorder<S> {
 
     fn pass_checkpoint(&mut self, checkpoint: Checkpoint, received: Instant) {
         let Checkpoint { resume_point, place, time, catalog } = checkpoint;
+        self.accounts.pass(&resume_point.position);
         self.history.sequencer.checkpoint(&mut self.store, resume_point, place, time, received);
         if let Some(catalog) = catalog {
             self.history.schemas.set_catalog(catalog);
@@ -192,6 +197,11 @@ impl<S: HistoryWriter> Recorder<S> {
 
     pub fn take_alert(&mut self) -> Option<SkipAlert> {
         self.skips.take_alert()
+    }
+
+    /// Takes the server's connections. `None` says that later lists, if any, come through another session.
+    pub fn take_connections(&mut self, list: Option<ConnectionList>) {
+        self.accounts.add_list(list);
     }
 
     // Time, and the stop.
@@ -328,6 +338,7 @@ impl<S: HistoryWriter> Recorder<S> {
     /// Whether there is more to save than a later position and time.
     pub fn has_news(&self) -> bool {
         self.skips.has_unsaved()
+            || self.accounts.has_unsaved()
             || self.history.coverage.has_unsaved()
             || self.history.stats.has_unsaved()
             || self.history.schemas.has_unsaved()
@@ -349,6 +360,7 @@ impl<S: HistoryWriter> Recorder<S> {
             gap: incidents.gap,
             ended: schemas.take_ended_versions(),
             spans: coverage.take_unsaved_spans(),
+            accounts: self.accounts.take_unsaved(),
             tables,
         });
         schemas.trim_cache();
@@ -377,8 +389,8 @@ impl<S: HistoryWriter> Recorder<S> {
     // The operations, each with the parts that it borrows.
 
     fn step_applier(&mut self) -> StepApplier<'_, S> {
-        let Self { store, history, snapshots, links, skips, .. } = self;
-        StepApplier { store, history, snapshots, links, skips }
+        let Self { store, history, snapshots, links, skips, accounts, .. } = self;
+        StepApplier { store, history, snapshots, links, skips, accounts }
     }
 
     fn chunk_applier(&mut self) -> ChunkApplier<'_, S> {

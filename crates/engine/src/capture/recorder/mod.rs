@@ -25,11 +25,12 @@
 //! | Operations that those share | `cascade`, `orphans`, `doubt`, `span_editor`, `history_editor` |
 //! | Parts for snapshots | `snapshots`, `verify_queue`, `backoff`, `snapshot_messages` |
 //! | Parts for rows | `cascade_links`, `lookup_index`, `lookup`, `present_rows`, `schema_versions`, `table_stats` |
-//! | Parts for the course of the history | `skip_ledger`, `coverage`, `sequencer`, `stop` |
+//! | Parts for the course of the history | `accounts`, `skip_ledger`, `coverage`, `sequencer`, `stop` |
 //!
 //! Start with `coverage`, which shows the conditions that a table goes through. `chunks` proves that a copy beside the
 //! stream is exact, and `cascade` that it stays so while foreign keys change the table.
 
+mod accounts;
 mod backoff;
 mod cascade;
 mod cascade_links;

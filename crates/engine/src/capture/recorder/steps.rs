@@ -5,6 +5,7 @@ use std::time::Instant;
 use model::ledger::{Skip, SkipReason};
 use model::span::BreakCause;
 
+use super::accounts::{AccountTracker, ClientTransaction};
 use super::cascade_links::CascadeLinks;
 use super::changes::RowChangeApplier;
 use super::doubt;
@@ -23,6 +24,7 @@ pub(super) struct StepApplier<'a, S> {
     pub snapshots: &'a mut Snapshots,
     pub links: &'a mut CascadeLinks,
     pub skips: &'a mut SkipLedger,
+    pub accounts: &'a mut AccountTracker,
 }
 
 impl<S: HistoryWriter> StepApplier<'_, S> {
@@ -44,7 +46,7 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
     pub fn apply(&mut self, step: Step, rows: &RowBuffer, received: Instant) {
         match step {
             Step::Begin(commit) => self.history.sequencer.begin(commit, received),
-            Step::End => self.history.sequencer.end(self.store),
+            Step::End { server_id } => self.end_transaction(server_id),
             Step::Statement(text) => self.history.sequencer.set_statement(self.store, text),
             Step::Rows { table, version, range, cascades } => {
                 let Some(layout) = self.history.schemas.tables.get(table) else { return };
@@ -72,6 +74,20 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             Step::FinishXa { xid, commit: true } => self.commit_prepared(&xid, received),
             Step::FinishXa { xid, commit: false } => self.roll_back_prepared(&xid),
         }
+    }
+
+    fn end_transaction(&mut self, server_id: Option<u32>) {
+        let sequencer = &mut self.history.sequencer;
+        let first_seq = sequencer.transaction_seq();
+        let last_seq = sequencer.progress.seq;
+        if let Some(commit) = sequencer.open_commit()
+            && let Some(connection_id) = commit.connection_id
+            && first_seq <= last_seq
+        {
+            let position = commit.place.position.clone();
+            self.accounts.add_transaction(ClientTransaction { position, first_seq, last_seq, connection_id, server_id });
+        }
+        sequencer.end(self.store);
     }
 
     /// Tables that the outage is likely to have spared are still compared, with no refusal meanwhile: nothing shows

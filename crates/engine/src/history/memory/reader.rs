@@ -19,7 +19,7 @@ use crate::history::as_of_rule::AsOfRule;
 use crate::history::catalog_state::CatalogState;
 use crate::history::ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 use crate::history::reader::{
-    ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceState, StoredCommit, TableSummary, VersionRange,
+    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceState, StoredCommit, TableSummary, VersionRange,
     VersionSearch, Watermark,
 };
 use crate::history::upkeep::ChangeId;
@@ -158,6 +158,18 @@ impl History for MemoryHistory {
 
     fn commit_log(&self) -> Box<dyn CommitLog> {
         Box::new(self.clone())
+    }
+
+    fn account_index(&self) -> Box<dyn AccountIndex> {
+        Box::new(self.clone())
+    }
+}
+
+impl AccountIndex for MemoryHistory {
+    fn account(&mut self, connection_id: u32, seq: Seq) -> Option<String> {
+        let tables = self.tables.borrow();
+        let (_, range) = tables.accounts.range((connection_id, Seq::NONE)..=(connection_id, seq)).next_back()?;
+        (seq <= range.last_seq).then(|| range.account.clone())
     }
 }
 

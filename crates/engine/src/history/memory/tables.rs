@@ -6,6 +6,7 @@ use std::ops::Bound;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use model::account::AccountRange;
 use model::change::{Change, Op, Seq};
 use model::layout::Layout;
 use model::ledger::Ledger;
@@ -88,6 +89,8 @@ pub struct MemoryTables {
     pub versions: BTreeMap<VersionId, StoredVersion>,
     pub spans: BTreeMap<(TableId, Seq), Span>,
     pub statuses: BTreeMap<TableId, TableStatus>,
+    /// Each range is under its connection and its first seq.
+    pub accounts: BTreeMap<(u32, Seq), AccountRange>,
     pub entries: BTreeSet<Vec<u8>>,
     pub prepared: BTreeMap<String, Vec<Vec<u8>>>,
     pub horizon: Seq,
@@ -112,6 +115,7 @@ impl MemoryTables {
             versions: BTreeMap::new(),
             spans: BTreeMap::new(),
             statuses: BTreeMap::new(),
+            accounts: BTreeMap::new(),
             entries: BTreeSet::new(),
             prepared: BTreeMap::new(),
             horizon: Seq(0),

@@ -95,6 +95,7 @@ impl HistoryUpkeep for MemoryUpkeep {
         let tables = &mut *self.tables.borrow_mut();
         tables.freed = freed;
         tables.statements.retain(|last_seq, _| *last_seq > freed);
+        tables.accounts.retain(|_, range| range.last_seq > freed);
         if let Some((&holding, _)) = tables.commits.range(..=freed).next_back() {
             tables.commits = tables.commits.split_off(&holding);
         }

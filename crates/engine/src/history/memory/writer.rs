@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use model::account::AccountRange;
 use model::change::{Change, Seq};
 use model::layout::Layout;
 use model::ledger::Ledger;
@@ -28,6 +29,7 @@ struct SavedState {
     ended: Vec<(VersionId, Seq)>,
     spans: Vec<Span>,
     statuses: Vec<TableStatus>,
+    accounts: Vec<AccountRange>,
 }
 
 #[derive(Default)]
@@ -175,6 +177,7 @@ impl HistoryWriter for MemoryWriter {
             ended: state.ended.clone(),
             spans: state.spans.clone(),
             statuses: state.tables.clone(),
+            accounts: state.accounts.clone(),
         });
         self.is_dirty = false;
     }
@@ -213,6 +216,7 @@ impl TransactionalWriter for MemoryWriter {
         }
         committed.spans.extend(saved.spans.into_iter().map(|span| ((span.table, span.opened), span)));
         committed.statuses.extend(saved.statuses.into_iter().map(|status| (status.table_id, status)));
+        committed.accounts.extend(saved.accounts.into_iter().map(|range| ((range.connection_id, range.first_seq), range)));
         committed.entries.clone_from(&self.entries);
         committed.prepared.clone_from(&self.prepared);
         committed.progress = saved.progress;

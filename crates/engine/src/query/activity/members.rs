@@ -1,0 +1,147 @@
+//! The changes of one burst: its transactions, whole.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use model::change::Seq;
+use model::error::{Error, ErrorCode, Result};
+
+use super::run::{LONGEST_PAUSE, RunKey, RunSorter, is_long_pause, moment_before};
+use super::summary::{CommitStamp, TransactionDigest, digest_transactions};
+use crate::history::SeqRange;
+use crate::query::coverage::end_of_transaction;
+use crate::query::feed::{Annotator, FeedEntry, SelectedVersions, visit_changes};
+use crate::query::moment::FixedMoment;
+use crate::query::paging::PageLimit;
+use crate::query::selection::Selection;
+use crate::query::source::Source;
+
+/// The changes of the burst that begins at `first_seq`, in order. One that is still going on may have grown since it was
+/// shown, so `last_seq` can hold it to what it was.
+pub fn burst_changes(
+    source: &Source,
+    first_seq: Seq,
+    last_seq: Option<Seq>,
+) -> Result<impl Iterator<Item = Result<FeedEntry>> + use<>> {
+    if last_seq.is_some_and(|last_seq| last_seq < first_seq) {
+        let hint = "Pass the first_seq and last_seq of one row of mysql_cdc.activity().";
+        return Err(Error::new(ErrorCode::BadArgument, "last_seq lies before first_seq", "No burst is empty.", hint));
+    }
+    if Seq(0) < first_seq && first_seq <= source.horizon() {
+        return Err(source.no_history_at(&first_seq.to_string()));
+    }
+    let mut end = FixedMoment::latest().resolve(source)?;
+    if last_seq.unwrap_or(first_seq) > end {
+        // A call of `activity` that waited for its moment has seen beyond the caller's snapshot.
+        end = source.history.watermark()?.seq;
+    }
+    if !SeqRange::new(Seq(0), end).contains(first_seq) {
+        return Err(no_burst(source, first_seq));
+    }
+    if let Some(last_seq) = last_seq {
+        end = end.min(end_of_transaction(source, last_seq));
+    }
+    let mut search = MemberSearch { first_seq, sorter: RunSorter::default(), run: None, members: VecDeque::new() };
+    let read = SeqRange::new(moment_before(source, first_seq, LONGEST_PAUSE), end);
+    digest_transactions(source, read, |transaction| search.add(transaction))?;
+    let (Some(&first), Some(&last)) = (search.members.front(), search.members.back()) else {
+        return Err(no_burst(source, first_seq));
+    };
+    Ok(MemberFeed {
+        source: source.clone(),
+        range: SeqRange::new(first.previous(), end_of_transaction(source, last)),
+        members: search.members,
+        versions: SelectedVersions::new(Selection::All),
+        limit: PageLimit::first(),
+        page: VecDeque::new(),
+    })
+}
+
+fn no_burst(source: &Source, first_seq: Seq) -> Error {
+    Error::new(
+        ErrorCode::BadArgument,
+        format!("no burst of source \"{}\" begins at {first_seq}", source.name()),
+        "A burst begins with a transaction's first change of some kind.",
+        "Pass a first_seq that mysql_cdc.activity() shows.",
+    )
+}
+
+struct FollowedRun {
+    key: RunKey,
+    last: CommitStamp,
+}
+
+struct MemberSearch {
+    first_seq: Seq,
+    sorter: RunSorter,
+    /// It is `None` until the burst's first transaction comes.
+    run: Option<FollowedRun>,
+    /// These are the first seqs of the burst's transactions.
+    members: VecDeque<Seq>,
+}
+
+impl MemberSearch {
+    fn add(&mut self, transaction: &TransactionDigest) -> ControlFlow<()> {
+        let is_over = match &self.run {
+            Some(run) => is_long_pause(run.last, transaction.stamp),
+            None => transaction.first_seq > self.first_seq,
+        };
+        if is_over {
+            return ControlFlow::Break(());
+        }
+        for tally in &transaction.tallies {
+            let key = self.sorter.key_of(transaction, tally);
+            if tally.first_seq == self.first_seq || self.run.as_ref().is_some_and(|run| run.key == key) {
+                self.run = Some(FollowedRun { key, last: transaction.stamp });
+                self.members.push_back(transaction.first_seq);
+                if tally.kind.is_ddl() {
+                    return ControlFlow::Break(());
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+struct MemberFeed {
+    source: Source,
+    /// These seqs have not been read yet.
+    range: SeqRange,
+    members: VecDeque<Seq>,
+    versions: SelectedVersions,
+    limit: PageLimit,
+    page: VecDeque<FeedEntry>,
+}
+
+impl MemberFeed {
+    fn read_page(&mut self) -> Result<()> {
+        let mut annotator = Annotator::open(&self.source);
+        let mut bytes = 0;
+        self.range.after = visit_changes(&self.source, self.range, |change| {
+            while self.members.pop_front_if(|member| *member < change.txn).is_some() {}
+            if self.members.front() == Some(&change.txn)
+                && let Some(layout) = self.versions.layout_of(&self.source, change)
+            {
+                bytes += change.image.len() + change.previous.len();
+                self.page.push_back(annotator.entry(change.owned(), layout.clone()));
+            }
+            Ok(self.limit.flow(self.page.len(), bytes))
+        })?;
+        self.limit.grow();
+        Ok(())
+    }
+}
+
+impl Iterator for MemberFeed {
+    type Item = Result<FeedEntry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.page.is_empty()
+            && !self.range.is_empty()
+            && let Err(error) = self.read_page()
+        {
+            return Some(Err(error));
+        }
+        self.page.pop_front().map(Ok)
+    }
+}
