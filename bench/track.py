@@ -91,13 +91,13 @@ class Track:
         start()
         process = Path(f"/proc/{self.rig.worker()}")
         with ThreadPoolExecutor(1) as pool:
-            peak = pool.submit(_peak_mib, process, done)
+            peak = pool.submit(peak_mib, process, done)
             try:
                 self.sync()
                 taken = time.perf_counter() - began
             finally:
                 done.set()
-        return Effort(taken, _cpu_seconds(process), peak.result())
+        return Effort(taken, cpu_seconds(process), peak.result())
 
     def catch_up(self, write: Callable[[], int], captured: int | None = None) -> tuple[Backlog, Lap]:
         """Has `write` run behind a paused source. `captured` rows must arrive: by default, all."""
@@ -130,12 +130,12 @@ def new_track(servers: Servers) -> Iterator[Track]:
         yield Track(Rig("bench", new_mysql(), postgres), new_mysql)
 
 
-def _cpu_seconds(process: Path) -> float:
+def cpu_seconds(process: Path) -> float:
     user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def _peak_mib(process: Path, done: threading.Event) -> float:
+def peak_mib(process: Path, done: threading.Event) -> float:
     """Sampled, since the kernel's own high-water mark counts shared buffers too."""
     peak = 0
     while True:

@@ -16,9 +16,9 @@ from .track import BATCH, Track, expect, scaled, seconds
 ROWS = scaled(300_000)
 
 
-def _sysbench(track: Track, *arguments: str) -> None:
+def sysbench(track: Track, *arguments: str, rows: int = ROWS) -> None:
     address = ["--mysql-host=127.0.0.1", f"--mysql-port={track.rig.mysql.port}", "--mysql-user=root"]
-    table = [f"--mysql-db={track.rig.name}", f"--table-size={ROWS}", "--create_secondary=off", "--rand-type=uniform"]
+    table = [f"--mysql-db={track.rig.name}", f"--table-size={rows}", "--create_secondary=off", "--rand-type=uniform"]
     run("sysbench", "oltp_write_only", "--db-driver=mysql", *address, *table, *arguments)
 
 
@@ -30,12 +30,12 @@ def _large_transactions(track: Track, passes: int = 2, table: str = "sbtest1") -
 
 def _small_transactions(track: Track) -> int:
     count = scaled(50_000, 100)
-    _sysbench(track, "--threads=1", "--time=0", f"--events={count}", "run")
+    sysbench(track, "--threads=1", "--time=0", f"--events={count}", "run")
     return 4 * count
 
 
 def first_copy(track: Track) -> list[Race]:
-    _sysbench(track, "prepare")
+    sysbench(track, "prepare")
     rival, size = dump_and_load(track, "sbtest1", ROWS), track.stored_bytes()
     effort = track.work(track.rig.add_source)
     expect(OURS, track.pg.one("SELECT count(*) FROM mysql_cdc.as_of('sbtest1')"), ROWS)
@@ -45,7 +45,7 @@ def first_copy(track: Track) -> list[Race]:
 
 
 def catching_up(title: str, write: Callable[[Track], int], track: Track) -> list[Race]:
-    _sysbench(track, "prepare")
+    sysbench(track, "prepare")
     debezium = Debezium(track)
     track.rig.add_source()
     backlog, ours = track.catch_up(lambda: write(track))
@@ -70,7 +70,7 @@ def commit_to_visible(track: Track) -> list[Race]:
         delay(relation)  # waits for the tool to start
         return Lap(tool, 1000 * statistics.median(delay(relation) for _ in range(scaled(100, 10))))
 
-    _sysbench(track, "prepare")
+    sysbench(track, "prepare")
     with Debezium(track).running():
         rival = lap(Debezium.NAME, Debezium.TABLE)
     track.rig.add_source()
@@ -94,7 +94,7 @@ def reads_and_growth(track: Track) -> list[Race]:
         expect(f"{tool}, by key", len(track.pg.rows(lookups[0])), 1)
         return median(tool, lookups), median(tool, [f"SELECT sum(k) FROM {table}"] * 5)
 
-    _sysbench(track, "prepare")
+    sysbench(track, "prepare")
     track.rig.add_source()
     early_rate = grow(1)
     track.pg.run(
@@ -123,7 +123,7 @@ def live_copies(track: Track) -> list[Race]:
     """Each starts from the binlog, so ours is the time of capture and delivery together."""
     rig, target = track.rig, track.new_mysql()
     totals = "SELECT COUNT(*), SUM(k), SUM(ASCII(c) + id) FROM {}.sbtest1"
-    _sysbench(track, "prepare")
+    sysbench(track, "prepare")
     replica = Replica(track)
     rig.add_source()
     races = []
@@ -146,7 +146,7 @@ def live_copies(track: Track) -> list[Race]:
 
 def binlog_files(track: Track) -> list[Race]:
     """Of the three, only mysqlbinlog prints values: the others count rows, and pass them on."""
-    _sysbench(track, "prepare")
+    sysbench(track, "prepare")
     track.my.run("CREATE TABLE private LIKE sbtest1", "INSERT INTO private SELECT * FROM sbtest1")
     backlog = track.log(lambda: sum(_large_transactions(track, 1, table) for table in ("sbtest1", "private")))
     folder = track.rig.postgres.folder

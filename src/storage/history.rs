@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use engine::history::{
-    AccountIndex, AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, SchemaChange, SeqRange,
-    Side, SourceId, SourceState, TableSummary, VersionRange, VersionSearch, Watermark,
+    AccountIndex, AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange,
+    SchemaChange, SeqRange, Side, SourceId, SourceState, TableSummary, VersionRange, VersionSearch, Watermark,
 };
 use model::change::Seq;
 use model::error::Result;

@@ -288,7 +288,7 @@ impl Assembler {
             return Ok(false);
         }
         self.last_seconds = header.seconds;
-self.last_server_id = header.server_id;
+        self.last_server_id = header.server_id;
         self.buffer.spool.rewind().map_err(Cause::Spool)?;
         Ok(matches!(header.kind, kind::PREVIOUS_GTIDS | kind::GTID_LIST) || self.count_transaction())
     }
