@@ -15,8 +15,8 @@ pub use as_of_rule::{AsOfRule, Claim};
 pub use catalog_state::CatalogState;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{
-    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceId, SourceState, StoredCommit, TableSummary,
-    VersionRange, VersionSearch, Watermark,
+    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceId, SourceState, StoredCommit,
+    TableSummary, VersionRange, VersionSearch, Watermark,
 };
 pub use upkeep::{ChangeId, HistoryUpkeep, Horizon};
 pub use writer::{CaptureState, HistoryWriter, StoredState, TableSize, TableStatus, TransactionalWriter};

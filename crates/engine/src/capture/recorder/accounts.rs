@@ -151,7 +151,11 @@ fn is_after(position: &Position, list: &ConnectionList) -> bool {
     position.has_reached(&list.position) && *position != list.position
 }
 
-fn account_between(before: &ConnectionList, after: &ConnectionList, transaction: &ClientTransaction) -> Option<Arc<str>> {
+fn account_between(
+    before: &ConnectionList,
+    after: &ConnectionList,
+    transaction: &ClientTransaction,
+) -> Option<Arc<str>> {
     if [before, after].iter().any(|list| transaction.server_id != Some(list.server_id)) {
         return None;
     }

@@ -85,7 +85,13 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             && first_seq <= last_seq
         {
             let position = commit.place.position.clone();
-            self.accounts.add_transaction(ClientTransaction { position, first_seq, last_seq, connection_id, server_id });
+            self.accounts.add_transaction(ClientTransaction {
+                position,
+                first_seq,
+                last_seq,
+                connection_id,
+                server_id,
+            });
         }
         sequencer.end(self.store);
     }

@@ -19,8 +19,8 @@ use crate::history::as_of_rule::AsOfRule;
 use crate::history::catalog_state::CatalogState;
 use crate::history::ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 use crate::history::reader::{
-    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceState, StoredCommit, TableSummary, VersionRange,
-    VersionSearch, Watermark,
+    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceState, StoredCommit, TableSummary,
+    VersionRange, VersionSearch, Watermark,
 };
 use crate::history::upkeep::ChangeId;
 

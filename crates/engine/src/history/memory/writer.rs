@@ -216,7 +216,9 @@ impl TransactionalWriter for MemoryWriter {
         }
         committed.spans.extend(saved.spans.into_iter().map(|span| ((span.table, span.opened), span)));
         committed.statuses.extend(saved.statuses.into_iter().map(|status| (status.table_id, status)));
-        committed.accounts.extend(saved.accounts.into_iter().map(|range| ((range.connection_id, range.first_seq), range)));
+        committed
+            .accounts
+            .extend(saved.accounts.into_iter().map(|range| ((range.connection_id, range.first_seq), range)));
         committed.entries.clone_from(&self.entries);
         committed.prepared.clone_from(&self.prepared);
         committed.progress = saved.progress;

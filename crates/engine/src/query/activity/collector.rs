@@ -84,7 +84,8 @@ impl CollectedBursts {
             return;
         }
         self.left_out += (self.bursts.len() - MOST_BURSTS) as u64;
-        let mut scored: Vec<_> = self.bursts.drain(..).map(|burst| (burst.rough_score(&self.baseline), burst)).collect();
+        let mut scored: Vec<_> =
+            self.bursts.drain(..).map(|burst| (burst.rough_score(&self.baseline), burst)).collect();
         scored.select_nth_unstable_by(MOST_BURSTS, |(score, burst), (other_score, other)| {
             other_score.total_cmp(score).then(other.tally.first_seq.cmp(&burst.tally.first_seq))
         });

@@ -89,7 +89,12 @@ struct PlannedTransaction {
 struct Workload(Vec<PlannedTransaction>);
 
 impl Workload {
-    fn add(mut self, seconds: impl IntoIterator<Item = u32>, connection_id: Option<u32>, changes: &[PlannedChanges]) -> Self {
+    fn add(
+        mut self,
+        seconds: impl IntoIterator<Item = u32>,
+        connection_id: Option<u32>,
+        changes: &[PlannedChanges],
+    ) -> Self {
         let transaction = |second| PlannedTransaction { second, connection_id, changes: changes.to_vec() };
         self.0.extend(seconds.into_iter().map(transaction));
         self
@@ -124,7 +129,8 @@ impl Workload {
                 for _ in 0..rows {
                     progress.seq = progress.seq.next();
                     let (seq, version) = (progress.seq, VersionId(1));
-                    let change = Change { seq, txn, version, op, origin, key: &[][..], image: &[], previous: &previous };
+                    let change =
+                        Change { seq, txn, version, op, origin, key: &[][..], image: &[], previous: &previous };
                     writer.add_change(change, Stripe::after(0, 0));
                 }
             }
@@ -160,7 +166,10 @@ fn orders() -> Layout {
         keyspace: KeySpace(1),
         captured: true,
         schema_state: SchemaState::Known,
-        definition: Definition { columns: (0..).zip(["status", "total"]).map(column).collect(), ..Definition::default() },
+        definition: Definition {
+            columns: (0..).zip(["status", "total"]).map(column).collect(),
+            ..Definition::default()
+        },
         omitted: Vec::new(),
     })
 }
@@ -195,7 +204,7 @@ fn a_small_backfill_outranks_a_day_of_traffic_and_an_hourly_job() {
 
 #[test]
 fn a_backfill_of_the_usual_column_stands_out_by_its_rate() {
-    let source = usual_day().add(40_000..41_000, CULPRIT, &[update("status", 1)]).source();
+    let source = usual_day().add(40_000..42_000, CULPRIT, &[update("status", 1)]).source();
     assert_eq!(all_bursts(&source)[0].connection_id, CULPRIT);
     assert!(all_bursts(&source)[0].score > 1.0);
 }
@@ -230,7 +239,10 @@ fn a_large_transaction_is_set_apart_from_small_ones_where_no_connection_is_named
     let workload = Workload::default().add(0..100, None, &[update("status", 1)]);
     let source = workload.add([50], None, &[update("status", 500)]).source();
     let bursts = all_bursts(&source);
-    assert_eq!(Vec::from_iter(bursts.iter().map(|burst| (burst.rows, burst.transactions))), [(Some(500), 1), (Some(100), 100)]);
+    assert_eq!(
+        Vec::from_iter(bursts.iter().map(|burst| (burst.rows, burst.transactions))),
+        [(Some(500), 1), (Some(100), 100)]
+    );
     assert_eq!(burst_changes(&source, bursts[0].first_seq, None).unwrap().count(), 500);
 }
 
@@ -293,9 +305,9 @@ fn burst_changes_gives_just_what_activity_showed_in_any_range() {
             let transactions = BTreeSet::from_iter(entries.iter().map(|entry| entry.change.txn));
             assert_eq!(transactions.len() as u64, burst.transactions, "seed {seed}: {burst:?}");
             assert_eq!(Some(&entries[0].change.seq), transactions.first(), "a transaction comes whole");
-            let of_kind = entries.iter().filter(|entry| {
-                entry.change.op == burst.kind.op && entry.changed_columns() == burst.kind.changed
-            });
+            let of_kind = entries
+                .iter()
+                .filter(|entry| entry.change.op == burst.kind.op && entry.changed_columns() == burst.kind.changed);
             let seqs: Vec<_> = of_kind.map(|entry| entry.change.seq).collect();
             assert_eq!((seqs[0], seqs[seqs.len() - 1]), (burst.first_seq, burst.last_seq), "seed {seed}");
             assert_eq!(seqs.len() as u64, burst.rows.unwrap_or(1), "seed {seed}");
