@@ -25,7 +25,7 @@ GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, tex
     row_history, _row_history, blame, _blame, diff, schema_as_of, undo_sql, undo_transaction, replay_sql,
     activity, burst_changes, _burst_changes,
     consume, peek, advance, debezium, _quote_big_numbers,
-    capture_health, _workers, _time, _time_of, _lag, _sink_progress TO mysql_cdc_reader;
+    capture_health, _workers, _time, _time_of, _txn_of, _lag, _sink_progress TO mysql_cdc_reader;
 
 GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc, mysql_cdc_sink TO mysql_cdc_admin;
 GRANT SELECT ON _servers TO mysql_cdc_admin;
