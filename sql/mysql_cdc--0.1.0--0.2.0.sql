@@ -388,7 +388,7 @@ COMMENT ON FOREIGN TABLE _changes IS 'Internal: see the view changes.';
 
 CREATE FOREIGN TABLE _transactions (
     source text, txn bigint, committed_at timestamptz, position text, gtid text, connection_id bigint, tables text[],
-    inserts bigint, updates bigint, deletes bigint
+    inserts bigint, updates bigint, deletes bigint, account text, ddl_kind text
 ) SERVER mysql_cdc_views OPTIONS (view 'transactions');
 COMMENT ON FOREIGN TABLE _transactions IS 'Internal: see the view transactions.';
 

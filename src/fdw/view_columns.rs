@@ -76,6 +76,8 @@ pub const TRANSACTIONS: &[ViewColumn<TransactionSummary>] = {
         column("inserts", |_, row| Ok(Cell::BigInt(row.inserts))),
         column("updates", |_, row| Ok(Cell::BigInt(row.updates))),
         column("deletes", |_, row| Ok(Cell::BigInt(row.deletes))),
+        column("account", |_, row| Ok(Cell::optional(row.account.clone(), Cell::text))).needs(ColumnInput::Commit),
+        column("ddl_kind", |_, row| Ok(Cell::optional(row.ddl_kind, Cell::text))),
     ]
 };
 

@@ -152,7 +152,7 @@ def test_each_column_reads_alone_as_in_the_whole_row(busy):
     from_changes = """
         SELECT source, txn, committed_at, position, gtid, connection_id, array_agg(DISTINCT table_name),
                count(*) FILTER (WHERE op = 'insert'), count(*) FILTER (WHERE op = 'update'),
-               count(*) FILTER (WHERE op = 'delete')
+               count(*) FILTER (WHERE op = 'delete'), NULL, min(ddl_kind)
         FROM mysql_cdc.changes WHERE origin = 'binlog' GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2"""
     assert busy.pg.rows("SELECT * FROM mysql_cdc.transactions ORDER BY 1, 2") == busy.pg.rows(from_changes)
     stored = "SELECT source_id, seq, op, txn, version, origin, key IS NULL, image, previous FROM {} ORDER BY 1, 2, 3"

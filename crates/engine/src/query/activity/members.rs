@@ -8,11 +8,11 @@ use model::error::{Error, ErrorCode, Result};
 
 use super::run::{LONGEST_PAUSE, RunKey, RunSorter, is_long_pause, moment_before};
 use super::summary::{CommitStamp, TransactionDigest, digest_transactions};
-use crate::history::SeqRange;
+use crate::history::{Direction, SeqRange};
 use crate::query::coverage::end_of_transaction;
-use crate::query::feed::{Annotator, FeedEntry, SelectedVersions, visit_changes};
+use crate::query::feed::{Annotator, FeedEntry, SelectedVersions};
 use crate::query::moment::FixedMoment;
-use crate::query::paging::PageLimit;
+use crate::query::paging::{PageUnit, SeqPager};
 use crate::query::selection::Selection;
 use crate::query::source::Source;
 
@@ -47,14 +47,11 @@ pub fn burst_changes(
     let (Some(&first), Some(&last)) = (search.members.front(), search.members.back()) else {
         return Err(no_burst(source, first_seq));
     };
-    Ok(MemberFeed {
-        source: source.clone(),
-        range: SeqRange::new(first.previous(), end_of_transaction(source, last)),
-        members: search.members,
-        versions: SelectedVersions::new(Selection::All),
-        limit: PageLimit::first(),
-        page: VecDeque::new(),
-    })
+    let range = SeqRange::new(first.previous(), end_of_transaction(source, last));
+    let source = source.clone();
+    let mut members = search.members;
+    Ok(SeqPager::new(range, Direction::Forward, PageUnit::Seq)
+        .rows(move |pager| read_page(&source, pager, &mut members)))
 }
 
 fn no_burst(source: &Source, first_seq: Seq) -> Error {
@@ -103,45 +100,22 @@ impl MemberSearch {
     }
 }
 
-struct MemberFeed {
-    source: Source,
-    /// These seqs have not been read yet.
-    range: SeqRange,
-    members: VecDeque<Seq>,
-    versions: SelectedVersions,
-    limit: PageLimit,
-    page: VecDeque<FeedEntry>,
-}
-
-impl MemberFeed {
-    fn read_page(&mut self) -> Result<()> {
-        let mut annotator = Annotator::open(&self.source);
-        let mut bytes = 0;
-        self.range.after = visit_changes(&self.source, self.range, |change| {
-            while self.members.pop_front_if(|member| *member < change.txn).is_some() {}
-            if self.members.front() == Some(&change.txn)
-                && let Some(layout) = self.versions.layout_of(&self.source, change)
-            {
-                bytes += change.image.len() + change.previous.len();
-                self.page.push_back(annotator.entry(change.owned(), layout.clone()));
-            }
-            Ok(self.limit.flow(self.page.len(), bytes))
-        })?;
-        self.limit.grow();
-        Ok(())
-    }
-}
-
-impl Iterator for MemberFeed {
-    type Item = Result<FeedEntry>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.page.is_empty()
-            && !self.range.is_empty()
-            && let Err(error) = self.read_page()
-        {
-            return Some(Err(error));
+/// `members` are the first seqs of the transactions that have not been passed yet.
+fn read_page(source: &Source, pager: &mut SeqPager, members: &mut VecDeque<Seq>) -> Result<Vec<FeedEntry>> {
+    let mut annotator = Annotator::open(source);
+    let mut versions = SelectedVersions::new(Selection::All);
+    let mut page = Vec::new();
+    let read = pager.read_page(&*source.history, |change| {
+        while members.front().is_some_and(|member| *member < change.txn) {
+            members.pop_front();
         }
-        self.page.pop_front().map(Ok)
-    }
+        if members.front() != Some(&change.txn) {
+            return None;
+        }
+        let layout = versions.layout_of(source, change)?;
+        page.push(annotator.entry(change.owned(), layout.clone()));
+        Some(change.image.len() + change.previous.len())
+    });
+    source.require_kept(read.after)?;
+    Ok(page)
 }

@@ -131,10 +131,25 @@ impl WrittenSource {
                     let origin = if is_copy { Origin::Snapshot } else { Origin::Binlog };
                     let version = VersionId(table);
                     let none: &[u8] = &[];
-                    let change =
-                        Change { seq: Seq(seq), txn: Seq(txn), version, op, origin, key: none, image: none, previous: none };
+                    let change = Change {
+                        seq: Seq(seq),
+                        txn: Seq(txn),
+                        version,
+                        op,
+                        origin,
+                        key: none,
+                        image: none,
+                        previous: none,
+                    };
                     writer.add_change(change, Stripe::ALL[0]);
-                    changes.push(WrittenChange { source: id.into(), seq, txn, time, table: format!("db.t{table}"), op });
+                    changes.push(WrittenChange {
+                        source: id.into(),
+                        seq,
+                        txn,
+                        time,
+                        table: format!("db.t{table}"),
+                        op,
+                    });
                 }
             }
         }
@@ -148,6 +163,7 @@ impl WrittenSource {
             gap: None,
             ended: Vec::new(),
             spans: Vec::new(),
+            accounts: Vec::new(),
             tables: Vec::new(),
         });
         writer.commit();
@@ -191,7 +207,8 @@ fn random_conditions(fields: &[ViewField], dice: &mut Rng) -> Vec<ViewCondition>
     for _ in 0..dice.u8(..3) {
         let field = fields[dice.usize(..fields.len())];
         let count = dice.usize(..4);
-        let mut value = |end| if dice.u8(..20) == 0 { [i64::MIN, i64::MAX][dice.usize(..2)] } else { dice.i64(-1..end) };
+        let mut value =
+            |end| if dice.u8(..20) == 0 { [i64::MIN, i64::MAX][dice.usize(..2)] } else { dice.i64(-1..end) };
         let operands = match field {
             ViewField::Table => ViewOperands::Names((0..count).map(|_| format!("db.t{}", value(4))).collect()),
             ViewField::SourceId => ViewOperands::Numbers((0..count).map(|_| value(3)).collect()),
@@ -287,7 +304,8 @@ fn transactions_are_counted_whole_wherever_a_range_or_a_page_ends() {
             }
         }
         let rows = read::<TransactionSummary>(sources, &conditions, &by(Time, direction));
-        let found = rows.iter().map(|(id, row)| (*id, row.txn.0, row.tables(), [row.inserts, row.updates, row.deletes]));
+        let found =
+            rows.iter().map(|(id, row)| (*id, row.txn.0, row.tables(), [row.inserts, row.updates, row.deletes]));
         assert_eq!(sorted(found), expected, "seed {seed}: {conditions:?}");
     });
 }

@@ -27,6 +27,10 @@ pub struct TransactionSummary {
     pub inserts: i64,
     pub updates: i64,
     pub deletes: i64,
+    /// It is asked for together with the commit.
+    pub account: Option<String>,
+    /// This is the kind of its first DDL.
+    pub ddl_kind: Option<&'static str>,
 }
 
 impl TransactionSummary {
@@ -41,7 +45,7 @@ impl TransactionSummary {
             Op::Insert => self.inserts += 1,
             Op::Update | Op::Rekey => self.updates += 1,
             Op::Delete => self.deletes += 1,
-            _ => {}
+            _ => self.ddl_kind = self.ddl_kind.or(op.ddl_kind()),
         }
     }
 }
@@ -102,8 +106,11 @@ fn read_page(
     page.retain(|summary| summary.versions.values().any(|layout| tables.has(&layout.version.name)));
     if wants_commit {
         let mut commit_log = source.history.commit_log();
+        let mut accounts = source.history.account_index();
         for summary in &mut page {
             summary.commit = commit_log.holding(summary.txn).map(|stored| stored.commit);
+            let connection_id = summary.commit.as_ref().and_then(|commit| commit.connection_id);
+            summary.account = connection_id.and_then(|id| accounts.account(id, summary.txn));
         }
     }
     source.require_kept(read.after)?;
