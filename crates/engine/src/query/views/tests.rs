@@ -163,6 +163,7 @@ impl WrittenSource {
             gap: None,
             ended: Vec::new(),
             spans: Vec::new(),
+            accounts: Vec::new(),
             tables: Vec::new(),
         });
         writer.commit();
