@@ -3,7 +3,7 @@
 //! | Subject | Modules |
 //! |---|---|
 //! | A server, and places in its binlog | [`server`], [`position`], [`gtid`], [`resume_point`], [`probe`] |
-//! | Tables and their schemas | [`schema`], [`version`], [`listing`], [`formulas`], [`pattern`] |
+//! | Tables and their schemas | [`schema`], [`details`], [`version`], [`listing`], [`formulas`], [`pattern`] |
 //! | Values and rows | [`value`], [`charset`], [`jsonb`], [`layout`], [`projection`], [`multiset`] |
 //! | The history | [`change`], [`key`], [`stripe`], [`span`], [`moment`], [`progress`], [`ledger`] |
 //! | Failures | [`error`] |
@@ -28,6 +28,7 @@
 
 pub mod change;
 pub mod charset;
+pub mod details;
 pub mod error;
 pub mod formulas;
 pub mod gtid;

@@ -9,6 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::charset::Charset;
+use super::details::{ColumnDetails, IndexDetails, TableDetails, is_default};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
@@ -163,6 +164,8 @@ pub struct Column {
     pub fill: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_increment: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: ColumnDetails,
 }
 
 /// The default column is a nameless `INT` that may be NULL.
@@ -178,6 +181,7 @@ impl Default for Column {
             collation: None,
             fill: None,
             auto_increment: false,
+            details: ColumnDetails::default(),
         }
     }
 }
@@ -222,6 +226,8 @@ pub struct Index {
     pub kind: IndexKind,
     /// The parts do not include the period's end, which system versioning appends.
     pub parts: Vec<IndexPart>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: IndexDetails,
 }
 
 /// An action is what a change of the parent's key does to the children. `RESTRICT` and `NO ACTION` do nothing.
@@ -245,6 +251,9 @@ pub struct ForeignKey {
     /// The catalogue lists it, but InnoDB may no longer act on it, so its cascades cannot be derived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncertain: bool,
+    /// These are the `ON DELETE` and `ON UPDATE` clauses that say `RESTRICT` or `NO ACTION`, as SQL.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restrictions: Vec<String>,
 }
 
 /// Under MariaDB's system versioning, a row is current while its period's end is the greatest value of its type.
@@ -282,6 +291,10 @@ pub struct Definition {
     /// This is set if the MySQL user may read only some columns. `columns` then holds just those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub granted: Option<GrantedColumns>,
+    /// It is `None` if no details were recorded, neither the table's nor those of its columns and indexes. That is so
+    /// in a version from 0.1.0, and in one that was made from a table map.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<TableDetails>,
 }
 
 /// This is what is known of a table on which the MySQL user has column grants alone.
@@ -306,6 +319,7 @@ impl Default for Definition {
             indexes: Vec::new(),
             encoding: None,
             granted: None,
+            details: None,
         }
     }
 }

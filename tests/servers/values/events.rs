@@ -84,7 +84,12 @@ fn hidden_columns_and_history_rows_are_left_out() {
             session.run("ALTER TABLE t ADD UNIQUE (c1), ADD SYSTEM VERSIONING");
             session.run("SET system_versioning_alter_history = KEEP");
             definition.versioning = Some(Versioning::Hidden);
-            definition.indexes.push(Index { name: "c1".into(), kind: IndexKind::UniqueHash, parts: Vec::new() });
+            definition.indexes.push(Index {
+                name: "c1".into(),
+                kind: IndexKind::UniqueHash,
+                parts: Vec::new(),
+                details: Default::default(),
+            });
             statements.push("DELETE HISTORY FROM t");
         } else {
             session.run("ALTER TABLE t ADD KEY ((id + 1))");

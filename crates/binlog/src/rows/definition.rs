@@ -25,7 +25,7 @@ pub fn from_logged(logged: &[LoggedColumn], logged_key: &[LoggedKeyPart], server
     }
     let mut indexes = Vec::new();
     if !parts.is_empty() {
-        indexes.push(Index { name: "PRIMARY".into(), kind: IndexKind::Primary, parts });
+        indexes.push(Index { name: "PRIMARY".into(), kind: IndexKind::Primary, parts, details: Default::default() });
     }
     let next_column = ColumnId(columns.len() as u32);
     Some(Definition { columns, key, indexes, next_column, ..Definition::default() })

@@ -139,7 +139,8 @@ fn define(spec: &IndexSpec, table: &Definition) -> Option<Index> {
         Some(IndexPart { column, prefix: part.prefix, descending: part.descending })
     };
     let name = if spec.kind == IndexKind::Primary { PRIMARY.into() } else { spec.name.clone().unwrap_or_default() };
-    Some(Index { name, kind: spec.kind, parts: spec.parts.iter().map(part).collect::<Option<_>>()? })
+    let parts = spec.parts.iter().map(part).collect::<Option<_>>()?;
+    Some(Index { name, kind: spec.kind, parts, details: Default::default() })
 }
 
 /// Brings an index's parts in line with the columns as they now are.

@@ -4,6 +4,7 @@
 //! the statements, and a third the checks of foreign keys.
 
 mod conflicts;
+pub mod definition;
 mod present;
 mod references;
 mod request;
