@@ -136,7 +136,8 @@ impl<'a> DefinitionSql<'a> {
         }
         if let Some(charset) = column.kind.charset() {
             let table = self.definition().encoding.as_ref();
-            let is_inherited = table.is_some_and(|table| table.charset == *charset && table.collation == column.collation);
+            let is_inherited =
+                table.is_some_and(|table| table.charset == *charset && table.collation == column.collation);
             if !is_inherited {
                 words.push(format!("CHARACTER SET {}", portable_name(charset.name())));
                 words.extend(column.collation.iter().map(|collation| format!("COLLATE {}", portable_name(collation))));
