@@ -25,13 +25,24 @@ CREATE FUNCTION schema_as_of(table_name text, at moment DEFAULT 'latest', source
     LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'mysql_cdc_schema_as_of';
 COMMENT ON FUNCTION schema_as_of IS 'A table''s columns at a moment.';
 
-CREATE FUNCTION undo_sql(since moment, until moment, tables text[] DEFAULT NULL, source text DEFAULT NULL, on_conflict text DEFAULT 'refuse')
+CREATE FUNCTION undo_sql(since moment, until moment DEFAULT 'latest', tables text[] DEFAULT NULL, source text DEFAULT NULL,
+                         on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
     RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_sql';
-COMMENT ON FUNCTION undo_sql IS 'A script for MySQL that takes back the changes between two moments, in one transaction.';
+COMMENT ON FUNCTION undo_sql IS 'A script for MySQL that takes back the changes between two moments.';
 
-CREATE FUNCTION undo_transaction(txn moment, tables text[] DEFAULT NULL, source text DEFAULT NULL, on_conflict text DEFAULT 'refuse')
+CREATE FUNCTION undo_transaction(txn moment, tables text[] DEFAULT NULL, source text DEFAULT NULL,
+                                 on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
     RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_transaction';
-COMMENT ON FUNCTION undo_transaction IS 'A script for MySQL that takes back the one transaction that a seq or GTID names.';
+COMMENT ON FUNCTION undo_transaction IS 'A script for MySQL that takes back the one transaction that a seq, GTID or position names.';
+
+CREATE FUNCTION undo_changes(seqs bigint[], source text DEFAULT NULL, on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_changes';
+COMMENT ON FUNCTION undo_changes IS 'A script for MySQL that takes back just these changes, and what they cascaded into.';
+
+CREATE FUNCTION undo_conflicts(seqs bigint[], source text DEFAULT NULL)
+    RETURNS TABLE (table_name text, key jsonb, column_name text, expected jsonb, found jsonb, seq bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_conflicts';
+COMMENT ON FUNCTION undo_conflicts IS 'Each value that an undo of these changes would find changed since, and the change that did it.';
 
 CREATE FUNCTION replay_sql(since moment, until moment, tables text[] DEFAULT NULL, source text DEFAULT NULL)
     RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_replay_sql';

@@ -483,3 +483,28 @@ BEGIN
         EXECUTE format('COMMENT ON %s IS %L', object, 'Internal: may change in any release.');
     END LOOP;
 END $$;
+
+-- Undo takes DDL back, minds triggers, and works on any list of changes.
+DROP FUNCTION undo_sql, undo_transaction;
+
+CREATE FUNCTION undo_sql(since moment, until moment DEFAULT 'latest', tables text[] DEFAULT NULL, source text DEFAULT NULL,
+                         on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_sql';
+COMMENT ON FUNCTION undo_sql IS 'A script for MySQL that takes back the changes between two moments.';
+
+CREATE FUNCTION undo_transaction(txn moment, tables text[] DEFAULT NULL, source text DEFAULT NULL,
+                                 on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_transaction';
+COMMENT ON FUNCTION undo_transaction IS 'A script for MySQL that takes back the one transaction that a seq, GTID or position names.';
+
+CREATE FUNCTION undo_changes(seqs bigint[], source text DEFAULT NULL, on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_changes';
+COMMENT ON FUNCTION undo_changes IS 'A script for MySQL that takes back just these changes, and what they cascaded into.';
+
+CREATE FUNCTION undo_conflicts(seqs bigint[], source text DEFAULT NULL)
+    RETURNS TABLE (table_name text, key jsonb, column_name text, expected jsonb, found jsonb, seq bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_conflicts';
+COMMENT ON FUNCTION undo_conflicts IS 'Each value that an undo of these changes would find changed since, and the change that did it.';
+
+REVOKE ALL ON FUNCTION undo_sql, undo_transaction, undo_changes, undo_conflicts FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION undo_sql, undo_transaction, undo_changes, undo_conflicts TO mysql_cdc_reader;

@@ -1,8 +1,8 @@
-//! Scripts for MySQL: `undo_sql`, `undo_transaction` and `replay_sql`.
+//! Scripts for MySQL: `undo_sql`, `undo_transaction`, `undo_changes` and `replay_sql`, and `undo_conflicts`.
 
-use engine::history::SeqRange;
 use engine::query::{FixedMoment, Selection, Source, range};
-use engine::recovery::{ScriptKind, ScriptRequest, ScriptStatements};
+use engine::recovery::{Choice, ScriptOptions, ScriptRequest, ScriptStatements, UndoConflict, UndoConflicts};
+use model::change::Seq;
 use model::error::Result;
 
 use crate::ffi::call::{Reply, export};
@@ -10,15 +10,20 @@ use crate::ffi::datum::Cell;
 use crate::storage::sources;
 
 export!(
-    undo_sql(since, until, tables, source, on_conflict),
-    undo_transaction(txn, tables, source, on_conflict),
+    undo_sql(since, until, tables, source, on_conflict, triggers),
+    undo_transaction(txn, tables, source, on_conflict, triggers),
+    undo_changes(seqs, source, on_conflict, triggers),
+    undo_conflicts(seqs, source),
     replay_sql(since, until, tables, source)
 );
 
-fn script(source: Source, range: SeqRange, tables: Option<Vec<String>>, kind: ScriptKind) -> Result<Reply> {
-    let tables = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
-    let statements = ScriptStatements::new(ScriptRequest { source, range, tables, kind })?;
+fn script(source: Source, choice: Choice, options: ScriptOptions) -> Result<Reply> {
+    let statements = ScriptStatements::new(ScriptRequest { source, choice, options })?;
     Ok(Reply::Rows(Box::new(statements.map(|statement| Ok(vec![Cell::text(statement?)])))))
+}
+
+fn selection(source: &Source, tables: Option<Vec<String>>) -> Result<Selection> {
+    Selection::new(std::slice::from_ref(source), tables.as_deref())
 }
 
 fn undo_sql(
@@ -27,10 +32,12 @@ fn undo_sql(
     tables: Option<Vec<String>>,
     source: Option<String>,
     on_conflict: String,
+    triggers: String,
 ) -> Result<Reply> {
+    let options = ScriptOptions::undo(&on_conflict, &triggers)?;
     let source = sources::named(source.as_deref())?;
-    let range = range::transactions_between(&source, &since, &until)?;
-    script(source, range, tables, ScriptKind::undo(&on_conflict)?)
+    let choice = Choice::Between(range::transactions_between(&source, &since, &until)?, selection(&source, tables)?);
+    script(source, choice, options)
 }
 
 fn undo_transaction(
@@ -38,10 +45,27 @@ fn undo_transaction(
     tables: Option<Vec<String>>,
     source: Option<String>,
     on_conflict: String,
+    triggers: String,
 ) -> Result<Reply> {
+    let options = ScriptOptions::undo(&on_conflict, &triggers)?;
     let source = sources::named(source.as_deref())?;
-    let range = range::transaction_named(&source, &txn)?;
-    script(source, range, tables, ScriptKind::undo(&on_conflict)?)
+    let choice = Choice::Transaction(range::transaction_named(&source, &txn)?, selection(&source, tables)?);
+    script(source, choice, options)
+}
+
+fn undo_changes(seqs: Vec<Seq>, source: Option<String>, on_conflict: String, triggers: String) -> Result<Reply> {
+    let options = ScriptOptions::undo(&on_conflict, &triggers)?;
+    script(sources::named(source.as_deref())?, Choice::Changes(seqs), options)
+}
+
+fn undo_conflicts(seqs: Vec<Seq>, source: Option<String>) -> Result<Reply> {
+    let conflicts = UndoConflicts::new(sources::named(source.as_deref())?, Choice::Changes(seqs))?;
+    let row = |UndoConflict { table, key, column, expected, found, seq }| {
+        let jsonb = |document: Option<Vec<u8>>| Cell::optional(document, |bytes| Cell::Jsonb(bytes.into()));
+        let seq = Cell::optional(seq, |seq| Cell::Int8(seq.0));
+        vec![Cell::text(table), jsonb(key), Cell::optional(column, Cell::text), jsonb(expected), jsonb(found), seq]
+    };
+    Ok(Reply::Rows(Box::new(conflicts.map(move |conflict| conflict.map(row)))))
 }
 
 fn replay_sql(
@@ -51,6 +75,6 @@ fn replay_sql(
     source: Option<String>,
 ) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
-    let range = range::transactions_between(&source, &since, &until)?;
-    script(source, range, tables, ScriptKind::Replay)
+    let choice = Choice::Between(range::transactions_between(&source, &since, &until)?, selection(&source, tables)?);
+    script(source, choice, ScriptOptions::REPLAY)
 }

@@ -235,6 +235,14 @@ impl Argument for Vec<String> {
     }
 }
 
+/// Reads a `bigint[]`, and leaves out its NULLs.
+impl Argument for Vec<model::change::Seq> {
+    fn read(argument: &RawArgument) -> Result<Self> {
+        let array: Array<'_, i64> = argument.convert()?;
+        Ok(array.iter().flatten().map(model::change::Seq).collect())
+    }
+}
+
 impl Argument for bool {
     fn read(argument: &RawArgument) -> Result<Self> {
         argument.convert()

@@ -38,6 +38,7 @@ mod context;
 mod dialect;
 mod dump;
 mod parse;
+mod restore;
 mod statement;
 mod syntax;
 #[cfg(test)]
@@ -49,5 +50,6 @@ pub use context::Context;
 pub use dump::{Dump, read_dump};
 pub use model::schema::Encoding;
 pub use parse::{Outline, Subject, outline, parse, tables_read};
+pub use restore::{fill_of_new_column, keeps_every_value};
 pub use statement::{Statement, TableBody};
 pub use syntax::{Alteration, TableSpec};

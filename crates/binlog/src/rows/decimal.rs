@@ -44,6 +44,29 @@ pub fn write(precision: u8, scale: u8, bytes: &[u8], out: &mut Vec<u8>) -> Optio
     Some(write_decimal(negative, &digits[..count], scale.into(), out))
 }
 
+/// Appends a number, which is given as text, in the packed form. Returns `None` if it does not fit.
+pub fn pack(precision: u8, scale: u8, text: &str, out: &mut Vec<u8>) -> Option<()> {
+    let magnitude = text.trim_start_matches('-');
+    let (whole, fraction) = magnitude.split_once('.').unwrap_or((magnitude, ""));
+    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let (before, after) = (usize::from(precision.checked_sub(scale)?), usize::from(scale));
+    let digits = format!("{whole:0>before$}{fraction:0<after$}");
+    if digits.len() != usize::from(precision) {
+        return None;
+    }
+    let invert = if text.starts_with('-') { 0xFF } else { 0 };
+    let start = out.len();
+    let mut rest = digits.as_str();
+    for width in groups(precision, scale).filter(|&width| width > 0) {
+        let (group, later) = rest.split_at_checked(width)?;
+        let bytes = group.parse::<u32>().ok()?.to_be_bytes();
+        out.extend(bytes[4 - GROUP_BYTES[width]..].iter().map(|byte| byte ^ invert));
+        rest = later;
+    }
+    *out.get_mut(start)? ^= 0x80;
+    Some(())
+}
+
 /// Returns the number of digits in each group, from left to right.
 fn groups(precision: u8, scale: u8) -> impl Iterator<Item = usize> {
     let whole = usize::from(precision.saturating_sub(scale));

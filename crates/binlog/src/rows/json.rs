@@ -21,20 +21,20 @@ const MARKS_DOUBLES_SINCE: u32 = 80_004;
 const DAMAGED: Unreadable = Unreadable::Damaged("a JSON document");
 
 // These are the tags that give the type of a value.
-const SMALL_OBJECT: u8 = 0;
-const LARGE_OBJECT: u8 = 1;
-const SMALL_ARRAY: u8 = 2;
-const LARGE_ARRAY: u8 = 3;
-const LITERAL: u8 = 4;
-const INT16: u8 = 5;
+pub(super) const SMALL_OBJECT: u8 = 0;
+pub(super) const LARGE_OBJECT: u8 = 1;
+pub(super) const SMALL_ARRAY: u8 = 2;
+pub(super) const LARGE_ARRAY: u8 = 3;
+pub(super) const LITERAL: u8 = 4;
+pub(super) const INT16: u8 = 5;
 const UINT16: u8 = 6;
-const INT32: u8 = 7;
+pub(super) const INT32: u8 = 7;
 const UINT32: u8 = 8;
-const INT64: u8 = 9;
-const UINT64: u8 = 10;
-const DOUBLE: u8 = 11;
-const STRING: u8 = 12;
-const OPAQUE: u8 = 15;
+pub(super) const INT64: u8 = 9;
+pub(super) const UINT64: u8 = 10;
+pub(super) const DOUBLE: u8 = 11;
+pub(super) const STRING: u8 = 12;
+pub(super) const OPAQUE: u8 = 15;
 
 pub fn write(document: &[u8], server: Server, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     // A `NOT NULL` column that was given no value is empty, and reads as null.
@@ -138,7 +138,7 @@ impl JsonDecoder {
     }
 }
 
-fn scalar_size(tag: u8) -> Option<usize> {
+pub(super) fn scalar_size(tag: u8) -> Option<usize> {
     match tag {
         LITERAL => Some(1),
         INT16 | UINT16 => Some(2),

@@ -20,3 +20,4 @@ mod widening;
 
 pub use effect::RowEffect;
 pub use table::{Altered, alter, create, create_like, rename};
+pub use widening::widens;

@@ -50,7 +50,7 @@ fn keeps_characters(from: &Charset, to: &Charset) -> bool {
 }
 
 /// Whether the new type holds every value of the old one, and reads it alike.
-fn widens(old: &Column, new: &Column, dialect: SqlDialect, strict: bool) -> bool {
+pub fn widens(old: &Column, new: &Column, dialect: SqlDialect, strict: bool) -> bool {
     let keeps_sign = old.declared.contains(" unsigned") || !new.declared.contains(" unsigned");
     if old.kind.charset().zip(new.kind.charset()).is_some_and(|(from, to)| !keeps_characters(from, to)) {
         return false;

@@ -38,7 +38,7 @@ struct Branch {
 }
 
 /// Takes the accents off, and puts all in one letter case.
-fn fold(text: &str) -> String {
+pub(crate) fn fold(text: &str) -> String {
     text.nfkd().filter(|c| !is_combining_mark(*c)).flat_map(char::to_uppercase).collect()
 }
 

@@ -31,13 +31,14 @@ pub fn transactions_between(source: &Source, since: &FixedMoment, until: &FixedM
     in_order(range, since, until)
 }
 
-/// The one transaction that a seq or a GTID names.
+/// The one transaction that a seq, a GTID or the position of its end names.
 pub fn transaction_named(source: &Source, moment: &FixedMoment) -> Result<SeqRange> {
     let last = moment.resolve(source)?;
     let holding = source.history.commit_log().holding(last);
     let named = holding.filter(|stored| match &moment.moment {
         Moment::Seq(_) => stored.first_seq > Seq(0),
         Moment::Gtids(gtids) => stored.commit.gtid().is_some_and(|own| gtids.is_just(&own)),
+        Moment::Position(position) => stored.first_seq > Seq(0) && stored.commit.place.position == *position,
         _ => false,
     });
     match named {
@@ -45,7 +46,7 @@ pub fn transaction_named(source: &Source, moment: &FixedMoment) -> Result<SeqRan
         None => Err(Error::new(
             ErrorCode::BadArgument,
             format!("{} names no single transaction", moment.text),
-            "It takes the seq or GTID of one transaction that changed a captured table.",
+            "It takes the seq, GTID or end position of one transaction that changed a captured table.",
             "The view mysql_cdc.transactions lists them. For several, use mysql_cdc.undo_sql().",
         )),
     }

@@ -1,15 +1,37 @@
-//! Undo and replay: a range of changes as a script for MySQL as it is now.
+//! Undo and replay: chosen changes as a script for MySQL as it is now.
 //!
-//! A first pass over the range finds every reason to refuse, so that no script is ever cut short. The second streams
-//! the statements, and a third the checks of foreign keys.
+//! ```text
+//! chosen, cascades      which changes: a range or a list, with what they cascaded into
+//! survey                refuses if changes that belong with them are missing
+//! losses                which of their DDL lost something
+//! succession, routes    which table each version's rows belong in today; `schema_repair` has the DDL that it needs
+//! plan                  newest first, one step for each row: `rewind` for a change, `lost_rows` for DDL
+//! step_store            holds the steps in a temporary file, table by table
+//! script, summary       puts the script together, with the statements of `render`
+//! ```
 
+mod cascades;
+mod chosen;
 mod conflicts;
 pub mod definition;
-mod present;
-mod references;
+mod losses;
+mod lost_rows;
+mod notes;
+mod plan;
 mod request;
+mod rewind;
+mod routes;
+mod schema_repair;
 mod script;
+mod seq_set;
+mod spool;
+mod step_store;
+mod stored;
+mod succession;
+mod summary;
 mod survey;
+mod table_order;
 
-pub use request::{ScriptKind, ScriptRequest};
+pub use conflicts::{UndoConflict, UndoConflicts};
+pub use request::{Choice, ScriptOptions, ScriptRequest};
 pub use script::ScriptStatements;

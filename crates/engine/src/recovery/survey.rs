@@ -1,167 +1,165 @@
-//! The first pass over a script's range. It finds every reason to refuse, and counts what the script will do.
+//! The first pass over the chosen changes. It lists their DDL, and refuses if changes that belong with them are missing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use model::change::{Op, Seq};
+use model::change::{Change, Op, Seq};
 use model::error::Result;
-use model::span::Span;
-use rustc_hash::FxHashSet;
+use model::layout::Layout;
+use model::version::{SchemaState, TableId};
 
-use super::conflicts::ConflictFinder;
-use super::present::{PresentTable, PresentTables};
-use super::request::{ScriptKind, ScriptRequest, changes_row};
-use crate::history::{Direction, SeqRange, VersionRange, VersionSearch};
-use crate::query::FeedEntry;
+use super::chosen::{ChoiceScope, ChosenChanges};
+use super::notes::ScriptNotes;
+use super::request::{ScriptOptions, advice};
+use super::stored::{changes_row, transaction_of};
+use crate::history::{Direction, SeqRange, Side, VersionRange, VersionSearch};
 use crate::query::coverage::through_cleared_doubts;
 
-/// The summary names at most so many tables.
-const MOST_NAMED: usize = 20;
+const MAY_BE_MISSING: &str = "Some of its changes in the range may be missing.";
 
-#[derive(Default)]
-pub struct RangeSurvey {
-    /// These are the stored keys of the rows that have changed since, and that the script leaves alone.
-    pub skipped_keys: FxHashSet<Vec<u8>>,
-    changes_by_table: BTreeMap<String, u64>,
-    without_transactions: BTreeSet<String>,
+pub struct ChoiceSurvey<'a> {
+    chosen: &'a ChosenChanges,
+    options: ScriptOptions,
+    /// These are the chosen `ddl` rows, in order.
+    ddl: Vec<Change<Vec<u8>>>,
+    /// These pairs are a table and the first seq of a transaction in which chosen DDL changed it.
+    ddl_transactions: BTreeSet<(TableId, Seq)>,
+    tables_with_changes: BTreeSet<TableId>,
+    /// Each entry is a table that chosen changes may have cascaded into, and the range of their transactions.
+    cascaded_into: BTreeMap<TableId, (Arc<Layout>, SeqRange)>,
 }
 
-impl RangeSurvey {
-    pub fn take(request: &ScriptRequest, present: &mut PresentTables) -> Result<Self> {
-        require_all_changes(request)?;
-        let mut survey = Self::default();
-        let mut conflicts = ConflictFinder::open(request);
-        for entry in request.feed(Direction::Forward) {
-            let entry = entry?;
-            if !changes_row(&entry) {
-                require_crossable(request, &entry)?;
-                continue;
+impl<'a> ChoiceSurvey<'a> {
+    /// Returns the chosen `ddl` rows, in order.
+    pub fn take(chosen: &'a ChosenChanges, options: ScriptOptions, notes: &mut ScriptNotes) -> Result<Vec<Change<Vec<u8>>>> {
+        let mut survey = Self {
+            chosen,
+            options,
+            ddl: Vec::new(),
+            ddl_transactions: BTreeSet::new(),
+            tables_with_changes: BTreeSet::new(),
+            cascaded_into: BTreeMap::new(),
+        };
+        for change in chosen.changes(Direction::Forward) {
+            survey.add(change?, notes)?;
+        }
+        survey.require_cascades(notes)?;
+        if chosen.scope != ChoiceScope::Listed && !chosen.extent.is_empty() {
+            survey.require_whole_range(notes)?;
+        }
+        Ok(survey.ddl)
+    }
+
+    fn add(&mut self, change: Change<Vec<u8>>, notes: &mut ScriptNotes) -> Result<()> {
+        let source = &self.chosen.source;
+        let layout = source.history.layout(change.version);
+        let version = &layout.version;
+        if changes_row(&change) {
+            self.tables_with_changes.insert(version.table);
+            for edge in self.chosen.cascades.set_off(&version.name, &change) {
+                let transaction = SeqRange::new(change.txn.previous(), change.seq.next());
+                let entry = self.cascaded_into.entry(edge.range.table);
+                entry.or_insert_with(|| (edge.child.clone(), transaction)).1.last = transaction.last;
             }
-            let table = present.get(entry.change.version);
-            survey.count(&table);
-            require_table(request, &entry, &table)?;
-            // A change that has no exact statement is refused here, before the script has begun.
-            present.statements(request, &entry.change)?;
-            if request.kind.guards_later_changes() {
-                conflicts.examine(&entry, present)?;
+        } else if change.op.ddl_kind().is_some() {
+            self.ddl_transactions.insert((version.table, change.txn));
+            self.ddl.push(change);
+        } else if change.op == Op::Gap && !self.is_undone_ddl(version.table, change.txn) {
+            let detail = format!("The range holds a gap in its changes, at {}.", source.describe(change.seq));
+            self.missing(&layout, detail, version.schema_state == SchemaState::Known, notes)?;
+        } else if change.origin.is_copy() && self.chosen.scope == ChoiceScope::Listed {
+            notes.add(format!("Some chosen rows of {} only tell what a copy found, and are no changes.", version.name));
+        }
+        Ok(())
+    }
+
+    /// What DDL did to a table's rows is not in the feed, but an undo reads it from the table before and after.
+    fn is_undone_ddl(&self, table: TableId, transaction: Seq) -> bool {
+        !self.options.is_replay && self.ddl_transactions.contains(&(table, transaction))
+    }
+
+    /// Refuses if the missing changes are likely to be part of what was asked for, and otherwise warns.
+    fn missing(&self, table: &Layout, detail: String, is_asked_for: bool, notes: &mut ScriptNotes) -> Result<()> {
+        let source = &self.chosen.source;
+        let name = &table.version.name;
+        if is_asked_for || self.options.is_replay {
+            source.refuse(self.options.refusal(name, &detail, advice::FROM_A_DUMP))?;
+            notes.add(format!("{name} may be incomplete. {detail}"));
+        } else {
+            notes.warn(source, format!("{name} is left as it is. {detail}"), advice::FROM_A_DUMP);
+        }
+        Ok(())
+    }
+
+    /// A cascade is derived only from children that were all held at the time.
+    fn require_cascades(&self, notes: &mut ScriptNotes) -> Result<()> {
+        let source = &self.chosen.source;
+        for (&table, (child, range)) in &self.cascaded_into {
+            let name = &child.version.name;
+            if !child.version.captured {
+                notes.add(format!("{name} is not captured, so what a foreign key cascaded into it is not undone."));
+            } else if self.chosen.tables.has(name) {
+                let first = source.history.versions(VersionSearch::Of(table)).last().map_or(range.after, |first| first.since);
+                let from = range.after.max(first);
+                let lacked_rows = source.history.span_at(table, from).is_some_and(|span| span.floor > from);
+                if lacked_rows || self.why_incomplete(table, from, *range)?.is_some() {
+                    let detail = "A foreign key may have cascaded into it, and the rows that it had then are not known.";
+                    self.missing(child, detail.into(), true, notes)?;
+                }
             }
-            if conflicts.has_seen_enough() {
-                break;
+        }
+        Ok(())
+    }
+
+    /// Every change of each table must be known throughout the range. The table need never have been copied.
+    fn require_whole_range(&self, notes: &mut ScriptNotes) -> Result<()> {
+        let ChosenChanges { source, extent: range, .. } = self.chosen;
+        let overlaps = |version: &VersionRange| version.since <= range.last && version.until > range.after;
+        let versions = source.history.versions(VersionSearch::All);
+        let newest_first: Vec<_> = versions.filter(|version| version.captured && overlaps(version)).collect();
+        let mut seen = BTreeSet::new();
+        for version in newest_first.iter().rev().filter(|version| seen.insert(version.table)) {
+            let Some(cause) = self.why_incomplete(version.table, version.since.max(range.after), *range)? else { continue };
+            let layout = source.history.layout(version.id);
+            if self.chosen.tables.has(&layout.version.name) {
+                // A table that cannot be known at all must not stand in the way of the others.
+                let is_knowable = layout.version.schema_state == SchemaState::Known;
+                let is_asked_for = self.tables_with_changes.contains(&version.table)
+                    || (is_knowable && self.chosen.scope == ChoiceScope::Period);
+                self.missing(&layout, cause, is_asked_for, notes)?;
             }
         }
-        survey.skipped_keys = conflicts.finish()?;
-        Ok(survey)
+        Ok(())
     }
 
-    fn count(&mut self, table: &PresentTable) {
-        let version = &table.layout.version;
-        let count = self.changes_by_table.entry(version.name.to_string()).or_default();
-        *count += 1;
-        if *count == 1 && !version.definition.is_transactional() {
-            self.without_transactions.insert(version.name.to_string());
+    /// `from` is the range's start, or the table's first moment within it.
+    fn why_incomplete(&self, table: TableId, from: Seq, range: SeqRange) -> Result<Option<String>> {
+        let source = &self.chosen.source;
+        let Some(first) = source.history.span_at(table, from).filter(|span| span.since <= from) else {
+            return Ok(Some(MAY_BE_MISSING.into()));
+        };
+        let began_empty = first.copied == Some(first.opened);
+        if from > range.after && !began_empty {
+            return Ok(Some("It was not captured at the start of the range.".into()));
         }
-    }
-
-    /// The text of the script's first comment.
-    pub fn summary(&self, request: &ScriptRequest) -> String {
-        let verb = if request.is_replay() { "Replays" } else { "Undoes" };
-        let total: u64 = self.changes_by_table.values().sum();
-        let since = request.source.describe(request.range.after);
-        let until = request.source.describe(request.range.last);
-        let mut summary = format!("{verb} {total} change(s) after {since}, up to {until}");
-        if total > 0 {
-            let named = self.changes_by_table.iter().take(MOST_NAMED);
-            let counts: Vec<_> = named.map(|(name, count)| format!("{count} in {name}")).collect();
-            let more = if self.changes_by_table.len() > MOST_NAMED { ", and more" } else { "" };
-            summary += &format!(": {}{more}", counts.join(", "));
+        let mut span = through_cleared_doubts(source, first);
+        while let Some(end) = span.until.filter(|end| *end <= range.last) {
+            let transaction = transaction_of(source, end)?;
+            if !self.is_undone_ddl(table, transaction.after.next()) {
+                let cause = span.ended_by.unwrap_or_default();
+                return Ok(Some(format!("Its history ends within the range, because {cause}.")));
+            }
+            let Some(next) = source.history.spans(table, Side::After, end.previous()).find(|next| next.opened > span.opened) else {
+                let is_dropped = |ddl: &Change<_>| ddl.op == Op::Drop && transaction.contains(ddl.seq);
+                return Ok((!self.ddl.iter().any(is_dropped)).then(|| MAY_BE_MISSING.into()));
+            };
+            if next.since > transaction.last && range.last > transaction.last {
+                return Ok(Some(MAY_BE_MISSING.into()));
+            }
+            span = through_cleared_doubts(source, next);
         }
-        summary.push('.');
-        if !self.skipped_keys.is_empty() {
-            summary += &format!(" Those of {} row(s) that have changed since are skipped.", self.skipped_keys.len());
-        }
-        if !self.without_transactions.is_empty() {
-            let names = Vec::from_iter(self.without_transactions.iter().cloned()).join(", ");
-            summary += &format!(" No transaction protects {names}: what is changed there stays.");
-        }
-        summary
+        // A break of all tables is not written into an open span that has no base.
+        let may_hide_break = !span.has_base() && span.until.is_none() && source.history.progress()?.broken > range.after;
+        Ok(may_hide_break.then(|| MAY_BE_MISSING.into()))
     }
-}
-
-/// Every change of each table must be known throughout the range. The table need never have been copied.
-fn require_all_changes(request: &ScriptRequest) -> Result<()> {
-    let ScriptRequest { source, range, .. } = request;
-    if range.is_empty() {
-        return Ok(());
-    }
-    let last_break_of_all = source.history.progress()?.broken;
-    let overlaps = |version: &VersionRange| version.since <= range.last && version.until > range.after;
-    let versions = source.history.versions(VersionSearch::All);
-    let newest_first: Vec<_> = versions.filter(|version| version.captured && overlaps(version)).collect();
-    let mut seen = BTreeSet::new();
-    for version in newest_first.iter().rev().filter(|version| seen.insert(version.table)) {
-        let from = version.since.max(range.after);
-        let span = source.history.span_at(version.table, from).filter(|span| span.since <= from);
-        let span = span.map(|span| through_cleared_doubts(source, span));
-        let Some(cause) = why_incomplete(span, from, *range, last_break_of_all) else { continue };
-        let layout = source.history.layout(version.id);
-        if request.tables.has(&layout.version.name) {
-            source.refuse(request.refusal(&layout, cause))?;
-        }
-    }
-    Ok(())
-}
-
-/// `span` holds the moment `from`, which is the range's start or the table's first moment within it.
-fn why_incomplete(span: Option<Span>, from: Seq, range: SeqRange, last_break_of_all: Seq) -> Option<String> {
-    const MAY_BE_MISSING: &str = "Some of its changes in the range may be missing.";
-    let Some(span) = span else { return Some(MAY_BE_MISSING.into()) };
-    let began_empty = span.copied == Some(span.opened);
-    if from > range.after && !began_empty {
-        return Some("It was not captured at the start of the range.".into());
-    }
-    if !span.holds(range.last) {
-        return Some(format!("Its history ends within the range, because {}.", span.ended_by.unwrap_or_default()));
-    }
-    // A break of all tables is not written into an open span that has no base.
-    let may_hide_break = !span.has_base() && span.until.is_none() && last_break_of_all > range.after;
-    may_hide_break.then(|| MAY_BE_MISSING.into())
-}
-
-/// DDL is not undone, and may be crossed only where it lost nothing.
-fn require_crossable(request: &ScriptRequest, entry: &FeedEntry) -> Result<()> {
-    let source = &request.source;
-    let version = &entry.layout.version;
-    let drops_column = || {
-        let mut versions = source.history.versions(VersionSearch::Of(version.table));
-        let Some(old) = versions.find(|older| older.id < version.id) else { return false };
-        source.history.layout(old.id).columns().any(|column| version.definition.column(column.id).is_none())
-    };
-    let what = match entry.change.op {
-        Op::Gap => "a gap in its changes",
-        Op::Truncate => "a TRUNCATE",
-        Op::Drop => "a DROP",
-        Op::Alter | Op::Rename if drops_column() => "DDL that dropped a column",
-        _ => return Ok(()),
-    };
-    let detail = format!("The range holds {what}, at {}.", source.describe(entry.change.seq));
-    source.refuse(request.refusal(&entry.layout, detail))
-}
-
-/// The table must still be one that the change can be undone or replayed in.
-fn require_table(request: &ScriptRequest, entry: &FeedEntry, table: &PresentTable) -> Result<()> {
-    let now = &table.layout.version;
-    let has_other_rows = now.keyspace != entry.layout.version.keyspace && request.kind != ScriptKind::UndoAndOverwrite;
-    if !request.is_replay() && (!table.exists || has_other_rows) {
-        let detail = "The table has since been dropped, truncated, excluded or given another key.";
-        return Err(request.refusal(&entry.layout, detail));
-    }
-    if table.is_displaced {
-        let detail = format!("Another table has taken its name, and it is now {}.", now.name);
-        return Err(request.refusal(&entry.layout, detail));
-    }
-    let brings_row_back = entry.change.op == if request.is_replay() { Op::Insert } else { Op::Delete };
-    if table.has_unknown_fill && brings_row_back {
-        let detail = "A column was added since, and what it would hold in a row that is brought back is not known.";
-        request.source.refuse(request.refusal(&entry.layout, detail))?;
-    }
-    Ok(())
 }

@@ -1,25 +1,32 @@
-//! What surrounds the changes: the session's settings, the transaction, and the check after each statement.
+//! What surrounds a script's changes: the session's settings, the transaction, and the chain of steps.
 //!
-//! `@mysql_cdc` is `'ok'` from the opening until a check fails. Every change and the `COMMIT` depend on it, so a client
-//! that goes on after an error, or in a new session after a lost connection, changes nothing more.
+//! Outside a stored program MySQL has no `IF` and no `SIGNAL`, and a client may go on after an error, as `mysql --force`
+//! does. So a script keeps its state in the variable `@mysql_cdc`:
+//!
+//! ```text
+//! 'step 0' ──▶ 'step 1' ──▶ 'step 2' ──▶ … ──▶ COMMIT
+//!                 │  └─ the SET itself fails: it stays 'step 1' for ever
+//!                 └──── a check fails: it holds the cause for ever
+//! ```
+//!
+//! Each step moves on only from the step before it, and each change and the `COMMIT` name the step that they follow.
+//! After any failure, or in a new session after a lost connection, nothing more is therefore changed. The script's end
+//! rolls back, prints the cause and raises it as an error.
 
-use model::schema::TableName;
 use model::value::text_literal;
-
-/// This condition holds until a check fails.
-pub const GUARD: &str = "@mysql_cdc = 'ok'";
 
 /// Without `NO_BACKSLASH_ESCAPES`, some clients take a backslash in a name for an escape.
 pub const LAX_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES'";
 pub const STRICT_MODE: &str = "'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES'";
 
 /// A script saves each of these session variables, gives it this value, and restores it at the end.
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 10] = [
     ("character_set_client", "'utf8mb4'"),
     ("collation_connection", "'utf8mb4_bin'"),
     ("time_zone", "'+00:00'"),
     ("sql_mode", STRICT_MODE),
     ("sql_safe_updates", "0"),
+    ("sql_select_limit", "18446744073709551615"),
     ("foreign_key_checks", "0"),
     ("unique_checks", "1"),
     ("completion_type", "'NO_CHAIN'"),
@@ -27,79 +34,162 @@ const SETTINGS: [(&str, &str); 9] = [
     ("autocommit", "0"),
 ];
 
-/// This says what must hold after a statement.
-pub enum Expect {
-    /// The statement changed one row. An update that matches its row also changes it, so `CLIENT_FOUND_ROWS` makes no
-    /// difference.
-    OneRow,
-    Success,
-    /// The statement succeeded, and this query finds a row.
-    Found(String),
+/// These are changed on MySQL alone, where the optimizer's trace shows whether a trigger has fired.
+const TRACE_SETTINGS: [(&str, &str); 4] = [
+    ("optimizer_trace", "'enabled=off'"),
+    ("optimizer_trace_offset", "-1"),
+    ("optimizer_trace_limit", "1"),
+    ("optimizer_trace_max_mem_size", "0"),
+];
+
+/// This expression says why the script has stopped.
+const CAUSE: &str = "CONCAT_WS(': ', @mysql_cdc_outcome, \
+    IF(IFNULL(@mysql_cdc, 'step 0') LIKE 'step %', 'a statement failed, as the first error says', @mysql_cdc))";
+
+/// A fault stops the script if its condition holds.
+pub struct Fault {
+    pub condition: String,
+    /// This expression names the table, the key and the cause.
+    pub message: String,
 }
 
-pub fn opening(summary: &str) -> Vec<String> {
-    // The summary must not end its comment, open another, or look like the end of a statement.
-    let summary = summary.replace(|c: char| c.is_control() || c == ';', " ").replace("*/", "* /").replace("/*", "/ *");
-    let saved = SETTINGS.map(|(name, _)| format!("@mysql_cdc_{name} = @@session.{name}")).join(", ");
-    let settings = SETTINGS.map(|(name, value)| format!("{name} = {value}")).join(", ");
-    let warning = "Warning: triggers will fire. If a statement or a check fails, nothing is committed.";
-    let mut out = vec![format!("/* {}. {warning} */ SET {saved};", summary.trim_end_matches(['.', ' ']))];
-    // START TRANSACTION would commit the first half of a script that was stopped in this session.
-    out.extend(run_if("@mysql_cdc IS NOT NULL", "ROLLBACK AND NO CHAIN NO RELEASE"));
-    out.extend([format!("SET {settings}, @mysql_cdc = _utf8mb4 'ok';"), "START TRANSACTION;".into()]);
-    out
+/// This collects the statements of one script, and numbers its steps.
+#[derive(Default)]
+pub struct ScriptWriter {
+    step: u64,
+    /// This comment goes before the next statement.
+    comment: Option<String>,
+    statements: Vec<String>,
 }
 
-pub fn closing() -> Vec<String> {
-    let restored = SETTINGS.map(|(name, _)| format!("{name} = @mysql_cdc_{name}")).join(", ");
-    let mut out = Vec::from(run_if(GUARD, "COMMIT"));
-    out.extend([
-        "ROLLBACK;".into(),
-        raise_unless(GUARD, "CONCAT_WS(': ', 'rolled back', @mysql_cdc)"),
-        format!("SET {restored}, @mysql_cdc = NULL;"),
-    ]);
-    out
-}
+impl ScriptWriter {
+    /// Starts with a comment of these lines, and sets the session up.
+    pub fn open(lines: &[String]) -> Self {
+        let mut writer = Self::default();
+        writer.comment(lines);
+        writer.push(format!("SET {};", settings(|name, _| format!("@mysql_cdc_{name} = @@session.{name}"))));
+        // START TRANSACTION would commit the first half of a script that was stopped in this session.
+        writer.push("SET @mysql_cdc_sql = IF(@mysql_cdc IS NULL, 'DO 0', 'ROLLBACK AND NO CHAIN NO RELEASE');");
+        writer.execute_prepared();
+        let values = settings(|name, value| format!("{name} = {value}"));
+        writer.push(format!(
+            "SET {values}, @mysql_cdc_sql = NULL, @mysql_cdc_outcome = _utf8mb4 'rolled back' COLLATE utf8mb4_bin, \
+             @mysql_cdc = _utf8mb4 'step 0' COLLATE utf8mb4_bin;"
+        ));
+        writer
+    }
 
-/// Appends a statement and its check. `lax` lifts strict mode for it.
-pub fn run(sql: String, lax: bool, expect: &Expect, table: &TableName, out: &mut Vec<String>) {
-    // ROW_COUNT() is -1 after an error.
-    let (condition, complaint) = match expect {
-        Expect::OneRow => ("ROW_COUNT() = 1".into(), "a row has moved or cannot be written"),
-        Expect::Success => ("ROW_COUNT() >= 0".into(), "a row cannot be written"),
-        Expect::Found(query) => {
-            (format!("ROW_COUNT() >= 0 AND EXISTS ({query})"), "a row is gone or cannot be written")
+    /// Gives out the statements that have been written since the last call.
+    pub fn take(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.statements)
+    }
+
+    /// Puts a comment before the next statement. A driver would refuse a comment that stood alone.
+    pub fn comment(&mut self, lines: &[String]) {
+        // A line must not end its comment, open another, or look like the end of a statement.
+        let harmless = |line: &String| {
+            line.replace(|c: char| c.is_control() || c == ';', " ").replace("*/", "* /").replace("/*", "/ *")
+        };
+        self.comment = Some(format!("/* {} */", Vec::from_iter(lines.iter().map(harmless)).join("\n   ")));
+    }
+
+    /// Appends a statement that is no part of the chain of steps.
+    pub fn push(&mut self, statement: impl Into<String>) {
+        let statement = statement.into();
+        self.statements.push(match self.comment.take() {
+            Some(comment) => format!("{comment}\n{statement}"),
+            None => statement,
+        });
+    }
+
+    /// This condition holds if every step so far has passed.
+    pub(super) fn guard(&self) -> String {
+        format!("@mysql_cdc = 'step {}'", self.step)
+    }
+
+    /// Appends a step. Its assignments and faults all see the variables as they were before it.
+    pub(super) fn step(&mut self, assignments: &[String], faults: &[Fault]) {
+        let guard = self.guard();
+        self.step += 1;
+        let mut next = format!("'step {}'", self.step);
+        for Fault { condition, message } in faults.iter().rev() {
+            next = format!("IF({condition}, {message}, {next})");
         }
+        let state = format!("@mysql_cdc = IF({guard}, {next}, @mysql_cdc)");
+        self.push(format!("SET {};", [assignments, &[state]].concat().join(",\n  ")));
+    }
+
+    /// Appends the step that must directly follow any statement that is not a step. `failure` says what went wrong if
+    /// that statement failed.
+    pub(super) fn confirm(&mut self, failure: &str, assignments: &[String], mut faults: Vec<Fault>) {
+        // ROW_COUNT() is -1 after an error.
+        faults.insert(0, Fault { condition: "ROW_COUNT() < 0".into(), message: text_literal(failure) });
+        self.step(&[assignments, &["@mysql_cdc_sql = NULL".into()]].concat(), &faults);
+    }
+
+    /// Makes the text of a statement ready for [`Self::execute_prepared`], or that of one which does nothing unless the
+    /// condition holds.
+    pub(super) fn prepare_if(&mut self, condition: &str, text: &str) {
+        let choice = format!("@mysql_cdc_sql = IF({} AND {condition}, {text}, 'DO 0')", self.guard());
+        self.step(&[choice], &[]);
+    }
+
+    pub(super) fn execute_prepared(&mut self) {
+        self.push("PREPARE mysql_cdc FROM @mysql_cdc_sql;");
+        self.push("EXECUTE mysql_cdc;");
+    }
+
+    /// Runs a statement, which has no `;`, if all has gone well and the condition holds.
+    pub fn run_if(&mut self, condition: &str, statement: &str, failure: &str) {
+        self.prepare_if(condition, &statement_literal(statement));
+        self.execute_prepared();
+        self.confirm(failure, &[], Vec::new());
+    }
+
+    pub fn begin(&mut self) {
+        self.push("START TRANSACTION;");
+        self.confirm("the transaction cannot be started", &[], Vec::new());
+    }
+
+    /// Commits if every step has passed, and otherwise rolls back.
+    pub fn commit(&mut self) {
+        self.comment(&["Commit if every step has passed, and otherwise roll back.".into()]);
+        self.run_if("TRUE", "COMMIT", "the COMMIT failed");
+        self.push("ROLLBACK;");
+        self.push(format!("SET @mysql_cdc_outcome = IF({}, 'the rows are committed', 'rolled back');", self.guard()));
+    }
+
+    /// Prints the cause and raises it as an error, unless every step has passed. It goes before a statement that cannot
+    /// be made to depend on the steps.
+    ///
+    /// A bad value for a setting is an error under every `sql_mode`, and the error quotes the value's first 200 bytes.
+    pub fn stop_if_failed(&mut self) {
+        let guard = self.guard();
+        self.push(format!("SELECT {CAUSE} AS stopped FROM DUAL WHERE ({guard}) IS NOT TRUE;"));
+        self.push(format!("SET unique_checks = IF({guard}, IF(@@unique_checks, 'ON', 'OFF'), {CAUSE});"));
+    }
+
+    /// Gives the session its settings back, and ends in an error unless every step has passed.
+    pub fn close(&mut self) {
+        self.push("DEALLOCATE PREPARE mysql_cdc;");
+        self.push(format!("SET {};", settings(|name, _| format!("{name} = @mysql_cdc_{name}"))));
+        self.stop_if_failed();
+        self.push("SET @mysql_cdc = NULL;");
+    }
+}
+
+/// Lists an assignment for each setting. MariaDB ignores a comment that names a version of MySQL from 5.7 on.
+fn settings(assignment: impl Fn(&str, &str) -> String) -> String {
+    let list = |settings: &[(&str, &str)]| {
+        Vec::from_iter(settings.iter().map(|(name, value)| assignment(name, value))).join(", ")
     };
-    if lax {
-        out.push(format!("SET sql_mode = {LAX_MODE};"));
+    format!("{} /*!50700 , {} */", list(&SETTINGS), list(&TRACE_SETTINGS))
+}
+
+/// Returns SQL as a string. It is in double quotes where it can be, so that the literals within it stay readable.
+pub(super) fn statement_literal(sql: &str) -> String {
+    if sql.contains(|c: char| c == '\\' || (c.is_control() && c != '\n')) {
+        return text_literal(sql);
     }
-    out.push(sql + ";");
-    out.push(check(&condition, table, complaint));
-    if lax {
-        out.push(format!("SET sql_mode = {STRICT_MODE};"));
-    }
-}
-
-/// Returns a statement that fails the script unless the condition holds.
-pub fn check(condition: &str, table: &TableName, complaint: &str) -> String {
-    let message = text_literal(&format!("{table}: {complaint}"));
-    // The first failure is kept: the statements after it match no row because of it.
-    raise_unless(condition, &format!("@mysql_cdc := IF({GUARD}, {message}, @mysql_cdc)"))
-}
-
-/// `SIGNAL` takes no condition outside a stored program. A bad value for a setting is an error under every `sql_mode`,
-/// and the error quotes the value, which MySQL evaluates again for that.
-fn raise_unless(condition: &str, message: &str) -> String {
-    format!("SET foreign_key_checks = IF({condition}, 'OFF', {message});")
-}
-
-/// There is no `IF` statement outside a stored program, so the statement is chosen as text, and then prepared.
-fn run_if(condition: &str, statement: &str) -> [String; 4] {
-    [
-        format!("SET @mysql_cdc_step = IF({condition}, '{statement}', 'DO 0');"),
-        "PREPARE mysql_cdc_step FROM @mysql_cdc_step;".into(),
-        "EXECUTE mysql_cdc_step;".into(),
-        "DEALLOCATE PREPARE mysql_cdc_step;".into(),
-    ]
+    format!("\"{}\"", sql.replace('"', "\"\""))
 }

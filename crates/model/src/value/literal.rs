@@ -177,7 +177,7 @@ fn parses_exactly(value: Value<'_>) -> bool {
 }
 
 /// Returns the double that every server prints as just this number, if there is one.
-fn as_double(value: Value<'_>) -> Option<f64> {
+pub fn as_double(value: Value<'_>) -> Option<f64> {
     let double = number(value)?.parse().ok()?;
     let mut printed = Vec::new();
     (write_float(double, &mut printed) == Ok(Kind::Number) && printed == value.bytes).then_some(double)

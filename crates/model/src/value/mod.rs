@@ -15,7 +15,7 @@ mod unreadable;
 
 pub use escape::{BYTES_TAG, JSON_TAG};
 pub use json::{finish_document, write_json_double};
-pub use literal::{bytes_literal, is_refused_when_strict, literal, text_literal};
+pub use literal::{as_double, bytes_literal, is_refused_when_strict, literal, text_literal};
 pub use scalar::{trim_padding, write_bytes, write_float, write_string, write_vector};
 pub use selected::{selection, write_selected};
 pub use twins::{check_key, has_twins};

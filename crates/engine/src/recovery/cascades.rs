@@ -1,0 +1,172 @@
+//! Finds the changes that a chosen change cascaded into.
+//!
+//! They are its neighbours in its transaction. Derived cascades follow their parent, and those that MySQL 9.6 logs go
+//! before it. Either way a reader who comes from the parent's side meets each row after its own parent:
+//!
+//! ```text
+//! derived, read forward     customer  order 1  item 1a  item 1b  order 2
+//! logged, read backward     item 1a  item 1b  order 1  order 2  customer
+//! ```
+
+use std::sync::Arc;
+
+use model::change::{Change, Op, Origin, Seq};
+use model::error::Result;
+use model::jsonb::{Container, Value};
+use model::layout::Layout;
+use model::schema::{Action, ForeignKey, TableName};
+use rustc_hash::FxHashMap;
+
+use super::seq_set::SeqSet;
+use super::stored::{StoredChanges, changes_row};
+use crate::history::{Direction, SeqRange, VersionRange, VersionSearch};
+use crate::query::Source;
+use crate::query::lookalike::fold;
+
+/// This is a foreign key that acts on the rows of one version of a table.
+pub struct CascadeEdge {
+    pub range: VersionRange,
+    pub child: Arc<Layout>,
+    key: ForeignKey,
+}
+
+impl CascadeEdge {
+    /// What the change of a row of the parent does to its children.
+    fn action(&self, parent: &Change<Vec<u8>>) -> Action {
+        let is_changed = |name: &String| Container(&parent.previous).pairs().any(|(set, _)| set.eq_ignore_ascii_case(name));
+        match parent.op {
+            _ if !self.range.holds(parent.seq) => Action::Nothing,
+            Op::Delete => self.key.on_delete,
+            Op::Update | Op::Rekey if self.key.parent_columns.iter().any(is_changed) => self.key.on_update,
+            _ => Action::Nothing,
+        }
+    }
+
+    fn leads(&self, parent: &CascadeParent, child: &Change<Vec<u8>>) -> Result<bool> {
+        let deletes = parent.change.op == Op::Delete && self.action(&parent.change) == Action::Cascade;
+        if child.version != self.range.id || (child.op == Op::Delete) != deletes {
+            return Ok(false);
+        }
+        let (Some(old_parent), Some(old_child)) = (parent.change.borrowed().before()?, child.borrowed().before()?) else {
+            return Ok(false);
+        };
+        let is_linked = |(id, name): (_, &String)| {
+            let referenced = parent.layout.slot(parent.layout.version.definition.column_named(name)?.id)?;
+            let slot = self.child.slot(id)?;
+            let is_set = deletes || self.key.columns.len() > 1 || Container(&child.image).value(slot) != Container(&old_child).value(slot);
+            Some(is_set && may_be_equal(Container(&old_parent).value(referenced), Container(&old_child).value(slot)))
+        };
+        Ok(self.key.columns.iter().copied().zip(&self.key.parent_columns).all(|pair| is_linked(pair) == Some(true)))
+    }
+}
+
+fn may_be_equal(one: Value<'_>, other: Value<'_>) -> bool {
+    match one.as_str().zip(other.as_str()) {
+        Some((one, other)) => fold(one.trim_end()) == fold(other.trim_end()),
+        None => one == other && !one.is_null(),
+    }
+}
+
+struct CascadeParent {
+    change: Change<Vec<u8>>,
+    layout: Arc<Layout>,
+}
+
+/// These are the foreign keys that could cascade during a range, by the name of their parent.
+pub struct CascadeGraph(FxHashMap<TableName, Vec<CascadeEdge>>);
+
+impl CascadeGraph {
+    pub fn during(source: &Source, range: SeqRange) -> Self {
+        let mut edges: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        let overlaps = |version: &VersionRange| version.since <= range.last && version.until > range.after;
+        for range in Vec::from_iter(source.history.versions(VersionSearch::All).filter(overlaps)) {
+            let child = source.history.layout(range.id);
+            for key in &child.version.definition.foreign_keys {
+                if key.on_delete != Action::Nothing || key.on_update != Action::Nothing {
+                    let edge = CascadeEdge { range: range.clone(), child: child.clone(), key: key.clone() };
+                    edges.entry(key.parent.clone()).or_default().push(edge);
+                }
+            }
+        }
+        Self(edges)
+    }
+
+    /// The foreign keys that a change of a row of this table sets off.
+    pub fn set_off<'a>(&'a self, table: &TableName, change: &'a Change<Vec<u8>>) -> impl Iterator<Item = &'a CascadeEdge> + use<'a> {
+        self.0.get(table).into_iter().flatten().filter(|edge| edge.action(change) != Action::Nothing)
+    }
+
+    /// Returns the chosen changes together with their cascades.
+    pub fn complete(&self, source: &Source, chosen: SeqSet) -> Result<SeqSet> {
+        let mut found = Vec::new();
+        if !self.0.is_empty() {
+            let whole = SeqRange::new(source.horizon(), source.history.watermark()?.seq);
+            for scan in chosen.scans(Direction::Forward) {
+                let onward = StoredChanges::new(source, SeqRange::new(scan.after, whole.last), Direction::Forward);
+                self.follow(source, &chosen, scan, onward, Origin::Cascade, &mut found)?;
+                let back = StoredChanges::new(source, SeqRange::new(whole.after, scan.last), Direction::Backward);
+                self.follow(source, &chosen, scan, back, Origin::Binlog, &mut found)?;
+            }
+        }
+        Ok(chosen.with(found))
+    }
+
+    /// Reads through `scan`, and on for as long as cascades of this origin follow.
+    fn follow(
+        &self,
+        source: &Source,
+        chosen: &SeqSet,
+        scan: SeqRange,
+        changes: StoredChanges,
+        origin: Origin,
+        found: &mut Vec<SeqRange>,
+    ) -> Result<()> {
+        // Each entry is a child of the one before it.
+        let mut ancestors: Vec<CascadeParent> = Vec::new();
+        for change in changes {
+            let change = change?;
+            if ancestors.is_empty() && !scan.contains(change.seq) {
+                break;
+            }
+            if change.op == Op::Gap {
+                continue;
+            }
+            while let Some(parent) = ancestors.last() {
+                if change.txn == parent.change.txn && change.origin == origin && self.is_child(parent, &change)? {
+                    break;
+                }
+                ancestors.pop();
+            }
+            let is_chosen = chosen.contains(change.seq);
+            if !is_chosen && !ancestors.is_empty() {
+                extend(found, change.seq);
+            }
+            if changes_row(&change) && (is_chosen || !ancestors.is_empty()) {
+                let layout = source.history.layout(change.version);
+                if self.set_off(&layout.version.name, &change).next().is_some() {
+                    ancestors.push(CascadeParent { change, layout });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_child(&self, parent: &CascadeParent, change: &Change<Vec<u8>>) -> Result<bool> {
+        for edge in self.set_off(&parent.layout.version.name, &parent.change) {
+            // A derived cascade may have passed through a table whose rows are not stored.
+            let may_lead_unseen = change.origin == Origin::Cascade && !edge.range.captured;
+            if may_lead_unseen || edge.leads(parent, change)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn extend(ranges: &mut Vec<SeqRange>, seq: Seq) {
+    match ranges.last_mut() {
+        Some(last) if last.last.next() == seq => last.last = seq,
+        Some(last) if last.after == seq => last.after = seq.previous(),
+        _ => ranges.push(SeqRange::only(seq)),
+    }
+}

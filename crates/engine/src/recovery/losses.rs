@@ -1,0 +1,112 @@
+//! Tells which of the chosen DDL lost something. Only that DDL is undone.
+
+use std::collections::BTreeSet;
+
+use model::change::{Change, Op, Seq};
+use model::error::Result;
+use model::schema::Column;
+use model::version::{SchemaState, TableId};
+
+use super::notes::ScriptNotes;
+use super::request::{ScriptOptions, advice};
+use super::stored::transaction_of;
+use super::succession::{PathVersion, TableSuccession};
+use crate::history::SeqRange;
+use crate::query::Source;
+use crate::query::coverage::through_cleared_doubts;
+
+/// This is what one DDL statement took from one table.
+pub struct Loss {
+    pub seq: Seq,
+    pub transaction: SeqRange,
+    /// This is the table's last version before the statement.
+    pub old: PathVersion,
+    pub kind: LossKind,
+}
+
+pub enum LossKind {
+    Table,
+    AllRows,
+    /// An `ALTER` dropped columns. If it `rewrote`, values or rows may differ too.
+    Values { new: PathVersion, rewrote: bool },
+}
+
+impl Loss {
+    pub fn statement(&self) -> &'static str {
+        match self.kind {
+            LossKind::Table => "DROP",
+            LossKind::AllRows => "TRUNCATE",
+            LossKind::Values { .. } => "ALTER",
+        }
+    }
+}
+
+/// Returns the tables whose `DROP` is undone. A table that the chosen changes also created is best left dropped.
+pub fn revived_tables(source: &Source, ddl: &[Change<Vec<u8>>]) -> BTreeSet<TableId> {
+    let tables_with = |op| {
+        let changes = ddl.iter().filter(|change| change.op == op);
+        BTreeSet::from_iter(changes.map(|change| source.history.layout(change.version).version.table))
+    };
+    &tables_with(Op::Drop) - &tables_with(Op::Create)
+}
+
+/// Returns the losses in the order of their seqs.
+pub fn find(
+    source: &Source,
+    options: ScriptOptions,
+    ddl: &[Change<Vec<u8>>],
+    succession: &mut TableSuccession,
+    notes: &mut ScriptNotes,
+) -> Result<Vec<Loss>> {
+    let mut losses = Vec::new();
+    for change in ddl {
+        let name = &source.history.layout(change.version).version.name.clone();
+        let when = source.describe(change.seq);
+        match loss_of(source, change, succession)? {
+            Some(loss) if options.is_replay => {
+                let detail = format!("The range holds a {} that lost rows or values, at {when}.", loss.statement());
+                source.refuse(options.refusal(name, detail.replace("a ALTER", "an ALTER"), advice::LEAVE_OUT))?;
+            }
+            Some(loss) => losses.push(loss),
+            None => {
+                let statement = change.op.ddl_kind().unwrap_or_default().to_uppercase();
+                notes.add(format!("The {statement} of {name} at {when} lost no data, and is left as it is."));
+            }
+        }
+    }
+    Ok(losses)
+}
+
+fn loss_of(source: &Source, change: &Change<Vec<u8>>, succession: &mut TableSuccession) -> Result<Option<Loss>> {
+    let layout = source.history.layout(change.version);
+    let transaction = transaction_of(source, change.seq)?;
+    let versions = succession.versions_of(layout.version.table);
+    let Some(own) = versions.iter().find(|version| version.range.id == change.version).cloned() else { return Ok(None) };
+    let (old, kind) = match (change.op, succession.previous(&layout)) {
+        (Op::Drop, _) => (own, LossKind::Table),
+        (Op::Truncate, Some(old)) => (old, LossKind::AllRows),
+        (Op::Alter | Op::Rename, Some(old)) if old.range.captured && own.range.captured => {
+            let is_dropped = |column: &Column| layout.version.definition.column(column.id).is_none();
+            let rewrote = has_rewritten(source, &old, &own, transaction);
+            if !rewrote && !old.layout.version.definition.columns.iter().any(is_dropped) {
+                return Ok(None);
+            }
+            (old, LossKind::Values { new: own, rewrote })
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Loss { seq: change.seq, transaction, old, kind }))
+}
+
+/// A statement that may have changed stored values ends the table's span. So does one that gives the table another
+/// key, but then the next span starts with the same rows.
+fn has_rewritten(source: &Source, old: &PathVersion, new: &PathVersion, transaction: SeqRange) -> bool {
+    let table = new.range.table;
+    let Some(span) = source.history.span_at(table, transaction.after) else {
+        return new.layout.version.schema_state != SchemaState::Known;
+    };
+    let has_ended = through_cleared_doubts(source, span).until.is_some_and(|end| transaction.contains(end));
+    let has_moved = old.layout.version.keyspace != new.layout.version.keyspace
+        && source.history.span_at(table, transaction.last).is_some_and(|next| next.copied == Some(next.opened));
+    has_ended && !has_moved
+}
