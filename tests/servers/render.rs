@@ -1,11 +1,13 @@
 //! Scripts, run one statement at a time.
 
+use std::sync::Arc;
+
 use client::Cancel;
 use client::queries::Client;
-use engine::render::{Script, Unrenderable};
+use engine::render::{OnConflict, RowStep, ScriptTable, ScriptWriter, TableSection, Triggers, Unrenderable, tally};
 use fastrand::Rng;
-use model::jsonb::{Cells, Value, write_json};
-use model::layout::Layout;
+use model::jsonb::{Cells, Container, Value, write_json};
+use model::layout::{Layout, object};
 use model::listing::Listed;
 use model::schema::{TableName, Type, quote};
 use model::value::{selection, write_selected};
@@ -17,8 +19,12 @@ use crate::values::random;
 type Row = Vec<u8>;
 type Change<'a> = (Option<&'a Row>, Option<&'a Row>);
 
-const CHECKED: Script = Script { checked: true };
-const OVERWRITING: Script = Script { checked: false };
+type Manner = (OnConflict, Triggers);
+
+const CHECKED: Manner = (OnConflict::Refuse, Triggers::Refuse);
+const SKIPPING: Manner = (OnConflict::Skip, Triggers::Refuse);
+const OVERWRITING: Manner = (OnConflict::Overwrite, Triggers::Fire);
+const BYPASSING: Manner = (OnConflict::Refuse, Triggers::Bypass);
 const PLAIN: &str = "SET NAMES utf8mb4, character_set_results = binary, time_zone = '+00:00', sql_safe_updates = 0, \
                      sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO', completion_type = 'NO_CHAIN'";
 const AWKWARD: &str = "SET NAMES sjis, time_zone = '+05:30', sql_safe_updates = 1, completion_type = 'RELEASE', \
@@ -68,7 +74,7 @@ fn row(json: &str) -> Row {
 }
 
 fn assert_rows(session: &mut Session, layout: &Layout, wanted: &[Row]) {
-    let json = |row: &Row| model::jsonb::Container(row).document().to_json();
+    let json = |row: &Row| Container(row).document().to_json();
     let [mut found, mut wanted] = [&rows(session, layout), wanted].map(|rows| Vec::from_iter(rows.iter().map(json)));
     found.sort();
     wanted.sort();
@@ -76,13 +82,30 @@ fn assert_rows(session: &mut Session, layout: &Layout, wanted: &[Row]) {
     found.iter().zip(&wanted).for_each(|(found, wanted)| assert_eq!(found, wanted, "{}", session.flavor));
 }
 
-fn render(script: Script, layout: &Layout, changes: &[Change]) -> Vec<String> {
-    let mut out = script.opening(&format!("Undoes changes to {}", layout.version.name));
-    for (from, to) in changes {
-        script.change(layout, from.map(Vec::as_slice), to.map(Vec::as_slice), &mut out).unwrap();
+fn try_render(
+    (on_conflict, triggers): Manner,
+    layout: &Layout,
+    changes: &[Change],
+) -> Result<Vec<String>, Unrenderable> {
+    let table = ScriptTable::new(Arc::new(Layout::new(layout.version.clone())), 1, on_conflict, triggers);
+    let mut writer = ScriptWriter::open(&[format!("Undoes changes to {}", layout.version.name)]);
+    if triggers == Triggers::Bypass {
+        writer.allow_row_events();
     }
-    out.extend(script.closing());
-    out
+    writer.begin();
+    let mut section = TableSection::open(&table, &mut writer)?;
+    for (from, to) in changes {
+        section.add(RowStep { from: from.cloned(), to: to.cloned(), ..RowStep::default() }, &mut writer)?;
+    }
+    section.close(&mut writer)?;
+    writer.commit();
+    tally(&[table], &mut writer);
+    writer.close();
+    Ok(writer.take())
+}
+
+fn render(manner: Manner, layout: &Layout, changes: &[Change]) -> Vec<String> {
+    try_render(manner, layout, changes).unwrap()
 }
 
 /// Goes on after errors, as `mysql --force` does, and returns them.
@@ -106,14 +129,32 @@ fn says(error: &str, text: &str) -> bool {
     message.contains(text) || message.contains("Unknown error 1231")
 }
 
-fn apply(session: &mut Session, script: Script, layout: &Layout, changes: &[Change]) {
-    assert_eq!(force(session, &render(script, layout, changes)).first(), None);
+fn apply(session: &mut Session, manner: Manner, layout: &Layout, changes: &[Change]) {
+    assert_eq!(force(session, &render(manner, layout, changes)).first(), None, "{manner:?}");
 }
 
-/// Turns each row into the next and back, then deletes and inserts them all.
+/// Returns the row with the key of `row` and the other values of `other`.
+fn under_key_of(layout: &Layout, row: &Row, other: &Row) -> Row {
+    let pairs = Container(row).pairs().zip(Container(other).pairs()).enumerate();
+    object(pairs.map(|(slot, (own, others))| if layout.key.contains(&slot) { own } else { others })).unwrap()
+}
+
 fn round_trip(session: &mut Session, layout: &Layout) {
+    round_trip_in(&[CHECKED, SKIPPING, OVERWRITING, BYPASSING], session, layout);
+}
+
+/// Gives each row the values of the next and turns it into the next, and back. Then deletes and inserts them all.
+fn round_trip_in(manners: &[Manner], session: &mut Session, layout: &Layout) {
     let all = rows(session, layout);
-    for script in [CHECKED, OVERWRITING] {
+    for &script in manners {
+        if layout.has_key() && layout.columns().all(|column| !column.generated) {
+            let others = all.iter().cycle().skip(1);
+            let mixed = Vec::from_iter(all.iter().zip(others).map(|(row, other)| under_key_of(layout, row, other)));
+            for (from, to) in [(&all, &mixed), (&mixed, &all)] {
+                apply(session, script, layout, &Vec::from_iter(from.iter().map(Some).zip(to.iter().map(Some))));
+                assert_rows(session, layout, to);
+            }
+        }
         let last = all.len() - 1;
         let mut shift = vec![(all.first(), None)];
         shift.extend(all.windows(2).map(|pair| (Some(&pair[1]), Some(&pair[0]))));
@@ -220,7 +261,9 @@ fn a_system_versioned_table_is_restored() {
     for mut session in sessions("render_versioned").into_iter().filter(|session| session.flavor == "mariadb") {
         let layout = create(&mut session, "t", "(id INT PRIMARY KEY, n INT) WITH SYSTEM VERSIONING");
         session.run("INSERT INTO t VALUES (1, 1), (2, 2)");
-        round_trip(&mut session, &layout);
+        round_trip_in(&[CHECKED, SKIPPING, OVERWRITING], &mut session, &layout);
+        let deletion = try_render(BYPASSING, &layout, &[(rows(&mut session, &layout).first(), None)]);
+        assert!(matches!(deletion, Err(Unrenderable::NoEvent { .. })));
     }
 }
 
@@ -258,17 +301,24 @@ fn after_a_failure_nothing_is_committed() {
             (CHECKED, (None, Some(&taken))),
             (CHECKED, (None, Some(&long))),
             (OVERWRITING, (None, Some(&taken))),
+            (SKIPPING, (None, Some(&long))),
+            (BYPASSING, (Some(&moved), None)),
+            (BYPASSING, (None, Some(&taken))),
         ];
         for (script, failure) in failures {
             let statements = render(script, &layout, &[(None, Some(&first)), failure, (None, Some(&last))]);
             let errors = force(&mut session, &statements);
-            assert!(errors.iter().any(|error| says(error, "rolled back: render_failure.account: a row")), "{errors:?}");
+            assert!(errors.iter().any(|error| says(error, "rolled back: render_failure.account: ")), "{errors:?}");
             assert_rows(&mut session, &layout, &before);
         }
         // One script is stopped at its first error, and another is run in the same session.
-        let stopped = render(CHECKED, &layout, &[(None, Some(&first)), (Some(&moved), None)]);
+        let stopped = render(
+            CHECKED,
+            &layout,
+            &[(None, Some(&first)), (Some(&account(2, "b", 0)), Some(&account(2, "long", 0)))],
+        );
         let error = stopped.iter().find_map(|sql| session.try_rows(sql).err()).unwrap();
-        assert!(says(&error.to_string(), "render_failure.account: a row has moved"), "{error}");
+        assert!(error.to_string().contains("1406"), "{error}");
         apply(&mut session, CHECKED, &layout, &[]);
         assert_rows(&mut session, &layout, &before);
     }
@@ -280,7 +330,7 @@ fn a_script_that_lost_its_session_changes_nothing() {
         let layout = accounts(&mut session);
         let before = rows(&mut session, &layout);
         let statements = render(CHECKED, &layout, &[(None, Some(&account(3, "c", 0))), (before.first(), None)]);
-        let rest = &statements[CHECKED.opening("").len()..];
+        let rest = &statements[ScriptWriter::open(&[]).take().len()..];
         assert!(rest.iter().filter(|sql| session.try_rows(sql).is_err()).count() > 0);
         assert_rows(&mut session, &layout, &before);
     }
@@ -308,18 +358,15 @@ fn values_that_the_history_lacks_are_refused() {
     for mut session in sessions("render_lacking") {
         let layout = accounts(&mut session);
         let redacted = row(r#"{"id": 1, "name": {"$redacted": true}, "n": 0}"#);
-        let result = CHECKED.change(&layout, None, Some(&redacted), &mut Vec::new());
+        let result = try_render(CHECKED, &layout, &[(None, Some(&redacted))]);
         assert!(matches!(result, Err(Unrenderable::Redacted { column, .. }) if column == "name"));
 
         let omitted = vec![layout.version.definition.columns[1].id];
         let layout = Layout::new(Version { omitted, ..layout.version });
         let [old, new, gone] = [(1, 0), (1, 1), (9, 0)].map(|(id, n)| row(&format!(r#"{{"id": {id}, "n": {n}}}"#)));
-        assert!(matches!(
-            CHECKED.change(&layout, None, Some(&new), &mut Vec::new()),
-            Err(Unrenderable::Omitted { .. })
-        ));
+        assert!(matches!(try_render(CHECKED, &layout, &[(None, Some(&new))]), Err(Unrenderable::Omitted { .. })));
         apply(&mut session, OVERWRITING, &layout, &[(Some(&old), Some(&new))]);
         let revival = render(OVERWRITING, &layout, &[(Some(&gone), Some(&row(r#"{"id": 9, "n": 1}"#)))]);
-        assert!(says(&force(&mut session, &revival)[0], "a row is gone"));
+        assert!(says(&force(&mut session, &revival)[0], "a row has changed since, or is gone: (id=9)"));
     }
 }

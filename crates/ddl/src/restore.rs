@@ -14,7 +14,13 @@ const ANY_SERVER: Server = Server { flavor: Flavor::MySql, version: 80_400 };
 
 /// Whether a column that is defined as `new` holds every value of one that is defined as `old`.
 pub fn keeps_every_value(old: &Column, new: &Column) -> bool {
-    let dialect = SqlDialect::of(&catalog_context(ANY_SERVER, "", false));
+    let dialect = SqlDialect {
+        server: ANY_SERVER,
+        sql_mode: 0,
+        explicit_defaults_for_timestamp: None,
+        catalog: false,
+        uses_shifting_zone: false,
+    };
     let is_same_type = old.kind == new.kind && old.declared == new.declared;
     (is_same_type || widens(old, new, dialect, true)) && (new.nullable || !old.nullable)
 }
@@ -24,7 +30,9 @@ pub fn keeps_every_value(old: &Column, new: &Column) -> bool {
 pub fn fill_of_new_column(column_sql: &str, encoding: Option<&Encoding>) -> Result<Option<String>, &'static str> {
     const NOT_UNDERSTOOD: &str = "the column's definition is not understood";
     let statement = format!("ALTER TABLE t ADD COLUMN {column_sql}");
-    let Statement::AlterTable { alteration, .. } = parse(statement.as_bytes(), &catalog_context(ANY_SERVER, "d", false)) else {
+    let Statement::AlterTable { alteration, .. } =
+        parse(statement.as_bytes(), &catalog_context(ANY_SERVER, "d", false))
+    else {
         return Err(NOT_UNDERSTOOD);
     };
     let empty = Definition { encoding: encoding.cloned(), ..Definition::default() };

@@ -134,7 +134,7 @@ pub struct EventHeader {
     /// The length of the whole event, with its header and its checksum.
     pub length: u32,
     /// The low 32 bits of the offset after the event, or 0 where the server left them out.
-    end: u32,
+    pub(crate) end: u32,
     pub flags: u16,
 }
 

@@ -17,7 +17,8 @@ pub fn format_description() -> Vec<u8> {
     const SERVER_VERSION: &[u8] = b"5.6.10";
     /// Each kind of event, from the first on, has a fixed part of this length after the common header.
     const FIXED_LENGTHS: [u8; 35] = [
-        56, 13, 0, 8, 0, 18, 0, 4, 4, 4, 4, 18, 0, 0, 92, 0, 4, 26, 8, 0, 0, 0, 8, 8, 8, 2, 0, 0, 0, 10, 10, 10, 25, 25, 0,
+        56, 13, 0, 8, 0, 18, 0, 4, 4, 4, 4, 18, 0, 0, 92, 0, 4, 26, 8, 0, 0, 0, 8, 8, 8, 2, 0, 0, 0, 10, 10, 10, 25,
+        25, 0,
     ];
     let mut body = vec![4, 0];
     body.extend(SERVER_VERSION);

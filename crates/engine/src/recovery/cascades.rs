@@ -33,7 +33,8 @@ pub struct CascadeEdge {
 impl CascadeEdge {
     /// What the change of a row of the parent does to its children.
     fn action(&self, parent: &Change<Vec<u8>>) -> Action {
-        let is_changed = |name: &String| Container(&parent.previous).pairs().any(|(set, _)| set.eq_ignore_ascii_case(name));
+        let is_changed =
+            |name: &String| Container(&parent.previous).pairs().any(|(set, _)| set.eq_ignore_ascii_case(name));
         match parent.op {
             _ if !self.range.holds(parent.seq) => Action::Nothing,
             Op::Delete => self.key.on_delete,
@@ -47,13 +48,16 @@ impl CascadeEdge {
         if child.version != self.range.id || (child.op == Op::Delete) != deletes {
             return Ok(false);
         }
-        let (Some(old_parent), Some(old_child)) = (parent.change.borrowed().before()?, child.borrowed().before()?) else {
+        let (Some(old_parent), Some(old_child)) = (parent.change.borrowed().before()?, child.borrowed().before()?)
+        else {
             return Ok(false);
         };
         let is_linked = |(id, name): (_, &String)| {
             let referenced = parent.layout.slot(parent.layout.version.definition.column_named(name)?.id)?;
             let slot = self.child.slot(id)?;
-            let is_set = deletes || self.key.columns.len() > 1 || Container(&child.image).value(slot) != Container(&old_child).value(slot);
+            let is_set = deletes
+                || self.key.columns.len() > 1
+                || Container(&child.image).value(slot) != Container(&old_child).value(slot);
             Some(is_set && may_be_equal(Container(&old_parent).value(referenced), Container(&old_child).value(slot)))
         };
         Ok(self.key.columns.iter().copied().zip(&self.key.parent_columns).all(|pair| is_linked(pair) == Some(true)))
@@ -92,7 +96,11 @@ impl CascadeGraph {
     }
 
     /// The foreign keys that a change of a row of this table sets off.
-    pub fn set_off<'a>(&'a self, table: &TableName, change: &'a Change<Vec<u8>>) -> impl Iterator<Item = &'a CascadeEdge> + use<'a> {
+    pub fn set_off<'a>(
+        &'a self,
+        table: &TableName,
+        change: &'a Change<Vec<u8>>,
+    ) -> impl Iterator<Item = &'a CascadeEdge> + use<'a> {
         self.0.get(table).into_iter().flatten().filter(|edge| edge.action(change) != Action::Nothing)
     }
 

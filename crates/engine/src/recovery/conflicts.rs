@@ -33,7 +33,8 @@ impl UndoConflicts {
     pub fn new(source: Source, choice: Choice) -> Result<Self> {
         let mut spool = RecordSpool::new(source.caller.temporary_folder());
         // Going on as if each conflict were overwritten names it only once.
-        let options = ScriptOptions { is_replay: false, on_conflict: OnConflict::Overwrite, triggers: Triggers::Refuse };
+        let options =
+            ScriptOptions { is_replay: false, on_conflict: OnConflict::Overwrite, triggers: Triggers::Refuse };
         plan(&ChosenChanges::new(source, choice)?, options, &mut |route, _, rewound| {
             rewound.conflicts.iter().try_for_each(|conflict| append(&mut spool, &route.target, conflict))
         })?;
@@ -62,7 +63,10 @@ fn append(spool: &mut RecordSpool, table: &Layout, conflict: &RowConflict) -> Re
     let key = key_of(table, conflict)?.unwrap_or_default();
     let column = conflict.slot.map_or("", |slot| &table.column(slot).name);
     let seq = conflict.seq.map(|seq| seq.0.to_ne_bytes().to_vec()).unwrap_or_default();
-    spool.append(0, [name.as_bytes(), &key, column.as_bytes(), &document(&conflict.expected)?, &document(&conflict.found)?, &seq])
+    spool.append(
+        0,
+        [name.as_bytes(), &key, column.as_bytes(), &document(&conflict.expected)?, &document(&conflict.found)?, &seq],
+    )
 }
 
 impl Iterator for UndoConflicts {

@@ -28,7 +28,10 @@ pub enum LossKind {
     Table,
     AllRows,
     /// An `ALTER` dropped columns. If it `rewrote`, values or rows may differ too.
-    Values { new: PathVersion, rewrote: bool },
+    Values {
+        new: PathVersion,
+        rewrote: bool,
+    },
 }
 
 impl Loss {
@@ -81,7 +84,9 @@ fn loss_of(source: &Source, change: &Change<Vec<u8>>, succession: &mut TableSucc
     let layout = source.history.layout(change.version);
     let transaction = transaction_of(source, change.seq)?;
     let versions = succession.versions_of(layout.version.table);
-    let Some(own) = versions.iter().find(|version| version.range.id == change.version).cloned() else { return Ok(None) };
+    let Some(own) = versions.iter().find(|version| version.range.id == change.version).cloned() else {
+        return Ok(None);
+    };
     let (old, kind) = match (change.op, succession.previous(&layout)) {
         (Op::Drop, _) => (own, LossKind::Table),
         (Op::Truncate, Some(old)) => (old, LossKind::AllRows),

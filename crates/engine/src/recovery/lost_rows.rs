@@ -49,26 +49,37 @@ impl LostRows<'_> {
         };
         let old = &loss.old.layout;
         if old.version.keyspace != new.layout.version.keyspace {
-            let detail = format!("The ALTER at {} also gave the table another key, so its rows cannot be paired.", self.when());
+            let detail =
+                format!("The ALTER at {} also gave the table another key, so its rows cannot be paired.", self.when());
             return Err(self.options.refusal(&old.version.name, detail, advice::SIDE_BY_SIDE));
         }
         // A row whose key the ALTER changed, as it may where there is none, reads as one row gone and another new.
         let definition = &new.layout.version.definition;
-        let is_retyped = |&slot: &usize| definition.column(old.column(slot).id).is_some_and(|new| !ddl::keeps_every_value(old.column(slot), new));
-        let may_move_rows = if old.has_key() { old.key.iter().any(is_retyped) } else { Vec::from_iter(0..old.indexes.len()).iter().any(is_retyped) };
+        let is_retyped = |&slot: &usize| {
+            definition.column(old.column(slot).id).is_some_and(|new| !ddl::keeps_every_value(old.column(slot), new))
+        };
+        let may_move_rows = if old.has_key() {
+            old.key.iter().any(is_retyped)
+        } else {
+            Vec::from_iter(0..old.indexes.len()).iter().any(is_retyped)
+        };
         let removal = if may_move_rows { StepKind::Replacement } else { StepKind::LostRow };
 
         // The new rows go first, since they may hold unique values that the old ones need.
         let new_route = rewinder.route(new.range.id)?;
         if may_move_rows {
             self.pair(new, &route, &new_route, &mut |old, new| match (old, new) {
-                (None, Some(KeyedRow { key, row })) => sink(&new_route, rewinder.row(&new_route, removal, &key, loss.seq, (None, Some(row)))?),
+                (None, Some(KeyedRow { key, row })) => {
+                    sink(&new_route, rewinder.row(&new_route, removal, &key, loss.seq, (None, Some(row)))?)
+                }
                 _ => Ok(()),
             })?;
         }
         self.pair(new, &route, &new_route, &mut |old, new| match (old, new) {
             (Some(old), Some(new)) => sink(&route, rewinder.values(&route, &old.key, loss.seq, &old.row, new.row)?),
-            (Some(KeyedRow { key, row }), None) => sink(&route, rewinder.row(&route, removal, &key, loss.seq, (Some(row), None))?),
+            (Some(KeyedRow { key, row }), None) => {
+                sink(&route, rewinder.row(&route, removal, &key, loss.seq, (Some(row), None))?)
+            }
             (None, _) => Ok(()),
         })
     }
@@ -92,8 +103,10 @@ impl LostRows<'_> {
                 (None, Some(_)) => Ordering::Greater,
                 (Some(old), Some(new)) => old.key.cmp(&new.key),
             };
-            let before = if order.is_le() { std::mem::replace(&mut old, next_row(&mut old_rows, old_route)?) } else { None };
-            let after = if order.is_ge() { std::mem::replace(&mut new, next_row(&mut new_rows, new_route)?) } else { None };
+            let before =
+                if order.is_le() { std::mem::replace(&mut old, next_row(&mut old_rows, old_route)?) } else { None };
+            let after =
+                if order.is_ge() { std::mem::replace(&mut new, next_row(&mut new_rows, new_route)?) } else { None };
             visit(before, after)?;
         }
     }
@@ -109,7 +122,8 @@ impl LostRows<'_> {
                 return error;
             }
             let statement = self.loss.statement();
-            let detail = format!("Its rows just {side} the {statement} at {} are not known. {}", self.when(), error.detail);
+            let detail =
+                format!("Its rows just {side} the {statement} at {} are not known. {}", self.when(), error.detail);
             let hint = if side == "before" {
                 advice::FROM_A_DUMP.to_owned()
             } else {

@@ -102,7 +102,12 @@ pub struct Rewinder<'a, 'r> {
 }
 
 impl<'a, 'r> Rewinder<'a, 'r> {
-    pub fn new(chosen: &'a ChosenChanges, options: ScriptOptions, routes: &'r mut Routes<'a>, notes: &'r mut ScriptNotes) -> Self {
+    pub fn new(
+        chosen: &'a ChosenChanges,
+        options: ScriptOptions,
+        routes: &'r mut Routes<'a>,
+        notes: &'r mut ScriptNotes,
+    ) -> Self {
         Self { chosen, options, routes, notes, cursor: KeyCursor::open(&chosen.source), left_by: FxHashMap::default() }
     }
 
@@ -117,7 +122,12 @@ impl<'a, 'r> Rewinder<'a, 'r> {
         if let Some(old_key) = &old_key {
             let holder = self.find(route, old_key, change.seq, None, before.as_deref())?;
             let seq = holder.replaced_by;
-            rewound.conflicts.extend(holder.row.map(|row| RowConflict { slot: None, expected: None, found: Some(row), seq }));
+            rewound.conflicts.extend(holder.row.map(|row| RowConflict {
+                slot: None,
+                expected: None,
+                found: Some(row),
+                seq,
+            }));
         }
         let found = self.find(route, &change.key, change.seq, after.clone(), before.as_deref())?;
         let moment = RowMoment { key: old_key.unwrap_or_else(|| change.key.clone()), seq: change.seq };
@@ -150,17 +160,23 @@ impl<'a, 'r> Rewinder<'a, 'r> {
         let is_whole = is_bypassed && target.columns().any(|column| column.generated);
         let mut concerned = match (&before, &after) {
             (Some(old), Some(new)) if !is_whole => differing(old, new),
-            _ => Vec::from_iter((0..target.indexes.len()).filter(|slot| route.is_mapped[*slot] || !route.unknown.contains(slot))),
+            _ => Vec::from_iter(
+                (0..target.indexes.len()).filter(|slot| route.is_mapped[*slot] || !route.unknown.contains(slot)),
+            ),
         };
         if found.has_changed() {
             concerned.retain(|slot| !moves_itself(slot));
         }
 
-        let conflict = |slot| RowConflict { slot, expected: after.clone(), found: found.row.clone(), seq: found.blame(slot) };
+        let conflict =
+            |slot| RowConflict { slot, expected: after.clone(), found: found.row.clone(), seq: found.blame(slot) };
         match (&after, &found.row) {
             (Some(expected), Some(row)) => {
-                let counts = |slot: &usize| concerned.contains(slot) && !target.column(*slot).generated && !moves_itself(slot);
-                rewound.conflicts.extend(differing(expected, row).into_iter().filter(counts).map(|slot| conflict(Some(slot))));
+                let counts =
+                    |slot: &usize| concerned.contains(slot) && !target.column(*slot).generated && !moves_itself(slot);
+                rewound
+                    .conflicts
+                    .extend(differing(expected, row).into_iter().filter(counts).map(|slot| conflict(Some(slot))));
             }
             (None, None) => {}
             _ => rewound.conflicts.push(conflict(None)),
@@ -209,7 +225,12 @@ impl<'a, 'r> Rewinder<'a, 'r> {
                 by.is_some() && !route.target.column(*slot).generated
             };
             for slot in Vec::from_iter(lost.extract_if(.., is_written)).into_iter().map(Some) {
-                rewound.conflicts.push(RowConflict { slot, expected: Some(after.clone()), found: Some(row.clone()), seq: found.blame(slot) });
+                rewound.conflicts.push(RowConflict {
+                    slot,
+                    expected: Some(after.clone()),
+                    found: Some(row.clone()),
+                    seq: found.blame(slot),
+                });
             }
             if !lost.is_empty() {
                 found.row = Some(blend(&row, before, &lost)?);
@@ -219,7 +240,13 @@ impl<'a, 'r> Rewinder<'a, 'r> {
                     && route.target.columns().any(|column| column.generated);
                 let foresight = if is_unsafe { Foresight::Cancelled } else { Foresight::Clear };
                 let to = found.row.clone();
-                rewound.step = Some(RowStep { kind: StepKind::LostValues, from: Some(row), to, follows_another: false, foresight });
+                rewound.step = Some(RowStep {
+                    kind: StepKind::LostValues,
+                    from: Some(row),
+                    to,
+                    follows_another: false,
+                    foresight,
+                });
             }
         }
         self.remember(RowMoment { key: key.to_vec(), seq }, found)?;
@@ -227,7 +254,14 @@ impl<'a, 'r> Rewinder<'a, 'r> {
     }
 
     /// Follows a row from `seq` on, where it is `row`. If it is `None` there, `absent` has the key that is watched.
-    fn find(&mut self, route: &Route, key: &[u8], seq: Seq, row: Option<Vec<u8>>, absent: Option<&[u8]>) -> Result<FoundRow> {
+    fn find(
+        &mut self,
+        route: &Route,
+        key: &[u8],
+        seq: Seq,
+        row: Option<Vec<u8>>,
+        absent: Option<&[u8]>,
+    ) -> Result<FoundRow> {
         let follows_row = row.is_some();
         let mut with_key = row.clone().or(absent.map(<[u8]>::to_vec));
         let mut found = FoundRow { row, ..FoundRow::default() };
@@ -237,7 +271,8 @@ impl<'a, 'r> Rewinder<'a, 'r> {
         let next_loss = route.losses.iter().copied().find(|loss| *loss > seq);
         loop {
             let end = left_at.min(next_loss.unwrap_or(Seq::MAX));
-            let Some(mut later) = self.cursor.nearest(&at.key, Side::After, at.seq).filter(|later| later.seq <= end) else {
+            let Some(mut later) = self.cursor.nearest(&at.key, Side::After, at.seq).filter(|later| later.seq <= end)
+            else {
                 let moved = pending_move.take().filter(|moved| next_loss.is_none_or(|loss| moved.moment < loss));
                 let Some(moved) = moved else {
                     return Ok(match next_loss {

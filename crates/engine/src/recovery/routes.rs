@@ -139,7 +139,9 @@ impl<'a> Routes<'a> {
             notes.add(format!("{name} was the copy of an online schema change. Its own changes are left as they are."));
             return Ok(false);
         }
-        let is_dropped_by_choice = !last.range.is_current() && seqs.contains(last.range.until) && self.chosen.tables.has(&last.layout.version.name);
+        let is_dropped_by_choice = !last.range.is_current()
+            && seqs.contains(last.range.until)
+            && self.chosen.tables.has(&last.layout.version.name);
         if is_dropped_by_choice && !self.options.is_replay && !self.succession.is_revived(last.range.table) {
             notes.add(format!("{name} was both created and dropped by the chosen changes, and stays dropped."));
             return Ok(false);
@@ -185,7 +187,8 @@ impl<'a> Routes<'a> {
         let definition = &new.layout.version.definition;
         let mut map = self.column_map(path);
         let repair = &mut self.destinations[destination].repair;
-        let mut dropped = Vec::from_iter(old.version.definition.columns.iter().filter(|own| definition.column(own.id).is_none()));
+        let mut dropped =
+            Vec::from_iter(old.version.definition.columns.iter().filter(|own| definition.column(own.id).is_none()));
         // A generated column may need any other.
         dropped.sort_by_key(|column| column.generated);
         for lost in dropped {
@@ -267,7 +270,9 @@ impl<'a> Routes<'a> {
                 moved = Some(KeySpaceMove { moment: to.range.since, is_emptied });
             }
         }
-        let end = |moved: KeySpaceMove| Ok(KeySpaceMove { moment: transaction_of(&self.chosen.source, moved.moment)?.last, ..moved });
+        let end = |moved: KeySpaceMove| {
+            Ok(KeySpaceMove { moment: transaction_of(&self.chosen.source, moved.moment)?.last, ..moved })
+        };
         moved.map(end).transpose()
     }
 
@@ -277,21 +282,28 @@ impl<'a> Routes<'a> {
         let refusal = |detail: String, hint| Some(self.options.refusal(&first.layout.version.name, detail, hint));
         let now = &last.layout.version;
         if self.succession.is_displaced(first, last.range.table) && last.range.is_current() {
-            return refusal(format!("Another table has taken its name, and it is now {}.", now.name), advice::SIDE_BY_SIDE);
+            return refusal(
+                format!("Another table has taken its name, and it is now {}.", now.name),
+                advice::SIDE_BY_SIDE,
+            );
         }
         if self.options.is_replay {
             let is_displaced = self.succession.is_displaced(first, last.range.table);
             return refusal("Another table has taken its name.".into(), advice::LEAVE_OUT).filter(|_| is_displaced);
         }
         if !last.range.is_current() && !self.succession.is_revived(now.table) {
-            return refusal(format!("The table was dropped at {}.", source.describe(last.range.until)), advice::WITH_THE_DDL);
+            return refusal(
+                format!("The table was dropped at {}.", source.describe(last.range.until)),
+                advice::WITH_THE_DDL,
+            );
         }
         if !now.captured || now.schema_state != SchemaState::Known {
             let hint = "Include the table and call mysql_cdc.sync(), or leave it out with tables => '{…}'.";
             return refusal("The table is now excluded, or its present columns are not known.".into(), hint);
         }
         // A loss that is undone brings its own rows back, whatever became of those after it.
-        let is_loss = |loss: &Loss| loss.old.range.id == first.range.id && !matches!(loss.kind, LossKind::Values { .. });
+        let is_loss =
+            |loss: &Loss| loss.old.range.id == first.range.id && !matches!(loss.kind, LossKind::Values { .. });
         let is_emptied = route.moved.is_some_and(|moved| moved.is_emptied) && !self.losses.iter().any(is_loss);
         if is_emptied && self.options.on_conflict != OnConflict::Overwrite {
             return refusal("The table has since been truncated.".into(), advice::WITH_THE_DDL);
@@ -303,9 +315,12 @@ impl<'a> Routes<'a> {
     fn check_columns(&mut self, path: &[PathVersion], own: &Layout, route: &mut Route) {
         let refusal = |detail: String, hint| self.options.refusal(&own.version.name, detail, hint);
         let goes_into_namesake = path.array_windows().any(|[from, to]| {
-            from.range.table != to.range.table && self.succession.is_revived(from.range.table) && from.range.id == own.version.id
+            from.range.table != to.range.table
+                && self.succession.is_revived(from.range.table)
+                && from.range.id == own.version.id
         });
-        if let Some(missing) = own.columns().find(|column| goes_into_namesake && route.target.slot(column.id).is_none()) {
+        if let Some(missing) = own.columns().find(|column| goes_into_namesake && route.target.slot(column.id).is_none())
+        {
             let detail = format!("Another table has taken its name, and has no column {}.", missing.name);
             route.obstacle = Some(refusal(detail, advice::SIDE_BY_SIDE));
         }
@@ -313,20 +328,27 @@ impl<'a> Routes<'a> {
             let name = &column.name;
             match own.slot(column.id).map(|own_slot| own.column(own_slot)) {
                 Some(old) if !fails_rather_than_alters(old, column) && !route.unknown.contains(&slot) => {
-                    let detail = format!("The column {name} has since become {}, which may not hold its values.", column.declared);
+                    let detail = format!(
+                        "The column {name} has since become {}, which may not hold its values.",
+                        column.declared
+                    );
                     route.lossy.push((slot, refusal(detail, advice::WITH_THE_DDL)));
                 }
                 Some(_) => {}
                 None if column.generated => {
                     route.unknown.push(slot);
                     if self.options.triggers == Triggers::Bypass {
-                        let detail = format!("Its rows lack the generated column {name}, which a BINLOG statement needs.");
-                        route.unknown_fill = Some(refusal(detail, "Pass triggers => 'fire', or drop the triggers meanwhile."));
+                        let detail =
+                            format!("Its rows lack the generated column {name}, which a BINLOG statement needs.");
+                        route.unknown_fill =
+                            Some(refusal(detail, "Pass triggers => 'fire', or drop the triggers meanwhile."));
                     }
                 }
                 None if route.unknown.contains(&slot) || self.has_unknown_fill(path, column) => {
                     route.unknown.push(slot);
-                    let detail = format!("A column was added since, {name}, and what it would hold in a row that is brought back is not known.");
+                    let detail = format!(
+                        "A column was added since, {name}, and what it would hold in a row that is brought back is not known."
+                    );
                     route.unknown_fill = Some(refusal(detail, advice::SIDE_BY_SIDE));
                     if route.target.key.contains(&slot) {
                         let detail = format!("Its key has since become {name}, which the changed rows did not have.");
@@ -342,14 +364,18 @@ impl<'a> Routes<'a> {
     fn has_unknown_fill(&self, path: &[PathVersion], column: &Column) -> bool {
         let Some(last) = path.last() else { return false };
         let in_last_table = path.iter().filter(|version| version.range.table == last.range.table);
-        let born = in_last_table.filter_map(|version| Some((version, version.layout.version.definition.column(column.id)?))).next();
+        let born = in_last_table
+            .filter_map(|version| Some((version, version.layout.version.definition.column(column.id)?)))
+            .next();
         let Some((version, at_birth)) = born.filter(|_| column.fill.is_none()) else { return false };
         if version.layout.version.definition.details.is_some() {
-            let has_default = at_birth.details.default.as_ref().is_some_and(|default| !default.eq_ignore_ascii_case("NULL"));
+            let has_default =
+                at_birth.details.default.as_ref().is_some_and(|default| !default.eq_ignore_ascii_case("NULL"));
             return has_default || !at_birth.nullable || at_birth.generated;
         }
         // A new column whose values cannot be derived ends the span.
-        let mut later_spans = self.chosen.source.history.spans(last.range.table, Side::After, version.range.since.previous());
+        let mut later_spans =
+            self.chosen.source.history.spans(last.range.table, Side::After, version.range.since.previous());
         !at_birth.nullable || later_spans.next().is_some()
     }
 
@@ -369,5 +395,7 @@ fn fails_rather_than_alters(old: &Column, new: &Column) -> bool {
         (Type::Char { .. }, Type::Char { .. }) => true,
         _ => false,
     };
-    new.generated || ddl::keeps_every_value(old, &Column { nullable: true, ..new.clone() }) || (is_checked && reads_alike(&old.kind, &new.kind))
+    new.generated
+        || ddl::keeps_every_value(old, &Column { nullable: true, ..new.clone() })
+        || (is_checked && reads_alike(&old.kind, &new.kind))
 }

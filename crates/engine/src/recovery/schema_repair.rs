@@ -67,14 +67,20 @@ impl SchemaRepair {
 
     fn alter(&self, condition: String, clause: String, summary: String) -> GuardedDdl {
         let name = &self.version.name;
-        GuardedDdl { condition, statement: format!("ALTER TABLE {} {clause}", name.quoted()), summary: format!("{summary} of {name}") }
+        GuardedDdl {
+            condition,
+            statement: format!("ALTER TABLE {} {clause}", name.quoted()),
+            summary: format!("{summary} of {name}"),
+        }
     }
 
     /// Returns the end of a query for one of the table's entries in a view of `information_schema`.
     fn listed(&self, view: &str, column: &str, name: &str) -> String {
         let TableName { database, table } = &self.version.name;
         let [database, table, name] = [database, table, name].map(text_literal);
-        format!("FROM information_schema.{view} WHERE table_schema = {database} AND table_name = {table} AND {column} = {name}")
+        format!(
+            "FROM information_schema.{view} WHERE table_schema = {database} AND table_name = {table} AND {column} = {name}"
+        )
     }
 
     fn lacks(&self, view: &str, column: &str, name: &str) -> String {
@@ -137,18 +143,22 @@ impl SchemaRepair {
     fn as_declared(&mut self, old: &Layout, lost: &Column) -> Column {
         if old.version.definition.details.is_none() {
             let name = &old.version.name;
-            self.unknowns.push(format!("The default, expression and comment of {} in {name} were not recorded.", lost.name));
+            self.unknowns
+                .push(format!("The default, expression and comment of {} in {name} were not recorded.", lost.name));
         }
         Column { generated: DefinitionSql::new(&old.version).is_computed(lost), fill: None, ..lost.clone() }
     }
 
     /// Brings back the indexes and constraints that went, or were cut, between the two definitions.
     pub fn restore_constraints(&mut self, old: &Definition, new: &Definition, map: ColumnMap<'_>) {
-        let is_kept = |index: &&Index| new.indexes.iter().any(|kept| kept.name == index.name && kept.parts == index.parts);
+        let is_kept =
+            |index: &&Index| new.indexes.iter().any(|kept| kept.name == index.name && kept.parts == index.parts);
         for lost in old.indexes.iter().filter(|index| !is_kept(index)) {
             self.restore_index(lost, map);
         }
-        for lost in old.foreign_keys.iter().filter(|key| new.foreign_keys.iter().all(|kept| kept.columns != key.columns)) {
+        for lost in
+            old.foreign_keys.iter().filter(|key| new.foreign_keys.iter().all(|kept| kept.columns != key.columns))
+        {
             let Some(columns) = lost.columns.iter().map(|id| map(*id)).collect() else { continue };
             let key = ForeignKey { columns, ..lost.clone() };
             if let Some(sql) = DefinitionSql::new(&self.version).foreign_key(&key) {
@@ -187,7 +197,8 @@ impl SchemaRepair {
         // An index that lost some of its columns, or a prefix, is still there under its name.
         let mut differs = format!("COUNT(*) <> {}", lost.parts.len());
         if lost.kind != IndexKind::Search {
-            differs += &format!(" OR COUNT(sub_part) < {}", lost.parts.iter().filter(|part| part.prefix.is_some()).count());
+            differs +=
+                &format!(" OR COUNT(sub_part) < {}", lost.parts.iter().filter(|part| part.prefix.is_some()).count());
         }
         let is_cut = format!("(SELECT {differs} {})", self.listed("statistics", "index_name", &lost.name));
         self.after_rows.push(self.alter(is_cut, format!("DROP INDEX {}, ADD {sql}", quote(&lost.name)), summary));
@@ -200,8 +211,11 @@ impl SchemaRepair {
         }
         let partitioning = |version| DefinitionSql::new(version).partitioning().cloned();
         let (Some(old), Some(new)) = (partitioning(old), partitioning(new)) else { return };
-        let Some(mut present) = partitioning(&self.version).filter(|present| present.method == old.method) else { return };
-        let place_in = |partitioning: &Partitioning, name: &str| partitioning.partitions.iter().position(|own| own.name == name);
+        let Some(mut present) = partitioning(&self.version).filter(|present| present.method == old.method) else {
+            return;
+        };
+        let place_in =
+            |partitioning: &Partitioning, name: &str| partitioning.partitions.iter().position(|own| own.name == name);
         for (place, lost) in old.partitions.iter().enumerate() {
             if place_in(&new, &lost.name).is_some() || place_in(&present, &lost.name).is_some() {
                 continue;
@@ -209,8 +223,11 @@ impl SchemaRepair {
             let previous = old.partitions[..place].iter().rev().find_map(|earlier| place_in(&present, &earlier.name));
             let place = previous.map_or(0, |previous| previous + 1);
             let sql = definition::partition(lost);
-            let clause = match present.partitions.get(place).filter(|_| old.method.to_uppercase().starts_with("RANGE")) {
-                Some(next) => format!("REORGANIZE PARTITION {} INTO ({sql}, {})", quote(&next.name), definition::partition(next)),
+            let clause = match present.partitions.get(place).filter(|_| old.method.to_uppercase().starts_with("RANGE"))
+            {
+                Some(next) => {
+                    format!("REORGANIZE PARTITION {} INTO ({sql}, {})", quote(&next.name), definition::partition(next))
+                }
                 None => format!("ADD PARTITION ({sql})"),
             };
             let condition = self.lacks("partitions", "partition_name", &lost.name);
@@ -229,6 +246,7 @@ pub fn reads_alike(one: &Type, other: &Type) -> bool {
     let is_exact = |kind: &Type| matches!(kind, Type::Integer { .. } | Type::Decimal { .. });
     let is_bytes = |kind: &Type| matches!(kind, Type::VarBinary { .. } | Type::Blob { .. });
     let both = |test: &dyn Fn(&Type) -> bool| test(one) && test(other);
-    let is_same_kind = std::mem::discriminant(one) == std::mem::discriminant(other) && !matches!(one, Type::Binary { .. });
+    let is_same_kind =
+        std::mem::discriminant(one) == std::mem::discriminant(other) && !matches!(one, Type::Binary { .. });
     one == other || is_same_kind || both(&is_text) || both(&is_exact) || both(&is_bytes)
 }

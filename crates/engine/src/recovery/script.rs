@@ -26,8 +26,8 @@ use super::table_order::{StandingTables, writing_order};
 use crate::history::AsOfRule;
 use crate::query::{TableAt, TableRows};
 use crate::render::{
-    OnConflict, Reference, ReferenceCheck, RestoredProbe, ScriptTable, ScriptWriter, TableSection, Triggers, Unrenderable,
-    tally,
+    OnConflict, Reference, ReferenceCheck, RestoredProbe, ScriptTable, ScriptWriter, TableSection, Triggers,
+    Unrenderable, tally,
 };
 
 pub struct ScriptStatements {
@@ -107,7 +107,9 @@ impl ScriptAssembly<'_> {
             self.plan.notes.warn(&self.chosen.source, unknown.clone(), "Compare the table with a dump of the schema.");
         }
         let Self { chosen, options, ref plan, steps, ref order, .. } = *self;
-        ScriptWriter::open(&ScriptSummary { chosen, options, plan, steps, order }.lines(before_rows, &self.ddl_after_rows()))
+        ScriptWriter::open(
+            &ScriptSummary { chosen, options, plan, steps, order }.lines(before_rows, &self.ddl_after_rows()),
+        )
     }
 
     /// Returns the table that is written in this turn.
@@ -120,10 +122,14 @@ impl ScriptAssembly<'_> {
         table.unverified = destination.unverified_slots();
         table.restored_probe = self.restored_probe(self.order[turn])?;
 
-        let turn_of = |name: &TableName| self.order.iter().position(|&place| self.plan.destinations[place].layout.version.name == *name);
+        let turn_of = |name: &TableName| {
+            self.order.iter().position(|&place| self.plan.destinations[place].layout.version.name == *name)
+        };
         let is_settled = |reference: &Reference| match turn_of(reference.other_table()) {
             // A parent that comes and goes within the script would be missed by the steps that run in between.
-            Some(other) => other < turn && !(reference.leads_to_parent() && self.steps.counts(self.order[other]).frees_keys),
+            Some(other) => {
+                other < turn && !(reference.leads_to_parent() && self.steps.counts(self.order[other]).frees_keys)
+            }
             None => true,
         };
         table.references = standing.references(&table.layout).into_iter().filter(is_settled).collect();
@@ -151,14 +157,20 @@ impl ScriptAssembly<'_> {
         let mut ddl = Vec::new();
         for (place, destination) in self.plan.destinations.iter_mut().enumerate() {
             let repair = &mut destination.repair;
-            if let Some(created) = repair.created.as_ref().filter(|created| databases.insert(created.name.database.clone())) {
+            if let Some(created) =
+                repair.created.as_ref().filter(|created| databases.insert(created.name.database.clone()))
+            {
                 let database = &created.name.database;
                 let mut statement = format!("CREATE DATABASE IF NOT EXISTS {}", quote(database));
                 if let Some(encoding) = &created.definition.encoding {
                     statement += &format!(" CHARACTER SET {}", portable_name(encoding.charset.name()));
                     statement.extend(encoding.collation.iter().map(|name| format!(" COLLATE {}", portable_name(name))));
                 }
-                ddl.push(GuardedDdl { condition: "TRUE".into(), statement, summary: format!("creates the database {database}") });
+                ddl.push(GuardedDdl {
+                    condition: "TRUE".into(),
+                    statement,
+                    summary: format!("creates the database {database}"),
+                });
                 repair.unknowns.push(format!(
                     "The views, routines and events of {database} are not recorded. It gets the character set of {}.",
                     created.name
@@ -191,8 +203,16 @@ impl ScriptAssembly<'_> {
         section.close(writer).map_err(refusal)
     }
 
-    fn check_references(&mut self, table: &ScriptTable, place: usize, references: Vec<Reference>, writer: &mut ScriptWriter) -> Result<()> {
-        let mut checks = Vec::from_iter(references.into_iter().map(|reference| ReferenceCheck::new(table.layout.clone(), reference)));
+    fn check_references(
+        &mut self,
+        table: &ScriptTable,
+        place: usize,
+        references: Vec<Reference>,
+        writer: &mut ScriptWriter,
+    ) -> Result<()> {
+        let mut checks = Vec::from_iter(
+            references.into_iter().map(|reference| ReferenceCheck::new(table.layout.clone(), reference)),
+        );
         if checks.is_empty() {
             return Ok(());
         }

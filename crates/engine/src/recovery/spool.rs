@@ -116,7 +116,8 @@ mod tests {
         }
         assert!(spool.file.is_some() && spool.buffered <= BUFFERED_BYTES);
         let mut place = SpoolPlace::start_of(1);
-        let numbers = Vec::from_iter(std::iter::from_fn(|| spool.read(&mut place).unwrap()).map(|[number, _]| number[0]));
+        let numbers =
+            Vec::from_iter(std::iter::from_fn(|| spool.read(&mut place).unwrap()).map(|[number, _]| number[0]));
         assert_eq!(numbers, Vec::from_iter((1..200).step_by(2)));
         assert!(spool.read::<2>(&mut SpoolPlace::start_of(2)).unwrap().is_none());
     }

@@ -50,7 +50,8 @@ impl StepCounts {
             (None, None) => return,
             (Some(from), Some(to)) => {
                 self.updates += 1;
-                self.frees_keys |= table.key.iter().any(|&slot| Container(from).value(slot) != Container(to).value(slot));
+                self.frees_keys |=
+                    table.key.iter().any(|&slot| Container(from).value(slot) != Container(to).value(slot));
             }
             (Some(_), None) => {
                 self.deletes += 1;
@@ -86,7 +87,13 @@ pub struct StepStore {
 
 impl StepStore {
     pub fn new(folder: PathBuf, on_conflict: OnConflict) -> Self {
-        Self { on_conflict, spool: RecordSpool::new(folder), counts: vec![], cancelled: FxHashSet::default(), refused: vec![] }
+        Self {
+            on_conflict,
+            spool: RecordSpool::new(folder),
+            counts: vec![],
+            cancelled: FxHashSet::default(),
+            refused: vec![],
+        }
     }
 
     pub fn counts(&self, destination: usize) -> StepCounts {
@@ -99,8 +106,12 @@ impl StepStore {
         }
         let kind = step.as_ref().map_or(StepKind::LostValues, |step| step.kind);
         match conflicts.first() {
-            Some(_) if kind == StepKind::LostValues => self.counts[route.destination].kept_values += conflicts.len() as u64,
-            Some(first) if self.on_conflict == OnConflict::Refuse || kind == StepKind::Replacement => self.refuse(&route.target, first)?,
+            Some(_) if kind == StepKind::LostValues => {
+                self.counts[route.destination].kept_values += conflicts.len() as u64
+            }
+            Some(first) if self.on_conflict == OnConflict::Refuse || kind == StepKind::Replacement => {
+                self.refuse(&route.target, first)?
+            }
             Some(_) => self.counts[route.destination].conflicts += 1,
             None => {}
         }
@@ -131,7 +142,9 @@ impl StepStore {
                 "Pass on_conflict => 'skip' to leave those rows alone, or 'overwrite' to lose the later changes. \
                  mysql_cdc.undo_conflicts() lists them."
             }
-            _ => "The ALTER changed what tells these rows apart. Restore the table beside this one with mysql_cdc.dump_sql().",
+            _ => {
+                "The ALTER changed what tells these rows apart. Restore the table beside this one with mysql_cdc.dump_sql()."
+            }
         };
         let detail = format!("These rows have changed since: {}{more}.", self.refused.join(", "));
         Err(Error::new(ErrorCode::Refused, "the undo would overwrite later changes", detail, hint))
@@ -141,7 +154,8 @@ impl StepStore {
     pub fn steps(&self, destination: usize) -> impl Iterator<Item = Result<RowStep>> {
         let mut place = SpoolPlace::start_of(destination);
         let step = |[flags, seq, from, to]: [Vec<u8>; 4]| {
-            let is_cancelled = seq.try_into().is_ok_and(|bytes| self.cancelled.contains(&Seq(i64::from_ne_bytes(bytes))));
+            let is_cancelled =
+                seq.try_into().is_ok_and(|bytes| self.cancelled.contains(&Seq(i64::from_ne_bytes(bytes))));
             RowStep {
                 kind: KINDS[usize::from(flags[0])],
                 foresight: if is_cancelled { Foresight::Cancelled } else { FORESIGHTS[usize::from(flags[1])] },

@@ -52,7 +52,11 @@ impl TableSuccession {
         let history = &self.source.history;
         let load = || {
             let newest_first = Vec::from_iter(history.versions(VersionSearch::Of(table)));
-            newest_first.into_iter().rev().map(|range| PathVersion { layout: history.layout(range.id), range }).collect()
+            newest_first
+                .into_iter()
+                .rev()
+                .map(|range| PathVersion { layout: history.layout(range.id), range })
+                .collect()
         };
         self.versions.entry(table).or_insert_with(load).clone()
     }
@@ -114,7 +118,8 @@ impl TableSuccession {
         if !transaction.contains(old.range.until) {
             return Ok(false);
         }
-        let span = self.source.history.span_at(new.table, transaction.last).filter(|span| span.answers(transaction.last));
+        let span =
+            self.source.history.span_at(new.table, transaction.last).filter(|span| span.answers(transaction.last));
         let Some(span) = span else { return Ok(true) };
         let table = TableAt { source: self.source.clone(), layout, rule: AsOfRule::of(&span, transaction.last) };
         Ok(TableRows::all(table).next_stored()?.is_some())
@@ -132,7 +137,9 @@ impl TableSuccession {
         let namesakes = self.source.history.versions(VersionSearch::Named(&renamed.layout.version.name.table));
         let original = { namesakes }.find(|other| other.name == renamed.range.name && other.id < renamed.range.id);
         match original.filter(|_| is_chosen(renamed.range.since)) {
-            Some(range) => self.is_swapped_in(&PathVersion { layout: self.source.history.layout(range.id), range }, &renamed.range),
+            Some(range) => {
+                self.is_swapped_in(&PathVersion { layout: self.source.history.layout(range.id), range }, &renamed.range)
+            }
             None => Ok(false),
         }
     }
@@ -146,7 +153,10 @@ impl TableSuccession {
         // A copy starts with the columns of its original, and may then rename them.
         let versions = self.versions_of(to.range.table);
         let at_first = versions.first().and_then(|first| first.layout.version.definition.column_named(&column.name));
-        at_first.and_then(|first| definition.column(first.id)).or_else(|| definition.column_named(&column.name)).map(|found| found.id)
+        at_first
+            .and_then(|first| definition.column(first.id))
+            .or_else(|| definition.column_named(&column.name))
+            .map(|found| found.id)
     }
 }
 

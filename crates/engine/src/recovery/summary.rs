@@ -30,7 +30,9 @@ impl ScriptSummary<'_> {
         lines.extend(after_rows.iter().map(|ddl| format!("Then it {}.", ddl.summary)));
         for created in self.plan.destinations.iter().filter_map(|destination| destination.repair.created.as_ref()) {
             let triggers = created.definition.details.iter().flat_map(|details| &details.triggers);
-            lines.extend(triggers.map(|trigger| format!("Last it creates the trigger {} on {}.", trigger.name, created.name)));
+            lines.extend(
+                triggers.map(|trigger| format!("Last it creates the trigger {} on {}.", trigger.name, created.name)),
+            );
         }
         lines.dedup();
         lines.extend(self.rules(!before_rows.is_empty()));
@@ -60,7 +62,8 @@ impl ScriptSummary<'_> {
 
     fn work(&self, counts: &StepCounts) -> String {
         let actions = [("inserts", counts.inserts), ("updates", counts.updates), ("deletes", counts.deletes)];
-        let actions = actions.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{verb} {count} row(s)"));
+        let actions =
+            actions.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{verb} {count} row(s)"));
         let mut work = Vec::from_iter(actions).join(", ") + ".";
         if counts.conflicts > 0 {
             let fate = if self.options.on_conflict == OnConflict::Skip { "skipped" } else { "overwritten" };
@@ -84,7 +87,10 @@ impl ScriptSummary<'_> {
             Triggers::Bypass => "It fires no trigger.",
             Triggers::Fire => "Triggers will fire.",
         };
-        let mut rules = vec![format!("{conflicts} {triggers}"), "It writes the rows in one transaction, so if it stops it commits none.".into()];
+        let mut rules = vec![
+            format!("{conflicts} {triggers}"),
+            "It writes the rows in one transaction, so if it stops it commits none.".into(),
+        ];
         if has_ddl {
             rules.push("MySQL commits DDL by itself. If the script stops, mend the cause and run it again.".into());
         }

@@ -31,7 +31,11 @@ pub struct ChoiceSurvey<'a> {
 
 impl<'a> ChoiceSurvey<'a> {
     /// Returns the chosen `ddl` rows, in order.
-    pub fn take(chosen: &'a ChosenChanges, options: ScriptOptions, notes: &mut ScriptNotes) -> Result<Vec<Change<Vec<u8>>>> {
+    pub fn take(
+        chosen: &'a ChosenChanges,
+        options: ScriptOptions,
+        notes: &mut ScriptNotes,
+    ) -> Result<Vec<Change<Vec<u8>>>> {
         let mut survey = Self {
             chosen,
             options,
@@ -99,11 +103,13 @@ impl<'a> ChoiceSurvey<'a> {
             if !child.version.captured {
                 notes.add(format!("{name} is not captured, so what a foreign key cascaded into it is not undone."));
             } else if self.chosen.tables.has(name) {
-                let first = source.history.versions(VersionSearch::Of(table)).last().map_or(range.after, |first| first.since);
+                let first =
+                    source.history.versions(VersionSearch::Of(table)).last().map_or(range.after, |first| first.since);
                 let from = range.after.max(first);
                 let lacked_rows = source.history.span_at(table, from).is_some_and(|span| span.floor > from);
                 if lacked_rows || self.why_incomplete(table, from, *range)?.is_some() {
-                    let detail = "A foreign key may have cascaded into it, and the rows that it had then are not known.";
+                    let detail =
+                        "A foreign key may have cascaded into it, and the rows that it had then are not known.";
                     self.missing(child, detail.into(), true, notes)?;
                 }
             }
@@ -119,7 +125,9 @@ impl<'a> ChoiceSurvey<'a> {
         let newest_first: Vec<_> = versions.filter(|version| version.captured && overlaps(version)).collect();
         let mut seen = BTreeSet::new();
         for version in newest_first.iter().rev().filter(|version| seen.insert(version.table)) {
-            let Some(cause) = self.why_incomplete(version.table, version.since.max(range.after), *range)? else { continue };
+            let Some(cause) = self.why_incomplete(version.table, version.since.max(range.after), *range)? else {
+                continue;
+            };
             let layout = source.history.layout(version.id);
             if self.chosen.tables.has(&layout.version.name) {
                 // A table that cannot be known at all must not stand in the way of the others.
@@ -149,7 +157,9 @@ impl<'a> ChoiceSurvey<'a> {
                 let cause = span.ended_by.unwrap_or_default();
                 return Ok(Some(format!("Its history ends within the range, because {cause}.")));
             }
-            let Some(next) = source.history.spans(table, Side::After, end.previous()).find(|next| next.opened > span.opened) else {
+            let Some(next) =
+                source.history.spans(table, Side::After, end.previous()).find(|next| next.opened > span.opened)
+            else {
                 let is_dropped = |ddl: &Change<_>| ddl.op == Op::Drop && transaction.contains(ddl.seq);
                 return Ok((!self.ddl.iter().any(is_dropped)).then(|| MAY_BE_MISSING.into()));
             };
@@ -159,7 +169,8 @@ impl<'a> ChoiceSurvey<'a> {
             span = through_cleared_doubts(source, next);
         }
         // A break of all tables is not written into an open span that has no base.
-        let may_hide_break = !span.has_base() && span.until.is_none() && source.history.progress()?.broken > range.after;
+        let may_hide_break =
+            !span.has_base() && span.until.is_none() && source.history.progress()?.broken > range.after;
         Ok(may_hide_break.then(|| MAY_BE_MISSING.into()))
     }
 }

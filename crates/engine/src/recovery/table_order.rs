@@ -32,7 +32,12 @@ pub fn writing_order(destinations: &[Destination], steps: &StepStore) -> Vec<usi
     first.into_iter().chain(last.into_iter().rev()).collect()
 }
 
-fn add_after_parents(name: &TableName, destinations: &[Destination], waiting: &mut FxHashMap<&TableName, usize>, order: &mut Vec<usize>) {
+fn add_after_parents(
+    name: &TableName,
+    destinations: &[Destination],
+    waiting: &mut FxHashMap<&TableName, usize>,
+    order: &mut Vec<usize>,
+) {
     let Some(place) = waiting.remove(name) else { return };
     for key in &destinations[place].layout.version.definition.foreign_keys {
         add_after_parents(&key.parent, destinations, waiting, order);
@@ -45,9 +50,12 @@ pub struct StandingTables(std::collections::BTreeMap<TableName, Arc<Layout>>);
 
 impl StandingTables {
     pub fn new(source: &Source, destinations: &[Destination]) -> Self {
-        let current = Vec::from_iter(source.history.versions(VersionSearch::All).filter(|version| version.is_current()));
+        let current =
+            Vec::from_iter(source.history.versions(VersionSearch::All).filter(|version| version.is_current()));
         let present = current.iter().map(|version| source.history.layout(version.id));
-        let is_repaired = |destination: &&Destination| destination.repair.created.is_some() || !destination.repair.before_rows.is_empty();
+        let is_repaired = |destination: &&Destination| {
+            destination.repair.created.is_some() || !destination.repair.before_rows.is_empty()
+        };
         let repaired = destinations.iter().filter(is_repaired).map(|destination| destination.layout.clone());
         Self(present.chain(repaired).map(|layout| (layout.version.name.clone(), layout)).collect())
     }

@@ -59,8 +59,14 @@ impl BatchShape {
         let layout = &*table.layout;
         let from = step.from.as_deref().map(|row| RowValues::new(layout, row));
         let to = step.to.as_deref().map(|row| RowValues::new(layout, row));
-        let plain =
-            |action| Self { action, kind: step.kind, assigned: vec![], lax: false, introduced: vec![], is_alone: false };
+        let plain = |action| Self {
+            action,
+            kind: step.kind,
+            assigned: vec![],
+            lax: false,
+            introduced: vec![],
+            is_alone: false,
+        };
         if table.skips(step) {
             return Ok(Some(plain(BatchAction::Skip)));
         }
@@ -73,7 +79,9 @@ impl BatchShape {
             (None, None) => return Ok(None),
             (Some(_), None) => return Ok(Some(Self { is_alone: !layout.has_key(), ..plain(BatchAction::Delete) })),
             (None, Some(to)) if overwrites && layout.has_key() => (settable.clone(), to),
-            (None, Some(to)) => return Ok(Some(Self { lax: to.stores_laxly(&settable), ..plain(BatchAction::Insert) })),
+            (None, Some(to)) => {
+                return Ok(Some(Self { lax: to.stores_laxly(&settable), ..plain(BatchAction::Insert) }));
+            }
             (Some(from), Some(to)) => (assigned_slots(table, step.kind, &from, &to)?, to),
         };
         if assigned.is_empty() {
@@ -83,11 +91,13 @@ impl BatchShape {
         let lax = to.stores_laxly(if overwrites { &settable } else { &assigned });
         // MySQL assigns from left to right, so a second column of the key would no longer find its row.
         let moves_composite_key = step.from.is_some() && assigned.iter().filter(|s| layout.key.contains(s)).count() > 1;
-        let changes_type_in_case = |&slot: &usize| matches!(layout.column(slot).kind, Type::Vector | Type::Bit { bits: 64 });
+        let changes_type_in_case =
+            |&slot: &usize| matches!(layout.column(slot).kind, Type::Vector | Type::Bit { bits: 64 });
         let is_alone = lax || moves_composite_key || !layout.has_key() || assigned.iter().any(changes_type_in_case);
         let mut introduced = Vec::new();
         for &slot in &assigned {
-            let has_other_charset = layout.column(slot).kind.charset().is_some_and(|set| !set.name().starts_with("utf8"));
+            let has_other_charset =
+                layout.column(slot).kind.charset().is_some_and(|set| !set.name().starts_with("utf8"));
             if has_other_charset && !to.literal(slot)?.starts_with('\'') {
                 introduced.push(slot);
             }
@@ -133,7 +143,7 @@ impl BatchWindow {
     pub fn add(&mut self, table: &ScriptTable, step: RowStep) -> Result<(), Unrenderable> {
         let Some(shape) = BatchShape::of(table, &step)? else { return Ok(()) };
         let claims = claims(&table.layout, &step);
-        let bytes = step.from.iter().chain(&step.to).map(Vec::len).sum();
+        let bytes: usize = step.from.iter().chain(&step.to).map(Vec::len).sum();
         let first = claims.iter().filter_map(|claim| self.first_free.get(claim).copied()).max().unwrap_or(0);
         let has_room =
             |batch: &Batch| batch.steps.len() < MOST_ROWS && batch.bytes + bytes <= BATCH_BYTES && batch.shape == shape;
@@ -158,14 +168,17 @@ impl BatchWindow {
     pub fn take(&mut self, layout: &Layout) -> Vec<Batch> {
         let mut batches = std::mem::take(self).batches;
         for batch in &mut batches {
-            batch.steps.sort_by_cached_key(|step| step.from.as_ref().or(step.to.as_ref()).map(|row| layout.key_of(row)));
+            batch
+                .steps
+                .sort_by_cached_key(|step| step.from.as_ref().or(step.to.as_ref()).map(|row| layout.key_of(row)));
         }
         batches
     }
 }
 
 pub fn unique_indexes(layout: &Layout) -> impl Iterator<Item = &Index> {
-    let is_unique = |index: &&Index| matches!(index.kind, IndexKind::Primary | IndexKind::Unique | IndexKind::UniqueHash);
+    let is_unique =
+        |index: &&Index| matches!(index.kind, IndexKind::Primary | IndexKind::Unique | IndexKind::UniqueHash);
     layout.version.definition.indexes.iter().filter(is_unique)
 }
 

@@ -152,7 +152,10 @@ impl<'a> BatchRenderer<'a> {
         self.writer.step(&looks, &[]);
 
         let tolerates_change = self.shape.action == BatchAction::Delete || self.inserts_missing_rows();
-        if self.policy == OnConflict::Overwrite && tolerates_change && obstacles.first().is_some_and(|o| o.variable == CHANGED) {
+        if self.policy == OnConflict::Overwrite
+            && tolerates_change
+            && obstacles.first().is_some_and(|o| o.variable == CHANGED)
+        {
             left_out.push(obstacles.remove(0).variable);
         }
         let variables = Vec::from_iter(obstacles.iter().map(|obstacle| obstacle.variable));
@@ -217,7 +220,8 @@ impl<'a> BatchRenderer<'a> {
     fn verified_slots(&self) -> Vec<usize> {
         let layout = self.layout;
         // A BINLOG statement takes generated values as they are given, and they may depend on any column.
-        let gives_generated = self.table.triggers == Triggers::Bypass && layout.columns().any(|column| column.generated);
+        let gives_generated =
+            self.table.triggers == Triggers::Bypass && layout.columns().any(|column| column.generated);
         let is_whole = self.shape.action != BatchAction::Update || gives_generated;
         let is_verified = |slot: &usize| {
             let column = layout.column(*slot);
@@ -461,8 +465,9 @@ impl<'a> BatchRenderer<'a> {
     fn write_events(&mut self) -> Result<(), Unrenderable> {
         let layout = self.layout;
         let definition = &layout.version.definition;
-        let has_hidden_columns = matches!(definition.versioning, Some(Versioning::Hidden | Versioning::Declared { .. }))
-            || unique_indexes(layout).any(|index| index.kind == model::schema::IndexKind::UniqueHash);
+        let has_hidden_columns =
+            matches!(definition.versioning, Some(Versioning::Hidden | Versioning::Declared { .. }))
+                || unique_indexes(layout).any(|index| index.kind == model::schema::IndexKind::UniqueHash);
         if has_hidden_columns || definition.granted.is_some() {
             return Err(Unrenderable::NoEvent { table: layout.version.name.clone() });
         }
@@ -482,7 +487,9 @@ impl<'a> BatchRenderer<'a> {
                     values.value(slot)?;
                 }
             }
-            event.add(row.step.from.as_deref(), row.step.to.as_deref()).map_err(|slot| row.sought().no_literal(slot))?;
+            event
+                .add(row.step.from.as_deref(), row.step.to.as_deref())
+                .map_err(|slot| row.sought().no_literal(slot))?;
             let mut line = row.label();
             for &slot in after.iter().filter(|slot| !layout.key.contains(slot)) {
                 line += &format!(" {}={}", layout.column(slot).name, row.written().literal(slot)?);

@@ -49,10 +49,18 @@ impl Reference {
 
     fn new(side: ReferenceSide, slots: Vec<usize>, child: &Layout, key: &ForeignKey) -> Option<Self> {
         let definition = &child.version.definition;
-        let child_columns: Vec<_> = key.columns.iter().map(|id| definition.column(*id).cloned()).collect::<Option<_>>()?;
+        let child_columns: Vec<_> =
+            key.columns.iter().map(|id| definition.column(*id).cloned()).collect::<Option<_>>()?;
         let in_parent = |(column, name): (&Column, &String)| Column { name: name.clone(), ..column.clone() };
         let parent_columns = child_columns.iter().zip(&key.parent_columns).map(in_parent).collect();
-        Some(Self { side, slots, child: child.version.name.clone(), child_columns, parent: key.parent.clone(), parent_columns })
+        Some(Self {
+            side,
+            slots,
+            child: child.version.name.clone(),
+            child_columns,
+            parent: key.parent.clone(),
+            parent_columns,
+        })
     }
 
     /// Returns the name of the key's other table.
@@ -75,7 +83,11 @@ impl Reference {
     }
 
     /// Returns a query for the bits of the rows whose values a child has.
-    pub(super) fn children<'a>(&self, rows: impl Iterator<Item = Option<Vec<Value<'a>>>>, filter: &str) -> Option<String> {
+    pub(super) fn children<'a>(
+        &self,
+        rows: impl Iterator<Item = Option<Vec<Value<'a>>>>,
+        filter: &str,
+    ) -> Option<String> {
         let set = RowSet::new(&Vec::from_iter(&self.child_columns), rows).filter(|set| set.bits() != 0)?;
         Some(set.found(&self.child, filter, LOCK))
     }

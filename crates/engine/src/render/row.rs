@@ -102,6 +102,7 @@ pub fn settable_slots(layout: &Layout) -> Vec<usize> {
 /// Fails if the history lacks a column that MySQL does not compute.
 pub fn require_whole(layout: &Layout) -> Result<(), Unrenderable> {
     let version = &layout.version;
-    let is_whole = version.omitted.iter().all(|&id| version.definition.column(id).is_none_or(|column| column.generated));
+    let is_whole =
+        version.omitted.iter().all(|&id| version.definition.column(id).is_none_or(|column| column.generated));
     if is_whole { Ok(()) } else { Err(Unrenderable::Omitted { table: version.name.clone() }) }
 }

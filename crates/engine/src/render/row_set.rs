@@ -127,7 +127,8 @@ impl RowSet {
         if let Some(condition) = common(conditions) {
             return self.found(table, &format!("{condition} AND {filter}"), "FOR UPDATE");
         }
-        let bit = |(member, condition): (&RowSetMember, _)| format!("({condition}) << {}", member.bits.trailing_zeros());
+        let bit =
+            |(member, condition): (&RowSetMember, _)| format!("({condition}) << {}", member.bits.trailing_zeros());
         let bits = Vec::from_iter(self.members.iter().zip(conditions).map(bit));
         self.query(&self.pick(&bits), table, filter, "FOR UPDATE")
     }

@@ -33,7 +33,10 @@ impl<'a> TableSection<'a> {
         if let Some(probe) = &table.restored_probe {
             let is_back = is_back(table, probe)?;
             if table.triggers == Triggers::Bypass {
-                faults.push(Fault { condition: is_back, message: text_literal(&format!("{name}: its rows are back already")) });
+                faults.push(Fault {
+                    condition: is_back,
+                    message: text_literal(&format!("{name}: its rows are back already")),
+                });
             } else {
                 assignments.push(format!("{} = {is_back}", table.variable("back")));
             }

@@ -66,7 +66,8 @@ impl TriggerWatch {
     /// Returns what a table's section ends with.
     pub fn closing(table: &ScriptTable) -> Option<Fault> {
         let message = text_literal(&format!("{}: a trigger fired. {ADVICE}", table.layout.version.name));
-        (table.triggers != Triggers::Fire).then(|| Fault { condition: format!("@mysql_cdc_triggers < {EXECUTED}"), message })
+        (table.triggers != Triggers::Fire)
+            .then(|| Fault { condition: format!("@mysql_cdc_triggers < {EXECUTED}"), message })
     }
 
     /// Appends what must go before a statement that writes the table.
@@ -99,7 +100,9 @@ impl TriggerWatch {
             filter: format!(" AND {variable} IS NULL"),
             assignments: vec![trace("off")],
             seen: Some(Fault { condition: format!("{variable} IS NOT NULL"), message }),
-            unseen: Some(text_literal(&format!("{name}: it has a trigger on {event} that this user cannot see. {ADVICE}"))),
+            unseen: Some(text_literal(&format!(
+                "{name}: it has a trigger on {event} that this user cannot see. {ADVICE}"
+            ))),
         }
     }
 
