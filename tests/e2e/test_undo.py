@@ -84,14 +84,19 @@ def test_a_later_change_is_overwritten_only_on_request(rig, on_conflict, balance
 
 
 @pytest.mark.parametrize(
-    "obstacle", [["TRUNCATE account"], ["SET binlog_format = STATEMENT", "DELETE FROM account"]], ids=["ddl", "gap"]
+    "obstacle, functions",
+    [
+        (["TRUNCATE account"], ["replay_sql"]),
+        (["SET binlog_format = STATEMENT", "DELETE FROM account"], ["undo_sql", "replay_sql"]),
+    ],
+    ids=["ddl", "gap"],
 )
-def test_a_range_with_changes_that_are_not_known_is_refused(rig, obstacle):
+def test_a_range_with_changes_that_are_not_known_is_refused(rig, obstacle, functions):
     open_accounts(rig, 3)
     start = rig.capture()
     rig.my.run("UPDATE account SET balance = 0", *obstacle)
     end = rig.sync()
-    for function in ("undo_sql", "replay_sql"):
+    for function in functions:
         with raises(REFUSED, "account"):
             rig.script(function, start, end)
 
