@@ -20,11 +20,12 @@ fuzz_target!(|data: &[u8]| {
         database: "d",
         sql_mode: [0, 1 << 2, 1 << 20, 1 << 21][two_bits(2)],
         charset: Charset::named(["utf8mb4", "latin1", "sjis", "binary"][two_bits(4)]),
-        server_charset: None,
+        server_encoding: None,
         explicit_defaults_for_timestamp: Some(settings & 64 != 0),
         lower_case_names: settings & 128 != 0,
         used_temporary_table: text.len() % 2 == 1,
         uses_shifting_zone: text.len() % 3 == 1,
+        uses_local_time: text.len() % 3 == 1,
     };
     let database = Encoding { charset: Charset::named("utf8mb4"), collation: None };
     let name = TableName::new("d", "t");

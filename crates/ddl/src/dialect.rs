@@ -5,6 +5,7 @@ use model::server::Server;
 /// The bits of `sql_mode` that bear on DDL.
 pub mod mode {
     pub const REAL_AS_FLOAT: u64 = 1;
+    pub const PIPES_AS_CONCAT: u64 = 1 << 1;
     pub const ANSI_QUOTES: u64 = 1 << 2;
     pub const ORACLE: u64 = 1 << 9;
     pub const MAXDB: u64 = 1 << 12;
@@ -16,6 +17,7 @@ pub mod mode {
     pub const STRICT_ALL_TABLES: u64 = 1 << 22;
     pub const NO_ZERO_IN_DATE: u64 = 1 << 23;
     pub const ALLOW_INVALID_DATES: u64 = 1 << 25;
+    pub const HIGH_NOT_PRECEDENCE: u64 = 1 << 29;
     pub const NO_ENGINE_SUBSTITUTION: u64 = 1 << 30;
     pub const PAD_CHAR_TO_FULL_LENGTH: u64 = 1 << 31;
     /// Only MariaDB has this mode.
@@ -32,6 +34,8 @@ pub struct SqlDialect {
     pub catalog: bool,
     /// The statement converted times by the session's zone, and that zone may set its clocks back.
     pub uses_shifting_zone: bool,
+    /// The statement converted times by the session's zone, and that zone may not be UTC.
+    pub uses_local_time: bool,
 }
 
 impl SqlDialect {

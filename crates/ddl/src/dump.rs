@@ -87,7 +87,7 @@ impl Dump {
             Statement::AlterDatabase { name, encoding: Some(new) } => {
                 self.databases.entry(name).and_modify(|encoding| *encoding = new);
             }
-            Statement::Harmless | Statement::Trigger | Statement::Optimize(..) => {}
+            Statement::Harmless | Statement::Trigger(_) | Statement::Optimize(..) => {}
             Statement::DropDatabase(_) | Statement::AlterDatabase { .. } => {}
             _ => return Err("A statement is not one that a dump holds"),
         }

@@ -20,6 +20,7 @@
 //! | an option of a table | `parse/options.rs` |
 //! | an attribute of a column | `attribute` in `parse/column.rs` |
 //! | a kind of index or constraint | `parse/keys.rs` |
+//! | a change of partitions | `parse/partitions.rs` |
 //!
 //! Most of those files start with a list of keywords that change nothing that is tracked, and often that list is all
 //! that needs to grow. A form that does change a definition also needs a `Clause` in `syntax.rs`, and its meaning in
@@ -43,11 +44,11 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{Altered, RowEffect, alter, create, create_like, rename};
-pub use catalog::{parse_database, parse_definition};
+pub use apply::{Altered, RowEffect, add_trigger, alter, create, create_like, rename};
+pub use catalog::{parse_database, parse_definition, parse_trigger};
 pub use context::Context;
 pub use dump::{Dump, read_dump};
 pub use model::schema::Encoding;
 pub use parse::{Outline, Subject, outline, parse, tables_read};
-pub use statement::{Statement, TableBody};
+pub use statement::{Statement, TableBody, TriggerChange, TriggerPlace};
 pub use syntax::{Alteration, TableSpec};

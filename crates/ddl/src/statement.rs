@@ -1,5 +1,6 @@
 //! What a logged statement does, as far as capture needs to know.
 
+use model::details::Trigger;
 use model::schema::{Encoding, TableName};
 
 use crate::syntax::{Alteration, TableSpec};
@@ -42,7 +43,7 @@ pub enum Statement {
     /// `OPTIMIZE TABLE` is an alteration with no items, which may copy each table.
     Optimize(Vec<TableName>, Alteration),
     /// A trigger was created or dropped.
-    Trigger,
+    Trigger(TriggerChange),
     /// A change of rows was logged as its text.
     Dml {
         verb: &'static str,
@@ -55,6 +56,21 @@ pub enum Statement {
         /// This is the first keyword, and never a user's text.
         verb: String,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TriggerChange {
+    Create { table: TableName, trigger: Trigger, place: TriggerPlace, if_not_exists: bool },
+    Drop { database: String, name: String },
+    Unknown,
+}
+
+/// This says where a new trigger fires among those of its event.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TriggerPlace {
+    Last,
+    After(String),
+    Before(String),
 }
 
 /// This is what follows the name in a `CREATE TABLE`.

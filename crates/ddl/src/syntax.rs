@@ -1,6 +1,7 @@
 //! What a statement says about a table, before any default or earlier definition is applied to it.
 
 use model::charset::Charset;
+use model::details::{ColumnDetails, IndexDetails, Partition, Partitioning};
 use model::schema::{Action, Encoding, IndexKind, TableName, Type};
 use model::server::Server;
 
@@ -151,6 +152,7 @@ pub struct ColumnSpec {
     /// The column is the end of the period of system versioning.
     pub row_end: bool,
     pub place: Option<Place>,
+    pub details: ColumnDetails,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -178,6 +180,7 @@ pub struct IndexSpec {
     pub name: Option<String>,
     pub kind: IndexKind,
     pub parts: Vec<PartSpec>,
+    pub details: IndexDetails,
     pub if_not_exists: bool,
 }
 
@@ -193,6 +196,7 @@ pub struct ForeignKeySpec {
     pub parent_columns: Vec<String>,
     pub on_delete: Action,
     pub on_update: Action,
+    pub restrictions: Vec<String>,
     pub if_not_exists: bool,
 }
 
@@ -205,7 +209,7 @@ pub enum Object {
     Constraint,
 }
 
-/// A clause is one item of a `CREATE TABLE` or an `ALTER TABLE`. Items that change nothing that is tracked have none.
+/// A clause is one item of a `CREATE TABLE` or an `ALTER TABLE`. Items that change only details have none.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clause {
     AddColumn {
@@ -241,6 +245,58 @@ pub enum Clause {
     },
 }
 
+/// This is an item or option that changes only the table's details.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DetailChange {
+    SetDefault {
+        column: String,
+        default: Option<String>,
+    },
+    SetColumnVisibility {
+        column: String,
+        invisible: bool,
+    },
+    SetIndexUse {
+        index: String,
+        unused: Option<String>,
+    },
+    AddCheck {
+        name: Option<String>,
+        condition: String,
+        enforced: bool,
+    },
+    EnforceCheck {
+        name: String,
+        enforced: bool,
+    },
+    DropCheck(String),
+    /// `columns` is `None` if the period is dropped.
+    SetPeriod {
+        name: String,
+        columns: Option<String>,
+    },
+    SetOption {
+        name: String,
+        value: String,
+    },
+    Partitions(PartitionChange),
+    /// The statement did something to the details that cannot be followed.
+    Doubt(&'static str),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PartitionChange {
+    Replace(Option<Partitioning>),
+    Add(Vec<Partition>),
+    Grow(u32),
+    Shrink(u32),
+    /// The new partitions, if there are any, take the place of the old ones.
+    Reorganize {
+        old: Vec<String>,
+        new: Vec<Partition>,
+    },
+}
+
 /// The body of a `CREATE TABLE` is held as an alteration of a table with nothing in it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableSpec(pub(super) Box<TableChanges>);
@@ -250,6 +306,7 @@ pub struct TableSpec(pub(super) Box<TableChanges>);
 pub struct TableChanges {
     pub dialect: SqlDialect,
     pub clauses: Vec<Clause>,
+    pub details: Vec<DetailChange>,
     pub engine: Option<String>,
     pub encoding: EncodingSpec,
     /// This is the target of `CONVERT TO CHARACTER SET`.
@@ -269,6 +326,7 @@ impl TableChanges {
         Self {
             dialect,
             clauses: Vec::new(),
+            details: Vec::new(),
             engine: None,
             encoding: EncodingSpec::default(),
             convert: None,

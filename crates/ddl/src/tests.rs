@@ -52,7 +52,7 @@ fn statements_on_other_objects_are_harmless() {
 #[test]
 fn the_body_of_a_trigger_changes_nothing() {
     let text = "CREATE DEFINER=`root`@`%` TRIGGER x AFTER UPDATE ON t FOR EACH ROW DELETE FROM u";
-    assert_eq!(read(text), Statement::Trigger);
+    assert!(matches!(read(text), Statement::Trigger(_)));
 }
 
 #[test]

@@ -9,6 +9,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::charset::Encoding;
+
+/// Spells text as a literal of such a session.
+pub fn quote_text(text: &str) -> String {
+    let mut quoted = String::from("'");
+    for character in text.chars() {
+        match character {
+            '\'' => quoted.push_str("''"),
+            '\\' => quoted.push_str("\\\\"),
+            '\0' => quoted.push_str("\\0"),
+            '\n' => quoted.push_str("\\n"),
+            '\r' => quoted.push_str("\\r"),
+            '\u{1a}' => quoted.push_str("\\Z"),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "'"
+}
+
 /// Whether a value is its type's default, which is not stored.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -26,6 +45,9 @@ pub struct ColumnDetails {
     /// This is what follows `DEFAULT`.
     #[serde(skip_serializing_if = "is_default")]
     pub default: Option<String>,
+    /// The default comes from the catalogue, and has a `?` that may stand for something which that cannot show.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_default_garbled: bool,
     /// This is what follows `ON UPDATE`.
     #[serde(skip_serializing_if = "is_default")]
     pub on_update: Option<String>,
@@ -95,8 +117,6 @@ pub struct Trigger {
     pub body: String,
     /// This is a value for `SET sql_mode`: a number, or names in quotes.
     pub sql_mode: String,
-    /// This is a value for `SET collation_connection`: a number, or a name in quotes.
-    pub collation: Option<String>,
 }
 
 /// These are the details of the table as a whole. The default is that of a table which was just created without any.
@@ -119,6 +139,9 @@ pub struct TableDetails {
     /// The table may have other triggers, which the MySQL user could not see.
     #[serde(skip_serializing_if = "is_default")]
     pub has_unseen_triggers: bool,
+    /// This is the default of the table's database, with which a dropped database is created again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub database_encoding: Option<Encoding>,
     /// Each phrase tells of something in the table's details that may not be as it was.
     #[serde(skip_serializing_if = "is_default")]
     pub doubts: BTreeSet<String>,

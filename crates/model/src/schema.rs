@@ -9,6 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::charset::Charset;
+pub use super::charset::Encoding;
 use super::details::{ColumnDetails, IndexDetails, TableDetails, is_default};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -186,14 +187,6 @@ impl Default for Column {
     }
 }
 
-/// A database or table gives its encoding to the text columns that name no character set.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Encoding {
-    pub charset: Charset,
-    /// It is `None` if it is not known.
-    pub collation: Option<String>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IndexKind {
@@ -294,7 +287,7 @@ pub struct Definition {
     /// It is `None` if no details were recorded, neither the table's nor those of its columns and indexes. That is so
     /// in a version from 0.1.0, and in one that was made from a table map.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub details: Option<TableDetails>,
+    pub details: Option<Box<TableDetails>>,
 }
 
 /// This is what is known of a table on which the MySQL user has column grants alone.
@@ -362,6 +355,44 @@ impl Definition {
         }
         self.renumber_references(&new_ids);
         self
+    }
+
+    /// Returns the catalogue's definition of a table whose tracked one agrees with it as far as rows go. What only the
+    /// log could tell is kept.
+    pub fn with_knowledge_of(self, tracked: &Self) -> Self {
+        let mut merged = self.with_ids_of(tracked);
+        for (column, tracked) in merged.columns.iter_mut().zip(&tracked.columns) {
+            if column.kind != tracked.kind {
+                column.kind.clone_from(&tracked.kind);
+                column.declared.clone_from(&tracked.declared);
+            }
+        }
+        for key in &mut merged.foreign_keys {
+            key.uncertain = tracked.foreign_keys.iter().any(|other| other.uncertain && other.columns == key.columns);
+        }
+        if let Some(details) = merged.details.as_mut().filter(|details| details.has_unseen_triggers)
+            && let Some(tracked) = &tracked.details
+        {
+            details.triggers.clone_from(&tracked.triggers);
+        }
+        merged
+    }
+
+    /// Whether the catalogue may know more of how the table was declared, its triggers aside.
+    pub fn lacks_details(&self) -> bool {
+        self.lacks_a_collation() || self.details.as_ref().is_none_or(|details| !details.doubts.is_empty())
+    }
+
+    pub fn lacks_a_collation(&self) -> bool {
+        self.encoding.as_ref().is_none_or(|encoding| encoding.collation.is_none())
+            || self.columns.iter().any(|column| column.kind.charset().is_some() && column.collation.is_none())
+    }
+
+    /// Notes that something in the details may be wrong.
+    pub fn doubt_details(&mut self, doubt: &str) {
+        if let Some(details) = &mut self.details {
+            details.doubts.insert(doubt.into());
+        }
     }
 
     /// Replaces the ids by which the key, the foreign keys, the indexes and the period refer to columns.

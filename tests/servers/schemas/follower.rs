@@ -79,11 +79,12 @@ impl Follower {
             database: &self.session.database,
             sql_mode: MODES.iter().filter(|(name, _)| self.sql_mode.contains(name)).map(|(_, bit)| 1 << bit).sum(),
             charset: Charset::named("utf8mb4"),
-            server_charset: None,
+            server_encoding: None,
             explicit_defaults_for_timestamp: Some(self.explicit_defaults),
             lower_case_names: false,
             used_temporary_table: false,
             uses_shifting_zone: false,
+            uses_local_time: false,
         };
         ddl::parse(sql.as_bytes(), &context)
     }
@@ -114,7 +115,7 @@ impl Follower {
             Statement::CreateTable { name, body, .. } => {
                 let definition = match body {
                     TableBody::Columns(spec) => ddl::create(&spec, &name, self.encoding.as_ref()),
-                    TableBody::Like(original) => Some(ddl::create_like(&self.tables[&original])),
+                    TableBody::Like(original) => Some(ddl::create_like(&self.tables[&original], &name, self.server)),
                     TableBody::Selected | TableBody::Unknown => None,
                 };
                 self.adopt(&name, definition, marks)
@@ -125,7 +126,7 @@ impl Follower {
                 let Some(mut altered) = ddl::alter(&old, &name, &alteration, self.encoding.as_ref()) else {
                     return self.adopt(&new_name, None, marks);
                 };
-                ddl::rename(&mut altered.definition, &name, &new_name);
+                ddl::rename(&mut altered.definition, &name, &new_name, self.server);
                 self.adopt(&new_name, Some(altered.definition.clone()), marks)?;
                 match altered.effect {
                     RowEffect::Rewritten(reason) if !marks.contains('~') => Err(format!("rewrites: {reason}")),
@@ -136,7 +137,7 @@ impl Follower {
             Statement::RenameTables(pairs) => {
                 for (from, to) in &pairs {
                     let mut definition = self.tables.remove(from).unwrap();
-                    ddl::rename(&mut definition, from, to);
+                    ddl::rename(&mut definition, from, to, self.server);
                     self.tables.insert(to.clone(), definition);
                 }
                 let (_, last) = pairs.last().unwrap();

@@ -10,8 +10,10 @@ use model::listing::{Listed, Listing, PackedListed};
 use model::pattern::Filter;
 use model::schema::TableName;
 
+use super::grants::GrantList;
 use super::session::QuerySession;
 use super::sql::{is_table, literal};
+use super::triggers::TriggerLister;
 use super::{column_grants, generated, grants, labels, names};
 use crate::mysql_errors::{self, NO_SUCH_DATABASE, NO_SUCH_TABLE, TABLE_DENIED};
 
@@ -72,6 +74,8 @@ pub fn estimate_rows(session: &mut QuerySession, name: &TableName) -> Result<u64
 /// Reads the catalogue, between two positions of the binlog.
 pub fn list(session: &mut QuerySession, filter: &Filter, also: &[TableName]) -> Result<Listing> {
     let filter = session.fold_filter(filter);
+    // The catalogue shows the default of a TIMESTAMP in the session's zone.
+    session.set_local_time(false)?;
     let from = session.binlog_end()?;
     let databases = names::database_encodings(session)?;
     let mut wanted = also.to_vec();
@@ -96,6 +100,7 @@ fn define_with_ancestors(
     let mut seen = BTreeSet::new();
     let mut tables = Vec::new();
     let mut time_for_labels = LABELS_TIME;
+    let mut triggers = TriggerLister::new(session)?;
     while let Some(TableName { database, table }) = waiting.pop() {
         let name = TableName::new(session.fold_name(database), session.fold_name(table));
         if !seen.insert(name.clone()) {
@@ -104,6 +109,9 @@ fn define_with_ancestors(
         let Some(mut listed) = show_create(session, &name)? else { continue };
         if let Listed::Table(definition) = &mut listed {
             waiting.extend(definition.foreign_keys.iter().map(|key| key.parent.clone()));
+            if let Some(details) = &mut definition.details {
+                triggers.fill(session, &name, details)?;
+            }
             if needs_labels(&name) {
                 let started = Instant::now();
                 labels::learn(session, &name, definition, started + time_for_labels)?;
@@ -126,7 +134,8 @@ pub fn behaviour(session: &mut QuerySession, name: &TableName) -> Result<TableBe
     let has_formulas = session.info.is_mariadb() && definition.columns.iter().any(|column| column.generated);
     Ok(TableBehaviour {
         is_table: definition.holds_logged_rows(),
-        lacks_triggers: grants::may_see_triggers(session, name)? && session.connection.records(&triggers)?.is_empty(),
+        lacks_triggers: GrantList::read(session)?.may_see_triggers(name)
+            && session.connection.records(&triggers)?.is_empty(),
         formulas: if has_formulas { generated::formulas(session, name, definition)? } else { None },
     })
 }

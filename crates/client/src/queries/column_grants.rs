@@ -42,7 +42,7 @@ pub fn definition(session: &mut QuerySession, name: &TableName) -> Result<Option
         foreign_keys_known: !session.info.is_mariadb(),
     };
     let definition = parse_definition(create.as_bytes(), name, session.info.server, session.info.lower_case_names);
-    Ok(definition.map(|definition| Listed::Table(Definition { granted: Some(granted), ..definition })))
+    Ok(definition.map(|definition| Listed::Table(Definition { granted: Some(granted), details: None, ..definition })))
 }
 
 fn granted_columns(session: &mut QuerySession, name: &TableName) -> Result<Vec<GrantedColumn>> {

@@ -31,14 +31,7 @@ pub fn may_read_binlog(session: &mut QuerySession) -> Result<bool> {
         return Ok(status::replicas(session)?.is_some());
     }
     // No statement of MariaDB's needs just this grant, but its list of grants includes the active roles.
-    is_granted(session, "REPLICATION SLAVE", &["*.*".to_owned()])
-}
-
-/// MySQL lists no triggers, and gives no error, where the account lacks the grant.
-pub fn may_see_triggers(session: &mut QuerySession, name: &TableName) -> Result<bool> {
-    let database = quote(&name.database);
-    let escaped = database.replace('_', "\\_");
-    is_granted(session, "TRIGGER", &["*.*".to_owned(), format!("{database}.*"), format!("{escaped}.*"), name.quoted()])
+    Ok(GrantList::read(session)?.has("REPLICATION SLAVE", &["*.*".to_owned()]))
 }
 
 pub fn may_select_everywhere(session: &mut QuerySession) -> Result<bool> {
@@ -59,19 +52,34 @@ pub fn may_select(session: &mut QuerySession, name: &TableName) -> Result<bool> 
     }
 }
 
-/// Tells whether `SHOW GRANTS` has the privilege on one of the objects, and does not partly revoke it.
-fn is_granted(session: &mut QuerySession, privilege: &str, objects: &[String]) -> Result<bool> {
-    let mut granted = false;
-    for record in session.connection.records("SHOW GRANTS")? {
-        let line = record.text(0);
-        if text_after_on(&line, "REVOKE ", privilege).is_some() {
-            return Ok(false);
-        }
-        if let Some(rest) = text_after_on(&line, "GRANT ", privilege) {
-            granted |= objects.iter().any(|object| rest.starts_with(&format!("{object} TO ")));
-        }
+/// These are the lines of `SHOW GRANTS`.
+pub struct GrantList(Vec<String>);
+
+impl GrantList {
+    pub fn read(session: &mut QuerySession) -> Result<Self> {
+        Ok(Self(session.connection.records("SHOW GRANTS")?.iter().map(|record| record.text(0)).collect()))
     }
-    Ok(granted)
+
+    /// MySQL lists no triggers, and gives no error, where the account lacks the grant.
+    pub fn may_see_triggers(&self, name: &TableName) -> bool {
+        let database = quote(&name.database);
+        let escaped = database.replace('_', "\\_");
+        self.has("TRIGGER", &["*.*".to_owned(), format!("{database}.*"), format!("{escaped}.*"), name.quoted()])
+    }
+
+    /// Tells whether the list has the privilege on one of the objects, and does not partly revoke it.
+    fn has(&self, privilege: &str, objects: &[String]) -> bool {
+        let mut granted = false;
+        for line in &self.0 {
+            if text_after_on(line, "REVOKE ", privilege).is_some() {
+                return false;
+            }
+            if let Some(rest) = text_after_on(line, "GRANT ", privilege) {
+                granted |= objects.iter().any(|object| rest.starts_with(&format!("{object} TO ")));
+            }
+        }
+        granted
+    }
 }
 
 /// Reads a line of the form `<verb><privileges> ON <rest>`, and returns the rest if the privileges cover `privilege`.

@@ -24,6 +24,7 @@ mod session;
 mod sql;
 mod status;
 mod target;
+mod triggers;
 mod tunnel;
 
 pub use barrier::Barrier;

@@ -158,7 +158,7 @@ impl<'a> ColumnEditor<'a> {
             collation,
             fill: None,
             auto_increment: spec.auto_increment,
-            details: Default::default(),
+            details: spec.details.clone(),
         })
     }
 

@@ -62,7 +62,7 @@ fn add_key(new: &mut Definition, table: &TableName, spec: &ForeignKeySpec, name:
         on_delete: spec.on_delete,
         on_update: spec.on_update,
         uncertain: false,
-        restrictions: Vec::new(),
+        restrictions: spec.restrictions.clone(),
     });
     Some(())
 }

@@ -1,5 +1,6 @@
 //! Drops, adds and names indexes.
 
+use model::details::IndexDetails;
 use model::schema::{Definition, ForeignKey, Index, IndexKind, IndexPart, Type, Versioning};
 
 use super::columns::column_named;
@@ -20,6 +21,7 @@ pub fn apply(old: &Definition, new: &mut Definition, changes: &TableChanges) -> 
         // MariaDB decides anew, at each alteration, whether the key needs a hash.
         if index.kind == IndexKind::UniqueHash {
             index.kind = IndexKind::Unique;
+            index.details.options.retain(|option| option != "USING HASH");
         }
     }
     indexes.retain(|index| !index.parts.is_empty());
@@ -111,6 +113,7 @@ fn implicit_index(key: &ForeignKeySpec) -> IndexSpec {
         name: key.name.clone().or_else(|| key.index_name.clone()),
         kind: IndexKind::Implicit,
         parts: key.columns.iter().map(|column| PartSpec::whole(column)).collect(),
+        details: IndexDetails::default(),
         if_not_exists: false,
     }
 }
@@ -140,7 +143,7 @@ fn define(spec: &IndexSpec, table: &Definition) -> Option<Index> {
     };
     let name = if spec.kind == IndexKind::Primary { PRIMARY.into() } else { spec.name.clone().unwrap_or_default() };
     let parts = spec.parts.iter().map(part).collect::<Option<_>>()?;
-    Some(Index { name, kind: spec.kind, parts, details: Default::default() })
+    Some(Index { name, kind: spec.kind, parts, details: spec.details.clone() })
 }
 
 /// Brings an index's parts in line with the columns as they now are.

@@ -1,9 +1,11 @@
 //! Creates, alters and renames a whole table.
 
+use model::details::TableDetails;
 use model::schema::{Column, Definition, Encoding, IndexKind, TableName, Versioning};
+use model::server::Server;
 
 use super::effect::RowEffect;
-use super::{columns, copying, fill, foreign_keys, indexes, row_key, widening};
+use super::{checks, columns, copying, details, fill, foreign_keys, indexes, row_key, widening};
 use crate::dialect::{SqlDialect, mode};
 use crate::syntax::{Alteration, TableChanges, TableSpec};
 
@@ -18,7 +20,9 @@ pub struct Altered {
 /// Returns `None` if the definition is in doubt. A statement that names no engine is taken to mean InnoDB.
 pub fn create(spec: &TableSpec, name: &TableName, database: Option<&Encoding>) -> Option<Definition> {
     let TableSpec(changes) = spec;
-    let empty = Definition { encoding: database.cloned(), ..Definition::default() };
+    // A table that was listed or dumped may have triggers already.
+    let details = TableDetails { has_unseen_triggers: changes.dialect.catalog, ..TableDetails::default() };
+    let empty = Definition { encoding: database.cloned(), details: Some(Box::new(details)), ..Definition::default() };
     let mut definition = define(&empty, name, changes, database)?;
     if changes.versioned && definition.versioning.is_none() {
         definition.versioning = Some(Versioning::Hidden);
@@ -26,11 +30,17 @@ pub fn create(spec: &TableSpec, name: &TableName, database: Option<&Encoding>) -
     Some(definition)
 }
 
-/// Returns what `CREATE TABLE … LIKE` makes. It has no foreign keys, and no row that is older than a column.
-pub fn create_like(original: &Definition) -> Definition {
+/// Returns what `CREATE TABLE … LIKE` makes. It has no foreign keys or triggers, and no row that is older than a column.
+pub fn create_like(original: &Definition, name: &TableName, server: Server) -> Definition {
     let mut copy = Definition { foreign_keys: Vec::new(), ..original.clone() };
     for column in &mut copy.columns {
         column.fill = None;
+    }
+    if let Some(details) = &mut copy.details {
+        details.triggers.clear();
+        details.has_unseen_triggers = false;
+        details.options.retain(|name, _| name != "AUTO_INCREMENT" && !name.ends_with(" DIRECTORY"));
+        checks::name_for_copy(&mut details.checks, &name.table, server);
     }
     copy
 }
@@ -70,8 +80,11 @@ pub fn alter(
     Some(Altered { definition, effect, renamed_columns })
 }
 
-/// Renames the foreign keys that are named after the table, as the server does.
-pub fn rename(definition: &mut Definition, from: &TableName, to: &TableName) {
+/// Renames the foreign keys and checks that are named after the table, as the server does.
+pub fn rename(definition: &mut Definition, from: &TableName, to: &TableName, server: Server) {
+    if let Some(details) = &mut definition.details {
+        checks::rename(&mut details.checks, &from.table, &to.table, server);
+    }
     foreign_keys::rename(&mut definition.foreign_keys, &from.table, &to.table);
 }
 
@@ -149,6 +162,7 @@ fn define(
     indexes::apply(old, &mut new, changes)?;
     forbid_null_in_primary_key(&mut new);
     row_key::choose(old, &mut new, changes);
+    details::apply(old, &mut new, name, changes);
     Some(new)
 }
 

@@ -1,6 +1,7 @@
 //! Settles a column's type once its character set is known.
 
 use model::charset::Charset;
+use model::details::quote_text;
 use model::schema::{Column, Encoding, Label, Type};
 
 use crate::dialect::SqlDialect;
@@ -137,10 +138,7 @@ fn label(literal: &Literal, charset: &Charset, dialect: SqlDialect) -> Label {
 fn spell(kind: &Type) -> Option<String> {
     let size = |length_bytes: &u8| ["tiny", "", "medium", "long"].get(usize::from(*length_bytes).checked_sub(1)?);
     let list = |labels: &[Label]| {
-        let quote = |label: &Label| {
-            let text = label.as_deref().unwrap_or("?").replace('\\', "\\\\").replace('\'', "''");
-            format!("'{}'", text.replace('\n', "\\n").replace('\r', "\\r").replace('\0', "\\0"))
-        };
+        let quote = |label: &Label| quote_text(label.as_deref().unwrap_or("?"));
         Vec::from_iter(labels.iter().map(quote)).join(",")
     };
     Some(match kind {

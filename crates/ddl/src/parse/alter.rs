@@ -1,14 +1,16 @@
 //! Reads `ALTER TABLE`, and `CREATE INDEX` and `DROP INDEX`, which are short for it.
 
-use model::schema::TableName;
+use model::schema::{TableName, quote};
 
-use super::column::column_with_keys;
+use super::column::{column_with_keys, default_value};
 use super::cursor::TokenCursor;
-use super::keys::{index_body, index_head};
+use super::keys::{INDEX_USES, index_body, index_head, unless_used};
 use super::options::{encoding_option, partitioning, table_option};
+use super::partitions::partition_item;
+use super::spelling::spelling_doubt;
 use super::table::{MAX_CLAUSES, element};
 use crate::statement::Statement;
-use crate::syntax::{Alteration, Clause, EncodingSpec, Object, TableChanges};
+use crate::syntax::{Alteration, Clause, DetailChange, EncodingSpec, Object, TableChanges};
 
 /// These are whole items, which change nothing that is tracked.
 const NEUTRAL: &[&str] = &[
@@ -64,6 +66,7 @@ pub fn create_index(cursor: &mut TokenCursor, or_replace: bool) -> Option<Statem
     cursor.expect("ON")?;
     let table = cursor.table_name()?;
     let mut changes = TableChanges::new(cursor.dialect);
+    changes.details.extend(spelling_doubt(*cursor).map(DetailChange::Doubt));
     if or_replace {
         changes.clauses.push(Clause::Drop { object: Object::Index, name: index.name.clone()?, if_exists: true });
     }
@@ -101,6 +104,7 @@ pub fn alter_table(cursor: &mut TokenCursor) -> Option<Statement> {
     let name = cursor.table_name()?;
     cursor.skip_wait();
     changes.copies = asks_for_copy(*cursor);
+    changes.details.extend(spelling_doubt(*cursor).map(DetailChange::Doubt));
     let named = named_tables(*cursor)?;
     let rename = named.new_name.filter(|new| *new != name);
     let is_read = alter_items(cursor, &mut changes).is_some();
@@ -160,6 +164,7 @@ fn alter_items(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<(
         if !renames_table {
             changes.has_items = true;
         }
+        changes.details.extend(partition_item(*cursor));
         if cursor.is_any(NEUTRAL_TAILS) {
             break;
         } else if cursor.is_any(LOSSY_TAILS) {
@@ -224,6 +229,11 @@ fn drop_item(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()>
     let if_exists = cursor.eat("IF EXISTS");
     let name = if word == Some("PRIMARY KEY") { "PRIMARY".into() } else { cursor.name()? };
     cursor.eat_any(&["RESTRICT", "CASCADE"]);
+    match word {
+        Some("CHECK" | "CONSTRAINT") => changes.details.push(DetailChange::DropCheck(name.clone())),
+        Some("PERIOD FOR") => changes.details.push(DetailChange::SetPeriod { name: quote(&name), columns: None }),
+        _ => {}
+    }
     let object = match word {
         Some("CHECK" | "PERIOD FOR") => return Some(()),
         Some("PRIMARY KEY" | "INDEX" | "KEY") => Object::Index,
@@ -254,12 +264,30 @@ fn change_column(cursor: &mut TokenCursor, changes: &mut TableChanges, verb: &st
 
 /// Reads `ALTER COLUMN`, `ALTER INDEX` and their like.
 fn alter_part(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
-    if cursor.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT"]).is_none() {
-        cursor.eat("COLUMN");
-        cursor.eat("IF EXISTS");
-        changes.clauses.push(Clause::ChangeDefault { column: cursor.name()? });
+    let object = cursor.eat_any(&["INDEX", "KEY", "CHECK", "CONSTRAINT", "COLUMN"]).unwrap_or("COLUMN");
+    cursor.eat("IF EXISTS");
+    let name = cursor.name()?;
+    if object == "COLUMN" {
+        changes.clauses.push(Clause::ChangeDefault { column: name.clone() });
     }
-    cursor.skip_item()
+    let change = cursor.attempt(|ahead| altered_detail(ahead, object, name));
+    changes.details.push(change.unwrap_or(DetailChange::Doubt("an ALTER of one of its parts was not understood")));
+    cursor.skip_until(&["PARTITION BY", "REMOVE PARTITIONING"])
+}
+
+/// Reads what follows the name of the column, index or check.
+fn altered_detail(cursor: &mut TokenCursor, object: &str, name: String) -> Option<DetailChange> {
+    Some(match object {
+        "INDEX" | "KEY" => DetailChange::SetIndexUse { index: name, unused: unless_used(cursor.eat_any(INDEX_USES)?) },
+        "COLUMN" => match cursor.eat_any(&["SET DEFAULT", "DROP DEFAULT", "SET VISIBLE", "SET INVISIBLE"])? {
+            "SET DEFAULT" => DetailChange::SetDefault { column: name, default: default_value(cursor)?.sql },
+            "DROP DEFAULT" => DetailChange::SetDefault { column: name, default: None },
+            setting => DetailChange::SetColumnVisibility { column: name, invisible: setting == "SET INVISIBLE" },
+        },
+        _ => {
+            DetailChange::EnforceCheck { name, enforced: cursor.eat_any(&["ENFORCED", "NOT ENFORCED"])? == "ENFORCED" }
+        }
+    })
 }
 
 fn rename_item(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {

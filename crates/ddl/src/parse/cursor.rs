@@ -36,7 +36,15 @@ impl<'a> TokenCursor<'a> {
 
     fn start(text: &'a [u8], context: &'a Context<'a>, catalog: bool) -> Self {
         let Context { server, sql_mode, explicit_defaults_for_timestamp, uses_shifting_zone, .. } = *context;
-        let dialect = SqlDialect { server, sql_mode, explicit_defaults_for_timestamp, catalog, uses_shifting_zone };
+        let uses_local_time = context.uses_local_time;
+        let dialect = SqlDialect {
+            server,
+            sql_mode,
+            explicit_defaults_for_timestamp,
+            catalog,
+            uses_shifting_zone,
+            uses_local_time,
+        };
         let mut lexer = Lexer::new(text, dialect, &context.charset);
         Self { context, dialect, token: lexer.next(), lexer }
     }
@@ -49,6 +57,25 @@ impl<'a> TokenCursor<'a> {
     /// Returns the text that follows the current token.
     pub fn rest(&self) -> &'a [u8] {
         self.lexer.rest()
+    }
+
+    /// Returns the text from the start of the current token on.
+    pub fn remaining(&self) -> &'a [u8] {
+        self.lexer.text_from_last_token()
+    }
+
+    /// Whether this cursor has yet to reach the other one.
+    pub fn is_before(&self, other: &Self) -> bool {
+        self.remaining().len() > other.remaining().len() && !matches!(self.token, Token::End | Token::Broken)
+    }
+
+    /// Returns the bytes that the current token stands for, if it is quoted.
+    pub fn unquoted(&self) -> Option<Vec<u8>> {
+        match self.token {
+            Token::Name(quote, raw) => Some(self.lexer.unquote_name(quote, raw)),
+            Token::Text(quote, raw) => Some(self.lexer.unquote_text(quote, raw)),
+            _ => None,
+        }
     }
 
     /// Runs `read`, and goes back if it fails.
@@ -141,6 +168,14 @@ impl<'a> TokenCursor<'a> {
         Some(())
     }
 
+    /// Steps up to the first of the phrases, or to the end of the item.
+    pub fn skip_until(&mut self, phrases: &[&'static str]) -> Option<()> {
+        while !self.at_item_end() && !self.is_any(phrases) {
+            self.skip()?;
+        }
+        Some(())
+    }
+
     /// Steps over MariaDB's limit on the wait for a lock, if there is one.
     pub fn skip_wait(&mut self) {
         if self.eat_any(&["WAIT", "NOWAIT"]) == Some("WAIT") {
@@ -174,10 +209,7 @@ impl<'a> TokenCursor<'a> {
     }
 
     pub fn skip_item(&mut self) -> Option<()> {
-        while !self.at_item_end() {
-            self.skip()?;
-        }
-        Some(())
+        self.skip_until(&[])
     }
 
     /// Reads up to `limit` items with commas between them.

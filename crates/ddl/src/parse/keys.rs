@@ -1,15 +1,20 @@
-//! Reads indexes, foreign keys and the names of constraints.
+//! Reads indexes, foreign keys, checks and the names of constraints.
 
+use model::details::IndexDetails;
 use model::schema::{Action, IndexKind};
 
 use super::cursor::TokenCursor;
-use crate::syntax::{ForeignKeySpec, IndexSpec, PartSpec};
+use super::spelling::{spell, spelled};
+use crate::syntax::{DetailChange, ForeignKeySpec, IndexSpec, PartSpec};
 
 /// An index has at most so many parts.
 const MAX_PARTS: usize = 32;
 
 const INDEX_KINDS: &[&str] = &["PRIMARY KEY", "UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR INDEX", "VECTOR KEY"];
 const CONSTRAINTS: &[&str] = &["PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "CHECK", "REFERENCES"];
+
+/// These say whether queries may use an index.
+pub const INDEX_USES: &[&str] = &["VISIBLE", "INVISIBLE", "IGNORED", "NOT IGNORED"];
 
 /// This is what a `CONSTRAINT [name]` said.
 pub struct ConstraintPrefix {
@@ -30,6 +35,13 @@ pub fn constraint_prefix(cursor: &mut TokenCursor) -> Option<ConstraintPrefix> {
     Some(ConstraintPrefix { name })
 }
 
+/// Reads what follows `CHECK`. `name` is the constraint's.
+pub fn check(cursor: &mut TokenCursor, name: Option<String>) -> Option<DetailChange> {
+    let condition = spelled(cursor, TokenCursor::skip_parentheses)?;
+    let enforced = cursor.eat_any(&["NOT ENFORCED", "ENFORCED"]) != Some("NOT ENFORCED");
+    Some(DetailChange::AddCheck { name, condition, enforced })
+}
+
 pub fn starts_index(cursor: &TokenCursor) -> bool {
     cursor.is_any(INDEX_KINDS) || cursor.is_any(&["INDEX", "KEY"])
 }
@@ -48,20 +60,29 @@ pub fn index_head(cursor: &mut TokenCursor) -> Option<IndexSpec> {
     }
     let if_not_exists = cursor.eat("IF NOT EXISTS");
     let name = if cursor.is_symbol(b'(') || cursor.is_any(&["USING"]) { None } else { Some(cursor.name()?) };
-    let mut index = IndexSpec { name, kind, parts: Vec::new(), if_not_exists };
+    let mut index = IndexSpec { name, kind, parts: Vec::new(), details: IndexDetails::default(), if_not_exists };
     eat_index_method(cursor, &mut index);
     Some(index)
 }
 
 /// Reads an index's parts, and the options after them.
 pub fn index_body(cursor: &mut TokenCursor, index: &mut IndexSpec) -> Option<()> {
-    index.parts = cursor.enclosed(MAX_PARTS, index_part)?;
+    index.parts = cursor.enclosed(MAX_PARTS, |cursor| index_part(cursor, &mut index.details))?;
     while !cursor.at_definition_end() {
-        if !eat_index_method(cursor, index) {
-            cursor.skip()?;
+        if let Some(word) = cursor.eat_any(INDEX_USES) {
+            index.details.unused = unless_used(word);
+        } else if cursor.eat_any(&["ALGORITHM", "LOCK", "WAIT"]).is_some() {
+            cursor.skip_value()?;
+        } else if !cursor.eat("NOWAIT") && !eat_index_method(cursor, index) {
+            index.details.options.push(spelled(cursor, TokenCursor::skip)?);
         }
     }
     Some(())
+}
+
+/// Returns one of [`INDEX_USES`], unless it says what holds by default.
+pub fn unless_used(word: &str) -> Option<String> {
+    matches!(word, "INVISIBLE" | "IGNORED").then(|| word.into())
 }
 
 /// Reads `USING HASH` or its like, and returns whether one was next.
@@ -70,13 +91,17 @@ fn eat_index_method(cursor: &mut TokenCursor, index: &mut IndexSpec) -> bool {
         return false;
     }
     let method = cursor.setting();
+    if let Some(method @ ("btree" | "hash" | "rtree")) = method.as_deref() {
+        index.details.options.push(format!("USING {}", method.to_uppercase()));
+    }
     if method.as_deref() == Some("hash") && index.kind == IndexKind::Unique {
         index.kind = IndexKind::UniqueHash;
     }
     true
 }
 
-fn index_part(cursor: &mut TokenCursor) -> Option<PartSpec> {
+fn index_part(cursor: &mut TokenCursor, details: &mut IndexDetails) -> Option<PartSpec> {
+    let start = *cursor;
     let mut column = None;
     if cursor.is_symbol(b'(') {
         cursor.skip()?;
@@ -87,6 +112,9 @@ fn index_part(cursor: &mut TokenCursor) -> Option<PartSpec> {
     // The name was that of a period.
     if column.is_some() && cursor.eat("WITHOUT OVERLAPS") {
         column = None;
+    }
+    if column.is_none() {
+        details.expressions.push(spell(start, cursor));
     }
     let says_descending = cursor.eat_any(&["ASC", "DESC"]) == Some("DESC");
     // Older servers read `DESC`, and ignore it.
@@ -119,9 +147,13 @@ pub fn references(cursor: &mut TokenCursor, name: Option<String>, columns: Vec<S
         parent_columns,
         on_delete: Action::Nothing,
         on_update: Action::Nothing,
+        restrictions: Vec::new(),
         if_not_exists: false,
     };
     while let Some(event) = cursor.eat_any(&["ON DELETE", "ON UPDATE"]) {
+        if let Some(restriction) = cursor.clone().eat_any(&["RESTRICT", "NO ACTION"]) {
+            key.restrictions.push(format!("{event} {restriction}"));
+        }
         match event {
             "ON DELETE" => key.on_delete = action(cursor)?,
             _ => key.on_update = action(cursor)?,

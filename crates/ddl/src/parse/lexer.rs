@@ -32,6 +32,8 @@ enum DoubleByteCharset {
 #[derive(Clone, Copy)]
 pub struct Lexer<'a> {
     rest: &'a [u8],
+    /// This is the text from the start of the last token on.
+    from_last_token: &'a [u8],
     dialect: SqlDialect,
     double_byte: DoubleByteCharset,
     in_version_comment: bool,
@@ -57,7 +59,15 @@ impl<'a> Lexer<'a> {
             "big5" => DoubleByteCharset::Big5,
             _ => DoubleByteCharset::None,
         };
-        Self { rest: text, dialect, double_byte, in_version_comment: false, after_name: false, after_dot: false }
+        Self {
+            rest: text,
+            from_last_token: text,
+            dialect,
+            double_byte,
+            in_version_comment: false,
+            after_name: false,
+            after_dot: false,
+        }
     }
 
     pub fn next(&mut self) -> Token<'a> {
@@ -70,6 +80,7 @@ impl<'a> Lexer<'a> {
     fn try_next(&mut self) -> Option<Token<'a>> {
         let length_before = self.rest.len();
         self.skip_blanks()?;
+        self.from_last_token = self.rest;
         let is_adjacent = self.rest.len() == length_before;
         let after_name = self.after_name && is_adjacent;
         let after_dot = self.after_dot && is_adjacent;
@@ -81,6 +92,10 @@ impl<'a> Lexer<'a> {
 
     pub fn rest(&self) -> &'a [u8] {
         self.rest
+    }
+
+    pub fn text_from_last_token(&self) -> &'a [u8] {
+        self.from_last_token
     }
 
     /// Returns the bytes that a [`Token::Name`] stands for.

@@ -6,8 +6,11 @@
 //!
 //! ```text
 //! logged ─▶ statement ─┬▶ alter ─▶ table ─▶ column ─▶ datatype, keys, options
+//!                      ├▶ trigger                                  └▶ partitions
 //!                      └▶ dml
 //! ```
+//!
+//! What bears on no row, such as a default or a check, is not understood further, but kept as SQL by `spelling`.
 
 mod alter;
 mod column;
@@ -20,12 +23,16 @@ mod literal;
 mod logged;
 mod options;
 mod outline;
+mod partitions;
 mod script;
+mod spelling;
 mod statement;
 mod table;
+mod trigger;
 
 pub use dml::tables_read;
 pub use logged::parse;
 pub use outline::{Outline, Subject, outline};
 pub use script::{ScriptCommand, next_command};
+pub use spelling::{mentions_column, rename_columns};
 pub use statement::parse_catalogue;

@@ -1,12 +1,15 @@
 //! Reads the options of a table or a database.
 
 use model::charset::Charset;
+use model::schema::quote;
 
 use super::cursor::TokenCursor;
 use super::lexer::Token;
-use crate::syntax::{EncodingSpec, TableChanges};
+use super::partitions::partition_by;
+use super::spelling::spelled;
+use crate::syntax::{DetailChange, EncodingSpec, TableChanges};
 
-/// These options of a table change nothing that is tracked, and their `=` may be left out.
+/// These options of a table are details, and their `=` may be left out.
 const OPTIONS: &[&str] = &[
     "AUTOEXTEND_SIZE",
     "AUTO_INCREMENT",
@@ -49,20 +52,35 @@ pub fn table_option(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Opt
         changes.sequence = cursor.integer()? != 0;
     } else if cursor.eat("UNION") {
         changes.rewrites = Some("its merged tables were changed");
-        cursor.skip_value()?;
-    } else if cursor.eat_any(OPTIONS).is_some() {
-        cursor.skip_value()?;
+        changes.details.push(option_value(cursor, "UNION")?);
+    } else if let Some(name) = cursor.eat_any(OPTIONS) {
+        changes.details.push(option_value(cursor, name)?);
     } else if cursor.is_any(&["DEFAULT", "CHARACTER", "CHAR", "CHARSET", "COLLATE"]) {
         cursor.eat("DEFAULT");
         encoding_option(cursor, &mut changes.encoding)?;
-    } else if !cursor.eat_engine_option() {
-        return None;
+    } else {
+        // MariaDB's engines take options of their own, as `name = value`.
+        let name = cursor.name().filter(|_| cursor.is_symbol(b'='))?;
+        changes.details.push(option_value(cursor, &quote(&name.to_uppercase()))?);
     }
     Some(())
 }
 
+fn option_value(cursor: &mut TokenCursor, name: &str) -> Option<DetailChange> {
+    cursor.eat_symbol(b'=');
+    let value = spelled(cursor, TokenCursor::skip)?;
+    Some(match name {
+        "CONNECTION" | "PASSWORD" | "`OPTION_LIST`" => {
+            DetailChange::Doubt("an option is left out, since it may hold a password")
+        }
+        "TABLE_CHECKSUM" => DetailChange::SetOption { name: "CHECKSUM".into(), value },
+        _ => DetailChange::SetOption { name: name.into(), value },
+    })
+}
+
 /// Reads from `PARTITION BY` to the end of the statement. The partitions may name the engine in place of the table.
 pub fn partitioning(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<()> {
+    changes.details.push(partition_by(*cursor));
     while !cursor.at_end() {
         if cursor.eat("ENGINE") {
             let engine = cursor.attempt(TokenCursor::setting);

@@ -72,12 +72,12 @@ pub fn outline(text: &[u8], context: &Context) -> Outline {
             verb = Outline::VERBS.iter().copied().find(|verb| *verb == own);
             tables(targets)
         }
-        Statement::Harmless | Statement::Trigger | Statement::Optimize(..)
+        Statement::Harmless | Statement::Trigger(_) | Statement::Optimize(..)
             if matches!(verb, Some("CREATE" | "ALTER" | "DROP" | "ANALYZE" | "OPTIMIZE")) =>
         {
             other_object(&mut cursor).unwrap_or(Subject::Unknown)
         }
-        Statement::Harmless | Statement::Trigger | Statement::Optimize(..) => Subject::Server,
+        Statement::Harmless | Statement::Trigger(_) | Statement::Optimize(..) => Subject::Server,
         Statement::Unknown { .. } => Subject::Unknown,
     };
     Outline { verb, subject }

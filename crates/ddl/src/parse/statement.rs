@@ -1,12 +1,13 @@
 //! Tells statements apart, and reads those that name tables or databases and little else.
 
-use model::schema::{Encoding, TableName};
+use model::schema::TableName;
 
 use super::alter::{alter_table, create_index, drop_index};
 use super::cursor::TokenCursor;
 use super::dml::dml;
 use super::options::database_options;
 use super::table::create_table;
+use super::trigger::trigger_change;
 use crate::context::Context;
 use crate::statement::Statement;
 use crate::syntax::{Alteration, TableChanges};
@@ -116,7 +117,9 @@ fn statement(cursor: &mut TokenCursor) -> Option<Statement> {
             Statement::Truncate(cursor.table_name()?)
         }
         "RENAME" => rename_tables(cursor)?,
-        _ if cursor.is_any(&["TRIGGER", "DEFINER"]) && names_trigger(*cursor) => return Some(Statement::Trigger),
+        _ if cursor.is_any(&["TRIGGER", "DEFINER"]) && names_trigger(*cursor) => {
+            return Some(Statement::Trigger(trigger_change(cursor, verb)));
+        }
         _ if cursor.is_any(OTHER_OBJECTS) => return Some(Statement::Harmless),
         "ALTER" if cursor.eat_any(&["DATABASE", "SCHEMA"]).is_some() => alter_database(cursor)?,
         "ALTER" => return alter_table(cursor),
@@ -166,7 +169,7 @@ fn create(cursor: &mut TokenCursor, or_replace: bool) -> Option<Statement> {
         "SEQUENCE" => cursor.table_name().map(Statement::CreateSequence),
         _ => {
             let name = cursor.stored_name()?;
-            let default = cursor.context.server_charset.clone().map(|charset| Encoding { charset, collation: None });
+            let default = &cursor.context.server_encoding;
             let options = database_options(cursor);
             let encoding = options.and_then(|spec| spec.resolve(default.as_ref(), cursor.dialect.server));
             Some(Statement::CreateDatabase { name, if_not_exists, or_replace, encoding })

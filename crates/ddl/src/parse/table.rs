@@ -1,11 +1,14 @@
 //! Reads `CREATE TABLE`, and the elements that `ALTER TABLE … ADD` shares with it.
 
+use model::schema::quote;
+
 use super::column::column_with_keys;
 use super::cursor::TokenCursor;
-use super::keys::{constraint_prefix, foreign_key, index_body, index_head, starts_index};
+use super::keys::{check, constraint_prefix, foreign_key, index_body, index_head, starts_index};
 use super::options::{partitioning, table_option};
+use super::spelling::{spelled, spelling_doubt};
 use crate::statement::{Statement, TableBody};
-use crate::syntax::{Clause, TableChanges, TableSpec};
+use crate::syntax::{Clause, DetailChange, TableChanges, TableSpec};
 
 /// This leaves room for the 4,096 columns that a table may have.
 pub const MAX_CLAUSES: usize = 5_000;
@@ -48,6 +51,7 @@ fn holds_query(mut cursor: TokenCursor) -> bool {
 
 fn table_body(cursor: &mut TokenCursor) -> Option<TableChanges> {
     let mut changes = TableChanges::new(cursor.dialect);
+    changes.details.extend(spelling_doubt(*cursor).map(DetailChange::Doubt));
     cursor.enclosed(MAX_CLAUSES, |cursor| element(cursor, &mut changes, false))?;
     while !cursor.at_end() {
         if cursor.eat("PARTITION BY") {
@@ -59,6 +63,7 @@ fn table_body(cursor: &mut TokenCursor) -> Option<TableChanges> {
             if !cursor.dialect.catalog {
                 return None;
             }
+            changes.details.push(DetailChange::Doubt("an option was not understood, and is left out"));
             cursor.skip()?;
         }
     }
@@ -69,8 +74,7 @@ fn table_body(cursor: &mut TokenCursor) -> Option<TableChanges> {
 pub fn element(cursor: &mut TokenCursor, changes: &mut TableChanges, if_not_exists: bool) -> Option<()> {
     let constraint = constraint_prefix(cursor)?;
     if cursor.eat("CHECK") {
-        cursor.skip_parentheses()?;
-        cursor.eat_any(&["NOT ENFORCED", "ENFORCED"]);
+        changes.details.push(check(cursor, constraint.name)?);
     } else if cursor.eat("FOREIGN KEY") {
         changes.clauses.push(Clause::AddForeignKey(foreign_key(cursor, constraint.name)?));
     } else if starts_index(cursor) {
@@ -79,9 +83,12 @@ pub fn element(cursor: &mut TokenCursor, changes: &mut TableChanges, if_not_exis
         index_body(cursor, &mut index)?;
         changes.clauses.push(Clause::AddIndex(index));
     } else if cursor.eat("PERIOD FOR SYSTEM_TIME") {
-        cursor.skip_parentheses()?;
+        let columns = Some(spelled(cursor, TokenCursor::skip_parentheses)?);
+        changes.details.push(DetailChange::SetPeriod { name: "SYSTEM_TIME".into(), columns });
     } else if cursor.eat("PERIOD FOR") {
-        cursor.name()?;
+        let name = quote(&cursor.name()?);
+        let columns = spelled(&mut cursor.clone(), TokenCursor::skip_parentheses);
+        changes.details.push(DetailChange::SetPeriod { name, columns });
         changes.clauses.push(Clause::AddPeriod(cursor.enclosed(2, TokenCursor::name)?));
     } else {
         let added = column_with_keys(cursor, changes)?;

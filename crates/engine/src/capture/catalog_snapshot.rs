@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use binlog::events::{Damage, Event, Transaction};
-use ddl::Statement;
+use ddl::{Statement, TriggerChange};
 use model::listing::{Listed, Listing, PackedListed};
 use model::position::Position;
 use model::schema::{ColumnId, Definition, Encoding, Label, TableName, Type};
@@ -117,10 +117,23 @@ impl CatalogSnapshot {
         if !self.is_past(last_ddl, at) {
             return SnapshotAnswer::NotYet;
         }
-        match listed {
-            Some(listed) => SnapshotAnswer::Present(Box::new(listed)),
-            None => SnapshotAnswer::Absent,
+        let Some(mut listed) = listed else { return SnapshotAnswer::Absent };
+        if let Listed::Table(definition) = &mut listed
+            && !self.has_details_at(name, at)
+        {
+            definition.doubt_details("its indexes, defaults, options or triggers may be those of a later moment");
         }
+        SnapshotAnswer::Present(Box::new(listed))
+    }
+
+    /// Whether the table's listed details hold at `at`. DDL that leaves the rows' layout alone may still lie ahead.
+    pub(super) fn has_details_at(&self, name: &TableName, at: &Position) -> bool {
+        let own = self.ddl.last_on_details.get(name);
+        self.is_past(own.max(self.ddl.last_dropped_trigger.get(&name.database)), at)
+    }
+
+    pub(super) fn database(&self, name: &str) -> Option<&Encoding> {
+        self.databases.get(name)
     }
 
     /// Returns the listed databases whose defaults already hold at `at`.
@@ -167,6 +180,10 @@ struct ScannedDdl {
     last_unknown_statement: Option<Position>,
     /// The last statement that created or dropped a trigger.
     last_trigger: Option<Position>,
+    /// The last statement that changed only each table's details, such as its triggers or plain indexes.
+    last_on_details: BTreeMap<TableName, Position>,
+    /// The last statement that dropped a trigger in each database. It does not name the table.
+    last_dropped_trigger: BTreeMap<String, Position>,
 }
 
 struct ScannedTableDdl {
@@ -186,7 +203,9 @@ impl ScannedDdl {
             Statement::CreateSequence(name) => {
                 self.note_table(name, true, at);
             }
-            Statement::AlterTable { rename: None, alteration, .. } if alteration.keeps_definition() => {}
+            Statement::AlterTable { name, rename: None, alteration } if alteration.keeps_definition() => {
+                self.last_on_details.insert(name, at.clone());
+            }
             Statement::AlterTable { name, rename, alteration } => {
                 for other in alteration.other_tables() {
                     self.note_table(other.clone(), false, at);
@@ -215,7 +234,14 @@ impl ScannedDdl {
                 self.databases.insert(name, at.clone());
             }
             Statement::Unknown { .. } => self.last_unknown_statement = Some(at.clone()),
-            Statement::Trigger => self.last_trigger = Some(at.clone()),
+            Statement::Trigger(change) => {
+                self.last_trigger = Some(at.clone());
+                match change {
+                    TriggerChange::Create { table, .. } => self.last_on_details.insert(table, at.clone()),
+                    TriggerChange::Drop { database, .. } => self.last_dropped_trigger.insert(database, at.clone()),
+                    TriggerChange::Unknown => None,
+                };
+            }
             Statement::Truncate(_) | Statement::Rewrite(_) | Statement::Optimize(..) => {}
             Statement::Dml { .. } | Statement::Harmless => {}
         }

@@ -2,7 +2,7 @@
 
 use binlog::events::Query;
 use ddl::{Context, Statement};
-use model::charset::Charset;
+use model::charset::Encoding;
 use model::server::Server;
 
 /// Returns the session that ran a query, or `None` if the statement's character set is not known.
@@ -12,11 +12,12 @@ pub fn context<'a>(query: &Query<'a>, server: Server, lower_case_names: bool) ->
         database: query.database,
         sql_mode: query.sql_mode,
         charset: query.charset()?,
-        server_charset: query.server_collation.and_then(Charset::of_collation_id),
+        server_encoding: query.server_collation.and_then(Encoding::of_collation_id),
         explicit_defaults_for_timestamp: query.explicit_defaults_for_timestamp,
         lower_case_names,
         used_temporary_table: query.thread_specific,
         uses_shifting_zone: query.time_zone.is_some_and(|zone| !is_fixed_zone(zone)),
+        uses_local_time: query.time_zone.is_some_and(|zone| !is_utc(zone)),
     })
 }
 
@@ -30,7 +31,9 @@ pub(super) fn parse_statement(query: &Query<'_>, context: Option<&Context<'_>>) 
 
 /// Whether the time zone never sets its clocks back.
 fn is_fixed_zone(name: &[u8]) -> bool {
-    let is_utc = name.eq_ignore_ascii_case(b"UTC") || name.eq_ignore_ascii_case(b"Etc/UTC");
-    let is_offset = name.starts_with(b"+") || name.starts_with(b"-");
-    is_utc || is_offset
+    is_utc(name) || name.starts_with(b"+") || name.starts_with(b"-")
+}
+
+fn is_utc(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b"UTC") || name.eq_ignore_ascii_case(b"Etc/UTC") || name == b"+00:00"
 }

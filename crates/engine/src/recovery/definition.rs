@@ -5,9 +5,9 @@
 //! The SQL is meant for the kind of server that the table came from, and for a session that [`in_definition_session`]
 //! has set up. In particular a backslash is an escape, unlike in the statements that write rows.
 
-use model::details::{CheckConstraint, Partition, Partitioning, TableDetails, Trigger};
+use model::details::{CheckConstraint, Partition, Partitioning, TableDetails, Trigger, quote_text};
 use model::schema::{
-    Action, Column, ColumnId, Definition, ForeignKey, Index, IndexKind, TableName, Type, Versioning, quote,
+    Action, Column, ColumnId, Definition, Encoding, ForeignKey, Index, IndexKind, Label, TableName, Type, quote,
 };
 use model::version::{SchemaState, Version};
 
@@ -72,7 +72,7 @@ impl<'a> DefinitionSql<'a> {
     }
 
     fn details(&self) -> Option<&'a TableDetails> {
-        self.definition().details.as_ref()
+        self.definition().details.as_deref()
     }
 
     /// Returns a sentence for each thing that the statements lack or may have wrong. With none, they are exact.
@@ -84,6 +84,19 @@ impl<'a> DefinitionSql<'a> {
         }
         if self.definition().granted.is_some() {
             unknowns.push(format!("{table} may have had other columns, which the MySQL user could not read."));
+        }
+        if self.definition().lacks_a_collation() {
+            unknowns.push(format!("A collation of {table} is not known, and is left to the server."));
+        }
+        for column in &self.definition().columns {
+            let name = &column.name;
+            if known_labels(column).is_some_and(|labels| labels.contains(&None)) {
+                unknowns.push(format!("A label of column {name} of {table} is not known, and is written as ?."));
+            }
+            if column.details.is_default_garbled {
+                unknowns
+                    .push(format!("A ? in the default of column {name} of {table} may stand for another character."));
+            }
         }
         let Some(details) = self.details() else {
             let keys = if self.definition().knows_foreign_keys() { "" } else { "indexes, foreign keys, " };
@@ -139,8 +152,8 @@ impl<'a> DefinitionSql<'a> {
             let is_inherited =
                 table.is_some_and(|table| table.charset == *charset && table.collation == column.collation);
             if !is_inherited {
-                words.push(format!("CHARACTER SET {}", portable_name(charset.name())));
-                words.extend(column.collation.iter().map(|collation| format!("COLLATE {}", portable_name(collation))));
+                words.push(format!("CHARACTER SET {}", bare_if_plain(charset.name())));
+                words.extend(column.collation.iter().map(|collation| format!("COLLATE {}", bare_if_plain(collation))));
             }
         }
         words.extend(details.generation.clone());
@@ -252,21 +265,23 @@ impl<'a> DefinitionSql<'a> {
         let definition = self.definition();
         let mut options = Vec::new();
         if !definition.is_from_table_map() {
-            options.push(format!("ENGINE={}", portable_name(&definition.engine)));
+            options.push(format!("ENGINE={}", bare_if_plain(&definition.engine)));
         }
-        if let Some(encoding) = &definition.encoding {
-            options.push(format!("DEFAULT CHARSET={}", portable_name(encoding.charset.name())));
-            options.extend(encoding.collation.iter().map(|collation| format!("COLLATE={}", portable_name(collation))));
-        }
+        options.extend(definition.encoding.as_ref().map(encoding_options));
         let Some(details) = self.details() else { return options };
         for (name, value) in &details.options {
             let separator = if name == "STORAGE" { ' ' } else { '=' };
             options.push(format!("{name}{separator}{value}"));
         }
-        if matches!(definition.versioning, Some(Versioning::Hidden | Versioning::Declared { .. })) {
+        if definition.versioning.is_some() {
             options.push("WITH SYSTEM VERSIONING".into());
         }
         options
+    }
+
+    /// Returns the default encoding of the table's database, or else the table's own.
+    pub fn database_encoding(&self) -> Option<&'a Encoding> {
+        self.details().and_then(|details| details.database_encoding.as_ref()).or(self.definition().encoding.as_ref())
     }
 
     /// Returns the table's triggers that were seen, in the order in which they are to be created.
@@ -282,19 +297,12 @@ impl<'a> DefinitionSql<'a> {
         if self.triggers().is_empty() {
             return Vec::new();
         }
-        let mut out = vec![
-            "SET @mysql_cdc_trigger_mode = @@session.sql_mode, \
-             @mysql_cdc_trigger_collation = @@session.collation_connection;"
-                .to_owned(),
-        ];
+        let mut out = vec!["SET @mysql_cdc_trigger_mode = @@session.sql_mode;".to_owned()];
         for trigger in self.triggers() {
-            let collation = trigger.collation.as_deref().unwrap_or("@mysql_cdc_trigger_collation");
-            out.push(format!("SET sql_mode = {}, collation_connection = {collation};", trigger.sql_mode));
+            out.push(format!("SET sql_mode = {};", trigger.sql_mode));
             out.extend(delimited(&self.create_trigger(trigger, if_exists)));
         }
-        out.push(
-            "SET sql_mode = @mysql_cdc_trigger_mode, collation_connection = @mysql_cdc_trigger_collation;".to_owned(),
-        );
+        out.push("SET sql_mode = @mysql_cdc_trigger_mode;".to_owned());
         out
     }
 
@@ -335,7 +343,20 @@ pub fn partition(partition: &Partition) -> String {
     format!("PARTITION {} {}", quote(&partition.name), partition.definition).trim_end().to_owned()
 }
 
+fn known_labels(column: &Column) -> Option<&[Label]> {
+    match &column.kind {
+        Type::Enum { labels, .. } | Type::Set { labels, .. } => Some(labels),
+        _ => None,
+    }
+}
+
 fn column_type(column: &Column) -> String {
+    // The labels may have been learnt from rows, after the type was declared.
+    if let Some(labels) = known_labels(column) {
+        let name = if matches!(column.kind, Type::Enum { .. }) { "enum" } else { "set" };
+        let labels = Vec::from_iter(labels.iter().map(|label| quote_text(label.as_deref().unwrap_or("?"))));
+        return format!("{name}({})", labels.join(","));
+    }
     let Some(width) = column.details.display_width else { return column.declared.clone() };
     match column.declared.split_once(' ') {
         Some((name, sign)) => format!("{name}({width}) {sign}"),
@@ -343,11 +364,24 @@ fn column_type(column: &Column) -> String {
     }
 }
 
-/// Spells the name of an engine, character set or collation. Every server reads `utf8`, and only newer ones `utf8mb3`
-/// in a collation's name.
-pub fn portable_name(name: &str) -> String {
+/// Returns the statement that creates a database unless it exists. The encoding is left to the server if it is `None`.
+pub fn create_database(name: &str, encoding: Option<&Encoding>) -> String {
+    let options = encoding.map(|encoding| format!(" {}", encoding_options(encoding))).unwrap_or_default();
+    format!("CREATE DATABASE IF NOT EXISTS {}{options};", quote(name))
+}
+
+fn encoding_options(encoding: &Encoding) -> String {
+    let charset = format!("DEFAULT CHARSET={}", bare_if_plain(encoding.charset.name()));
+    match &encoding.collation {
+        Some(collation) => format!("{charset} COLLATE={}", bare_if_plain(collation)),
+        None => charset,
+    }
+}
+
+/// Spells the name of an engine, character set or collation.
+fn bare_if_plain(name: &str) -> String {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if is_plain { name.replace("utf8mb3", "utf8") } else { quote(name) }
+    if is_plain { name.to_owned() } else { quote(name) }
 }
 
 /// Ends a statement so that the `mysql` client sends it whole.

@@ -5,6 +5,7 @@
 
 mod conflicts;
 pub mod definition;
+pub mod dump;
 mod present;
 mod references;
 mod request;

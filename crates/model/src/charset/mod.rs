@@ -4,10 +4,12 @@
 //! that were taken from real servers.
 
 mod codec;
+mod encoding;
 mod named;
 mod table;
 #[cfg(test)]
 mod tests;
 
 pub use codec::Codec;
+pub use encoding::Encoding;
 pub use named::Charset;

@@ -16,8 +16,8 @@ use super::decode_context::DecodeContext;
 use super::draft::{CatalogLookup, VersionDraft};
 use super::file_inference::FileInference;
 use super::host::DecoderHost;
-use super::merge_tables;
 use super::schema_tracker::SchemaTracker;
+use super::{merge_tables, trigger_changes};
 use crate::capture::batch::ContentsAfterDdl;
 
 /// The applier borrows, for one statement, the parts that DDL can change.
@@ -61,11 +61,11 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
                 self.create_database(name, if_not_exists, encoding);
             }
             Statement::AlterDatabase { name, encoding: Some(encoding) } => {
-                self.schema.set_database(name, Some(encoding));
+                self.alter_database(name, encoding);
             }
             Statement::DropDatabase(name) => self.drop_database(&name),
+            Statement::Trigger(change) => trigger_changes::apply(self.schema, self.cx.batch, change),
             Statement::AlterDatabase { encoding: None, .. }
-            | Statement::Trigger
             | Statement::Dml { .. }
             | Statement::Harmless
             | Statement::Unknown { .. } => {}
@@ -80,6 +80,19 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         let may_have_existed = if_not_exists && (self.schema.has_snapshot() || self.schema.database(&name).is_some());
         if !may_have_existed {
             self.schema.set_database(name, encoding);
+        }
+    }
+
+    /// Each version records the encoding of its table's database.
+    fn alter_database(&mut self, name: String, encoding: Encoding) {
+        if self.schema.database(&name) == Some(&encoding) {
+            return;
+        }
+        self.schema.set_database(name.clone(), Some(encoding));
+        for layout in self.schema.tables().all() {
+            if layout.version.name.database == name && layout.version.is_recorded() {
+                self.schema.define(self.cx.batch, VersionDraft::after(&layout), None, ContentsAfterDdl::Kept);
+            }
         }
     }
 
@@ -130,7 +143,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
             TableBody::Like(original) => {
                 let original = self.schema.known_table(original)?;
                 draft.omitted.clone_from(&original.version.omitted);
-                ddl::create_like(&original.version.definition)
+                ddl::create_like(&original.version.definition, name, self.server)
             }
             TableBody::Selected | TableBody::Unknown => return None,
         };
@@ -169,7 +182,11 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         } else {
             ContentsAfterDdl::Empty
         };
-        self.schema.define(self.cx.batch, VersionDraft::after(&layout), Some(Op::Truncate), contents);
+        let mut draft = VersionDraft::after(&layout);
+        if let Some(details) = &mut draft.definition.details {
+            details.options.remove("AUTO_INCREMENT");
+        }
+        self.schema.define(self.cx.batch, draft, Some(Op::Truncate), contents);
         Ok(())
     }
 
@@ -234,6 +251,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
             let contents = contents_after(altered.effect);
             return AlteredDraft { draft, contents, renamed_columns: altered.renamed_columns };
         }
+        draft.definition.doubt_details("an ALTER TABLE was not followed");
         let mut contents = ContentsAfterDdl::Kept;
         if !alteration.keeps_definition() {
             draft.schema_state = SchemaState::Unknown;
@@ -277,7 +295,7 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         if let Some(stale) = self.schema.tables().named(&to) {
             self.schema.remove(self.cx.batch, stale.version.table, false);
         }
-        ddl::rename(&mut draft.definition, from, &to);
+        ddl::rename(&mut draft.definition, from, &to, self.server);
         draft.name = to.clone();
         if !self.schema.filter().captures(from) && self.schema.filter().captures(&to) {
             contents = ContentsAfterDdl::Changed("an excluded table took its name".into());

@@ -110,7 +110,7 @@ pub(super) fn distrust_namesakes_in_statement<H: DecoderHost>(
 ) -> Result<(), H::Error> {
     if matches!(
         statement,
-        Statement::CreateTable { .. } | Statement::Dml { .. } | Statement::Trigger | Statement::Harmless
+        Statement::CreateTable { .. } | Statement::Dml { .. } | Statement::Trigger(_) | Statement::Harmless
     ) {
         return Ok(());
     }

@@ -34,6 +34,7 @@ mod row_encoder;
 mod rows_handler;
 mod schema_tracker;
 mod statement_dml;
+mod trigger_changes;
 
 pub use facade::Decoder;
 pub use host::DecoderHost;

@@ -57,6 +57,7 @@ impl<H: DecoderHost> QueryHandler<'_, H> {
         let Some(mut context) = context(query, self.server, self.schema.lower_case_names()) else { return Ok(None) };
         if query.time_zone == Some(b"SYSTEM") {
             context.uses_shifting_zone = !self.cx.host.system_keeps_utc()?;
+            context.uses_local_time = context.uses_shifting_zone;
         }
         Ok(Some(context))
     }
@@ -69,7 +70,8 @@ impl<H: DecoderHost> QueryHandler<'_, H> {
     ) -> Result<(), H::Error> {
         let used_temporary_table = query.thread_specific;
         match statement {
-            Statement::Harmless | Statement::Trigger => Ok(()),
+            Statement::Harmless => Ok(()),
+            Statement::Trigger(_) if query.error_code != 0 => Ok(()),
             Statement::Dml { verb, targets } => {
                 self.lose_rows(verb, StatementDml { query, context, targets: &targets })
             }

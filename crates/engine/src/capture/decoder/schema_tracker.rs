@@ -26,6 +26,9 @@
 //! DDL that was kept out of the log escapes all this. Therefore each table map is checked against the tracked
 //! definition, and a mismatch has the table [rechecked](SchemaTracker::recheck).
 //!
+//! A table's [details](model::details) come with its definition. Where they are lacking or in doubt, as after an update
+//! from 0.1.0, they are taken from the next snapshot, once the stream has passed the last DDL that changed them.
+//!
 //! Every change to a table makes a new version, and a `Define` or `Drop` step that tells the recorder of it.
 
 use std::collections::BTreeSet;
@@ -37,7 +40,7 @@ use model::layout::Layout;
 use model::listing::{Listed, Listing, PackedListed};
 use model::pattern::{Filter, is_system_database};
 use model::position::Position;
-use model::schema::{Encoding, TableName};
+use model::schema::{Definition, Encoding, TableName};
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use super::batch_builder::BatchBuilder;
@@ -55,6 +58,8 @@ pub(super) struct SchemaTracker {
     tables: Tables,
     /// The tables whose state is `Unknown`.
     unknown: BTreeSet<TableId>,
+    /// The tables whose details the snapshot is to complete.
+    incomplete: BTreeSet<TableId>,
     catalog: CatalogState,
     /// Whether `catalog` has changed since the last checkpoint.
     catalog_changed: bool,
@@ -75,6 +80,7 @@ impl SchemaTracker {
             has_catalogue,
             tables: Tables::new(tables),
             unknown: unknown.map(|layout| layout.version.table).collect(),
+            incomplete: BTreeSet::new(),
             catalog,
             catalog_changed: false,
             snapshot: None,
@@ -177,6 +183,11 @@ impl SchemaTracker {
         mut contents: ContentsAfterDdl,
     ) -> Arc<Layout> {
         draft.exclude_columns(&self.filter);
+        if let Some(details) = &mut draft.definition.details {
+            let database = &draft.name.database;
+            let encoding = self.database(database).or_else(|| self.snapshot.as_ref()?.database(database));
+            details.database_encoding = encoding.cloned().or(details.database_encoding.take());
+        }
         if matches!(contents, ContentsAfterDdl::Kept | ContentsAfterDdl::Doubtful(_)) && draft.reveals_column() {
             contents = ContentsAfterDdl::Changed("a column is no longer excluded".into());
         }
@@ -185,6 +196,9 @@ impl SchemaTracker {
             self.unknown.insert(version.table);
         } else {
             self.unknown.remove(&version.table);
+        }
+        if self.snapshot.is_some() && self.lacks_details(&version) {
+            self.incomplete.insert(version.table);
         }
         let layout = Arc::new(Layout::new(version));
         self.tables.insert(layout.clone());
@@ -220,6 +234,12 @@ impl SchemaTracker {
     /// Returns the state for a checkpoint to store, if it has changed since the last call.
     pub fn take_changed_catalog(&mut self) -> Option<CatalogState> {
         mem::take(&mut self.catalog_changed).then(|| self.catalog.clone())
+    }
+
+    /// Whether the catalogue could tell more of how the table was declared.
+    fn lacks_details(&self, version: &Version) -> bool {
+        let definition = &version.definition;
+        self.has_catalogue && version.is_recorded() && definition.granted.is_none() && definition.lacks_details()
     }
 
     fn catalog_mut(&mut self) -> &mut CatalogState {
@@ -271,7 +291,7 @@ impl SchemaTracker {
         let needs_listing = after_gap
             || self.catalog.partly_visible.is_none()
             || old_patterns != Some(patterns.as_str())
-            || self.tables.iter().any(is_unreadable);
+            || self.tables.iter().any(|layout| is_unreadable(layout) || self.lacks_details(&layout.version));
         if !needs_listing {
             return Ok(());
         }
@@ -320,6 +340,9 @@ impl SchemaTracker {
         for layout in self.tables.all() {
             let version = &layout.version;
             new_names.remove(&version.name);
+            if self.has_catalogue && version.is_recorded() {
+                self.incomplete.insert(version.table);
+            }
             if cause.is_some() || version.schema_state != SchemaState::Known {
                 self.refresh(cx, version.name.clone(), cause)?;
             } else if version.definition.granted.is_some() {
@@ -429,6 +452,7 @@ impl SchemaTracker {
         if self.snapshot.as_ref().is_none_or(is_reached) || self.resolved_generation != Some(self.generation) {
             self.resolve_unknown_tables(cx)?;
             self.adopt_listed_databases(at);
+            self.complete_details(cx.batch, at);
             self.resolved_generation = Some(self.generation);
         }
         if self.snapshot.as_ref().is_some_and(is_reached) {
@@ -448,6 +472,36 @@ impl SchemaTracker {
         Ok(())
     }
 
+    /// Adopts the listed details of the tables that lack some, as far as they hold by now.
+    fn complete_details(&mut self, batch: &mut BatchBuilder, at: &Position) {
+        for table in mem::take(&mut self.incomplete) {
+            let Some(snapshot) = &self.snapshot else { return };
+            let Some(layout) = self.tables.get(table) else { continue };
+            let Version { name, definition: tracked, .. } = &layout.version;
+            if !tracked.lacks_details() && !has_unseen_triggers(tracked) {
+                continue;
+            }
+            let is_due = snapshot.has_details_at(name, at);
+            let answer = if is_due { snapshot.table_at(name, at) } else { SnapshotAnswer::NotYet };
+            match answer {
+                SnapshotAnswer::NotYet => {
+                    self.incomplete.insert(table);
+                }
+                SnapshotAnswer::Present(listed) => {
+                    if let Listed::Table(listed) = *listed
+                        && definitions_agree(tracked, &listed)
+                        && tells_more(&listed, tracked)
+                    {
+                        let definition = listed.with_knowledge_of(tracked);
+                        let draft = VersionDraft { definition, ..VersionDraft::after(&layout) };
+                        self.define(batch, draft, None, ContentsAfterDdl::Kept);
+                    }
+                }
+                SnapshotAnswer::Absent => {}
+            }
+        }
+    }
+
     fn adopt_listed_databases(&mut self, at: &Position) {
         let Some(snapshot) = &self.snapshot else { return };
         for (name, encoding) in snapshot.databases_at(at) {
@@ -462,7 +516,7 @@ impl SchemaTracker {
         }
     }
 
-    /// Completes a draft from the catalogue. Its definition is replaced only if the catalogue has something to add.
+    /// Completes a draft from the catalogue. Where its definition agrees with the catalogue's, it loses nothing.
     pub fn look_up<H: DecoderHost>(
         &mut self,
         cx: &mut DecodeContext<'_, H>,
@@ -475,9 +529,12 @@ impl SchemaTracker {
                 Listed::Sequence => SchemaState::Sequence,
                 Listed::Unreadable(why) => SchemaState::Unreadable(why),
                 Listed::Table(listed) => {
-                    if !definitions_agree(&draft.definition, &listed) || draft.definition.engine != listed.engine {
-                        draft.definition = listed.with_ids_of(&draft.definition);
-                    }
+                    let tracked = &draft.definition;
+                    draft.definition = if definitions_agree(tracked, &listed) && tracked.engine == listed.engine {
+                        listed.with_knowledge_of(tracked)
+                    } else {
+                        listed.with_ids_of(tracked)
+                    };
                     SchemaState::Known
                 }
             },
@@ -522,6 +579,17 @@ impl SchemaTracker {
         let names = tracked.iter().map(|layout| &layout.version.name).chain(wanted);
         names.filter(|name| !self.filter.may_capture_in(&name.database)).cloned().collect()
     }
+}
+
+fn has_unseen_triggers(definition: &Definition) -> bool {
+    definition.details.as_ref().is_none_or(|details| details.has_unseen_triggers)
+}
+
+/// Whether the listed details are better than the tracked ones.
+fn tells_more(listed: &Definition, tracked: &Definition) -> bool {
+    (tracked.details.is_none() && listed.details.is_some())
+        || (tracked.lacks_details() && !listed.lacks_details())
+        || (has_unseen_triggers(tracked) && !has_unseen_triggers(listed))
 }
 
 fn next_id(counter: &mut u32) -> u32 {
