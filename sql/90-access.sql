@@ -23,6 +23,7 @@ GRANT SELECT ON history, transaction, changes, watermark, sources, tables, cover
     TO mysql_cdc_reader;
 GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, text), _as_of, row_as_of, _row_as_of, wait_for,
     row_history, _row_history, blame, _blame, diff, schema_as_of, undo_sql, undo_transaction, replay_sql,
+    create_table_sql, dump_sql, _dump_sql,
     consume, peek, advance, debezium, _quote_big_numbers,
     capture_health, _workers, _time, _time_of, _lag, _sink_progress TO mysql_cdc_reader;
 

@@ -48,7 +48,7 @@ fn table_at(table_name: &str, at: &FixedMoment, source: Option<&str>) -> Result<
 
 fn as_of(table_name: String, at: FixedMoment, source: Option<String>) -> Result<Reply> {
     let mut rows = TableRows::all(table_at(&table_name, &at, source.as_deref())?);
-    Ok(Reply::stream(move || Ok(rows.next_row()?.map(|row| vec![Cell::bytes(row)]))))
+    Ok(Reply::stream(move || Ok(rows.next_row()?.map(|row| vec![Cell::shown_row(row)]))))
 }
 
 fn typed_as_of(foreign_table: ArgumentType, at: FixedMoment) -> Result<Reply> {
@@ -67,7 +67,7 @@ fn typed_as_of(foreign_table: ArgumentType, at: FixedMoment) -> Result<Reply> {
 fn row_as_of(table_name: String, key: Option<Jsonb>, at: FixedMoment, source: Option<String>) -> Result<Reply> {
     let table = table_at(&table_name, &at, source.as_deref())?;
     let Some(key) = key else { return Ok(Reply::Value(Cell::Null)) };
-    Ok(Reply::Value(Cell::optional(row_with_key(&table, &key.0)?, Cell::bytes)))
+    Ok(Reply::Value(Cell::optional(row_with_key(&table, &key.0)?, Cell::shown_row)))
 }
 
 fn schema_as_of(table_name: String, at: FixedMoment, source: Option<String>) -> Result<Reply> {
@@ -101,9 +101,9 @@ fn difference_row(Difference { key, before, after, changed }: Difference) -> Row
     };
     vec![
         Cell::text(op),
-        Cell::optional(key, Cell::bytes),
-        Cell::optional(before, Cell::bytes),
-        Cell::optional(after, Cell::bytes),
+        Cell::optional(key, Cell::shown_row),
+        Cell::optional(before, Cell::shown_row),
+        Cell::optional(after, Cell::shown_row),
         Cell::optional(changed, Cell::Texts),
     ]
 }

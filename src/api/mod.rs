@@ -25,6 +25,7 @@
 mod alter_source;
 mod as_of;
 mod binlog_files;
+mod dump;
 mod feed;
 mod options;
 mod preflight;

@@ -86,6 +86,7 @@ impl Converter {
 
     /// A redacted value reads as NULL, except in a `jsonb`.
     pub fn convert<'a>(&mut self, value: Value<'a>) -> Cell<'a> {
+        let value = value.shown();
         if value.is_null() || (value.is_redacted() && self.to != pg_sys::JSONBOID) {
             return Cell::Null;
         }

@@ -5,6 +5,7 @@ use std::ptr;
 use std::time::Duration;
 
 use model::position::Time;
+use model::value::without_annotations;
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{IntoDatum, PgTryBuilder, varlena};
@@ -44,6 +45,11 @@ impl<'a> Cell<'a> {
 
     pub fn bytes(bytes: impl Into<Cow<'a, [u8]>>) -> Self {
         Self::Bytes(bytes.into())
+    }
+
+    /// Makes the `jsonb` of a row as users see it, which is without the annotations of its values.
+    pub fn shown_row(row: Vec<u8>) -> Self {
+        Self::Bytes(without_annotations(row.into()))
     }
 
     /// Makes a cell of the value, or NULL if there is none.

@@ -92,6 +92,7 @@ pub fn successor(prefix: &[u8]) -> Vec<u8> {
 
 /// Appends one value of a key.
 pub fn write_value(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) {
+    let value = value.shown();
     if let Some(number) = value.as_number() {
         return write_number(number, out);
     }

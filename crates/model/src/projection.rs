@@ -129,7 +129,13 @@ impl Widening {
 
     /// Appends the widened value. Returns `None` if the value stays as it is.
     fn write(&self, value: Value<'_>, out: &mut Vec<u8>) -> Option<Kind> {
+        let (value, annotation) = value.split_annotation();
         match self {
+            // The bytes were those of the old character set.
+            Self::Charset(..) if annotation.is_some() => {
+                out.extend_from_slice(value.bytes);
+                Some(value.kind)
+            }
             Self::Scale(scale) => {
                 let number = value.as_number()?;
                 let scale = u16::from(*scale);

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use model::jsonb::{Builder, Kind, Value, key_order, write_integer};
 use model::server::Server;
-use model::value::{Unreadable, write_json_double};
+use model::value::{JsonScalarType, JsonTypes, Unreadable, finish_document, for_each_scalar, write_json_double};
 
 use super::column::code;
 use super::decimal;
@@ -36,21 +36,53 @@ const DOUBLE: u8 = 11;
 const STRING: u8 = 12;
 const OPAQUE: u8 = 15;
 
-pub fn write(document: &[u8], server: Server, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
-    // A `NOT NULL` column that was given no value is empty, and reads as null.
-    let Some((tag, bytes)) = document.split_first() else { return Ok(Kind::Null) };
-    let mut decoder = JsonDecoder { unread: bytes.len(), marks_doubles: server.version >= MARKS_DOUBLES_SINCE };
-    decoder.value(*tag, bytes, MAX_DEPTH, out)
+/// Appends a whole `JSON` value. `assemble` puts its document together, from one or more that it has the reader read.
+///
+/// If a scalar may have an unusual type, `assemble` is run again, and then makes a document of the same shape that has
+/// each scalar's type in the scalar's place. So a partial update moves the types just as it moves the values.
+pub fn write_value(
+    server: Server,
+    assemble: impl Fn(&mut JsonReader, &mut Vec<u8>) -> Result<Kind, Unreadable>,
+    out: &mut Vec<u8>,
+) -> Result<Kind, Unreadable> {
+    let marks_doubles = server.version >= MARKS_DOUBLES_SINCE;
+    let mut reader = JsonReader { unread: 0, marks_doubles, reads_types: false, met_unusual_type: false };
+    let start = out.len();
+    let kind = assemble(&mut reader, out)?;
+    let mut types = JsonTypes::default();
+    if reader.met_unusual_type {
+        reader.reads_types = true;
+        let mut bytes = Vec::new();
+        let letters = Value { kind: assemble(&mut reader, &mut bytes)?, bytes: &bytes };
+        let mut actual = Vec::new();
+        for_each_scalar(letters, &mut |letter| {
+            actual.push(letter.bytes.first().copied().and_then(JsonScalarType::from_letter));
+        });
+        types = JsonTypes::new(Value { kind, bytes: &out[start..] }, &actual);
+    }
+    finish_document(kind, start, &types, out)
 }
 
-struct JsonDecoder {
+pub struct JsonReader {
     /// This many more bytes may be read. No byte of a sound document is read twice, and this budget stops offsets that
     /// overlap from multiplying the work.
     unread: usize,
     marks_doubles: bool,
+    /// Each scalar is written as the letter of its type, or as null if it needs none.
+    reads_types: bool,
+    /// Some scalar may not have the type that its text would give it.
+    met_unusual_type: bool,
 }
 
-impl JsonDecoder {
+impl JsonReader {
+    /// Appends a document.
+    pub fn write(&mut self, document: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+        // A `NOT NULL` column that was given no value is empty, and reads as null.
+        let Some((tag, bytes)) = document.split_first() else { return Ok(Kind::Null) };
+        self.unread = bytes.len();
+        self.value(*tag, bytes, MAX_DEPTH, out)
+    }
+
     /// Charges bytes to the budget. `None` stands for bytes that lie outside the document.
     fn spend<'a>(&mut self, bytes: Option<&'a [u8]>) -> Result<&'a [u8], Unreadable> {
         let bytes = bytes.ok_or(DAMAGED)?;
@@ -65,12 +97,18 @@ impl JsonDecoder {
                 let depth = depth.checked_sub(1).ok_or(DAMAGED)?;
                 self.container(tag, bytes, depth, out)
             }
+            _ if self.reads_types => {
+                let Some(kind) = scalar_type(tag, bytes) else { return Ok(Kind::Null) };
+                out.push(kind as u8);
+                Ok(Kind::String)
+            }
             STRING => {
                 let text = utf8(self.spend(length_prefixed(bytes))?)?;
                 out.extend_from_slice(text.as_bytes());
                 Ok(Kind::String)
             }
             OPAQUE => {
+                self.met_unusual_type = true;
                 let (column_type, rest) = bytes.split_first().ok_or(DAMAGED)?;
                 let value = self.spend(length_prefixed(rest))?;
                 write_opaque(*column_type, value, out).ok_or(DAMAGED)
@@ -79,7 +117,7 @@ impl JsonDecoder {
         }
     }
 
-    fn scalar(&self, tag: u8, bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+    fn scalar(&mut self, tag: u8, bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
         let bytes = scalar_size(tag).and_then(|size| bytes.get(..size)).ok_or(DAMAGED)?;
         match tag {
             LITERAL => match bytes {
@@ -88,12 +126,21 @@ impl JsonDecoder {
                 [2] => Ok(Kind::False),
                 _ => Err(DAMAGED),
             },
-            DOUBLE => write_json_double(f64::from_bits(little_endian(bytes)), self.marks_doubles, out),
+            DOUBLE => {
+                let number = f64::from_bits(little_endian(bytes));
+                self.met_unusual_type |= number.fract() == 0.0;
+                write_json_double(number, self.marks_doubles, out)
+            }
             INT16 | INT32 | INT64 => {
                 let number = little_endian_signed(bytes);
+                self.met_unusual_type |= JsonScalarType::of_integer(number.into()) != JsonScalarType::Signed;
                 Ok(write_integer(number < 0, number.unsigned_abs(), out))
             }
-            _ => Ok(write_integer(false, little_endian(bytes), out)),
+            _ => {
+                let number = little_endian(bytes);
+                self.met_unusual_type |= JsonScalarType::of_integer(number.into()) != JsonScalarType::Unsigned;
+                Ok(write_integer(false, number, out))
+            }
         }
     }
 
@@ -136,6 +183,22 @@ impl JsonDecoder {
         builder.finish(out)?;
         Ok(Kind::Container)
     }
+}
+
+fn scalar_type(tag: u8, bytes: &[u8]) -> Option<JsonScalarType> {
+    Some(match tag {
+        INT16 | INT32 | INT64 => JsonScalarType::Signed,
+        UINT16 | UINT32 | UINT64 => JsonScalarType::Unsigned,
+        DOUBLE => JsonScalarType::Double,
+        OPAQUE => match *bytes.first()? {
+            code::NEWDECIMAL => JsonScalarType::Decimal,
+            code::DATE => JsonScalarType::Date,
+            code::TIME => JsonScalarType::Time,
+            code::DATETIME | code::TIMESTAMP => JsonScalarType::DateTime,
+            _ => JsonScalarType::Opaque,
+        },
+        _ => return None,
+    })
 }
 
 fn scalar_size(tag: u8) -> Option<usize> {

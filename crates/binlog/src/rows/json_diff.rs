@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use model::jsonb::{Builder, Cells, Kind, Value};
-use model::server::Server;
 use model::value::Unreadable;
 
-use super::json;
+use super::json::JsonReader;
 use super::json_path::{self, PathLeg};
 use crate::bytes::{ByteReader, Malformed};
 
@@ -24,17 +23,17 @@ struct JsonEdit<'a> {
 }
 
 /// Appends the document that the edits make of `before`. Its strings may hold NULs.
-pub fn write(before: &[u8], diff: &[u8], server: Server, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+pub fn write(before: &[u8], diff: &[u8], documents: &mut JsonReader, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     // The first value is the old document, and then each edit has one.
     let mut values = Cells::default();
-    values.push_with(|out| json::write(before, server, out))?;
+    values.push_with(|out| documents.write(before, out))?;
     let mut edits = Vec::new();
     let mut reader = ByteReader::new(diff);
     while let Ok(operation) = reader.u8() {
         let path = reader.packed_bytes().map_err(|Malformed| DAMAGED)?;
         let value = if operation == REMOVE { &[] } else { reader.packed_bytes().map_err(|Malformed| DAMAGED)? };
         edits.push(JsonEdit { operation, path });
-        values.push_with(|out| json::write(value, server, out))?;
+        values.push_with(|out| documents.write(value, out))?;
     }
     let mut root = JsonNode::Whole(values.get(0));
     for (edit, value) in edits.into_iter().zip(values.iter().skip(1)) {

@@ -7,13 +7,13 @@
 use model::jsonb::Kind;
 use model::schema::{Definition, Versioning};
 use model::server::Server;
-use model::value::{Unreadable, finish_document};
+use model::value::Unreadable;
 
 use super::event::{DAMAGED_ROWS, RowsEvent, RowsKind};
 use super::table_map::TableMap;
 use super::value_format::ValueFormat;
 use super::walker::{Field, Framing, RowWalker};
-use super::{agreement, json_diff};
+use super::{agreement, json, json_diff};
 use crate::bytes::Malformed;
 
 /// A row before or after a change.
@@ -73,9 +73,7 @@ impl RowReader {
 
     /// Appends the value of a [`Field::JsonDiff`], given the column's bytes in the before image.
     pub fn write_patched(&self, before: &[u8], diff: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
-        let start = out.len();
-        let kind = json_diff::write(before, diff, self.server, out)?;
-        finish_document(kind, start, out)
+        json::write_value(self.server, |documents, out| json_diff::write(before, diff, documents, out), out)
     }
 
     /// Tells whether an image of all logged columns is a current row, as opposed to a history row of system versioning.

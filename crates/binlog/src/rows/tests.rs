@@ -110,7 +110,8 @@ fn json_offsets_that_overlap_are_refused() {
         array.splice(..0, [2, 0, low, high, 2, 10, 0, 2, 10, 0]);
     }
     array.insert(0, 2);
-    assert_eq!(json::write(&array, MYSQL, &mut Vec::new()), Err(Unreadable::Damaged("a JSON document")));
+    let written = json::write_value(MYSQL, |documents, out| documents.write(&array, out), &mut Vec::new());
+    assert_eq!(written, Err(Unreadable::Damaged("a JSON document")));
 }
 
 #[test]

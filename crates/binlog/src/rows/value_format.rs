@@ -5,7 +5,7 @@ use model::jsonb::{Kind, write_integer};
 use model::schema::Type;
 use model::server::Server;
 use model::value::{
-    Unreadable, check_key, finish_document, trim_padding, write_bytes, write_float, write_string, write_vector,
+    Unreadable, check_key, trim_padding, write_bytes, write_float, write_string, write_vector,
 };
 
 use super::temporal::{Temporal, TemporalParts};
@@ -96,11 +96,7 @@ impl ValueFormat {
             }
             Self::Enum(labels) => labels.write_enum(little_endian(bytes) as usize, out),
             Self::Set(labels) => labels.write_set(little_endian(bytes), out),
-            Self::Json(server) => {
-                let start = out.len();
-                let kind = json::write(bytes, *server, out)?;
-                finish_document(kind, start, out)
-            }
+            Self::Json(server) => json::write_value(*server, |documents, out| documents.write(bytes, out), out),
             Self::Vector => write_vector(bytes, out),
             Self::Uuid => mariadb_types::write_uuid(bytes, out).ok_or(DAMAGED),
             Self::Inet4 => mariadb_types::write_inet4(bytes, out).ok_or(DAMAGED),

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::barrier::{Barrier, BarrierTracker};
 use super::connection::{Record, SCAN_TIMEOUT};
+use super::json_probes::JsonProbes;
 use super::key::{HexKey, KeyOrder, key_of};
 use super::plan::{CopyPlan, RowSink};
 use super::session::{QuerySession, USE_READ_COMMITTED};
@@ -125,6 +126,7 @@ impl DirtyRows {
 pub fn read(
     session: &mut QuerySession,
     barriers: &mut BarrierTracker,
+    last_probes: &mut Option<JsonProbes>,
     plan: &CopyPlan,
     after: Option<&ChunkCursor>,
     barrier: &Barrier,
@@ -139,7 +141,11 @@ pub fn read(
     session.set_local_time(plan.needs_local_time())?;
     let guard = choose_guard(session, barriers, plan, barrier)?;
 
-    let mut reader = ChunkReader::new(session, plan, order, cursor);
+    let fresh_probes = plan.json_probes();
+    last_probes.take_if(|probes| !probes.is_like(&fresh_probes));
+    let probes = last_probes.get_or_insert(fresh_probes);
+
+    let mut reader = ChunkReader::new(session, plan, probes, order, cursor);
     let stop = reader.fill(guard).map_err(|error| plan.name_in(error))?;
     let position = reader.session.binlog_end()?;
     let cursor = reader.hand_over(row)?;
@@ -176,6 +182,7 @@ fn choose_guard(
 struct ChunkReader<'a> {
     session: &'a mut QuerySession,
     plan: &'a CopyPlan,
+    probes: &'a mut JsonProbes,
     order: KeyOrder<'a>,
     /// The list has the plan's columns, and then what they lack of the key.
     select_list: String,
@@ -188,11 +195,11 @@ struct ChunkReader<'a> {
 }
 
 impl<'a> ChunkReader<'a> {
-    fn new(session: &'a mut QuerySession, plan: &'a CopyPlan, order: KeyOrder<'a>, cursor: ChunkCursor) -> Self {
+    fn new(session: &'a mut QuerySession, plan: &'a CopyPlan, probes: &'a mut JsonProbes, order: KeyOrder<'a>, cursor: ChunkCursor) -> Self {
         let mut list = plan.selections();
         let width = list.len();
         let key_places = order.select_in(&mut list);
-        Self { session, plan, order, select_list: list.join(", "), width, key_places, cursor, statements: Vec::new() }
+        Self { session, plan, probes, order, select_list: list.join(", "), width, key_places, cursor, statements: Vec::new() }
     }
 
     /// Runs statements until the chunk ends.
@@ -271,9 +278,8 @@ impl<'a> ChunkReader<'a> {
 
     /// Reads in the key's order, so that however few rows come, the last says where to go on.
     fn read_in_order(&mut self, limit: usize, guard: ReadGuard) -> Result<StatementRows> {
-        let select = self.select(&self.select_list, None)?;
-        let sql = format!("{select} ORDER BY {} LIMIT {limit}", self.order.order_by());
-        let mut rows = self.run(&sql, guard, STATEMENT_BYTES)?;
+        let ending = format!(" ORDER BY {} LIMIT {limit}", self.order.order_by());
+        let mut rows = self.read_rows(None, &ending, guard, STATEMENT_BYTES)?;
         if let Some(last) = &rows.last {
             let key = key_of(last, &self.key_places).ok_or_else(|| self.bad_key())?;
             self.cursor.after = Some(key);
@@ -290,8 +296,7 @@ impl<'a> ChunkReader<'a> {
         let end = self.find_range_end(limit, sort)?;
         // The smallest range that can be found is read whatever its size.
         let max_bytes = if sort && limit == 1 { usize::MAX } else { STATEMENT_BYTES };
-        let sql = self.select(&self.select_list, end.as_ref())?;
-        let mut rows = self.run(&sql, guard, max_bytes)?;
+        let mut rows = self.read_rows(end.as_ref(), "", guard, max_bytes)?;
         if rows.stop != StatementStop::Complete {
             return Ok(StatementRows::empty(rows.stop));
         }
@@ -300,6 +305,21 @@ impl<'a> ChunkReader<'a> {
         }
         self.cursor.after = end;
         Ok(rows)
+    }
+
+    /// Reads the rows after the cursor, up to `end`, with a query that has this ending. It reads them a second time if
+    /// their `JSON` documents turn out to need more probes. A row that changes in between is told by the log.
+    fn read_rows(&mut self, end: Option<&HexKey>, ending: &str, guard: ReadGuard, max_bytes: usize) -> Result<StatementRows> {
+        let mut is_first_read = true;
+        loop {
+            let sql = self.select(&self.probes.after(&self.select_list), end)? + ending;
+            let rows = self.run(&sql, guard, max_bytes)?;
+            let needs_more_probes = self.probes.revise();
+            if !(is_first_read && needs_more_probes) {
+                return Ok(rows);
+            }
+            is_first_read = false;
+        }
     }
 
     /// Returns the key that lies `limit` rows after the cursor, or `None` if the table has fewer left.
@@ -354,7 +374,7 @@ impl<'a> ChunkReader<'a> {
                 && dirty.as_ref().is_none_or(|dirty| dirty.has_row(rows.count, &record));
             if is_sure {
                 self.order.check(&record, &self.key_places).map_err(|error| self.plan.error(error))?;
-                self.plan.decode(&record, &mut rows.cells)?;
+                self.plan.decode(&record, self.probes, &mut rows.cells)?;
                 rows.count += 1;
                 rows.bytes = received_bytes;
                 rows.last = Some(record);

@@ -16,6 +16,7 @@ use super::barrier::{Barrier, BarrierTracker};
 use super::catalog::{self, Discovered, TableBehaviour};
 use super::check::PreflightCheck;
 use super::chunk::{self, ChunkCursor, ChunkEnd};
+use super::json_probes::JsonProbes;
 use super::plan::{CopyPlan, RowSink};
 use super::session::QuerySession;
 use super::status::{self, Durability, Replication};
@@ -28,11 +29,13 @@ use crate::options::BinlogFilters;
 pub struct Client {
     session: QuerySession,
     barriers: BarrierTracker,
+    /// The probes of the last chunk most likely serve the next.
+    json_probes: Option<JsonProbes>,
 }
 
 impl Client {
     pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
-        Ok(Self { session: QuerySession::open(endpoint, cancel)?, barriers: BarrierTracker::default() })
+        Ok(Self { session: QuerySession::open(endpoint, cancel)?, barriers: BarrierTracker::default(), json_probes: None })
     }
 
     pub fn server(&self) -> Server {
@@ -130,7 +133,7 @@ impl Client {
         barrier: &Barrier,
         row: RowSink<'_>,
     ) -> Result<ChunkEnd> {
-        chunk::read(&mut self.session, &mut self.barriers, plan, after, barrier, row)
+        chunk::read(&mut self.session, &mut self.barriers, &mut self.json_probes, plan, after, barrier, row)
     }
 
     /// Reads a table without a key. Before the first row, `at` is given the position at which the table held exactly

@@ -11,6 +11,7 @@ use model::position::Position;
 use model::schema::quote;
 
 use super::connection::SCAN_TIMEOUT;
+use super::json_probes::JsonProbes;
 use super::locks::{lacks_grant, lock_table, release};
 use super::plan::{CopyPlan, RowSink};
 use super::session::QuerySession;
@@ -35,13 +36,23 @@ fn freeze_and_read(
         if plan.definition.is_transactional() { snapshot(session, plan)? } else { lock_for_the_read(session, plan)? };
     at(position);
 
+    let mut probes = plan.json_probes();
+    if !probes.columns.is_empty() {
+        // A row is handed over as it is read, so the paths that need probes must be known before.
+        scan_rows(session, &plan.json_columns_only(), &mut probes, &mut |_| Ok(()))?;
+        probes.revise();
+    }
+    scan_rows(session, plan, &mut probes, row)
+}
+
+fn scan_rows(session: &mut QuerySession, plan: &CopyPlan, probes: &mut JsonProbes, row: RowSink<'_>) -> Result<()> {
     let selections = plan.selections();
     let list = if selections.is_empty() { "1".to_owned() } else { selections.join(", ") };
-    let sql = format!("SELECT {list} FROM {}", plan.name.quoted());
+    let sql = format!("SELECT {} FROM {}", probes.after(&list), plan.name.quoted());
     let mut cells = Cells::default();
     session.scan(&sql, SCAN_TIMEOUT, &mut |record| {
         cells.clear();
-        plan.decode(&record, &mut cells)?;
+        plan.decode(&record, probes, &mut cells)?;
         row(&cells).map_err(|error| plan.error(error))?;
         Ok(true)
     })?;

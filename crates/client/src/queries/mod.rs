@@ -13,6 +13,7 @@ mod connection;
 mod errors;
 mod generated;
 mod grants;
+mod json_probes;
 mod key;
 mod keyless;
 mod labels;

@@ -3,9 +3,10 @@
 use model::error::{Error, ErrorCode, Result};
 use model::jsonb::{Cells, TooLarge, Value};
 use model::schema::{Column, Definition, TableName, Type, quote};
-use model::value::{selection, write_selected};
+use model::value::{Unreadable, selection, write_selected, write_selected_document};
 
 use super::connection::Record;
+use super::json_probes::{ColumnProbes, JsonProbes};
 
 /// This function takes each row of a copy. It may block for long.
 pub type RowSink<'a> = &'a mut dyn FnMut(&Cells) -> std::result::Result<(), TooLarge>;
@@ -43,11 +44,36 @@ impl CopyPlan {
         self.selected().map(select).collect()
     }
 
-    /// Appends the values of a record that starts with [`Self::selections`].
-    pub(super) fn decode(&self, record: &Record, cells: &mut Cells) -> Result<()> {
-        decode_columns(self.selected(), record, cells).map_err(|column| {
-            self.error(format!("A value of column {} cannot be read as {}.", column.name, column.declared))
-        })
+    /// Returns a set of probes, with no path yet, for each `JSON` column.
+    pub(super) fn json_probes(&self) -> JsonProbes {
+        let columns = self.selected().filter(|column| column.kind == Type::Json);
+        JsonProbes { table: self.name.clone(), columns: columns.map(|column| ColumnProbes::new(&column.name)).collect() }
+    }
+
+    /// Returns the plan that reads only the `JSON` columns.
+    pub(super) fn json_columns_only(&self) -> Self {
+        let is_json = |index: &usize| self.definition.columns.get(*index).is_some_and(|column| column.kind == Type::Json);
+        Self { columns: self.columns.iter().copied().filter(is_json).collect(), ..self.clone() }
+    }
+
+    /// Appends the values of a record that starts with [`Self::selections`], and ends with the probes.
+    pub(super) fn decode(&self, record: &Record, probes: &mut JsonProbes, cells: &mut Cells) -> Result<()> {
+        let first_answers = record.values().count().saturating_sub(probes.columns.len());
+        let mut probes = probes.columns.iter_mut().zip(first_answers..);
+        for (index, column) in self.selected().enumerate() {
+            let probes = if column.kind == Type::Json { probes.next() } else { None };
+            let written = match (record.bytes(index), probes) {
+                (Some(text), Some((probes, place))) => {
+                    let answers = record.bytes(place).unwrap_or_default();
+                    cells.push_with(|out| write_selected_document(text, |document| probes.types(document, answers), out))
+                }
+                (selected, _) => push_selected(column, selected, cells),
+            };
+            written.map_err(|_| {
+                self.error(format!("A value of column {} cannot be read as {}.", column.name, column.declared))
+            })?;
+        }
+        Ok(())
     }
 
     pub(super) fn error(&self, detail: impl ToString) -> Error {
@@ -75,10 +101,15 @@ pub fn decode_columns<'a>(
     cells: &mut Cells,
 ) -> std::result::Result<(), &'a Column> {
     for (index, column) in columns.enumerate() {
-        match record.bytes(index) {
-            None => cells.push(Value::NULL),
-            Some(bytes) => cells.push_with(|out| write_selected(&column.kind, bytes, out)).map_err(|_| column)?,
-        }
+        push_selected(column, record.bytes(index), cells).map_err(|_| column)?;
+    }
+    Ok(())
+}
+
+fn push_selected(column: &Column, selected: Option<&[u8]>, cells: &mut Cells) -> std::result::Result<(), Unreadable> {
+    match selected {
+        Some(bytes) => cells.push_with(|out| write_selected(&column.kind, bytes, out))?,
+        None => cells.push(Value::NULL),
     }
     Ok(())
 }

@@ -100,7 +100,8 @@ fn change_table(details: &mut TableDetails, change: &DetailChange, is_alteration
             details.options.insert(name.clone(), value.clone());
         }
         DetailChange::Partitions(change) => {
-            if partitions::apply(&mut details.partitioning, change).is_none() {
+            let fits = partitions::apply(&mut details.partitioning, change).is_some();
+            if !fits {
                 details.doubts.insert("a change of its partitions did not fit those that were known".into());
             }
         }

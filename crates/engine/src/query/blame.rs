@@ -57,7 +57,7 @@ pub fn blame(table: &TableAt, key: &[u8]) -> Result<Vec<Blame>> {
     for column in layout.table_order() {
         let mut value = Vec::new();
         if let Some(found) = Container(&row).get(&column.name) {
-            found.write_document(&mut value)?;
+            found.shown().write_document(&mut value)?;
         }
         blames.push(Blame { column: column.name.clone(), value, entry: setters.remove(&column.id).flatten() });
     }

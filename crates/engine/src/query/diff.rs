@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use model::error::{Error, Result};
-use model::jsonb::Container;
+use model::jsonb::{Container, Value};
+use model::value::read_alike;
 use model::layout::Layout;
 use model::multiset::{Counted, Multiset};
 use model::projection::Projection;
@@ -152,7 +153,8 @@ impl RowMerge {
                 (Some(row), Some(projection)) => Some(projection.row(row.into(), self.new.layout())?.into_owned()),
                 _ => before.clone(),
             };
-            if comparable != after {
+            let is_same = comparable.as_ref().zip(after.as_ref()).is_some_and(|(old, new)| read_alike(old, new));
+            if !is_same {
                 return Ok(Some(RowPair { before, comparable, after }));
             }
         }
@@ -167,7 +169,8 @@ impl RowMerge {
         };
         let changed = comparable.as_ref().zip(after.as_ref()).map(|(old, new)| {
             let names = self.new.layout().table_order().map(|column| &column.name);
-            names.filter(|name| Container(old).get(name) != Container(new).get(name)).cloned().collect()
+            let shown = |row, name: &str| Container(row).get(name).map(Value::shown);
+            names.filter(|name| shown(old, name) != shown(new, name)).cloned().collect()
         });
         Ok(Some(Difference { key, before, after, changed }))
     }

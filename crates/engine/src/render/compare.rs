@@ -25,6 +25,7 @@ impl ValueMatch {
 /// Returns `None` if the value is not one of the column's type.
 pub fn matching(column: &Column, value: Value<'_>) -> Option<ValueMatch> {
     let name = quote(&column.name);
+    let value = value.shown();
     if value.is_null() {
         return Some(ValueMatch::plain(format!("{name} IS NULL")));
     }

@@ -122,6 +122,7 @@ fn label_list(labels: &[Label]) -> String {
 
 /// Returns the string that stands for a value in a type that the target lacks, or `None` if the value serves as it is.
 pub(super) fn respell(from: &Type, to: &Type, value: Value<'_>) -> Option<String> {
+    let value = value.shown();
     match (from, to) {
         _ if value.is_null() => None,
         (Type::Json, Type::Text { .. }) => Some(value.escaped(JSON_TAG).map_or_else(|| value.to_json(), str::to_owned)),

@@ -6,7 +6,10 @@ use super::table::{CharsetTable, TABLES};
 
 /// A codec is a known character set, looked up once for many values.
 #[derive(Clone, Copy, Debug)]
-pub struct Codec(CodeScheme);
+pub struct Codec {
+    scheme: CodeScheme,
+    has_twin_codes: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 enum CodeScheme {
@@ -21,7 +24,7 @@ enum CodeScheme {
 
 impl Codec {
     pub(super) fn named(name: &str) -> Option<Self> {
-        Some(Self(match name {
+        let scheme = match name {
             // MySQL relabels binary bytes in place of converting them.
             "utf8mb4" | "binary" => CodeScheme::Utf8mb4,
             "utf8mb3" => CodeScheme::Utf8mb3,
@@ -30,13 +33,20 @@ impl Codec {
             "utf16le" => CodeScheme::Utf16Le,
             "utf32" => CodeScheme::Utf32,
             _ => CodeScheme::Table(TABLES.iter().find(|table| table.name == name)?),
-        }))
+        };
+        let has_twin_codes = matches!(name, "armscii8" | "big5" | "cp932" | "eucjpms" | "sjis" | "tis620" | "ujis");
+        Some(Self { scheme, has_twin_codes })
+    }
+
+    /// Whether some character has two codes, so that texts which MySQL tells apart may read alike.
+    pub fn has_twin_codes(self) -> bool {
+        self.has_twin_codes
     }
 
     /// Whether the bytes are plain ASCII with no NUL, and mean just that.
     #[inline]
     pub fn is_plain(self, bytes: &[u8]) -> bool {
-        let extends_ascii = match self.0 {
+        let extends_ascii = match self.scheme {
             CodeScheme::Utf8mb4 | CodeScheme::Utf8mb3 => true,
             CodeScheme::Table(table) => table.extends_ascii(),
             _ => false,
@@ -47,7 +57,7 @@ impl Codec {
 
     /// Returns the bytes of a space, with which `CHAR` is padded.
     pub fn space(self) -> &'static [u8] {
-        match self.0 {
+        match self.scheme {
             CodeScheme::Ucs2 | CodeScheme::Utf16 => b"\0 ",
             CodeScheme::Utf16Le => b" \0",
             CodeScheme::Utf32 => b"\0\0\0 ",
@@ -58,7 +68,7 @@ impl Codec {
     /// Appends the text in UTF-8. Returns `None`, with part of it appended, if the character set does not define all
     /// the bytes.
     pub fn decode_into(self, bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
-        match self.0 {
+        match self.scheme {
             // No utf8mb3 column holds a character of four bytes. If one comes, the column was declared as `utf8` in a
             // MariaDB session whose `old_mode` made that mean utf8mb4, which the log does not record.
             CodeScheme::Utf8mb4 | CodeScheme::Utf8mb3 => {
@@ -92,7 +102,7 @@ impl Codec {
     }
 
     pub fn encode(self, text: &str) -> Option<Cow<'_, [u8]>> {
-        Some(Cow::Owned(match self.0 {
+        Some(Cow::Owned(match self.scheme {
             CodeScheme::Utf8mb4 | CodeScheme::Utf8mb3 => {
                 return self.as_utf8(text.as_bytes()).map(|text| text.as_bytes().into());
             }
@@ -112,7 +122,7 @@ impl Codec {
 
     /// Returns the text, if it needs no conversion.
     fn as_utf8(self, bytes: &[u8]) -> Option<&str> {
-        let same = match self.0 {
+        let same = match self.scheme {
             CodeScheme::Utf8mb4 => true,
             CodeScheme::Utf8mb3 => bytes.iter().all(|byte| *byte < 0xF0),
             _ => self.is_plain(bytes),

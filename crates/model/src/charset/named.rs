@@ -43,7 +43,7 @@ impl Charset {
 
     /// Whether some character has two codes, so that texts which MySQL tells apart may read alike.
     pub fn has_twin_codes(&self) -> bool {
-        matches!(self.name(), "armscii8" | "big5" | "cp932" | "eucjpms" | "sjis" | "tis620" | "ujis")
+        self.codec().is_some_and(Codec::has_twin_codes)
     }
 
     /// Whether every value that a column can hold has a character for each of its codes.

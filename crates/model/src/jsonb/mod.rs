@@ -18,4 +18,4 @@ pub use cells::Cells;
 pub use format::{Kind, MAX_BYTES, TooLarge, key_order};
 pub use number::{Number, write_decimal, write_integer, write_number};
 pub use parse::{write_json, write_loose_json};
-pub use read::{Container, Value, write_text};
+pub use read::{ANNOTATED_TAG, Container, Value, write_text};

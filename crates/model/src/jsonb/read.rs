@@ -7,6 +7,9 @@ use super::format::{
 };
 use super::number::Number;
 
+/// This is the key of the object that holds a value with its annotation.
+pub const ANNOTATED_TAG: &str = "$json";
+
 /// A value's bytes are the UTF-8 of a string, a whole `numeric` datum, or a container.
 ///
 /// Functions named `write_…` append such bytes to a buffer.
@@ -42,6 +45,22 @@ impl<'a> Value<'a> {
     /// Returns the string inside `{"<tag>": "…"}`, if the value is such an escape.
     pub fn escaped(self, tag: &str) -> Option<&'a str> {
         self.as_container().filter(|object| object.len() == 1)?.get(tag)?.as_str()
+    }
+
+    /// Returns a column's value as users see it, and its annotation if it has one. `value/annotation.rs` explains those.
+    #[inline]
+    pub fn split_annotation(self) -> (Self, Option<&'a str>) {
+        let escape = self.as_container().filter(|object| object.len() == 1);
+        match escape.and_then(|object| object.get(ANNOTATED_TAG)?.as_container()) {
+            Some(pair) => (pair.value(0), pair.value(1).as_str()),
+            None => (self, None),
+        }
+    }
+
+    /// Returns a column's value without its annotation.
+    #[inline]
+    pub fn shown(self) -> Self {
+        self.split_annotation().0
     }
 
     /// Whether this is the mark that `redact` puts in a value's place.

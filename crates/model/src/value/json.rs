@@ -1,6 +1,7 @@
 //! What is particular to the documents of a `JSON` column.
 
 use super::escape::{JSON_TAG, write_escape};
+use super::json_types::JsonTypes;
 use super::scalar::write_shortest;
 use super::unreadable::Unreadable;
 use crate::jsonb::{Kind, Value};
@@ -11,8 +12,13 @@ pub fn write_json_double(number: f64, marks_doubles: bool, out: &mut Vec<u8>) ->
     write_shortest(number, if marks_doubles { 15 } else { 0 }, out)
 }
 
-/// Replaces the document that was appended from `start` on by its `$json` escape, if it needs one.
-pub fn finish_document(kind: Kind, start: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+/// Gives the document that was appended from `start` on its `$json` escape and its annotation, if it needs them.
+pub fn finish_document(kind: Kind, start: usize, types: &JsonTypes, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+    let kind = escape_document(kind, start, out)?;
+    types.annotate(kind, start, out)
+}
+
+fn escape_document(kind: Kind, start: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     let document = Value { kind, bytes: &out[start..] };
     let like_escape = document.as_container().is_some_and(|object| object.len() == 1 && object.get(JSON_TAG).is_some());
     if !(document.is_null() || like_escape || has_nul(document)) {

@@ -3,15 +3,19 @@
 //! An expression reads alike under every `sql_mode`. A strict one still refuses to store a zero or invalid date, or an
 //! `ENUM`'s error value.
 
-use super::escape::{BYTES_TAG, JSON_TAG};
-use super::scalar::write_float;
+use super::escape::BYTES_TAG;
+use super::json_literal;
+use super::quoting::{binary, double, quoted};
 use crate::charset::Charset;
-use crate::jsonb::{Kind, Value, write_loose_json};
+use crate::jsonb::Value;
 use crate::schema::{Column, Type};
 
 /// Returns an expression that stores the value, and equals it, or `None` if it is no value of that type. MySQL refuses
 /// `<=> NULL` for a `VECTOR`, so test for that with `IS NULL`.
 pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
+    // A value may have kept its annotation from a type that its column no longer has.
+    let (value, annotation) = value.split_annotation();
+    let annotated_bytes = annotation.filter(|annotation| annotation.starts_with("\\x"));
     if value.is_null() {
         return Some("NULL".into());
     }
@@ -29,7 +33,7 @@ pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
         | Type::VarChar { charset, .. }
         | Type::Text { charset, .. }
         | Type::Enum { charset, .. }
-        | Type::Set { charset, .. } => match value.escaped(BYTES_TAG) {
+        | Type::Set { charset, .. } => match annotated_bytes.or(value.escaped(BYTES_TAG)) {
             Some(bytes) => introduced(charset, &unhex(bytes)?),
             None => text(charset, value.as_str()?),
         },
@@ -37,32 +41,17 @@ pub fn literal(kind: &Type, value: Value<'_>) -> Option<String> {
             Some(binary(&unhex(value.as_str()?)?))
         }
         Type::Vector => vector(value),
-        Type::Json => match value.escaped(JSON_TAG) {
-            Some(text) => {
-                let mut bytes = Vec::new();
-                json(Value { kind: write_loose_json(text, &mut bytes)?, bytes: &bytes })
-            }
-            None => json(value),
-        },
+        Type::Json => json_literal::document(value, annotation.filter(|_| annotated_bytes.is_none()).unwrap_or("")),
     }
 }
 
 /// Whether strict mode may refuse to store the value, even where it allows zero and invalid dates.
 pub fn is_refused_when_strict(column: &Column, value: Value<'_>) -> bool {
+    let value = value.shown();
     match &column.kind {
         Type::Float | Type::Double => is_at_limit(&column.declared, value).unwrap_or(false),
         kind => is_error_value(kind, value) || (kind.charset().is_some() && value.escaped(BYTES_TAG).is_some()),
     }
-}
-
-/// Returns an expression for the text, in utf8mb4.
-pub fn text_literal(text: &str) -> String {
-    quoted(text).unwrap_or_else(|| format!("_utf8mb4 {}", binary(text.as_bytes())))
-}
-
-/// Returns a string of just these bytes, to compare with a binary one. It is readable where it can be.
-pub fn bytes_literal(bytes: &[u8]) -> String {
-    str::from_utf8(bytes).ok().and_then(quoted).unwrap_or_else(|| binary(bytes))
 }
 
 /// The greatest value of a `FLOAT(m,d)` may be rounded up when it is stored, and is then out of the column's range.
@@ -85,12 +74,6 @@ fn number(value: Value<'_>) -> Option<String> {
     Some(value.as_number()?.to_string())
 }
 
-/// Only an exponent makes a literal a double.
-fn double(number: f64) -> Option<String> {
-    let text = format!("{number:?}");
-    number.is_finite().then(|| if text.contains('e') { text } else { text + "e0" })
-}
-
 /// MariaDB takes the bytes, and ignores a comment that names a version of MySQL 9. MySQL will not compare a `VECTOR`
 /// with bytes, so it gets them only for a subnormal number, which `STRING_TO_VECTOR` refuses.
 fn vector(value: Value<'_>) -> Option<String> {
@@ -107,22 +90,11 @@ fn unhex(text: &str) -> Option<Vec<u8>> {
     hex::decode(text.strip_prefix("\\x")?).ok()
 }
 
-fn binary(bytes: &[u8]) -> String {
-    format!("X'{}'", hex::encode(bytes))
-}
-
 /// Returns the bytes, marked as text in that character set.
 fn introduced(charset: &Charset, bytes: &[u8]) -> Option<String> {
     // 5.7 has no `_utf8mb3`, and 8.0 warns of `_utf8`.
     let name = if charset.name() == "utf8mb3" { "utf8mb4" } else { charset.name() };
     charset.codec().map(|_| format!("_{name} {}", binary(bytes)))
-}
-
-/// Returns `None` where quotes are not safe: `NO_BACKSLASH_ESCAPES` changes a backslash, MariaDB's
-/// `EMPTY_STRING_IS_NULL` an empty string, and clients change control characters.
-fn quoted(text: &str) -> Option<String> {
-    let safe = !text.is_empty() && !text.contains(|c: char| c == '\\' || c.is_control());
-    safe.then(|| format!("'{}'", text.replace('\'', "''")))
 }
 
 fn text(charset: &Charset, text: &str) -> Option<String> {
@@ -133,52 +105,4 @@ fn text(charset: &Charset, text: &str) -> Option<String> {
         return Some(quoted);
     }
     introduced(charset, &stored)
-}
-
-/// MySQL's JSON parser reads every fraction as a double, and a long one inexactly. A document with such a number is
-/// put together from SQL values instead.
-fn json(value: Value<'_>) -> Option<String> {
-    if parses_exactly(value) {
-        return Some(format!("CAST({} AS JSON)", text_literal(&value.to_json())));
-    }
-    let Some(container) = value.as_container() else { return json_number(value) };
-    let mut arguments = Vec::new();
-    if container.is_object() {
-        for (key, member) in container.pairs() {
-            arguments.push(text_literal(key));
-            arguments.push(json(member)?);
-        }
-        Some(format!("JSON_OBJECT({})", arguments.join(", ")))
-    } else {
-        for element in container.values() {
-            arguments.push(json(element)?);
-        }
-        Some(format!("JSON_ARRAY({})", arguments.join(", ")))
-    }
-}
-
-fn json_number(value: Value<'_>) -> Option<String> {
-    let exact = match as_double(value) {
-        Some(float) => double(float)?,
-        None => number(value)?,
-    };
-    // `10.0` is most likely a double, but 5.7 prints only a decimal that way.
-    let widening = if exact.ends_with(".0") && exact.len() <= 17 { " /*!80004 + 0e0 */" } else { "" };
-    Some(format!("CAST({exact}{widening} AS JSON)"))
-}
-
-fn parses_exactly(value: Value<'_>) -> bool {
-    if let Some(container) = value.as_container() {
-        return container.values().all(parses_exactly);
-    }
-    let Some(text) = number(value) else { return true };
-    let is_integer = text.parse::<i64>().is_ok() || text.parse::<u64>().is_ok();
-    is_integer || (text.len() <= 15 && as_double(value).is_some())
-}
-
-/// Returns the double that every server prints as just this number, if there is one.
-fn as_double(value: Value<'_>) -> Option<f64> {
-    let double = number(value)?.parse().ok()?;
-    let mut printed = Vec::new();
-    (write_float(double, &mut printed) == Ok(Kind::Number) && printed == value.bytes).then_some(double)
 }

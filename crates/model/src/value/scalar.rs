@@ -1,9 +1,10 @@
 //! Text, bytes and floating-point numbers as `jsonb`.
 
+use super::annotation::annotate;
 use super::escape::{BYTES_TAG, write_escape};
 use super::unreadable::Unreadable;
 use crate::charset::Codec;
-use crate::jsonb::{Builder, Kind, MAX_BYTES, write_decimal};
+use crate::jsonb::{Builder, Kind, MAX_BYTES, Value, write_decimal};
 
 /// Appends stored text: as a string, or as its bytes if it has a NUL or is not all defined.
 #[inline]
@@ -11,6 +12,25 @@ pub fn write_string(codec: Codec, stored: &[u8], out: &mut Vec<u8>) -> Result<Ki
     if stored.len() > MAX_BYTES {
         return Err(Unreadable::TooLarge);
     }
+    if codec.has_twin_codes() {
+        return write_string_with_twins(codec, stored, out);
+    }
+    write_reading(codec, stored, out)
+}
+
+/// Text that has the second code of some character is annotated with its bytes.
+fn write_string_with_twins(codec: Codec, stored: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
+    let start = out.len();
+    let kind = write_reading(codec, stored, out)?;
+    let Some(text) = (Value { kind, bytes: &out[start..] }).as_str() else { return Ok(kind) };
+    if codec.encode(text).as_deref() == Some(stored) {
+        return Ok(kind);
+    }
+    annotate(kind, start, &format!("\\x{}", hex::encode(stored)), out)
+}
+
+#[inline]
+fn write_reading(codec: Codec, stored: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     if codec.is_plain(stored) {
         out.extend_from_slice(stored);
         return Ok(Kind::String);

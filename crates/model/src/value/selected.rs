@@ -2,9 +2,10 @@
 //! `time_zone = '+00:00'` and `sql_mode = ''`.
 
 use super::json::finish_document;
+use super::json_types::JsonTypes;
 use super::scalar::{trim_padding, write_bytes, write_float, write_string, write_vector};
 use super::unreadable::Unreadable;
-use crate::jsonb::{Kind, write_loose_json, write_number};
+use crate::jsonb::{Kind, Value, write_loose_json, write_number};
 use crate::schema::{Column, Type, quote};
 
 const DAMAGED: Unreadable = Unreadable::Damaged("a selected value");
@@ -46,12 +47,21 @@ pub fn write_selected(kind: &Type, text: &[u8], out: &mut Vec<u8>) -> Result<Kin
         | Type::Set { charset, .. } => write_string(charset.codec().ok_or(Unreadable::UnknownCharset)?, text, out),
         Type::Binary { .. } | Type::VarBinary { .. } | Type::Blob { .. } | Type::Geometry => write_bytes(text, out),
         Type::Vector => write_vector(text, out),
-        Type::Json => {
-            let start = out.len();
-            let kind = write_loose_json(utf8()?, out).ok_or(Unreadable::Damaged("a JSON document"))?;
-            finish_document(kind, start, out)
-        }
+        Type::Json => write_selected_document(text, |_| JsonTypes::default(), out),
     }
+}
+
+/// Appends a `JSON` value, whose types `find_types` tells once it sees the document.
+pub fn write_selected_document(
+    text: &[u8],
+    find_types: impl FnOnce(Value<'_>) -> JsonTypes,
+    out: &mut Vec<u8>,
+) -> Result<Kind, Unreadable> {
+    let start = out.len();
+    let text = str::from_utf8(text).map_err(|_| DAMAGED)?;
+    let kind = write_loose_json(text, out).ok_or(Unreadable::Damaged("a JSON document"))?;
+    let types = find_types(Value { kind, bytes: &out[start..] });
+    finish_document(kind, start, &types, out)
 }
 
 /// Appends a date, time, UUID or address. The only space in such a value is the one between a date and a time.

@@ -9,6 +9,7 @@ use model::change::{Op, Origin, Seq};
 use model::jsonb::{Container, TooLarge};
 use model::key::successor;
 use model::layout::Layout;
+use model::value::read_alike;
 
 use super::doubt;
 use super::history_editor::{ChangeBytes, HistoryEditor};
@@ -160,7 +161,7 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
     fn compare_with_stored(&mut self, key: &[u8], stored: &PresentRow, read: &[u8]) -> Result<(), TooLarge> {
         let read = stored.redact_alike(read)?;
         let differs =
-            if self.is_check { differ_for_certain(self.layout, &stored.image, &read) } else { stored.image != *read };
+            if self.is_check { differ_for_certain(self.layout, &stored.image, &read) } else { !read_alike(&stored.image, &read) };
         // A row that a copy repairs needs no entry, since the sweep passes over what changed within the span.
         if self.has_past && (!differs || self.is_check) {
             self.history.store.add_entry(&seen_entry(self.layout, key));

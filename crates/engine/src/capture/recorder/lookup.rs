@@ -188,7 +188,7 @@ impl Lookup {
 
     fn content_bucket(&self, values: &[Value<'_>]) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for value in values {
+        for value in values.iter().map(|value| value.shown()) {
             let length_and_kind = (value.bytes.len() as u32) << 3 | value.kind as u32;
             bytes.extend_from_slice(&length_and_kind.to_be_bytes());
             bytes.extend_from_slice(value.bytes);

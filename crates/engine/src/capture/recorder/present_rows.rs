@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use model::change::{Change, Seq};
 use model::jsonb::{Container, TooLarge};
 use model::layout::{Layout, merge, object};
+use model::value::read_alike;
 use model::version::KeySpace;
 
 use super::schema_versions::SchemaVersions;
@@ -103,12 +104,12 @@ impl<'a> PresentRowScan<'a> {
 
 /// Whether two rows differ in more than generated columns that each session computes by its own time zone.
 pub(super) fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
-    if stored == read {
+    if read_alike(stored, read) {
         return false;
     }
     if !layout.version.definition.may_depend_on_time_zone() {
         return true;
     }
     let values = Container(stored).values().zip(Container(read).values());
-    layout.columns().zip(values).any(|(column, (stored, read))| !column.generated && stored != read)
+    layout.columns().zip(values).any(|(column, (stored, read))| !column.generated && stored.shown() != read.shown())
 }
