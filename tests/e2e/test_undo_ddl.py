@@ -80,11 +80,12 @@ def test_a_key_that_was_used_again_after_a_drop_is_a_conflict(rig):
 
 
 @on_any()
-def test_a_dropped_table_gets_its_triggers_back_after_its_rows(rig):
+@pytest.mark.parametrize("statement", ["DROP TABLE item", "DROP TRIGGER more"])
+def test_dropped_triggers_come_back_after_the_rows(rig, statement):
     open_shop(rig)
     rig.commit("CREATE TRIGGER more BEFORE INSERT ON item FOR EACH ROW BEGIN SET NEW.amount = NEW.amount + 1; END")
     good, defined = rig.mark(), definitions(rig)
-    script = rig.script("undo_changes", accident(rig, "DROP TABLE item"))
+    script = rig.script("undo_changes", accident(rig, statement))
     assert "creates the trigger more" in script[0]
     for _ in range(2):
         apply(rig, script)

@@ -5,7 +5,6 @@ use model::server::{Flavor, Server};
 
 use crate::apply::{RowEffect, alter, widens};
 use crate::context::catalog_context;
-use crate::dialect::SqlDialect;
 use crate::parse::parse;
 use crate::statement::Statement;
 
@@ -14,15 +13,8 @@ const ANY_SERVER: Server = Server { flavor: Flavor::MySql, version: 80_400 };
 
 /// Whether a column that is defined as `new` holds every value of one that is defined as `old`.
 pub fn keeps_every_value(old: &Column, new: &Column) -> bool {
-    let dialect = SqlDialect {
-        server: ANY_SERVER,
-        sql_mode: 0,
-        explicit_defaults_for_timestamp: None,
-        catalog: false,
-        uses_shifting_zone: false,
-    };
     let is_same_type = old.kind == new.kind && old.declared == new.declared;
-    (is_same_type || widens(old, new, dialect, true)) && (new.nullable || !old.nullable)
+    (is_same_type || widens(old, new, false, true)) && (new.nullable || !old.nullable)
 }
 
 /// Returns the JSON text of the value that a table's rows get when this column is added, where `None` is NULL. The error

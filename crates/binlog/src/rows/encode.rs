@@ -64,7 +64,7 @@ impl<'a> RowsEncoder<'a> {
             let Some(row) = row.map(Container) else { continue };
             self.images.extend(bitmap(slots.iter().map(|&slot| row.value(slot).is_null())));
             for &slot in slots.iter().filter(|&&slot| !row.value(slot).is_null()) {
-                write_value(&self.layout.column(slot).kind, row.value(slot), &mut self.images).ok_or(slot)?;
+                write_value(self.layout.column(slot), row.value(slot), &mut self.images).ok_or(slot)?;
             }
         }
         Ok(())
@@ -103,7 +103,7 @@ impl<'a> RowsEncoder<'a> {
         write_count(columns.len(), &mut body)?;
         let mut metadata = Vec::new();
         for column in columns {
-            body.push(describe_type(&column.kind, &mut metadata)?);
+            body.push(describe_type(column, &mut metadata)?);
         }
         write_count(metadata.len(), &mut body)?;
         body.extend(metadata);

@@ -2,18 +2,25 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use chrono::NaiveDate;
-use model::charset::Charset;
+use chrono::NaiveDateTime;
 use model::jsonb::Value;
-use model::schema::{Label, Type};
+use model::schema::{Column, Label, Type};
 use model::value::BYTES_TAG;
 
 use super::column::code;
+use super::temporal::{self, TemporalShape};
 use super::{decimal, encode_json};
 
 /// Returns the type's code in a table map, and appends its metadata.
-pub fn describe_type(kind: &Type, metadata: &mut Vec<u8>) -> Option<u8> {
+pub fn describe_type(column: &Column, metadata: &mut Vec<u8>) -> Option<u8> {
+    let kind = &column.kind;
     let (code, bytes) = match *kind {
+        Type::VarChar { .. } | Type::VarBinary { .. } if column.details.compressed => {
+            (code::VARCHAR_COMPRESSED, capacity(column)?.to_le_bytes().to_vec())
+        }
+        Type::Text { length_bytes, .. } | Type::Blob { length_bytes } if column.details.compressed => {
+            (code::BLOB_COMPRESSED, vec![length_bytes])
+        }
         Type::Integer { bytes, .. } => {
             let codes = [code::TINY, code::SHORT, code::INT24, code::LONG];
             (codes.get(usize::from(bytes).checked_sub(1)?).copied().unwrap_or(code::LONGLONG), vec![])
@@ -29,10 +36,10 @@ pub fn describe_type(kind: &Type, metadata: &mut Vec<u8>) -> Option<u8> {
         Type::Timestamp { digits } => (code::TIMESTAMP2, vec![digits]),
         Type::Char { .. } | Type::Binary { .. } | Type::Uuid | Type::Inet4 | Type::Inet6 => {
             // The two highest bits of the length are hidden in the code, inverted.
-            let [low, high] = capacity(kind)?.to_le_bytes();
+            let [low, high] = capacity(column)?.to_le_bytes();
             (code::STRING, vec![code::STRING ^ (high << 4), low])
         }
-        Type::VarChar { .. } | Type::VarBinary { .. } => (code::VARCHAR, capacity(kind)?.to_le_bytes().to_vec()),
+        Type::VarChar { .. } | Type::VarBinary { .. } => (code::VARCHAR, capacity(column)?.to_le_bytes().to_vec()),
         Type::Text { length_bytes, .. } | Type::Blob { length_bytes } => (code::BLOB, vec![length_bytes]),
         Type::Enum { ref labels, .. } => (code::STRING, vec![code::ENUM, enum_bytes(labels)]),
         Type::Set { ref labels, .. } => (code::STRING, vec![code::SET, set_bytes(labels)]),
@@ -45,8 +52,8 @@ pub fn describe_type(kind: &Type, metadata: &mut Vec<u8>) -> Option<u8> {
 }
 
 /// Returns how many bytes a column of a type with a declared length holds.
-fn capacity(kind: &Type) -> Option<u16> {
-    let bytes = match kind {
+fn capacity(column: &Column) -> Option<u16> {
+    let bytes = match &column.kind {
         Type::Char { length, charset } | Type::VarChar { length, charset } => {
             length.checked_mul(charset.max_bytes()?.into())?
         }
@@ -55,7 +62,7 @@ fn capacity(kind: &Type) -> Option<u16> {
         Type::Inet4 => 4,
         _ => return None,
     };
-    bytes.try_into().ok()
+    (bytes + u32::from(column.details.compressed)).try_into().ok()
 }
 
 fn enum_bytes(labels: &[Label]) -> u8 {
@@ -67,7 +74,9 @@ fn set_bytes(labels: &[Label]) -> u8 {
 }
 
 /// Returns `None` if the value is NULL, or is not of that type.
-pub fn write_value(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) -> Option<()> {
+pub fn write_value(column: &Column, value: Value<'_>, out: &mut Vec<u8>) -> Option<()> {
+    let kind = &column.kind;
+    let (value, annotation) = value.split_annotation();
     let digits = || Some(value.as_number()?.to_string());
     match *kind {
         Type::Integer { bytes, unsigned } => {
@@ -82,11 +91,14 @@ pub fn write_value(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) -> Option<(
         Type::Bit { bits } => big_endian(digits()?.parse().ok()?, bits.div_ceil(8), out),
         Type::Year => out.push(digits()?.parse::<u16>().ok()?.saturating_sub(1900).try_into().ok()?),
         Type::Date => {
-            let [year, month, day] = fields(value.as_str()?, '-')?;
-            little_endian(year << 9 | month << 5 | day, 3, out);
+            let [year, month, day] = temporal::three_fields(value.as_str()?, '-')?;
+            little_endian((year << 9 | month << 5 | day) as u64, 3, out);
         }
-        Type::Time { digits } => write_time(value.as_str()?, digits, out)?,
-        Type::DateTime { digits } | Type::Timestamp { digits } => write_moment(kind, value.as_str()?, digits, out)?,
+        Type::Time { digits } => write_packed(temporal::pack(TemporalShape::Time, value.as_str()?)?, 3, digits, out)?,
+        Type::DateTime { digits } => {
+            write_packed(temporal::pack(TemporalShape::DateTime, value.as_str()?)?, 5, digits, out)?;
+        }
+        Type::Timestamp { digits } => write_timestamp(value.as_str()?, digits, out)?,
         Type::Enum { ref labels, .. } => {
             let text = value.as_str()?;
             // Labels count from 1. Zero is the error value, which reads as an empty string.
@@ -100,7 +112,7 @@ pub fn write_value(kind: &Type, value: Value<'_>, out: &mut Vec<u8>) -> Option<(
             }
             little_endian(members, set_bytes(labels), out);
         }
-        _ => write_string(kind, &string_bytes(kind, value)?, out)?,
+        _ => write_string(column, string_bytes(kind, value, annotation)?, out)?,
     }
     Some(())
 }
@@ -110,12 +122,17 @@ fn place(labels: &[Label], text: &str) -> Option<u64> {
 }
 
 /// Returns the bytes of a value that a row image has after their length.
-fn string_bytes(kind: &Type, value: Value<'_>) -> Option<Vec<u8>> {
+fn string_bytes(kind: &Type, value: Value<'_>, annotation: Option<&str>) -> Option<Vec<u8>> {
+    // A value may have kept its annotation from a type that its column no longer has.
+    let annotated_bytes = annotation.and_then(unhex);
     if let Some(charset) = kind.charset() {
-        return text_bytes(charset, value);
+        return match value.escaped(BYTES_TAG) {
+            Some(digits) => unhex(digits),
+            None => annotated_bytes.or_else(|| Some(charset.encode(value.as_str()?)?.into_owned())),
+        };
     }
     match kind {
-        Type::Json => encode_json::document(value),
+        Type::Json => encode_json::document(value, annotation.filter(|_| annotated_bytes.is_none()).unwrap_or("")),
         Type::Vector => {
             let float = |item: Value<'_>| Some(item.as_number()?.to_string().parse::<f32>().ok()?.to_le_bytes());
             Some(value.as_container()?.values().map(float).collect::<Option<Vec<_>>>()?.concat())
@@ -127,20 +144,17 @@ fn string_bytes(kind: &Type, value: Value<'_>) -> Option<Vec<u8>> {
     }
 }
 
-fn text_bytes(charset: &Charset, value: Value<'_>) -> Option<Vec<u8>> {
-    match value.escaped(BYTES_TAG) {
-        Some(digits) => unhex(digits),
-        None => Some(charset.encode(value.as_str()?)?.into_owned()),
-    }
-}
-
 fn unhex(text: &str) -> Option<Vec<u8>> {
     hex::decode(text.strip_prefix("\\x")?).ok()
 }
 
 /// A server does not check that an event's value fits its column, so this does.
-fn write_string(kind: &Type, bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let (length_bytes, most) = match (kind, capacity(kind)) {
+fn write_string(column: &Column, mut bytes: Vec<u8>, out: &mut Vec<u8>) -> Option<()> {
+    if column.details.compressed && !bytes.is_empty() {
+        // This header says that the value is stored as it is.
+        bytes.insert(0, 0);
+    }
+    let (length_bytes, most) = match (&column.kind, capacity(column)) {
         (_, Some(capacity)) => (if capacity > 255 { 2 } else { 1 }, capacity.into()),
         (&Type::Text { length_bytes, .. } | &Type::Blob { length_bytes }, _) => {
             (length_bytes, (1 << (8 * length_bytes)) - 1)
@@ -153,44 +167,29 @@ fn write_string(kind: &Type, bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-fn fields(text: &str, separator: char) -> Option<[u64; 3]> {
-    text.split(separator).map(|field| field.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+/// Returns a fraction of a second in the unit that a column stores, which is that of an even number of digits.
+fn fraction(micros: u64, digits: u8) -> Option<u64> {
+    let unit = 100_u64.pow(3_u32.checked_sub(digits.div_ceil(2).into())?);
+    micros.is_multiple_of(unit).then_some(micros / unit)
 }
 
-/// Splits `hh:mm:ss.ffffff` into its three fields, and the fraction in the unit that a column stores: that of an even
-/// number of digits.
-fn clock(text: &str, digits: u8) -> Option<([u64; 3], u64)> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let width = usize::from(digits.next_multiple_of(2));
-    (fraction.len() <= width).then_some(())?;
-    Some((fields(whole, ':')?, format!("0{fraction:0<width$}").parse().ok()?))
-}
-
-fn write_time(text: &str, digits: u8, out: &mut Vec<u8>) -> Option<()> {
+/// Appends one big-endian number that is offset by half its range. Its lowest bytes are the fraction.
+fn write_packed(packed: i64, whole_bytes: u8, digits: u8, out: &mut Vec<u8>) -> Option<()> {
     let fraction_bytes = digits.div_ceil(2);
-    let ([hour, minute, second], fraction) = clock(text.trim_start_matches('-'), digits)?;
-    let magnitude = (hour << 12 | minute << 6 | second) << (8 * fraction_bytes) | fraction;
-    let zero: u64 = 1 << (8 * (3 + fraction_bytes) - 1);
-    let stored = if text.starts_with('-') { zero.checked_sub(magnitude)? } else { zero + magnitude };
-    big_endian(stored, 3 + fraction_bytes, out);
+    let micros = packed.unsigned_abs() & 0xFF_FFFF;
+    let magnitude = packed.unsigned_abs() >> 24 << (8 * fraction_bytes) | fraction(micros, digits)?;
+    let zero: u64 = 1 << (8 * (whole_bytes + fraction_bytes) - 1);
+    let stored = if packed < 0 { zero.checked_sub(magnitude) } else { zero.checked_add(magnitude) };
+    big_endian(stored?, whole_bytes + fraction_bytes, out);
     Some(())
 }
 
-fn write_moment(kind: &Type, text: &str, digits: u8, out: &mut Vec<u8>) -> Option<()> {
-    let (date, time) = text.trim_end_matches('Z').split_once('T')?;
-    let [year, month, day] = fields(date, '-')?;
-    let ([hour, minute, second], fraction) = clock(time, digits)?;
-    match kind {
-        // The epoch itself stands for the zero date.
-        Type::Timestamp { .. } if year == 0 => big_endian(0, 4, out),
-        Type::Timestamp { .. } => {
-            let date = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?;
-            let seconds = date.and_hms_opt(hour as u32, minute as u32, second as u32)?.and_utc().timestamp();
-            big_endian(u32::try_from(seconds).ok()?.into(), 4, out);
-        }
-        _ => big_endian(1 << 39 | ((year * 13 + month) << 5 | day) << 17 | hour << 12 | minute << 6 | second, 5, out),
-    }
-    big_endian(fraction, digits.div_ceil(2), out);
+fn write_timestamp(text: &str, digits: u8, out: &mut Vec<u8>) -> Option<()> {
+    // The epoch itself stands for the zero date.
+    let text = if text.starts_with("0000") { "1970-01-01T00:00:00" } else { text.trim_end_matches('Z') };
+    let time = text.parse::<NaiveDateTime>().ok()?.and_utc();
+    big_endian(u32::try_from(time.timestamp()).ok()?.into(), 4, out);
+    big_endian(fraction(time.timestamp_subsec_micros().into(), digits)?, digits.div_ceil(2), out);
     Some(())
 }
 

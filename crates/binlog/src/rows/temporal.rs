@@ -245,6 +245,28 @@ impl TemporalParts {
     }
 }
 
+/// Reads a `TIME` or a `DATETIME`, as the history has it, into the form that [`TemporalParts::of_packed`] takes.
+pub fn pack(shape: TemporalShape, text: &str) -> Option<i64> {
+    let (days, time) = match shape {
+        TemporalShape::Time => (0, text.trim_start_matches('-')),
+        _ => {
+            let (date, time) = text.split_once('T')?;
+            let [year, month, day] = three_fields(date, '-')?;
+            ((year * 13 + month) << 5 | day, time)
+        }
+    };
+    let (whole, fraction) = time.split_once('.').unwrap_or((time, ""));
+    let [hour, minute, second] = three_fields(whole, ':')?;
+    let micros: i64 = format!("{fraction:0<6}").parse().ok()?;
+    let magnitude = (days << 17 | hour << 12 | minute << 6 | second) << 24 | micros;
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+}
+
+pub fn three_fields(text: &str, separator: char) -> Option<[i64; 3]> {
+    let fields = text.split(separator).map(|field| field.parse::<u16>().ok().map(i64::from));
+    fields.collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
 /// Returns a number as two ASCII digits, or `None` if it needs more.
 #[inline]
 fn two_digits(number: u64) -> Option<[u8; 2]> {

@@ -13,6 +13,7 @@ mod connection;
 mod errors;
 mod generated;
 mod grants;
+mod json_probes;
 mod key;
 mod keyless;
 mod labels;
@@ -24,6 +25,7 @@ mod session;
 mod sql;
 mod status;
 mod target;
+mod triggers;
 mod tunnel;
 
 pub use barrier::Barrier;

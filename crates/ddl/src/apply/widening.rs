@@ -15,7 +15,7 @@ pub fn effect(old: &Column, new: &Column, redefined: bool, dialect: SqlDialect, 
     let has_unknown_label =
         matches!(&old.kind, Type::Enum { labels, .. } | Type::Set { labels, .. } if labels.contains(&None));
     let is_unchanged = same && !(redefined && has_unknown_label);
-    if !is_unchanged && !widens(old, new, dialect, strict) {
+    if !is_unchanged && !widens(old, new, dialect.has(mode::PAD_CHAR_TO_FULL_LENGTH), strict) {
         RowEffect::Rewritten("a column's type was narrowed or converted")
     } else if new.auto_increment && (!old.auto_increment || (old.nullable && !new.nullable)) {
         RowEffect::Doubtful("a column became AUTO_INCREMENT")
@@ -50,7 +50,7 @@ fn keeps_characters(from: &Charset, to: &Charset) -> bool {
 }
 
 /// Whether the new type holds every value of the old one, and reads it alike.
-pub fn widens(old: &Column, new: &Column, dialect: SqlDialect, strict: bool) -> bool {
+pub fn widens(old: &Column, new: &Column, pads_chars: bool, strict: bool) -> bool {
     let keeps_sign = old.declared.contains(" unsigned") || !new.declared.contains(" unsigned");
     if old.kind.charset().zip(new.kind.charset()).is_some_and(|(from, to)| !keeps_characters(from, to)) {
         return false;
@@ -77,7 +77,7 @@ pub fn widens(old: &Column, new: &Column, dialect: SqlDialect, strict: bool) -> 
         (Type::VarBinary { length: from }, Type::VarBinary { length: to }) => from <= to,
         (Type::VarBinary { length }, Type::Blob { length_bytes }) => u64::from(*length) <= capacity(*length_bytes),
         (Type::Char { length: from, .. }, Type::Char { length: to, .. }) => from <= to,
-        (Type::Char { .. }, _) if dialect.has(mode::PAD_CHAR_TO_FULL_LENGTH) => false,
+        (Type::Char { .. }, _) if pads_chars => false,
         (Type::Char { length: from, .. } | Type::VarChar { length: from, .. }, Type::VarChar { length: to, .. }) => {
             from <= to
         }

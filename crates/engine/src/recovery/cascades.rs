@@ -65,7 +65,7 @@ impl CascadeEdge {
 }
 
 fn may_be_equal(one: Value<'_>, other: Value<'_>) -> bool {
-    match one.as_str().zip(other.as_str()) {
+    match one.shown().as_str().zip(other.shown().as_str()) {
         Some((one, other)) => fold(one.trim_end()) == fold(other.trim_end()),
         None => one == other && !one.is_null(),
     }

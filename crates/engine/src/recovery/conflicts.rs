@@ -4,6 +4,7 @@ use model::change::Seq;
 use model::error::Result;
 use model::jsonb::Container;
 use model::layout::Layout;
+use model::value::without_annotations;
 
 use super::chosen::ChosenChanges;
 use super::plan::plan;
@@ -45,7 +46,7 @@ impl UndoConflicts {
 /// Returns the key of the row in conflict as a `jsonb` object, unless its table has none.
 pub(super) fn key_of(table: &Layout, conflict: &RowConflict) -> Result<Option<Vec<u8>>> {
     let row = conflict.found.as_ref().or(conflict.expected.as_ref());
-    Ok(row.map(|row| table.key_object(row)).transpose()?.flatten())
+    Ok(row.map(|row| table.key_object(&without_annotations(row.into()))).transpose()?.flatten())
 }
 
 /// An empty field stands for NULL.
@@ -53,8 +54,8 @@ fn append(spool: &mut RecordSpool, table: &Layout, conflict: &RowConflict) -> Re
     let document = |row: &Option<Vec<u8>>| -> Result<Vec<u8>> {
         let mut document = Vec::new();
         match (row, conflict.slot) {
-            (Some(row), Some(slot)) => Container(row).value(slot).write_document(&mut document)?,
-            (Some(row), None) => document.extend(row),
+            (Some(row), Some(slot)) => Container(row).value(slot).shown().write_document(&mut document)?,
+            (Some(row), None) => document.extend(&*without_annotations(row.into())),
             (None, _) => {}
         }
         Ok(document)

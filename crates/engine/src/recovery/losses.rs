@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use model::change::{Change, Op, Seq};
+use model::details::Trigger;
 use model::error::Result;
 use model::schema::Column;
 use model::version::{SchemaState, TableId};
 
+use super::definition::DefinitionSql;
 use super::notes::ScriptNotes;
 use super::request::{ScriptOptions, advice};
 use super::stored::transaction_of;
@@ -27,6 +29,7 @@ pub struct Loss {
 pub enum LossKind {
     Table,
     AllRows,
+    Triggers(Vec<Trigger>),
     /// An `ALTER` dropped columns. If it `rewrote`, values or rows may differ too.
     Values {
         new: PathVersion,
@@ -35,10 +38,15 @@ pub enum LossKind {
 }
 
 impl Loss {
+    pub fn took_data(&self) -> bool {
+        !matches!(self.kind, LossKind::Triggers(_))
+    }
+
     pub fn statement(&self) -> &'static str {
         match self.kind {
             LossKind::Table => "DROP",
             LossKind::AllRows => "TRUNCATE",
+            LossKind::Triggers(_) => "DROP TRIGGER",
             LossKind::Values { .. } => "ALTER",
         }
     }
@@ -66,12 +74,12 @@ pub fn find(
         let name = &source.history.layout(change.version).version.name.clone();
         let when = source.describe(change.seq);
         match loss_of(source, change, succession)? {
-            Some(loss) if options.is_replay => {
-                let detail = format!("The range holds a {} that lost rows or values, at {when}.", loss.statement());
-                source.refuse(options.refusal(name, detail.replace("a ALTER", "an ALTER"), advice::LEAVE_OUT))?;
+            Some(loss) if !options.is_replay => losses.push(loss),
+            Some(loss) if loss.took_data() => {
+                let detail = format!("The {} at {when} took rows or values from it.", loss.statement());
+                source.refuse(options.refusal(name, detail, advice::LEAVE_OUT))?;
             }
-            Some(loss) => losses.push(loss),
-            None => {
+            _ => {
                 let statement = change.op.ddl_kind().unwrap_or_default().to_uppercase();
                 notes.add(format!("The {statement} of {name} at {when} lost no data, and is left as it is."));
             }
@@ -93,10 +101,15 @@ fn loss_of(source: &Source, change: &Change<Vec<u8>>, succession: &mut TableSucc
         (Op::Alter | Op::Rename, Some(old)) if old.range.captured && own.range.captured => {
             let is_dropped = |column: &Column| layout.version.definition.column(column.id).is_none();
             let rewrote = has_rewritten(source, &old, &own, transaction);
-            if !rewrote && !old.layout.version.definition.columns.iter().any(is_dropped) {
+            let mut triggers = DefinitionSql::new(&old.layout.version).triggers().to_vec();
+            triggers.retain(|trigger| !DefinitionSql::new(&layout.version).triggers().contains(trigger));
+            if rewrote || old.layout.version.definition.columns.iter().any(is_dropped) {
+                (old, LossKind::Values { new: own, rewrote })
+            } else if !triggers.is_empty() {
+                (old, LossKind::Triggers(triggers))
+            } else {
                 return Ok(None);
             }
-            (old, LossKind::Values { new: own, rewrote })
         }
         _ => return Ok(None),
     };

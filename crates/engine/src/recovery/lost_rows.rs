@@ -36,6 +36,9 @@ pub type StepSink<'a> = &'a mut dyn FnMut(&Route, Rewound) -> Result<()>;
 impl LostRows<'_> {
     pub fn rewind(&self, rewinder: &mut Rewinder<'_, '_>, sink: StepSink<'_>) -> Result<()> {
         let loss = self.loss;
+        if !loss.took_data() {
+            return Ok(());
+        }
         let mut old_rows = self.rows(&loss.old, loss.transaction.after, "before")?;
         let route = rewinder.route(loss.old.range.id)?;
         if let Some(obstacle) = &route.obstacle {

@@ -14,6 +14,7 @@ mod cascades;
 mod chosen;
 mod conflicts;
 pub mod definition;
+pub mod dump;
 mod losses;
 mod lost_rows;
 mod notes;

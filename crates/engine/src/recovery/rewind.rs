@@ -18,6 +18,8 @@ use model::change::{Change, Op, Seq};
 use model::error::Result;
 use model::jsonb::Container;
 use model::layout::object;
+use model::value::read_alike;
+use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
 use super::chosen::ChosenChanges;
@@ -56,7 +58,9 @@ impl FoundRow {
 
     fn observe(&mut self, row: Option<Vec<u8>>, by: LaterChange) {
         match (&self.row, &row) {
-            (Some(old), Some(new)) => self.set_by.extend(differing(old, new).into_iter().map(|slot| (slot, by))),
+            (Some(old), Some(new)) => {
+                self.set_by.extend(reading_otherwise(old, new).into_iter().map(|slot| (slot, by)))
+            }
             (None, None) => {}
             _ => self.replaced_by = Some(by.seq),
         }
@@ -111,7 +115,7 @@ impl<'a, 'r> Rewinder<'a, 'r> {
         Self { chosen, options, routes, notes, cursor: KeyCursor::open(&chosen.source), left_by: FxHashMap::default() }
     }
 
-    pub fn route(&mut self, version: model::version::VersionId) -> Result<Rc<Route>> {
+    pub fn route(&mut self, version: VersionId) -> Result<Rc<Route>> {
         self.routes.of(version, self.notes)
     }
 
@@ -138,7 +142,9 @@ impl<'a, 'r> Rewinder<'a, 'r> {
     pub fn row(&mut self, route: &Route, kind: StepKind, key: &[u8], seq: Seq, rows: RowPairing) -> Result<Rewound> {
         let (before, after) = &rows;
         let found = self.find(route, key, seq, after.clone(), before.as_deref())?;
-        if kind == StepKind::LostRow && found.row == *before {
+        if kind == StepKind::LostRow
+            && found.row.as_ref().zip(before.as_ref()).is_some_and(|(row, lost)| read_alike(row, lost))
+        {
             return Ok(Rewound::default());
         }
         self.take_back(route, kind, RowMoment { key: key.to_vec(), seq }, rows, found, Rewound::default())
@@ -174,9 +180,9 @@ impl<'a, 'r> Rewinder<'a, 'r> {
             (Some(expected), Some(row)) => {
                 let counts =
                     |slot: &usize| concerned.contains(slot) && !target.column(*slot).generated && !moves_itself(slot);
-                rewound
-                    .conflicts
-                    .extend(differing(expected, row).into_iter().filter(counts).map(|slot| conflict(Some(slot))));
+                rewound.conflicts.extend(
+                    reading_otherwise(expected, row).into_iter().filter(counts).map(|slot| conflict(Some(slot))),
+                );
             }
             (None, None) => {}
             _ => rewound.conflicts.push(conflict(None)),
@@ -214,7 +220,7 @@ impl<'a, 'r> Rewinder<'a, 'r> {
     /// Takes back what an `ALTER` did to the values of one row. A value that was written since stays, and so does a row
     /// that was deleted or replaced.
     pub fn values(&mut self, route: &Route, key: &[u8], seq: Seq, before: &[u8], after: Vec<u8>) -> Result<Rewound> {
-        let mut lost = differing(before, &after);
+        let mut lost = reading_otherwise(before, &after);
         lost.extend(&route.unknown);
         lost.retain(|&slot| route.is_mapped[slot]);
         let mut found = self.find(route, key, seq, Some(after.clone()), None)?;
@@ -357,6 +363,13 @@ pub type RowPairing = (Option<Vec<u8>>, Option<Vec<u8>>);
 pub fn differing(one: &[u8], other: &[u8]) -> Vec<usize> {
     let pairs = Container(one).values().zip(Container(other).values()).enumerate();
     pairs.filter(|(_, (one, other))| one != other).map(|(slot, _)| slot).collect()
+}
+
+/// Returns the slots in which two rows differ to users. A copy may lack an annotation that the log gave a value.
+fn reading_otherwise(one: &[u8], other: &[u8]) -> Vec<usize> {
+    let mut slots = differing(one, other);
+    slots.retain(|&slot| Container(one).value(slot).shown() != Container(other).value(slot).shown());
+    slots
 }
 
 /// Returns `row`, with the values that `other` has in these slots.

@@ -182,6 +182,9 @@ impl<'a> Routes<'a> {
     fn repair(&mut self, loss: &Loss, path: &[PathVersion]) -> Result<()> {
         let Some(last) = path.last() else { return Ok(()) };
         let destination = self.destination_of(last);
+        if let LossKind::Triggers(triggers) = &loss.kind {
+            self.destinations[destination].repair.restore_triggers(triggers);
+        }
         let LossKind::Values { new, rewrote } = &loss.kind else { return Ok(()) };
         let old = &loss.old.layout;
         let definition = &new.layout.version.definition;
@@ -251,7 +254,13 @@ impl<'a> Routes<'a> {
             unknown_fill: None,
             left_at: left.map_or(Seq::MAX, |[from, _]| from.range.until),
             moved: self.move_on(path)?,
-            losses: self.losses.iter().filter(is_on_path).map(|loss| loss.seq).collect(),
+            losses: self
+                .losses
+                .iter()
+                .filter(|loss| loss.took_data())
+                .filter(is_on_path)
+                .map(|loss| loss.seq)
+                .collect(),
             target,
         };
         self.check_columns(path, &own, &mut route);

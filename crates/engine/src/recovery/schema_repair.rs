@@ -4,7 +4,7 @@
 //! are made before the rows are written. Indexes, constraints and triggers come after them, since they may not hold
 //! until every value is back.
 
-use model::details::Partitioning;
+use model::details::{Partitioning, Trigger};
 use model::layout::Layout;
 use model::schema::{Column, ColumnId, Definition, ForeignKey, Index, IndexKind, IndexPart, TableName, Type, quote};
 use model::value::text_literal;
@@ -32,6 +32,8 @@ pub struct SchemaRepair {
     pub created: Option<Version>,
     pub before_rows: Vec<GuardedDdl>,
     pub after_rows: Vec<GuardedDdl>,
+    /// These are created last.
+    pub triggers: Vec<Trigger>,
     /// What these columns hold until their values are back is not known.
     pub unverified: Vec<ColumnId>,
     /// Each sentence tells of something that may not come back as it was.
@@ -41,12 +43,21 @@ pub struct SchemaRepair {
 impl SchemaRepair {
     pub fn of_present(version: &Version) -> Self {
         let version = version.clone();
-        Self { version, created: None, before_rows: vec![], after_rows: vec![], unverified: vec![], unknowns: vec![] }
+        Self {
+            version,
+            created: None,
+            before_rows: vec![],
+            after_rows: vec![],
+            triggers: vec![],
+            unverified: vec![],
+            unknowns: vec![],
+        }
     }
 
     pub fn of_dropped(dropped: &Version) -> Self {
         let sql = DefinitionSql::new(dropped);
         let mut repair = Self { created: Some(dropped.clone()), unknowns: sql.unknowns(), ..Self::of_present(dropped) };
+        repair.triggers = sql.triggers().to_vec();
         for column in &mut repair.version.definition.columns {
             column.generated = sql.is_computed(column);
         }
@@ -63,6 +74,25 @@ impl SchemaRepair {
         }
         let statement = DefinitionSql::new(&version).create_table(IfExists::Keep).trim_end_matches(';').to_owned();
         Some(GuardedDdl { condition: "TRUE".into(), statement, summary: format!("creates {}", version.name) })
+    }
+
+    /// Brings back the triggers whose names no other has taken.
+    pub fn restore_triggers(&mut self, lost: &[Trigger]) {
+        for trigger in lost {
+            let standing = DefinitionSql::new(&self.version).triggers().iter().chain(&self.triggers);
+            if !{ standing }.any(|other| other.name == trigger.name) {
+                self.triggers.push(trigger.clone());
+            }
+        }
+    }
+
+    /// An earlier run may have created some of the triggers, and MySQL 5.7 has no `CREATE TRIGGER IF NOT EXISTS`.
+    pub fn trigger_statements(&self) -> Vec<String> {
+        let mut version = self.version.clone();
+        version.definition.details.get_or_insert_default().triggers.clone_from(&self.triggers);
+        let name = |trigger: &Trigger| TableName::new(&version.name.database, &trigger.name).quoted();
+        let drops = self.triggers.iter().map(|trigger| format!("DROP TRIGGER IF EXISTS {};", name(trigger)));
+        drops.chain(DefinitionSql::new(&version).create_triggers(IfExists::Fail)).collect()
     }
 
     fn alter(&self, condition: String, clause: String, summary: String) -> GuardedDdl {

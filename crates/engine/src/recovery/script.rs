@@ -12,10 +12,10 @@
 use std::collections::BTreeSet;
 
 use model::error::{Error, Result};
-use model::schema::{TableName, quote};
+use model::schema::TableName;
 
 use super::chosen::ChosenChanges;
-use super::definition::{DefinitionSql, IfExists, enter_definition_session, leave_definition_session, portable_name};
+use super::definition::{DefinitionSql, create_database, enter_definition_session, leave_definition_session};
 use super::plan::{ScriptPlan, plan};
 use super::request::{ScriptOptions, ScriptRequest, advice};
 use super::schema_repair::GuardedDdl;
@@ -161,20 +161,14 @@ impl ScriptAssembly<'_> {
                 repair.created.as_ref().filter(|created| databases.insert(created.name.database.clone()))
             {
                 let database = &created.name.database;
-                let mut statement = format!("CREATE DATABASE IF NOT EXISTS {}", quote(database));
-                if let Some(encoding) = &created.definition.encoding {
-                    statement += &format!(" CHARACTER SET {}", portable_name(encoding.charset.name()));
-                    statement.extend(encoding.collation.iter().map(|name| format!(" COLLATE {}", portable_name(name))));
-                }
+                let statement = create_database(database, DefinitionSql::new(created).database_encoding());
+                let statement = statement.trim_end_matches(';').to_owned();
                 ddl.push(GuardedDdl {
                     condition: "TRUE".into(),
                     statement,
                     summary: format!("creates the database {database}"),
                 });
-                repair.unknowns.push(format!(
-                    "The views, routines and events of {database} are not recorded. It gets the character set of {}.",
-                    created.name
-                ));
+                repair.unknowns.push(format!("The views, routines and events of {database} are not recorded."));
             }
             ddl.extend(repair.creation(self.steps.counts(place).greatest_id.map(|id| id.saturating_add(1))));
             ddl.extend(repair.before_rows.iter().cloned());
@@ -231,15 +225,9 @@ impl ScriptAssembly<'_> {
 
     /// `CREATE TRIGGER` cannot be prepared, so it cannot depend on the script's steps.
     fn create_triggers(&self, writer: &mut ScriptWriter) {
-        let mut statements = Vec::new();
-        for created in self.plan.destinations.iter().filter_map(|destination| destination.repair.created.as_ref()) {
-            let sql = DefinitionSql::new(created);
-            let name = |trigger: &str| TableName::new(&created.name.database, trigger).quoted();
-            // An earlier run may have created some, and MySQL 5.7 has no CREATE TRIGGER IF NOT EXISTS.
-            let drop = |trigger: &model::details::Trigger| format!("DROP TRIGGER IF EXISTS {};", name(&trigger.name));
-            statements.extend(sql.triggers().iter().map(drop));
-            statements.extend(sql.create_triggers(IfExists::Fail));
-        }
+        let statements = Vec::from_iter(
+            self.plan.destinations.iter().flat_map(|destination| destination.repair.trigger_statements()),
+        );
         if !statements.is_empty() {
             writer.stop_if_failed();
             for statement in [enter_definition_session(), statements, leave_definition_session()].concat() {

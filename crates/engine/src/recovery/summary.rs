@@ -28,10 +28,13 @@ impl ScriptSummary<'_> {
             lines.push(format!("In {name} it {}", self.work(&self.steps.counts(place))));
         }
         lines.extend(after_rows.iter().map(|ddl| format!("Then it {}.", ddl.summary)));
-        for created in self.plan.destinations.iter().filter_map(|destination| destination.repair.created.as_ref()) {
-            let triggers = created.definition.details.iter().flat_map(|details| &details.triggers);
+        for repair in self.plan.destinations.iter().map(|destination| &destination.repair) {
+            let table = &repair.version.name;
             lines.extend(
-                triggers.map(|trigger| format!("Last it creates the trigger {} on {}.", trigger.name, created.name)),
+                repair
+                    .triggers
+                    .iter()
+                    .map(|trigger| format!("Last it creates the trigger {} on {table}.", trigger.name)),
             );
         }
         lines.dedup();

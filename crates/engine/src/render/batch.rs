@@ -206,7 +206,7 @@ fn claims(layout: &Layout, step: &RowStep) -> Vec<u64> {
 fn claim<'a>(index: &str, values: impl Iterator<Item = Value<'a>>) -> u64 {
     let mut hasher = Xxh3Default::new();
     index.hash(&mut hasher);
-    for value in values {
+    for value in values.map(Value::shown) {
         match value.as_str() {
             Some(text) => fold(text.trim_end()).hash(&mut hasher),
             None => value.hash(&mut hasher),

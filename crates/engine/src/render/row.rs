@@ -85,6 +85,7 @@ impl<'a> RowValues<'a> {
 
 pub fn label<'a>(parts: impl Iterator<Item = (&'a Column, Value<'a>)>) -> String {
     let show = |(column, value): (&Column, Value<'_>)| {
+        let value = value.shown();
         let text = value.as_str().map_or_else(|| value.to_json(), str::to_owned);
         format!("{}={}", column.name, String::from_iter(text.chars().take(LABEL_CHARACTERS)))
     };
