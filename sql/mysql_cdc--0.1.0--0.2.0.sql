@@ -558,6 +558,17 @@ REVOKE ALL ON FUNCTION _make_live, alter_source, _alter_server, _dependents_of_o
     _check_excluded_columns FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION alter_source TO mysql_cdc_admin;
 
+CREATE FUNCTION create_table_sql(table_name text, at moment DEFAULT 'latest', source text DEFAULT NULL)
+    RETURNS SETOF text LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'mysql_cdc_create_table_sql';
+COMMENT ON FUNCTION create_table_sql IS 'A script for MySQL that creates a table, with its whole definition, as it was at a moment.';
+
+CREATE FUNCTION _dump_sql(moment, text[], text, text) RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_dump_sql';
+CREATE FUNCTION dump_sql(at moment DEFAULT 'latest', tables text[] DEFAULT NULL, source text DEFAULT NULL, database text DEFAULT NULL)
+    RETURNS SETOF text LANGUAGE sql STABLE AS 'SELECT mysql_cdc._dump_sql($1, $2, $3, $4)';
+COMMENT ON FUNCTION dump_sql IS 'A script for MySQL that creates tables, with their rows, as they were at a moment.';
+REVOKE ALL ON FUNCTION create_table_sql, dump_sql, _dump_sql FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION create_table_sql, dump_sql, _dump_sql TO mysql_cdc_reader;
+
 DO $$
 DECLARE
     object text;
@@ -572,3 +583,28 @@ BEGIN
         EXECUTE format('COMMENT ON %s IS %L', object, 'Internal: may change in any release.');
     END LOOP;
 END $$;
+
+-- Undo takes DDL back, minds triggers, and works on any list of changes.
+DROP FUNCTION undo_sql, undo_transaction;
+
+CREATE FUNCTION undo_sql(since moment, until moment DEFAULT 'latest', tables text[] DEFAULT NULL, source text DEFAULT NULL,
+                         on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_sql';
+COMMENT ON FUNCTION undo_sql IS 'A script for MySQL that takes back the changes between two moments.';
+
+CREATE FUNCTION undo_transaction(txn moment, tables text[] DEFAULT NULL, source text DEFAULT NULL,
+                                 on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_transaction';
+COMMENT ON FUNCTION undo_transaction IS 'A script for MySQL that takes back the one transaction that a seq, GTID or position names.';
+
+CREATE FUNCTION undo_changes(seqs bigint[], source text DEFAULT NULL, on_conflict text DEFAULT 'refuse', triggers text DEFAULT 'refuse')
+    RETURNS SETOF text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_changes';
+COMMENT ON FUNCTION undo_changes IS 'A script for MySQL that takes back just these changes, and what they cascaded into.';
+
+CREATE FUNCTION undo_conflicts(seqs bigint[], source text DEFAULT NULL)
+    RETURNS TABLE (table_name text, key jsonb, column_name text, expected jsonb, found jsonb, seq bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_undo_conflicts';
+COMMENT ON FUNCTION undo_conflicts IS 'Each value that an undo of these changes would find changed since, and the change that did it.';
+
+REVOKE ALL ON FUNCTION undo_sql, undo_transaction, undo_changes, undo_conflicts FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION undo_sql, undo_transaction, undo_changes, undo_conflicts TO mysql_cdc_reader;

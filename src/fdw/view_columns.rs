@@ -50,9 +50,9 @@ pub const CHANGES: &[ViewColumn<FeedEntry>] = {
         column("committed_at", |_, row| Ok(time(row.commit.as_deref()))).is(ViewField::Time).needs(ColumnInput::Commit),
         column("op", |_, row| Ok(Cell::text(row.change.op.name()))),
         column("origin", |_, row| Ok(Cell::text(row.change.origin.name()))),
-        column("key", |_, row| Ok(Cell::optional(row.key()?, Cell::bytes))).needs(ColumnInput::Values),
-        column("before", |_, row| Ok(Cell::optional(row.before()?, Cell::bytes))).needs(ColumnInput::Values),
-        column("after", |_, row| Ok(bytes_or_null(row.after().unwrap_or_default()))).needs(ColumnInput::Values),
+        column("key", |_, row| Ok(Cell::optional(row.key()?, Cell::shown_row))).needs(ColumnInput::Values),
+        column("before", |_, row| Ok(Cell::optional(row.before()?, Cell::shown_row))).needs(ColumnInput::Values),
+        column("after", |_, row| Ok(row_or_null(row.after().unwrap_or_default()))).needs(ColumnInput::Values),
         column("changed", |_, row| Ok(Cell::optional(row.changed_columns(), Cell::Texts))).needs(ColumnInput::Values),
         column("position", |_, row| Ok(position(row.commit.as_deref()))).needs(ColumnInput::Commit),
         column("gtid", |_, row| Ok(gtid(row.commit.as_deref()))).needs(ColumnInput::Commit),
@@ -91,13 +91,17 @@ pub const HISTORY: &[ViewColumn<StoredChange>] = {
         column("op", |_, row| Ok(Cell::Char(row.0.op as u8))),
         column("origin", |_, row| Ok(Cell::Char(row.0.origin as u8))),
         column("key", |_, row| Ok(bytes_or_null(&row.0.key))).needs(ColumnInput::Values),
-        column("image", |_, row| Ok(bytes_or_null(&row.0.image))).needs(ColumnInput::Values),
-        column("previous", |_, row| Ok(bytes_or_null(&row.0.previous))).needs(ColumnInput::Values),
+        column("image", |_, row| Ok(row_or_null(&row.0.image))).needs(ColumnInput::Values),
+        column("previous", |_, row| Ok(row_or_null(&row.0.previous))).needs(ColumnInput::Values),
     ]
 };
 
 fn bytes_or_null(bytes: &[u8]) -> Cell<'static> {
     if bytes.is_empty() { Cell::Null } else { Cell::bytes(bytes.to_vec()) }
+}
+
+fn row_or_null(row: &[u8]) -> Cell<'static> {
+    if row.is_empty() { Cell::Null } else { Cell::shown_row(row.to_vec()) }
 }
 
 fn time(commit: Option<&Commit>) -> Cell<'static> {

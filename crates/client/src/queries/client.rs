@@ -18,6 +18,7 @@ use super::barrier::{Barrier, BarrierTracker};
 use super::catalog::{self, Discovered, TableBehaviour};
 use super::check::PreflightCheck;
 use super::chunk::{self, ChunkCursor, ChunkEnd};
+use super::json_probes::JsonProbes;
 use super::plan::{CopyPlan, RowSink};
 use super::session::QuerySession;
 use super::status::{self, Durability, Replication};
@@ -31,12 +32,14 @@ pub struct Client {
     session: QuerySession,
     barriers: BarrierTracker,
     lister: ConnectionLister,
+    /// The probes of the last chunk most likely serve the next.
+    json_probes: Option<JsonProbes>,
 }
 
 impl Client {
     pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
         let session = QuerySession::open(endpoint, cancel)?;
-        Ok(Self { session, barriers: BarrierTracker::default(), lister: ConnectionLister::default() })
+        Ok(Self { session, barriers: BarrierTracker::default(), lister: ConnectionLister::default(), json_probes: None })
     }
 
     pub fn server(&self) -> Server {
@@ -149,7 +152,7 @@ impl Client {
         barrier: &Barrier,
         row: RowSink<'_>,
     ) -> Result<ChunkEnd> {
-        chunk::read(&mut self.session, &mut self.barriers, plan, after, barrier, row)
+        chunk::read(&mut self.session, &mut self.barriers, &mut self.json_probes, plan, after, barrier, row)
     }
 
     /// Reads a table without a key. Before the first row, `at` is given the position at which the table held exactly

@@ -14,6 +14,7 @@ mod connection;
 mod errors;
 mod generated;
 mod grants;
+mod json_probes;
 mod key;
 mod keyless;
 mod labels;
@@ -25,6 +26,7 @@ mod session;
 mod sql;
 mod status;
 mod target;
+mod triggers;
 mod tunnel;
 
 pub use barrier::Barrier;
