@@ -78,12 +78,12 @@ fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply>
 fn with_changes(mut options: BTreeMap<String, String>, changes: &OptionChanges) -> Result<OptionPairs> {
     for (name, value) in changes {
         Scope::require(name)?;
-        if name == "start_at" {
+        if ["start_at", "dump", "dump_losses"].contains(&name.as_str()) {
             return Err(Error::new(
                 ErrorCode::BadArgument,
-                "start_at cannot be changed",
+                format!("{name} cannot be changed"),
                 "It is read when the source is added.",
-                "Add another source that starts there.",
+                "Add another source with it.",
             ));
         }
         if let Some(value) = value {

@@ -158,8 +158,9 @@ impl AdmittedSource {
 
     /// Stores the source. Its worker starts when the caller commits.
     fn register(self, name: &str) {
-        let admit::Admission { resume_point, time, seed, .. } = self.admission;
-        let progress = serde_json::to_string(&Progress::starting_at(resume_point, time)).unwrap_or_default();
+        let admit::Admission { resume_point, time, seed, dump, .. } = self.admission;
+        let progress = Progress { dump, ..Progress::starting_at(resume_point, time) };
+        let progress = serde_json::to_string(&progress).unwrap_or_default();
         let seed = serde_json::to_string(&seed).unwrap_or_default();
         let arguments = [Cell::text(name), Cell::text(progress), Cell::text(seed)];
         process::as_superuser(|| spi::query("SELECT mysql_cdc._register($1, $2::jsonb, $3)", &arguments));

@@ -107,7 +107,8 @@ fn load(source: SourceId) -> (ResumeState, StoredState) {
     let LoadedJson { progress, catalog, skips, seed, spans, sizes } =
         stored(&spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(source.0)]).unwrap_or_default());
     let tables: Vec<_> = sources::current_layouts(source).map(Arc::new).collect();
-    let resume = ResumeState { resume_point: progress.resume_point.clone(), catalog, tables: tables.clone(), seed };
+    let resume_point = progress.resume_point.clone();
+    let resume = ResumeState { resume_point, catalog, tables: tables.clone(), seed, dump: progress.dump };
     let ledger = serde_json::from_value(skips).ok();
     (resume, StoredState { progress, ledger, tables, spans, sizes })
 }

@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 
 use client::Cancel;
-use client::options::{FileOptions, SourceOptions};
+use client::options::{DumpOptions, FileOptions, SourceOptions};
 use client::patterns::PatternCheck;
 use client::queries::{Client, preflight};
 use client::stream::{BinlogReader, Start};
+use model::dump::DumpProgress;
 use model::error::{Error, ErrorCode};
 use model::listing::{Listed, Listing};
 use model::position::{Position, Time};
 use model::resume_point::ResumePoint;
+use model::server::Server;
 
 use super::pipeline::CatalogSeed;
+use crate::dump::DumpSurvey;
 use crate::files;
 
 /// This is what a new source is stored with.
@@ -23,6 +26,7 @@ pub struct Admission {
     /// A stop of `earliest` or `latest` lies here.
     pub stop: Option<Position>,
     pub seed: Option<CatalogSeed>,
+    pub dump: Option<DumpProgress>,
     pub warnings: Vec<Error>,
 }
 
@@ -47,10 +51,48 @@ fn admit_files(
     stop: Option<&Start>,
     cancel: &Cancel,
 ) -> Result<Admission, Error> {
-    let admission = locate_range(start, stop, |moment| files::locate_unless(options, moment, cancel))?;
+    let (server, _) = files::server_of_files(source, cancel)?;
+    let survey = survey_dump(options, server, source.lower_case_names, cancel)?;
+    let locate = |moment: &Start| files::locate_unless(options, moment, cancel);
+    let admission = locate_range(options, survey.as_ref(), start, stop, locate)?;
     let listing = files::listing_in_schema_file(source, cancel)?;
-    let warnings = if listing.tables.is_empty() { Vec::new() } else { check_patterns(options, &listing)? };
-    Ok(Admission { warnings, ..admission })
+    if listing.tables.is_empty() && survey.is_none() {
+        return Ok(admission);
+    }
+    let mut admission = add_listings(admission, options, listing, survey)?;
+    // The worker reads the schema file again, with the DDL that follows it.
+    if let Some(seed) = &mut admission.seed {
+        seed.listing.tables.clear();
+    }
+    Ok(admission)
+}
+
+fn survey_dump(
+    options: &SourceOptions,
+    server: Server,
+    lower_case_names: bool,
+    cancel: &Cancel,
+) -> Result<Option<DumpSurvey>, Error> {
+    let survey = |dump: &DumpOptions| DumpSurvey::take(&dump.path, options, server, lower_case_names, cancel);
+    options.dump.as_ref().map(survey).transpose()
+}
+
+/// Gives the admission its seed, and holds the patterns against the tables of the listing and the dump.
+fn add_listings(
+    mut admission: Admission,
+    options: &SourceOptions,
+    listing: Listing,
+    survey: Option<DumpSurvey>,
+) -> Result<Admission, Error> {
+    let mut dump = None;
+    if let Some(survey) = survey {
+        admission.warnings = survey.warnings(options);
+        admission.dump = Some(survey.progress);
+        dump = Some(survey.into_listing(&admission.resume_point.position));
+    }
+    admission.warnings.extend(check_patterns(options, &listing, dump.as_ref())?);
+    admission.seed = Some(CatalogSeed { patterns: options.patterns.clone(), listing, dump });
+    Ok(admission)
 }
 
 fn admit_server(
@@ -62,6 +104,11 @@ fn admit_server(
 ) -> Result<Admission, Error> {
     require_preflight(options, cancel)?;
     let mut client = Client::connect(&options.endpoint, cancel)?;
+    let survey = survey_dump(options, client.server(), client.lower_case_names(), cancel)?;
+    if survey.is_some() {
+        // The server may have closed the connection while a large dump was read.
+        client = Client::connect(&options.endpoint, cancel)?;
+    }
     let reader = BinlogReader {
         endpoint: options.endpoint.clone(),
         server_id: client.free_server_id()?,
@@ -69,16 +116,14 @@ fn admit_server(
         cancel: cancel.clone(),
         annotations: false,
     };
-    let admission = locate_range(start, stop, |moment| {
+    let admission = locate_range(options, survey.as_ref(), start, stop, |moment| {
         let (resume_point, logged) = reader.locate(moment)?;
         let now = client.probe()?.time;
         let time = if *moment == Start::Latest { now } else { logged.min(now) };
         Ok((resume_point, time))
     })?;
     let listing = client.catalog(&options.filter, &[])?;
-    let warnings = check_patterns(options, &listing)?;
-    let seed = CatalogSeed { patterns: options.patterns.clone(), listing };
-    Ok(Admission { seed: Some(seed), warnings, ..admission })
+    add_listings(admission, options, listing, survey)
 }
 
 /// Checks new options for a source that reads a server. Returns the warnings.
@@ -89,12 +134,12 @@ pub fn readmit(options: &SourceOptions, has_new_patterns: bool, cancel: &Cancel)
     }
     let mut client = Client::connect(&options.endpoint, cancel)?;
     let listing = client.catalog(&options.filter, &[])?;
-    check_patterns(options, &listing)
+    check_patterns(options, &listing, None)
 }
 
-fn check_patterns(options: &SourceOptions, listing: &Listing) -> Result<Vec<Error>, Error> {
+fn check_patterns(options: &SourceOptions, listing: &Listing, dump: Option<&Listing>) -> Result<Vec<Error>, Error> {
     let mut check = PatternCheck::new(options, listing.lower_case_names);
-    for (name, listed) in &listing.tables {
+    for (name, listed) in listing.tables.iter().chain(dump.iter().flat_map(|dump| &dump.tables)) {
         if let Listed::Table(definition) = listed.unpack() {
             check.see(name, &definition)?;
         }
@@ -116,11 +161,16 @@ fn require_preflight(options: &SourceOptions, cancel: &Cancel) -> Result<(), Err
 
 /// Finds the start, and checks that the stop does not lie before it. The result has no seed or warnings yet.
 fn locate_range(
+    options: &SourceOptions,
+    dump: Option<&DumpSurvey>,
     start: &Start,
     stop: Option<&Start>,
     mut locate: impl FnMut(&Start) -> Result<(ResumePoint, Time), Error>,
 ) -> Result<Admission, Error> {
-    let (resume_point, time) = locate(start)?;
+    let (resume_point, time) = match dump {
+        Some(dump) => dump.locate(options.start_at.is_some().then_some(start), &mut locate)?,
+        None => locate(start)?,
+    };
     let from = &resume_point.position;
     let mut stop_position = None;
     let stops_too_early = match stop {
@@ -142,5 +192,5 @@ fn locate_range(
         let detail = format!("Capture would start at {from}, and the log does not have the stop after that.");
         return Err(Error::new(ErrorCode::BadArgument, message, detail, "Give an earlier start_at."));
     }
-    Ok(Admission { resume_point, time, stop: stop_position, seed: None, warnings: Vec::new() })
+    Ok(Admission { resume_point, time, stop: stop_position, seed: None, dump: None, warnings: Vec::new() })
 }

@@ -1,4 +1,4 @@
-//! Turns the text of a statement into a change of schema. It does no I/O.
+//! Turns the text of a statement into a change of schema, and [reads dumps](DumpReader). It opens no file or socket.
 //!
 //! The work has two stages:
 //!
@@ -43,10 +43,13 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{Altered, RowEffect, alter, create, create_like, rename};
+pub use apply::{Altered, RowEffect, alter, create, create_like, rename, revert};
 pub use catalog::{parse_database, parse_definition};
 pub use context::Context;
-pub use dump::{Dump, read_dump};
+pub use dump::{
+    DumpContents, DumpError, DumpInsert, DumpReader, DumpRowDecoder, DumpRowError, DumpSettings, DumpTable, DumpTuples,
+    read_schema_dump,
+};
 pub use model::schema::Encoding;
 pub use parse::{Outline, Subject, outline, parse, tables_read};
 pub use statement::{Statement, TableBody};

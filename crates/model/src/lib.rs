@@ -28,6 +28,7 @@
 
 pub mod change;
 pub mod charset;
+pub mod dump;
 pub mod error;
 pub mod formulas;
 pub mod gtid;

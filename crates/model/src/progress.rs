@@ -13,6 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::change::Seq;
+use super::dump::DumpProgress;
 use super::gtid::{Gtid, GtidOrigin, GtidSet};
 use super::position::{Position, Time};
 use super::resume_point::ResumePoint;
@@ -146,6 +147,9 @@ pub struct Progress {
     pub replicated: Option<String>,
     #[serde(default, skip_serializing_if = "UnclearTimes::is_empty")]
     pub unclear_times: UnclearTimes,
+    /// This is set until the source's dump is loaded. The stream waits at its start for as long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dump: Option<DumpProgress>,
 }
 
 impl Progress {
@@ -170,6 +174,7 @@ impl Progress {
             unlogged: None,
             replicated: None,
             unclear_times: UnclearTimes::default(),
+            dump: None,
         }
     }
 

@@ -16,6 +16,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, Op, Seq};
+use super::dump::DumpState;
 use super::jsonb::TooLarge;
 use super::layout::merge;
 use super::position::Time;
@@ -68,6 +69,12 @@ pub struct CopyState {
     pub cleared: bool,
     /// The source's time at which a copy or a comparison last ended.
     pub verified_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump: Option<DumpState>,
+    /// The span began while cascades that cannot be followed could reach the table. The feed's last `gap` row stands
+    /// for all its breaks until that is over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub within_gap: bool,
 }
 
 /// Why a table needs a copy. The view `_problems` reads it.
@@ -92,6 +99,12 @@ impl BreakCause {
 impl Span {
     pub fn has_base(&self) -> bool {
         self.copied.is_some()
+    }
+
+    /// Says why the source's dump gave the span no base, if it had the table.
+    pub fn dump_flaw(&self) -> Option<String> {
+        let Some(DumpState::Unusable(why)) = &self.copy.dump else { return None };
+        Some(format!("the dump cannot serve as its copy, because {why}"))
     }
 
     pub fn holds(&self, moment: Seq) -> bool {

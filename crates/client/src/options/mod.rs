@@ -7,6 +7,6 @@ mod url;
 mod values;
 
 pub use names::{CONNECTION_OPTIONS, FILE_OPTIONS, Scope};
-pub use source::{BinlogFilters, FileOptions, OnGap, SourceOptions};
+pub use source::{DumpOptions, BinlogFilters, FileOptions, OnGap, SourceOptions};
 pub use url::parse_url;
 pub use values::{boolean, has_ambiguous_unit, is_off};

@@ -6,7 +6,7 @@ use super::values::bad_option;
 
 /// These options name a file or socket on the Postgres machine.
 pub const FILE_OPTIONS: &[&str] =
-    &["socket", "sslrootcert", "sslcert", "sslkey", "password_file", "path", "schema_file"];
+    &["socket", "sslrootcert", "sslcert", "sslkey", "password_file", "path", "schema_file", "dump"];
 
 /// These options say how to reach a server, and nothing about capture.
 pub const CONNECTION_OPTIONS: &[&str] =
@@ -22,6 +22,8 @@ const SERVER_OPTIONS: &[&str] = &[
     "start_at",
     "stop_at",
     "snapshot",
+    "dump",
+    "dump_losses",
     "server_id",
     "sslmode",
     "sslrootcert",

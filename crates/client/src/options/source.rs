@@ -15,6 +15,7 @@ const DEFAULT_VERIFY_EVERY: &str = "7 days";
 const ON_GAP_WORDS: &[(&str, OnGap)] = &[("heal", OnGap::Heal), ("fail", OnGap::Fail)];
 const BINLOG_FILTERS_WORDS: &[(&str, BinlogFilters)] =
     &[("refuse", BinlogFilters::Refuse), ("accept", BinlogFilters::Accept)];
+const DUMP_LOSSES_WORDS: &[(&str, bool)] = &[("refuse", false), ("accept", true)];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnGap {
@@ -42,6 +43,14 @@ pub struct FileOptions {
     pub lower_case_names: bool,
 }
 
+/// This backup is the source's first copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DumpOptions {
+    pub path: PathBuf,
+    /// A value that the dump may have rounded or replaced is taken as it is printed.
+    pub accepts_losses: bool,
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct SourceOptions {
     pub endpoint: Endpoint,
@@ -53,6 +62,7 @@ pub struct SourceOptions {
     pub start_at: Option<String>,
     pub stop_at: Option<String>,
     pub snapshot: bool,
+    pub dump: Option<DumpOptions>,
     pub server_id: Option<u32>,
     /// This is an interval, for Postgres to read.
     pub retention: Option<String>,
@@ -116,6 +126,7 @@ impl SourceOptions {
             start_at: read_moment(values, "start_at")?,
             stop_at: read_moment(values, "stop_at")?,
             snapshot: values.word("snapshot", BOOLEANS)?.unwrap_or(true),
+            dump: read_dump(values)?,
             server_id: values.value("server_id", "a number from 1 to 4294967295", positive)?,
             retention: values.value("retention", "an interval, such as '30 days'", non_empty)?,
             on_gap: values.word("on_gap", ON_GAP_WORDS)?.unwrap_or_default(),
@@ -151,12 +162,19 @@ fn read_moment(values: OptionValues<'_>, name: &str) -> Result<Option<String>> {
     })
 }
 
+fn read_path(values: OptionValues<'_>, name: &str) -> Result<Option<PathBuf>> {
+    values.value(name, "an absolute path", |text| text.starts_with('/').then(|| PathBuf::from(text)))
+}
+
+fn read_dump(values: OptionValues<'_>) -> Result<Option<DumpOptions>> {
+    let accepts_losses = values.word("dump_losses", DUMP_LOSSES_WORDS)?.unwrap_or(false);
+    Ok(read_path(values, "dump")?.map(|path| DumpOptions { path, accepts_losses }))
+}
+
 /// Returns `None` for a source that reads a server.
 fn read_files(values: OptionValues<'_>) -> Result<Option<FileOptions>> {
-    let absolute_path =
-        |name| values.value(name, "an absolute path", |text| text.starts_with('/').then(|| PathBuf::from(text)));
-    let path = absolute_path("path")?;
-    let schema_file = absolute_path("schema_file")?;
+    let path = read_path(values, "path")?;
+    let schema_file = read_path(values, "schema_file")?;
     let Some(path) = path else {
         refuse_any_of(values, &["schema_file", "lower_case_table_names"], "binlog files")?;
         return Ok(None);

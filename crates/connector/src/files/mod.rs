@@ -27,12 +27,13 @@ mod server_log;
 mod transaction_filter;
 mod write;
 
+pub(super) use errors::unreadable;
 pub use events::{EventRow, Events};
 pub(super) use folder::Folder;
 pub(super) use horizon::FileHorizon;
 pub use locate::{locate, locate_unless};
 pub use request::{WriteRequest, Written};
 pub(super) use schema::listing_at;
-pub use schema::listing_in_schema_file;
+pub use schema::{listing_in_schema_file, server_of_files};
 pub(super) use series::{FileSeries, Gap, Reached};
 pub use write::write_binlog;

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use client::Cancel;
 use client::options::FileOptions;
-use ddl::{Dump, read_dump};
+use ddl::{DumpContents, DumpError, DumpSettings, read_schema_dump};
 use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost};
 use engine::history::CatalogState;
 use model::error::{Error, ErrorCode};
-use model::listing::{Listing, PackedListed};
+use model::listing::Listing;
 use model::pattern::Filter;
 use model::position::Position;
 use model::resume_point::ResumePoint;
@@ -52,23 +52,27 @@ pub fn listing_at(files: &FileOptions, folder: &Folder, start: &Position) -> Res
 
 /// Returns the tables as they were at the start of the first file.
 pub fn listing_in_schema_file(files: &FileOptions, cancel: &Cancel) -> Result<Listing, Error> {
+    let (server, first) = server_of_files(files, cancel)?;
+    read_schema(files, server, &first)
+}
+
+/// Returns the server that wrote the first file, and the top of that file.
+pub fn server_of_files(files: &FileOptions, cancel: &Cancel) -> Result<(Server, Position), Error> {
     let folder = Folder { path: files.path.clone(), spool_folder: std::env::temp_dir(), cancel: cancel.clone() };
     let first = folder.first()?;
-    let series = FileSeries::at_top(&folder, &first, None)?;
-    read_schema(files, series.format.server, &first)
+    Ok((FileSeries::at_top(&folder, &first, None)?.format.server, first))
 }
 
 /// Reads the schema file as a listing at this position. With no schema file, the listing is empty.
 pub(super) fn read_schema(files: &FileOptions, server: Server, at: &Position) -> Result<Listing, Error> {
     let dump = match &files.schema_file {
         Some(path) => read_dump_file(path, server, files.lower_case_names)?,
-        None => Dump::default(),
+        None => DumpContents::default(),
     };
-    let tables = dump.tables.into_iter().map(|(name, listed)| (name, PackedListed::new(&listed))).collect();
-    Ok(Listing { databases: dump.databases, tables, ..Listing::empty(at.clone(), at.clone(), files.lower_case_names) })
+    Ok(dump.into_listing(at, files.lower_case_names))
 }
 
-fn read_dump_file(path: &Path, server: Server, lower_case_names: bool) -> Result<Dump, Error> {
+fn read_dump_file(path: &Path, server: Server, lower_case_names: bool) -> Result<DumpContents, Error> {
     let failed = |error| unreadable(path, error);
     let invalid = |detail: String| {
         let message = format!("\"{}\" is not a dump of a schema", path.display());
@@ -81,7 +85,11 @@ fn read_dump_file(path: &Path, server: Server, lower_case_names: bool) -> Result
     let mut bytes = Vec::new();
     let file = File::open(path).map_err(failed)?;
     file.take(MAX_SCHEMA_BYTES).read_to_end(&mut bytes).map_err(failed)?;
-    read_dump(&bytes, server, lower_case_names).map_err(invalid)
+    let settings = DumpSettings { server, lower_case_names, database: String::new() };
+    read_schema_dump(&bytes, settings).map_err(|error| match error {
+        DumpError::NoDatabase { .. } => invalid(format!("{error} Put a USE statement first.")),
+        _ => invalid(error.to_string()),
+    })
 }
 
 /// Lets a decoder follow the DDL, and throws its batches away.

@@ -15,6 +15,7 @@ use model::resume_point::ResumePoint;
 use model::schema::TableName;
 
 use super::{PipelineState, ResumeState};
+use crate::dump::load_dump;
 use crate::files::{FileHorizon, FileSeries, Folder, Gap, Reached, listing_at};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -31,7 +32,7 @@ pub(super) fn run(
     requests: &Receiver<u64>,
     probe_messages: &Sender<ProbeMessage>,
 ) -> Result<()> {
-    let ResumeState { resume_point, catalog, tables, .. } = resume;
+    let ResumeState { resume_point, catalog, tables, seed, dump } = resume;
     let options = &shared.options;
     let folder =
         Folder { path: files.path.clone(), spool_folder: shared.spool_folder.clone(), cancel: shared.cancel.clone() };
@@ -56,10 +57,14 @@ pub(super) fn run(
     // Later on the first file may be another, and the schema file would be taken for the wrong moment.
     let is_new = catalog.patterns.is_none() && !after_gap;
     let listing = is_new.then(|| listing_at(files, &reader.folder, &series.resume_point().position)).transpose()?;
-    let host = FileDecoderHost { shared, files, out, listing };
+    let dumped = seed.and_then(|seed| seed.dump).filter(|_| is_new);
+    let host = FileDecoderHost { shared, files, out, listing, dumped };
     let at = series.resume_point();
     let mut decoder = Decoder::new(host, options.filter.clone(), options.statements, catalog, &tables, at);
     decoder.start(at, options.patterns.clone(), after_gap)?;
+    if let Some(progress) = dump {
+        load_dump(options, progress, &mut decoder, at, series.format.server, after_gap, &shared.cancel)?;
+    }
     let failure = reader.follow(series, &mut decoder);
     // Files are read for what can be saved, so all before a fault goes first.
     reader.until_taken(out)?;
@@ -171,15 +176,18 @@ struct FileDecoderHost<'a> {
     files: &'a FileOptions,
     out: &'a Sender<StreamMessage>,
     listing: Option<Listing>,
+    /// These are the tables of the source's dump.
+    dumped: Option<Listing>,
 }
 
 impl DecoderHost for FileDecoderHost<'_> {
     type Error = Error;
     const HAS_CATALOG: bool = false;
 
-    fn snapshot_catalog(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot> {
+    fn snapshot_catalog(&mut self, from: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot> {
         let blind = || CatalogSnapshot::blind(self.files.lower_case_names);
-        Ok(self.listing.take().map_or_else(blind, |first| CatalogSnapshot::new(first, also)))
+        let snapshot = self.listing.take().map_or_else(blind, |first| CatalogSnapshot::new(first, also));
+        Ok(snapshot.with_dump(self.dumped.take(), &from.position))
     }
 
     fn send(&mut self, batch: Batch) -> Result<()> {

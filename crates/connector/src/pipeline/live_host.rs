@@ -27,6 +27,8 @@ pub(super) struct LiveDecoderHost<'a> {
     /// This is the server whose log is being decoded.
     server: String,
     seed: Option<CatalogSeed>,
+    /// These are the tables of the source's dump.
+    dumped: Option<Listing>,
     /// The connection comes with the time of its last use.
     client: Option<(Client, Instant)>,
 }
@@ -37,8 +39,9 @@ impl<'a> LiveDecoderHost<'a> {
         out: &'a Sender<StreamMessage>,
         server: String,
         seed: Option<CatalogSeed>,
+        dumped: Option<Listing>,
     ) -> Self {
-        Self { shared, out, server, seed, client: None }
+        Self { shared, out, server, seed, dumped, client: None }
     }
 
     fn close_idle_client(&mut self) {
@@ -92,7 +95,10 @@ impl DecoderHost for LiveDecoderHost<'_> {
             Some(seed) => seed.listing,
             None => self.client()?.catalog(filter, also)?,
         };
-        self.scan(from, CatalogSnapshot::new(listing, also))
+        let snapshot = self.scan(from, CatalogSnapshot::new(listing, also))?;
+        // The dump tells of the start, where the decoder may need more than one snapshot.
+        self.dumped.take_if(|dumped| dumped.from != from.position);
+        Ok(snapshot.with_dump(self.dumped.clone(), &from.position))
     }
 
     fn definition(&mut self, table: &TableName) -> Result<Option<Definition>> {

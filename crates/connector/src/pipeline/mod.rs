@@ -23,6 +23,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use engine::capture::{Batch, Chunk, SnapshotRequest};
 use engine::history::CatalogState;
 use engine::session::{Pipeline, ProbeMessage, StreamMessage};
+use model::dump::DumpProgress;
 use model::error::{Error, ErrorCode, Result};
 use model::layout::Layout;
 use model::listing::Listing;
@@ -42,6 +43,8 @@ const CANCEL_CHECK: Duration = Duration::from_millis(50);
 pub struct CatalogSeed {
     pub patterns: String,
     pub listing: Listing,
+    /// These are the tables of the source's dump.
+    pub dump: Option<Listing>,
 }
 
 /// What the last commit left.
@@ -50,6 +53,8 @@ pub struct ResumeState {
     pub catalog: CatalogState,
     pub tables: Vec<Arc<Layout>>,
     pub seed: Option<CatalogSeed>,
+    /// This is set until the source's dump is loaded.
+    pub dump: Option<DumpProgress>,
 }
 
 /// The worker's ends of the queues. Dropping it stops the threads.

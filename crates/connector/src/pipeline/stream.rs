@@ -9,12 +9,14 @@ use crossbeam_channel::{Receiver, Sender};
 use engine::capture::{Decoder, Outage};
 use engine::session::StreamMessage;
 use model::error::{Error, ErrorCode, Result};
+use model::listing::Listing;
 use model::position::Time;
 use model::resume_point::ResumePoint;
 use model::version::TableId;
 
 use super::live_host::LiveDecoderHost;
 use super::{PipelineState, ResumeState};
+use crate::dump::load_dump;
 
 /// A file's time is rounded down to this many microseconds.
 const SECOND: i64 = 1_000_000;
@@ -31,15 +33,16 @@ pub(super) fn run(
     out: &Sender<StreamMessage>,
     recheck_requests: &Receiver<TableId>,
 ) -> Result<()> {
-    let ResumeState { resume_point, catalog, tables, seed } = resume;
+    let ResumeState { resume_point, catalog, tables, mut seed, dump } = resume;
     let options = &shared.options;
     let server_id = options.server_id.map_or_else(|| shared.connect()?.free_server_id(), Ok)?;
     let stream = StreamFollower { shared, out, reader: shared.reader(server_id) };
     let opened = stream.reader.open(&resume_point)?;
+    let dumped = seed.as_mut().and_then(|seed| seed.dump.take());
     let seed = seed.filter(|seed| matches!(opened, ResumeOutcome::Same(_)) && seed.patterns == options.patterns);
     let has_moved = matches!(opened, ResumeOutcome::Moved(_));
     let after_gap = matches!(opened, ResumeOutcome::Lost(_));
-    let log = match opened {
+    let mut log = match opened {
         ResumeOutcome::Same(log) => log,
         ResumeOutcome::Moved(log) => {
             shared.send(out, StreamMessage::Moved(log.resume_point().clone()))?;
@@ -47,12 +50,23 @@ pub(super) fn run(
         }
         ResumeOutcome::Lost(cause) => stream.cross_gap(cause, || stream.after_loss(&resume_point))?,
     };
-    let live_host = LiveDecoderHost::new(shared, out, log.resume_point().server.clone(), seed);
+    // After a failover, the same moment has another position.
+    let from = log.resume_point().position.clone();
+    let dumped = dumped.filter(|_| !after_gap).map(|dumped| Listing { from, ..dumped });
+    let live_host = LiveDecoderHost::new(shared, out, log.resume_point().server.clone(), seed, dumped);
     let mut decoder =
         Decoder::new(live_host, options.filter.clone(), options.statements, catalog, &tables, log.resume_point());
     // They would keep every version of the start alive.
     drop(tables);
     decoder.start(log.resume_point(), options.patterns.clone(), after_gap)?;
+    if let Some(progress) = dump {
+        // MySQL would give up on a stream that is not read for as long as a large dump takes.
+        let at = log.resume_point().clone();
+        drop(log);
+        let server = shared.connect()?.server();
+        load_dump(options, progress, &mut decoder, &at, server, after_gap, &shared.cancel)?;
+        log = stream.reader.reopen(&at)?;
+    }
     if has_moved {
         // A restart may lie in the files that were passed over, and a replica's rows need not be its source's.
         decoder.outage(log.resume_point(), Outage::Orderly, Time(0))?;

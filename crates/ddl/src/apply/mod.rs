@@ -13,10 +13,12 @@ mod effect;
 mod fill;
 mod foreign_keys;
 mod indexes;
+mod revert;
 mod row_key;
 mod table;
 mod types;
 mod widening;
 
 pub use effect::RowEffect;
+pub use revert::revert;
 pub use table::{Altered, alter, create, create_like, rename};

@@ -14,8 +14,13 @@ pub fn choose(old: &Definition, new: &mut Definition, changes: &TableChanges) {
         indexes.sort_by_cached_key(|index| rank(index, new));
         new.indexes = indexes;
     }
-    let columns = new.indexes.iter().find_map(|index| key_columns(index, new)).unwrap_or_default();
-    new.key = columns.iter().map(|column| column.id).collect();
+    choose_in_order(new);
+}
+
+/// Takes the first index that will do, of indexes that are in the server's order.
+pub fn choose_in_order(table: &mut Definition) {
+    let columns = table.indexes.iter().find_map(|index| key_columns(index, table)).unwrap_or_default();
+    table.key = columns.iter().map(|column| column.id).collect();
 }
 
 /// The server sorts indexes in this order, and keeps the order of equal ones.

@@ -22,11 +22,32 @@ pub enum Token<'a> {
 
 /// In these character sets, a character's second byte can look like a backslash or a backtick.
 #[derive(Clone, Copy)]
-enum DoubleByteCharset {
+pub enum DoubleByteCharset {
     None,
     ShiftJis,
     Gbk,
     Big5,
+}
+
+impl DoubleByteCharset {
+    pub fn of(charset: &Charset) -> Self {
+        match charset.name() {
+            "sjis" | "cp932" => Self::ShiftJis,
+            "gbk" | "gb18030" => Self::Gbk,
+            "big5" => Self::Big5,
+            _ => Self::None,
+        }
+    }
+
+    /// Returns how many bytes to step over at once, which is never 0.
+    pub fn width(self, bytes: &[u8]) -> usize {
+        match (self, bytes) {
+            (Self::ShiftJis, [0x81..=0x9F | 0xE0..=0xFC, 0x40..=0x7E | 0x80..=0xFC, ..])
+            | (Self::Gbk, [0x81..=0xFE, 0x40..=0x7E | 0x80..=0xFE, ..])
+            | (Self::Big5, [0xA1..=0xF9, 0x40..=0x7E | 0xA1..=0xFE, ..]) => 2,
+            _ => 1,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -51,12 +72,7 @@ fn leading_digits(bytes: &[u8]) -> usize {
 
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a [u8], dialect: SqlDialect, charset: &Charset) -> Self {
-        let double_byte = match charset.name() {
-            "sjis" | "cp932" => DoubleByteCharset::ShiftJis,
-            "gbk" | "gb18030" => DoubleByteCharset::Gbk,
-            "big5" => DoubleByteCharset::Big5,
-            _ => DoubleByteCharset::None,
-        };
+        let double_byte = DoubleByteCharset::of(charset);
         Self { rest: text, dialect, double_byte, in_version_comment: false, after_name: false, after_dot: false }
     }
 
@@ -95,7 +111,7 @@ impl<'a> Lexer<'a> {
 
     fn unquote(&self, quote: u8, mut raw: &[u8], escapes: bool) -> Vec<u8> {
         let mut out = Vec::with_capacity(raw.len());
-        while let Some((character, rest)) = raw.split_at_checked(self.width(raw)) {
+        while let Some((character, rest)) = raw.split_at_checked(self.double_byte.width(raw)) {
             raw = rest;
             match (character, rest) {
                 ([b'\\'], [escaped, rest @ ..]) if escapes => {
@@ -119,16 +135,6 @@ impl<'a> Lexer<'a> {
             }
         }
         out
-    }
-
-    /// Returns how many bytes to step over at once, which is never 0.
-    fn width(&self, bytes: &[u8]) -> usize {
-        match (self.double_byte, bytes) {
-            (DoubleByteCharset::ShiftJis, [0x81..=0x9F | 0xE0..=0xFC, 0x40..=0x7E | 0x80..=0xFC, ..])
-            | (DoubleByteCharset::Gbk, [0x81..=0xFE, 0x40..=0x7E | 0x80..=0xFE, ..])
-            | (DoubleByteCharset::Big5, [0xA1..=0xF9, 0x40..=0x7E | 0xA1..=0xFE, ..]) => 2,
-            _ => 1,
-        }
     }
 
     fn take(&mut self, length: usize) -> Option<&'a [u8]> {
@@ -212,7 +218,7 @@ impl<'a> Lexer<'a> {
         while let Some(rest @ [first, ..]) = self.rest.get(length..)
             && is_word_byte(*first)
         {
-            length += self.width(rest);
+            length += self.double_byte.width(rest);
         }
         self.take(length)
     }
@@ -256,7 +262,7 @@ impl<'a> Lexer<'a> {
                 [b'\\', ..] if escapes => 2,
                 [first, second, ..] if *first == quote && *second == quote => 2,
                 [first, ..] if *first == quote => break,
-                rest => self.width(rest),
+                rest => self.double_byte.width(rest),
             };
         }
         self.take(length + 1)?.get(..length)

@@ -20,12 +20,12 @@ mod literal;
 mod logged;
 mod options;
 mod outline;
-mod script;
 mod statement;
 mod table;
 
+pub use cursor::TokenCursor;
 pub use dml::tables_read;
+pub use lexer::{DoubleByteCharset, Lexer, Token};
 pub use logged::parse;
 pub use outline::{Outline, Subject, outline};
-pub use script::{ScriptCommand, next_command};
-pub use statement::parse_catalogue;
+pub use statement::{parse_catalogue, statement_or_unknown};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use model::change::Op;
+use model::dump::DumpProgress;
 use model::layout::Layout;
 use model::ledger::Skip;
 use model::position::{Position, Time};
@@ -170,6 +171,25 @@ pub(super) enum Step {
     /// A prepared XA transaction has ended, so its stored parts are applied or discarded.
     #[serde(skip)]
     FinishXa { xid: String, commit: bool },
+    #[serde(skip)]
+    Dump(DumpPart),
+}
+
+/// This is a part of the dump that is a source's first copy.
+#[derive(Debug)]
+pub enum DumpPart {
+    /// The table had these rows at the source's start.
+    Rows(TableId, RowBuffer),
+    /// The text completes "The table cannot be taken from the dump, because …".
+    Flaw(TableId, String),
+    /// A new worker can go on from here.
+    Progress(DumpProgress),
+    End {
+        /// All the rows of these tables were in the dump.
+        whole: Vec<TableId>,
+        /// The user took values as they were printed, so the log's may differ from them.
+        accepts_losses: bool,
+    },
 }
 
 /// A checkpoint is a point between two transactions, with all that the decoder needs to resume there.
@@ -212,6 +232,7 @@ impl Batch {
             match step {
                 Step::Statement(Some(text)) => size += text.len(),
                 Step::Prepare { part, .. } => size += part.len(),
+                Step::Dump(DumpPart::Rows(_, rows)) => size += rows.size(),
                 _ => {}
             }
         }

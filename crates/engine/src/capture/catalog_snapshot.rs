@@ -2,6 +2,9 @@
 //!
 //! A listing of the catalogue comes from the stream's future. A scan of the log up to the listing notes the DDL in
 //! between, and a table's listed definition holds from its last DDL on. The decoder's schema tracker has a timeline.
+//! For the time before that there are two more sources: the source's dump, and the DDL read backwards.
+
+use std::cell::OnceCell;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +15,10 @@ use model::position::Position;
 use model::schema::{ColumnId, Definition, Encoding, Label, TableName, Type};
 
 use super::query_context::{context, parse_statement};
+use super::schema_rewind::{PastDefinitions, SchemaEvent};
+
+/// With more steps of DDL than this, the older half is no longer read backwards. That bounds the memory.
+const MAX_SCHEMA_EVENTS: usize = 100_000;
 
 /// A snapshot is a listing of the catalogue, with the DDL that lies between the stream and that listing.
 pub struct CatalogSnapshot {
@@ -26,6 +33,17 @@ pub struct CatalogSnapshot {
     tables: BTreeMap<TableName, PackedListed>,
     databases: BTreeMap<String, Encoding>,
     ddl: ScannedDdl,
+    events: Vec<SchemaEvent>,
+    /// These are worked out from the events when they are first needed, which is after the scan.
+    past: OnceCell<PastDefinitions>,
+    dump: Option<DumpedCatalog>,
+}
+
+/// This is what the source's dump says of the position at which it was made.
+struct DumpedCatalog {
+    at: Position,
+    tables: BTreeMap<TableName, PackedListed>,
+    databases: BTreeMap<String, Encoding>,
 }
 
 /// What a snapshot can tell of a table at one position of the stream.
@@ -51,7 +69,21 @@ impl CatalogSnapshot {
             tables: tables.into_iter().collect(),
             databases,
             ddl: ScannedDdl::default(),
+            events: Vec::new(),
+            past: OnceCell::new(),
+            dump: None,
         }
+    }
+
+    /// Adds the definitions of a dump that was made at `at`. A dump may leave out any table, and does not say so.
+    pub fn with_dump(mut self, dump: Option<Listing>, at: &Position) -> Self {
+        let Some(dump) = dump else { return self };
+        let unlisted = dump.databases.keys().filter(|name| !self.databases.contains_key(*name));
+        self.partly_visible.extend(unlisted.cloned());
+        let is_understood = |(_, packed): &(TableName, PackedListed)| !matches!(packed.unpack(), Listed::Unreadable(_));
+        let tables = dump.tables.into_iter().filter(is_understood).collect();
+        self.dump = Some(DumpedCatalog { at: at.clone(), tables, databases: dump.databases });
+        self
     }
 
     /// Makes a snapshot that can never tell anything, of any table.
@@ -65,6 +97,7 @@ impl CatalogSnapshot {
         self.from = never();
         self.to = never();
         self.ddl.last_unknown_statement = Some(never());
+        self.events.clear();
         self
     }
 
@@ -80,10 +113,24 @@ impl CatalogSnapshot {
         while let Some(logged) = transaction.next_event()? {
             if let Event::Query(query) = logged.event {
                 let context = context(&query, server, self.lower_case_names);
-                self.ddl.note(parse_statement(&query, context.as_ref()), at);
+                let statement = parse_statement(&query, context.as_ref());
+                // DDL that failed, may have meant a temporary table, or ran beside the listing may have left no trace.
+                let is_sure = query.error_code == 0 && !query.thread_specific && *at <= self.from;
+                self.add_events(SchemaEvent::all_of(&statement, is_sure, at));
+                self.ddl.note(statement, at);
             }
         }
         Ok(())
+    }
+
+    fn add_events(&mut self, events: Vec<SchemaEvent>) {
+        if self.events.len() > MAX_SCHEMA_EVENTS {
+            self.events.drain(..MAX_SCHEMA_EVENTS / 2);
+            if let Some(oldest) = self.events.first_mut() {
+                oldest.make_unknown();
+            }
+        }
+        self.events.extend(events);
     }
 
     /// Returns the last scanned statement that may have changed the table's definition or any trigger.
@@ -106,6 +153,9 @@ impl CatalogSnapshot {
     }
 
     pub(super) fn table_at(&self, name: &TableName, at: &Position) -> SnapshotAnswer {
+        if let Some(dumped) = self.dump_at(at).and_then(|dump| dump.tables.get(name)) {
+            return SnapshotAnswer::Present(Box::new(dumped.unpack()));
+        }
         let listed = self.tables.get(name).map(PackedListed::unpack);
         let mut last_ddl = self.ddl.last_on_table(name);
         // The rename of a parent changes the foreign keys of its children.
@@ -115,7 +165,8 @@ impl CatalogSnapshot {
             }
         }
         if !self.is_past(last_ddl, at) {
-            return SnapshotAnswer::NotYet;
+            let past = self.past.get_or_init(|| PastDefinitions::rewind(&self.tables, &self.events));
+            return past.at(name, at).map_or(SnapshotAnswer::NotYet, |listed| SnapshotAnswer::Present(Box::new(listed)));
         }
         match listed {
             Some(listed) => SnapshotAnswer::Present(Box::new(listed)),
@@ -123,9 +174,14 @@ impl CatalogSnapshot {
         }
     }
 
-    /// Returns the listed databases whose defaults already hold at `at`.
+    fn dump_at(&self, at: &Position) -> Option<&DumpedCatalog> {
+        self.dump.as_ref().filter(|dump| dump.at == *at)
+    }
+
+    /// Returns the databases whose defaults are known to hold at `at`. Those of the dump come first.
     pub(super) fn databases_at(&self, at: &Position) -> impl Iterator<Item = (&String, &Encoding)> {
-        self.databases.iter().filter(move |(name, _)| self.is_past(self.ddl.databases.get(*name), at))
+        let dumped = self.dump_at(at).into_iter().flat_map(|dump| &dump.databases);
+        dumped.chain(self.databases.iter().filter(move |(name, _)| self.is_past(self.ddl.databases.get(*name), at)))
     }
 
     /// Returns the tables that may have existed where the scan began. The tables of a database that was dropped since
@@ -137,6 +193,9 @@ impl CatalogSnapshot {
             if !is_created_later {
                 names.insert(name.clone());
             }
+        }
+        if let Some(dump) = &self.dump {
+            names.extend(dump.tables.keys().cloned());
         }
         for database in self.ddl.dropped_databases.keys() {
             names.insert(TableName::unlisted(database));

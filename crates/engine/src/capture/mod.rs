@@ -9,9 +9,10 @@ mod decoder;
 mod inspection;
 mod query_context;
 mod recorder;
+mod schema_rewind;
 mod tables;
 
-pub use batch::{Batch, Outage, RowBuffer};
+pub use batch::{Batch, DumpPart, Outage, RowBuffer};
 pub use catalog_snapshot::{CatalogSnapshot, definitions_agree};
 pub use decoder::{Decoder, DecoderHost};
 pub use inspection::Inspection;

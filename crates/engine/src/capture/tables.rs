@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use model::layout::Layout;
 use model::schema::{Action, ForeignKey, TableName};
-use model::version::TableId;
+use model::version::{SchemaState, TableId};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -20,6 +20,11 @@ pub struct Tables {
 pub fn acting_keys(layout: &Layout) -> impl Iterator<Item = &ForeignKey> {
     let acts = |key: &&ForeignKey| key.on_delete != Action::Nothing || key.on_update != Action::Nothing;
     layout.version.definition.foreign_keys.iter().filter(acts)
+}
+
+/// Whether the table's definition is known, and its foreign keys too.
+pub fn is_fully_known(layout: &Layout) -> bool {
+    layout.version.schema_state == SchemaState::Known && layout.version.definition.knows_foreign_keys()
 }
 
 impl Tables {
@@ -90,6 +95,14 @@ impl Tables {
     /// The tables from which a cascade can reach this one.
     pub fn ancestors(&self, child: &Layout) -> Vec<Arc<Layout>> {
         reachable(self.acting_parents(child), |layout| self.acting_parents(layout))
+    }
+
+    /// Whether the table's own foreign keys are not known, or some table that can cascade into it is not.
+    pub fn may_get_unknown_cascades(&self, child: &Layout) -> bool {
+        let is_in_doubt = |layout: &Layout| {
+            !is_fully_known(layout) || acting_keys(layout).any(|key| !self.by_name.contains_key(&key.parent))
+        };
+        is_in_doubt(child) || self.ancestors(child).iter().any(|ancestor| is_in_doubt(ancestor))
     }
 
     fn acting_parents(&self, child: &Layout) -> Vec<Arc<Layout>> {

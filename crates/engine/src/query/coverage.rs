@@ -9,6 +9,9 @@ use model::version::TableId;
 use super::source::Source;
 use crate::history::{SeqRange, Side, VersionSearch};
 
+/// What would answer for a moment that the history does not.
+const WITH_A_DUMP: &str = "A source with the option dump, given a backup from before that moment, can answer for it.";
+
 pub(super) fn end_of_transaction(source: &Source, seq: Seq) -> Seq {
     let last = source.history.watermark().map_or(seq, |watermark| watermark.seq);
     source.history.commit_log().end_of_transaction(seq, last)
@@ -79,7 +82,7 @@ pub(super) fn refusal(source: &Source, layout: &Layout, span: Option<&Span>, mom
     };
     let before = last_answerable(source, table, moment).map(|nearest| source.describe(nearest));
     let after = first_answerable(source, table, moment).map(|nearest| source.describe(nearest));
-    let hint = match (before, after) {
+    let nearby = match (before, after) {
         (Some(before), Some(after)) => format!("The nearest moments that can be answered are {before} and {after}."),
         (Some(only), None) | (None, Some(only)) => format!("The nearest moment that can be answered is {only}."),
         (None, None) => {
@@ -87,7 +90,28 @@ pub(super) fn refusal(source: &Source, layout: &Layout, span: Option<&Span>, mom
                 .into()
         }
     };
+    let hint = match remedy(source, layout, span, moment) {
+        Some(remedy) => format!("{nearby} {remedy}"),
+        None => nearby,
+    };
     Ok(Error::new(ErrorCode::Refused, format!("cannot reconstruct {} at {when}", layout.version.name), detail, hint))
+}
+
+/// Says what other source could answer, where the table's rows were never held, or its schema was not known.
+fn remedy(source: &Source, layout: &Layout, span: Option<&Span>, moment: Seq) -> Option<String> {
+    let Some(span) = span else {
+        let earlier_start = "So can one whose start_at lies before the table was created.";
+        return layout.version.captured.then(|| format!("{WITH_A_DUMP} {earlier_start}"));
+    };
+    if span.dump_flaw().is_some() && !span.has_base() {
+        let remedy = "Add the source with a whole dump, leave such a column out with exclude_columns, or take a rounded \
+                      FLOAT and a question mark as they are printed with the option dump_losses = 'accept'.";
+        return Some(remedy.into());
+    }
+    let is_being_copied = span.until.is_none()
+        && source.history.table_summary(span.table).is_some_and(|summary| summary.state != "changes_only");
+    let is_before_copy = if span.has_base() { moment < span.floor } else { !is_being_copied };
+    (is_before_copy && !span.copy.heals).then(|| WITH_A_DUMP.into())
 }
 
 fn cause_of_end(span: &Span) -> &str {
@@ -95,7 +119,9 @@ fn cause_of_end(span: &Span) -> &str {
 }
 
 fn why_not_answered(source: &Source, span: &Span, moment: Seq) -> String {
-    if span.until.is_some_and(|until| until <= moment) {
+    if let Some(flaw) = span.dump_flaw().filter(|_| span.until.is_some() && !span.has_base()) {
+        format!("It was never copied, and {flaw}.")
+    } else if span.until.is_some_and(|until| until <= moment) {
         format!("Its history ends before that, because {}.", cause_of_end(span))
     } else if span.has_base() || moment < span.since {
         "It was copied later, and a break, a cascade or DDL came between that moment and the copy.".to_owned()
@@ -112,7 +138,7 @@ fn why_not_copied(source: &Source, table: TableId, moment: Seq) -> String {
             return format!("It cannot be copied: {error}");
         }
         if summary.state == "changes_only" {
-            return "It is never copied, as the source's option snapshot is off.".to_owned();
+            return "It is never copied, as the source reads files or its option snapshot is off.".to_owned();
         }
     }
     match source.history.spans(table, Side::AtOrBefore, moment).nth(1) {

@@ -9,6 +9,7 @@ use model::listing::Listing;
 use model::pattern::Filter;
 use model::position::{Position, Time};
 use model::resume_point::ResumePoint;
+use model::schema::TableName;
 use model::server::Server;
 use model::version::TableId;
 
@@ -22,7 +23,7 @@ use super::router::TableRouter;
 use super::row_encoder::RowEncoder;
 use super::rows_handler::RowsHandler;
 use super::schema_tracker::SchemaTracker;
-use crate::capture::batch::Outage;
+use crate::capture::batch::{DumpPart, Outage, Step};
 use crate::history::CatalogState;
 
 /// The decoder turns the log's transactions into batches of steps, which it sends to the recorder through its host.
@@ -64,6 +65,26 @@ impl<H: DecoderHost> Decoder<H> {
     pub fn start(&mut self, at: &ResumePoint, patterns: String, after_gap: bool) -> Result<(), H::Error> {
         self.move_to(at);
         self.between_transactions(at, |schema, cx| schema.start(cx, patterns, after_gap))
+    }
+
+    pub fn lower_case_names(&self) -> bool {
+        self.schema.lower_case_names()
+    }
+
+    /// Returns the table's present version, if its rows go into the history.
+    pub fn recorded_table(&self, name: &TableName) -> Option<Arc<Layout>> {
+        self.schema.tables().named(name).filter(|layout| layout.version.is_recorded())
+    }
+
+    /// Sends parts of the dump that was made at `at`, to be committed together. No transaction may be decoded before
+    /// the dump's end is sent.
+    pub fn load_dump(&mut self, parts: Vec<DumpPart>, at: &ResumePoint) -> Result<(), H::Error> {
+        self.between_transactions(at, |_, cx| {
+            for part in parts {
+                cx.batch.push(Step::Dump(part));
+            }
+            Ok(())
+        })
     }
 
     /// Goes on at a point whose position does not compare with those before it.

@@ -21,7 +21,7 @@ use super::host::DecoderHost;
 use super::schema_tracker::SchemaTracker;
 use crate::capture::batch::{ContentsAfterDdl, Step};
 use crate::capture::query_context::context;
-use crate::capture::tables::{Tables, acting_keys};
+use crate::capture::tables::{Tables, acting_keys, is_fully_known};
 
 #[derive(Default)]
 pub(super) struct FileInference {
@@ -83,11 +83,6 @@ impl FileInference {
             batch.push(Step::Break(child, cause.into()));
         }
     }
-}
-
-/// Whether the table's definition is known, and its foreign keys too.
-pub(super) fn is_fully_known(layout: &Layout) -> bool {
-    layout.version.schema_state == SchemaState::Known && layout.version.definition.knows_foreign_keys()
 }
 
 /// Weakens a statement to what is sure. Without a catalogue, a database is known only while all its tables are tracked.

@@ -12,7 +12,7 @@ use model::ledger::{Skip, SkipReason};
 use model::server::Server;
 
 use super::decode_context::DecodeContext;
-use super::file_inference::{FileInference, is_fully_known};
+use super::file_inference::FileInference;
 use super::generated::GeneratedValues;
 use super::host::DecoderHost;
 use super::inspection_cache::InspectionCache;
@@ -21,6 +21,7 @@ use super::router::{RouteAction, TableRoute, TableRouter};
 use super::row_encoder::RowEncoder;
 use super::schema_tracker::SchemaTracker;
 use crate::capture::batch::Step;
+use crate::capture::tables::is_fully_known;
 
 const UNKNOWN_KEYS: &str = "a change may have cascaded by foreign keys that are not known";
 

@@ -17,11 +17,12 @@
 //! table b      ├─ Unknown: rows skipped ──┼─ Known, as listed ────────▶
 //! ```
 //!
-//! The listing shows `b` as the `ALTER` left it, which says nothing sure of the rows before. So `b` is `Unknown`, and
-//! its rows are skipped and counted, never guessed at. After each transaction the tracker looks whether the stream has
-//! passed the last DDL of an unknown table, and if so adopts its listed definition. DDL that ran while the catalogue
-//! was being read may or may not be in the listing, so its table waits for the next snapshot. A snapshot is dropped
-//! once the stream reaches it, because its scan says nothing of later DDL.
+//! The listing shows `b` as the `ALTER` left it. If the `ALTER` lost nothing, the snapshot reads it backwards, and a dump
+//! may tell the definition too. Otherwise nothing sure is known of the rows before. Then `b` is `Unknown`, and its rows
+//! are skipped and counted, never guessed at. After each transaction the tracker looks whether the stream has passed
+//! the DDL that hides an unknown table, and if so adopts its definition. DDL that ran while the catalogue was being
+//! read may or may not be in the listing, so its table waits for the next snapshot. A snapshot is dropped once the
+//! stream reaches it, because its scan says nothing of later DDL.
 //!
 //! DDL that was kept out of the log escapes all this. Therefore each table map is checked against the tracked
 //! definition, and a mismatch has the table [rechecked](SchemaTracker::recheck).

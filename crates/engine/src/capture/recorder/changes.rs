@@ -8,13 +8,14 @@ use model::layout::{Layout, merge};
 
 use super::cascade::CascadeDeriver;
 use super::cascade_links::{CascadeLink, CascadeLinks};
+use super::comparison::differ_for_certain;
 use super::history_editor::{ChangeBytes, HistoryEditor};
 use super::lookup::{EntryKind, Lookup};
 use super::present_rows::PresentRow;
 use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
-use super::{doubt, orphans};
+use super::{doubt, dump, orphans};
 use crate::capture::batch::LoggedChange;
 use crate::history::HistoryWriter;
 
@@ -53,7 +54,8 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         // The changes of a plain table can be stored as they come, with no look at the stored rows.
         let is_plain = layout.version.captured
             && self.history.index.lookups(table).is_empty()
-            && !self.history.coverage.is_in_doubt(table);
+            && !self.history.coverage.is_in_doubt(table)
+            && !self.history.coverage.rests_on_dump(table);
         // Changes that are stored as they come are counted a run at a time.
         let mut uncounted = 0;
         let mut growth = 0;
@@ -120,6 +122,12 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
                 self.identify(layout, before)?;
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
+            let differ = |stored: &[u8], found: &[u8]| differ_for_certain(layout, stored, found);
+            if self.history.coverage.rests_on_dump(layout.version.table)
+                && doubt::contradicts_history(&mut self.history, layout, before.as_ref(), after, differ)?
+            {
+                self.discredit_dump(layout);
+            }
             let may_bring_new_key = matches!(change.op, Some(Op::Insert | Op::Rekey) | None);
             if may_bring_new_key && let Some(after) = after {
                 orphans::check_new_parent(&mut self.history, self.links, layout, after);
@@ -157,6 +165,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
     ) -> Result<WholeImages<'c>, UnstorableChange> {
         let stored = self.history.stored_row(layout, change.key)?;
         let Some(before) = stored.filter(|row| self.history.is_certain(layout, row)) else {
+            self.discredit_dump(layout);
             return Err(UnstorableChange("a minimal row image was logged for a row that is not known"));
         };
         let is_delete = change.image.is_empty();
@@ -172,8 +181,18 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
             row.seq = equal.seq;
             row.key = equal.key;
         } else if !history.coverage.lacks_base(layout.version.table) {
+            self.discredit_dump(layout);
             return Err(UnstorableChange("a row was changed that the history does not have"));
         }
         Ok(())
+    }
+
+    /// Takes a logged change that contradicts the stored rows. If they come from a dump, it is the dump that is wrong.
+    fn discredit_dump(&mut self, layout: &Layout) {
+        if self.history.coverage.rests_on_dump(layout.version.table) {
+            let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
+            dump::discredit(&mut spans, self.skips, layout);
+            self.history.expose(layout.version.table);
+        }
     }
 }

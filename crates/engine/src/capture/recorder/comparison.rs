@@ -227,7 +227,7 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
 }
 
 /// Whether two rows differ in more than generated columns that each session computes by its own time zone.
-fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
+pub(super) fn differ_for_certain(layout: &Layout, stored: &[u8], read: &[u8]) -> bool {
     if stored == read {
         return false;
     }

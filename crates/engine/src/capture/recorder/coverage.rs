@@ -27,6 +27,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::change::Seq;
+use model::dump::DumpState;
 use model::span::Span;
 use model::version::TableId;
 use rustc_hash::FxHashMap;
@@ -109,6 +110,11 @@ impl Coverage {
 
     pub fn is_in_doubt(&self, table: TableId) -> bool {
         self.condition(table) == TableCondition::InDoubt
+    }
+
+    /// Whether the table has its base from a dump, which no comparison with MySQL has confirmed.
+    pub fn rests_on_dump(&self, table: TableId) -> bool {
+        self.open_span(table).is_some_and(|span| span.copy.dump == Some(DumpState::Unconfirmed))
     }
 
     pub fn tables_without_base(&self) -> impl Iterator<Item = TableId> {

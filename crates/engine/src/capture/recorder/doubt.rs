@@ -102,17 +102,22 @@ pub(super) fn check_logged_change(
     before: Option<&PresentRow>,
     after: Option<&[u8]>,
 ) -> Result<(), TooLarge> {
-    if history.coverage.is_in_doubt(layout.version.table) && contradicts_history(history, layout, before, after)? {
+    let differ = |stored: &[u8], found: &[u8]| stored != found;
+    if history.coverage.is_in_doubt(layout.version.table)
+        && contradicts_history(history, layout, before, after, differ)?
+    {
         confirm(history, layout);
     }
     Ok(())
 }
 
-fn contradicts_history(
+/// Whether a logged change found other rows than are stored.
+pub(super) fn contradicts_history(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
     layout: &Layout,
     before: Option<&PresentRow>,
     after: Option<&[u8]>,
+    differ: impl Fn(&[u8], &[u8]) -> bool,
 ) -> Result<bool, TooLarge> {
     if !layout.has_key() {
         // The row has an id only if an equal row is stored.
@@ -127,5 +132,5 @@ fn contradicts_history(
     }
     let Some(before) = before else { return Ok(false) };
     let Some(stored) = history.stored_row(layout, &before.key)? else { return Ok(true) };
-    Ok(*stored.redact_alike(&before.image)? != stored.image)
+    Ok(differ(&stored.image, &stored.redact_alike(&before.image)?))
 }

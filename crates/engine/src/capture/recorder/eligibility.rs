@@ -38,7 +38,8 @@ impl SnapshotEligibility<'_> {
 
     /// The tables that wait for a copy.
     fn due_copies(&self) -> impl Iterator<Item = Arc<Layout>> {
-        let may_copy = self.snapshots.policy.copies && self.history.sequencer.progress.unlogged.is_none();
+        let progress = &self.history.sequencer.progress;
+        let may_copy = self.snapshots.policy.copies && progress.unlogged.is_none() && progress.dump.is_none();
         let tables = may_copy.then(|| self.history.coverage.tables_without_base());
         tables.into_iter().flatten().filter_map(|table| self.due_copy(table))
     }
@@ -133,7 +134,10 @@ impl SnapshotEligibility<'_> {
         let is_stuck = |layout: Arc<Layout>| {
             self.snapshots.is_hopeless(layout.version.table) || self.lasting_blocker(&layout).is_some()
         };
-        !self.snapshots.checks.is_any_awaited() && self.due_copies().all(is_stuck) && !self.awaits_schema()
+        self.history.sequencer.progress.dump.is_none()
+            && !self.snapshots.checks.is_any_awaited()
+            && self.due_copies().all(is_stuck)
+            && !self.awaits_schema()
     }
 
     /// Whether a table is going to need a copy once its schema is known.

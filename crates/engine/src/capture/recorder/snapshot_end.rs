@@ -70,5 +70,6 @@ fn mark_verified(history: &mut HistoryEditor<'_, impl HistoryWriter>, table: Tab
     history.coverage.edit_span(table, |span| {
         span.verified = Some(at);
         span.copy.verified_at = Some(time);
+        span.copy.dump = None;
     });
 }

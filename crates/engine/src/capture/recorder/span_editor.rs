@@ -2,6 +2,7 @@
 //! the feed, and open a new span that waits for a copy.
 
 use model::change::Op;
+use model::dump::DumpState;
 use model::layout::Layout;
 use model::ledger::{Skip, SkipReason};
 use model::span::{BreakCause, CopyState, Span};
@@ -33,6 +34,8 @@ impl<S: HistoryWriter> SpanEditor<'_, S> {
                 copy.has_past = true;
                 copy.heals = last.has_base() || last.copy.heals;
             }
+        } else if progress.dump.is_some_and(|dump| !dump.has_begun()) && layout.version.definition.holds_logged_rows() {
+            copy.dump = Some(DumpState::Loading);
         }
         if copy.has_past {
             self.history.stats.end_pristine(table);
@@ -85,16 +88,22 @@ impl<S: HistoryWriter> SpanEditor<'_, S> {
         }
     }
 
-    /// Breaks the table's history here. Breaks in a row share one `gap` row and one span.
+    /// Breaks the table's history here. Breaks in a row share one `gap` row and one span. While cascades that cannot be
+    /// followed may reach the table, all its breaks share one `gap` row, whatever changes lie between them.
     pub fn break_table(&mut self, layout: &Layout, cause: BreakCause) {
         let table = layout.version.table;
         if !layout.version.captured {
             return;
         }
         if self.history.coverage.is_exposed(table) {
+            if self.history.coverage.open_span(table).is_some_and(|span| span.copy.within_gap && !span.has_base()) {
+                self.history.coverage.unexpose(table);
+            }
             self.close_with_gap(layout, &cause.text);
             if layout.version.is_recorded() {
                 self.open(layout, Some(cause));
+                let within_gap = self.history.schemas.tables.may_get_unknown_cascades(layout);
+                self.history.coverage.edit_span(table, |span| span.copy.within_gap = within_gap);
             }
         } else {
             let now = self.history.current_seq();

@@ -1,5 +1,6 @@
 //! What users are shown of each table: its state, how far its copy is, and its counts.
 
+use model::dump::DumpState;
 use model::version::TableId;
 
 use super::coverage::TableCondition;
@@ -42,6 +43,14 @@ fn state_and_error(history: &HistoryParts, snapshots: &Snapshots, table: TableId
     }
     let holds_rows = layout.version.definition.holds_logged_rows();
     let is_copied = snapshots.policy.copies && holds_rows;
+    if let Some(span) = history.coverage.open_span(table) {
+        if span.copy.dump == Some(DumpState::Loading) {
+            return ("copying", None);
+        }
+        if let Some(flaw) = span.dump_flaw().filter(|_| !snapshots.policy.copies && holds_rows) {
+            return ("error", Some(flaw));
+        }
+    }
     match history.coverage.condition(table) {
         TableCondition::Based if holds_rows => return (READY, None),
         TableCondition::Diverged => return ("diverged", Some(UNLOGGED_CHANGES.into())),

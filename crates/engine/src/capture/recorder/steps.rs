@@ -7,7 +7,7 @@ use model::span::BreakCause;
 
 use super::cascade_links::CascadeLinks;
 use super::changes::RowChangeApplier;
-use super::doubt;
+use super::{doubt, dump};
 use super::history_editor::HistoryParts;
 use super::scheduler::SnapshotScheduler;
 use super::schema_change::SchemaChangeApplier;
@@ -71,6 +71,7 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             Step::Prepare { xid, part } => self.store.add_prepared(&xid, &part),
             Step::FinishXa { xid, commit: true } => self.commit_prepared(&xid, received),
             Step::FinishXa { xid, commit: false } => self.roll_back_prepared(&xid),
+            Step::Dump(part) => dump::apply(&mut self.history.edit(self.store), part),
         }
     }
 

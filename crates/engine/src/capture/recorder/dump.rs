@@ -1,0 +1,105 @@
+//! Stores a dump as the source's first copy, and holds the log against it.
+//!
+//! A dump was read at one exact position, and the stream starts there only once all of it is stored. So its rows need
+//! no comparing, and each table that it has whole gets its base at the dump's end. Until then no table has one, so a
+//! load that stops part-way answers nothing. The rows commit together with the [progress](model::dump::DumpProgress).
+//!
+//! A table that the dump does not have whole keeps the rows that were stored, since each is right. It waits for a copy
+//! from the server, which reaches back to the start as it does without a dump.
+//!
+//! A dump can also be wrong without a sign: `--single-transaction` does not hold a MyISAM table still, and a `start_at`
+//! can be mistaken. The log then shows it, since a logged change carries the row that it found. If that is not the
+//! stored row, no moment since the dump is answered any more.
+
+use model::change::Origin;
+use model::dump::DumpState;
+use model::jsonb::TooLarge;
+use model::layout::Layout;
+use model::span::BreakCause;
+use model::value::has_twins;
+use model::version::TableId;
+
+use super::history_editor::HistoryEditor;
+use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
+use super::span_editor::SpanEditor;
+use crate::capture::batch::{DumpPart, RowBuffer};
+use crate::history::HistoryWriter;
+
+const CONTRADICTED: &str = "the binlog changed a row that the dump has otherwise, so the two do not belong together";
+
+pub(super) fn apply(history: &mut HistoryEditor<'_, impl HistoryWriter>, part: DumpPart) {
+    match part {
+        DumpPart::Rows(table, rows) => {
+            let Some(layout) = history.schemas.tables.get(table).filter(|_| is_loading(history, table)) else { return };
+            if let Err(UnstorableRow(why)) = store_rows(history, &layout, &rows) {
+                give_up(history, table, why.into());
+            }
+        }
+        DumpPart::Flaw(table, why) => give_up(history, table, why),
+        DumpPart::Progress(progress) => history.sequencer.progress.dump = Some(progress),
+        DumpPart::End { whole, accepts_losses } => end(history, &whole, accepts_losses),
+    }
+}
+
+struct UnstorableRow(&'static str);
+
+impl From<TooLarge> for UnstorableRow {
+    fn from(_: TooLarge) -> Self {
+        Self(ROW_TOO_LARGE)
+    }
+}
+
+fn is_loading(history: &HistoryEditor<'_, impl HistoryWriter>, table: TableId) -> bool {
+    history.coverage.open_span(table).is_some_and(|span| span.copy.dump == Some(DumpState::Loading))
+}
+
+fn store_rows(
+    history: &mut HistoryEditor<'_, impl HistoryWriter>,
+    layout: &Layout,
+    rows: &RowBuffer,
+) -> Result<(), UnstorableRow> {
+    history.stats.end_pristine(layout.version.table);
+    let keys_may_read_alike = layout.key.iter().any(|&slot| has_twins(&layout.column(slot).kind));
+    for row in rows.iter() {
+        if keys_may_read_alike && history.stored_row(layout, &layout.key_of(row))?.is_some() {
+            return Err(UnstorableRow("two of its keys read alike"));
+        }
+        history.change_row(layout, Origin::Snapshot, None, Some(row))?;
+    }
+    Ok(())
+}
+
+fn give_up(history: &mut HistoryEditor<'_, impl HistoryWriter>, table: TableId, why: String) {
+    if is_loading(history, table) {
+        history.coverage.edit_span(table, |span| span.copy.dump = Some(DumpState::Unusable(why)));
+    }
+}
+
+fn end(history: &mut HistoryEditor<'_, impl HistoryWriter>, whole: &[TableId], accepts_losses: bool) {
+    let now = history.current_seq();
+    for &table in whole {
+        if is_loading(history, table) {
+            history.coverage.set_base(table, now);
+            // The table has no time of a last comparison, so one is due. If it differs, the span ends where it began.
+            history.coverage.edit_span(table, |span| {
+                span.verified = Some(span.opened);
+                span.copy.dump = (!accepts_losses).then_some(DumpState::Unconfirmed);
+            });
+        }
+    }
+    for table in Vec::from_iter(history.coverage.tables_without_base()) {
+        if is_loading(history, table) {
+            history.coverage.edit_span(table, |span| span.copy.dump = None);
+        }
+    }
+    history.sequencer.progress.dump = None;
+}
+
+/// Breaks a table whose dump the log has contradicted, and takes back all its moments since the dump.
+pub(super) fn discredit(spans: &mut SpanEditor<'_, impl HistoryWriter>, skips: &mut SkipLedger, layout: &Layout) {
+    let table = layout.version.table;
+    let Some(opened) = spans.history.coverage.open_span(table).map(|span| span.opened) else { return };
+    skips.report_gap(format!("The dump does not have {} as it was where capture started.", layout.version.name));
+    spans.break_table(layout, BreakCause::trouble(CONTRADICTED));
+    spans.history.coverage.shorten_closed_span(table, opened, opened);
+}
