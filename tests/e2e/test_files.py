@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,46 +10,15 @@ from support import cases
 from support.bank import open_accounts
 from support.client import REFUSED, raises
 from support.oracle import read_tables
+from support.programs import copy_binlogs, new_folder, rotate, tool
 from support.settings import MARIADBS, WITH_ONE_MARIADB, on_any, on_each
 
 BAD_ARGUMENT, DAMAGED, NOT_ALLOWED = "22023", "XX001", "42501"
 FEED = "SELECT op, table_name, key, before, after, position, gtid FROM mysql_cdc.changes_since(0, source => %s)"
 
 
-def tool(mysql, name, *arguments, script=None):
-    """Runs one of the programs that came with the server."""
-    if mysql.flavor == "mariadb":
-        program = {"mysql": "mariadb", "mysqlbinlog": "mariadb-binlog", "mysqldump": "mariadb-dump"}[name]
-    else:
-        program = Path(mysql.root.one("SELECT @@basedir")) / "bin" / name
-    login = [] if name == "mysqlbinlog" else ["-h127.0.0.1", f"-P{mysql.port}", "-uroot", "--max-allowed-packet=1G"]
-    done = subprocess.run([program, "--no-defaults", *login, *arguments], input=script, capture_output=True)
-    assert done.returncode == 0, done.stderr[-2000:]
-    return done.stdout
-
-
 def replay(target, path):
     tool(target, "mysql", "--binary-mode", script=tool(target, "mysqlbinlog", "--verify-binlog-checksum", path))
-
-
-def rotate(mysql):
-    """The name of the new file."""
-    mysql.root.run("FLUSH BINARY LOGS")
-    return mysql.position().split(":")[0]
-
-
-def new_folder(rig, name="files"):
-    folder = rig.postgres.folder / f"{rig.name}-{name}"
-    folder.mkdir()
-    shutil.chown(folder, rig.postgres.data.owner())
-    return folder
-
-
-def copy_binlogs(rig, folder, first=""):
-    """Copies the server's files from that one on, the open one too."""
-    logs = Path(rig.mysql.root.one("SELECT @@log_bin_basename")).parent
-    names = [name for name, *_ in rig.mysql.root.rows("SHOW BINARY LOGS") if name >= first]
-    return [str(shutil.copyfile(logs / name, folder / name)) for name in names]
 
 
 def start_afresh(rig):

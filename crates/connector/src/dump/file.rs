@@ -64,7 +64,8 @@ pub fn open(path: &Path, settings: DumpSettings, cancel: &Cancel) -> Result<(Dum
             Box::new(zstd::Decoder::with_buffer(file).map_err(failed)?)
         }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            let detail = "It was saved as UTF-16, as PowerShell's > does, and that garbles its values. Use --result-file.";
+            let detail =
+                "It was saved as UTF-16, as PowerShell's > does, and that garbles its values. Use --result-file.";
             return Err(not_a_dump(path, detail));
         }
         _ => Box::new(file),

@@ -54,8 +54,22 @@ pub enum DumpCommand {
 const MAX_COLUMNS: usize = 4_096;
 /// These change no table's rows.
 const HARMLESS: &[&str] = &[
-    "SET", "DO", "BEGIN", "START", "STOP", "COMMIT", "FLUSH", "GRANT", "REVOKE", "PREPARE", "EXECUTE", "DEALLOCATE",
-    "SELECT", "INSTALL", "ANALYZE", "RESET",
+    "SET",
+    "DO",
+    "BEGIN",
+    "START",
+    "STOP",
+    "COMMIT",
+    "FLUSH",
+    "GRANT",
+    "REVOKE",
+    "PREPARE",
+    "EXECUTE",
+    "DEALLOCATE",
+    "SELECT",
+    "INSTALL",
+    "ANALYZE",
+    "RESET",
 ];
 
 /// Returns `None` for a statement that no dump holds.

@@ -18,7 +18,7 @@ use crate::syntax::same_name;
 pub struct DumpInsert<'a> {
     pub table: &'a TableName,
     /// It is `None` if the dump has not defined the table.
-    pub(super) dumped: Option<&'a DumpTable>,
+    pub dumped: Option<&'a DumpTable>,
     pub(super) columns: Option<&'a [String]>,
     pub(super) charset: &'a Charset,
     pub(super) prints_utc: bool,

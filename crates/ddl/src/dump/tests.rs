@@ -137,7 +137,8 @@ fn rows_that_may_be_missing_are_a_flaw() {
 
 #[test]
 fn a_value_is_the_stored_one_or_is_refused() {
-    let values = row("", "a BIT(10), b BLOB, c DOUBLE(5,2), d FLOAT, e FLOAT(5,2)", r"VALUES ('\0\'',0xFF,1.14,0,1.10)");
+    let values =
+        row("", "a BIT(10), b BLOB, c DOUBLE(5,2), d FLOAT, e FLOAT(5,2)", r"VALUES ('\0\'',0xFF,1.14,0,1.10)");
     assert_eq!(values.unwrap(), r#"39 "\\xff" 1.1400000000000001 0 1.1"#);
     assert!(row("", "f FLOAT", "VALUES (1.5)").unwrap_err().contains("column f is a FLOAT"));
     assert_eq!(rows(b"CREATE TABLE t (f FLOAT); INSERT INTO t VALUES (1.5);", true).unwrap(), ["1.5"]);
@@ -153,7 +154,8 @@ fn a_value_is_the_stored_one_or_is_refused() {
 
 #[test]
 fn the_second_byte_of_a_character_is_no_backslash() {
-    let dump = b"SET NAMES sjis; CREATE TABLE t (a TEXT) CHARSET=utf8mb4; INSERT INTO t VALUES ('\x95\x5c'),('\\\x95');";
+    let dump =
+        b"SET NAMES sjis; CREATE TABLE t (a TEXT) CHARSET=utf8mb4; INSERT INTO t VALUES ('\x95\x5c'),('\\\x95');";
     assert!(rows(dump, false).unwrap_err().contains("not valid"));
     let (valid, _) = dump.split_at(dump.len() - r",('\x');".len());
     assert_eq!(rows(&[valid, b";"].concat(), false).unwrap(), [r#""表""#]);

@@ -8,14 +8,13 @@ use model::layout::{Layout, merge};
 
 use super::cascade::CascadeDeriver;
 use super::cascade_links::{CascadeLink, CascadeLinks};
-use super::comparison::differ_for_certain;
 use super::history_editor::{ChangeBytes, HistoryEditor};
 use super::lookup::{EntryKind, Lookup};
 use super::present_rows::PresentRow;
 use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
-use super::{doubt, dump, orphans};
+use super::{doubt, orphans, unlogged};
 use crate::capture::batch::LoggedChange;
 use crate::history::HistoryWriter;
 
@@ -55,7 +54,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         let is_plain = layout.version.captured
             && self.history.index.lookups(table).is_empty()
             && !self.history.coverage.is_in_doubt(table)
-            && !self.history.coverage.rests_on_dump(table);
+            && !self.awaits_comparison(layout);
         // Changes that are stored as they come are counted a run at a time.
         let mut uncounted = 0;
         let mut growth = 0;
@@ -122,11 +121,8 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
                 self.identify(layout, before)?;
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
-            let differ = |stored: &[u8], found: &[u8]| differ_for_certain(layout, stored, found);
-            if self.history.coverage.rests_on_dump(layout.version.table)
-                && doubt::contradicts_history(&mut self.history, layout, before.as_ref(), after, differ)?
-            {
-                self.discredit_dump(layout);
+            if self.awaits_comparison(layout) && doubt::contradicts_history(&mut self.history, layout, before.as_ref(), after)? {
+                self.retract(layout);
             }
             let may_bring_new_key = matches!(change.op, Some(Op::Insert | Op::Rekey) | None);
             if may_bring_new_key && let Some(after) = after {
@@ -138,6 +134,22 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
             self.cascades().derive(links, &before.image, after);
         }
         Ok(())
+    }
+
+    fn awaits_comparison(&self, layout: &Layout) -> bool {
+        unlogged::awaits_comparison(&self.history, self.snapshots, layout.version.table)
+    }
+
+    /// Takes a logged change that contradicts the stored rows, which have not been confirmed.
+    fn retract(&mut self, layout: &Layout) {
+        let name = &layout.version.name;
+        self.skips.report_gap(match self.history.coverage.rests_on_dump(layout.version.table) {
+            true => format!("The binlog changed a row of {name} that the dump has otherwise."),
+            false => format!("A row of {name} had changed without being logged."),
+        });
+        let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
+        unlogged::break_since_last_comparison(&mut spans, layout);
+        self.history.expose(layout.version.table);
     }
 
     fn whole_images<'c>(
@@ -165,7 +177,9 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
     ) -> Result<WholeImages<'c>, UnstorableChange> {
         let stored = self.history.stored_row(layout, change.key)?;
         let Some(before) = stored.filter(|row| self.history.is_certain(layout, row)) else {
-            self.discredit_dump(layout);
+            if self.awaits_comparison(layout) {
+                self.retract(layout);
+            }
             return Err(UnstorableChange("a minimal row image was logged for a row that is not known"));
         };
         let is_delete = change.image.is_empty();
@@ -180,19 +194,11 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         if let Some(equal) = history.index.find_equal(history.store, history.coverage, layout, &lookup, &row.image) {
             row.seq = equal.seq;
             row.key = equal.key;
-        } else if !history.coverage.lacks_base(layout.version.table) {
-            self.discredit_dump(layout);
+        } else if self.awaits_comparison(layout) {
+            self.retract(layout);
+        } else if !self.history.coverage.lacks_base(layout.version.table) {
             return Err(UnstorableChange("a row was changed that the history does not have"));
         }
         Ok(())
-    }
-
-    /// Takes a logged change that contradicts the stored rows. If they come from a dump, it is the dump that is wrong.
-    fn discredit_dump(&mut self, layout: &Layout) {
-        if self.history.coverage.rests_on_dump(layout.version.table) {
-            let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
-            dump::discredit(&mut spans, self.skips, layout);
-            self.history.expose(layout.version.table);
-        }
     }
 }

@@ -18,7 +18,7 @@ use model::span::BreakCause;
 
 use super::coverage::{Coverage, TableCondition};
 use super::history_editor::HistoryEditor;
-use super::present_rows::PresentRow;
+use super::present_rows::{PresentRow, differ_for_certain};
 use super::span_editor::SpanEditor;
 use crate::capture::batch::Outage;
 use crate::history::HistoryWriter;
@@ -102,22 +102,18 @@ pub(super) fn check_logged_change(
     before: Option<&PresentRow>,
     after: Option<&[u8]>,
 ) -> Result<(), TooLarge> {
-    let differ = |stored: &[u8], found: &[u8]| stored != found;
-    if history.coverage.is_in_doubt(layout.version.table)
-        && contradicts_history(history, layout, before, after, differ)?
-    {
+    if history.coverage.is_in_doubt(layout.version.table) && contradicts_history(history, layout, before, after)? {
         confirm(history, layout);
     }
     Ok(())
 }
 
-/// Whether a logged change found other rows than are stored.
+/// Whether the row that a logged change found, or the lack of one, is not what the history has.
 pub(super) fn contradicts_history(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
     layout: &Layout,
     before: Option<&PresentRow>,
     after: Option<&[u8]>,
-    differ: impl Fn(&[u8], &[u8]) -> bool,
 ) -> Result<bool, TooLarge> {
     if !layout.has_key() {
         // The row has an id only if an equal row is stored.
@@ -132,5 +128,5 @@ pub(super) fn contradicts_history(
     }
     let Some(before) = before else { return Ok(false) };
     let Some(stored) = history.stored_row(layout, &before.key)? else { return Ok(true) };
-    Ok(differ(&stored.image, &stored.redact_alike(&before.image)?))
+    Ok(differ_for_certain(layout, &stored.image, &stored.redact_alike(&before.image)?))
 }

@@ -1,4 +1,4 @@
-//! Stores a dump as the source's first copy, and holds the log against it.
+//! Stores a dump as the source's first copy.
 //!
 //! A dump was read at one exact position, and the stream starts there only once all of it is stored. So its rows need
 //! no comparing, and each table that it has whole gets its base at the dump's end. Until then no table has one, so a
@@ -8,24 +8,19 @@
 //! from the server, which reaches back to the start as it does without a dump.
 //!
 //! A dump can also be wrong without a sign: `--single-transaction` does not hold a MyISAM table still, and a `start_at`
-//! can be mistaken. The log then shows it, since a logged change carries the row that it found. If that is not the
-//! stored row, no moment since the dump is answered any more.
+//! can be mistaken. So the table counts as never compared, and `unlogged` holds the log against its rows.
 
 use model::change::Origin;
 use model::dump::DumpState;
 use model::jsonb::TooLarge;
 use model::layout::Layout;
-use model::span::BreakCause;
 use model::value::has_twins;
 use model::version::TableId;
 
 use super::history_editor::HistoryEditor;
-use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
-use super::span_editor::SpanEditor;
+use super::skip_ledger::ROW_TOO_LARGE;
 use crate::capture::batch::{DumpPart, RowBuffer};
 use crate::history::HistoryWriter;
-
-const CONTRADICTED: &str = "the binlog changed a row that the dump has otherwise, so the two do not belong together";
 
 pub(super) fn apply(history: &mut HistoryEditor<'_, impl HistoryWriter>, part: DumpPart) {
     match part {
@@ -77,13 +72,20 @@ fn give_up(history: &mut HistoryEditor<'_, impl HistoryWriter>, table: TableId, 
 
 fn end(history: &mut HistoryEditor<'_, impl HistoryWriter>, whole: &[TableId], accepts_losses: bool) {
     let now = history.current_seq();
+    let clock = history.sequencer.progress.clock;
     for &table in whole {
         if is_loading(history, table) {
             history.coverage.set_base(table, now);
-            // The table has no time of a last comparison, so one is due. If it differs, the span ends where it began.
             history.coverage.edit_span(table, |span| {
-                span.verified = Some(span.opened);
-                span.copy.dump = (!accepts_losses).then_some(DumpState::Unconfirmed);
+                if accepts_losses {
+                    span.verified = Some(now);
+                    span.copy.verified_at = Some(clock);
+                    span.copy.dump = None;
+                } else {
+                    // With no time of a last comparison, one is due. If the table differs, the span ends where it began.
+                    span.verified = Some(span.opened);
+                    span.copy.dump = Some(DumpState::Unconfirmed);
+                }
             });
         }
     }
@@ -93,13 +95,4 @@ fn end(history: &mut HistoryEditor<'_, impl HistoryWriter>, whole: &[TableId], a
         }
     }
     history.sequencer.progress.dump = None;
-}
-
-/// Breaks a table whose dump the log has contradicted, and takes back all its moments since the dump.
-pub(super) fn discredit(spans: &mut SpanEditor<'_, impl HistoryWriter>, skips: &mut SkipLedger, layout: &Layout) {
-    let table = layout.version.table;
-    let Some(opened) = spans.history.coverage.open_span(table).map(|span| span.opened) else { return };
-    skips.report_gap(format!("The dump does not have {} as it was where capture started.", layout.version.name));
-    spans.break_table(layout, BreakCause::trouble(CONTRADICTED));
-    spans.history.coverage.shorten_closed_span(table, opened, opened);
 }
