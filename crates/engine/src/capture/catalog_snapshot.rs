@@ -166,7 +166,9 @@ impl CatalogSnapshot {
         }
         if !self.is_past(last_ddl, at) {
             let past = self.past.get_or_init(|| PastDefinitions::rewind(&self.tables, &self.events));
-            return past.at(name, at).map_or(SnapshotAnswer::NotYet, |listed| SnapshotAnswer::Present(Box::new(listed)));
+            return past
+                .at(name, at)
+                .map_or(SnapshotAnswer::NotYet, |listed| SnapshotAnswer::Present(Box::new(listed)));
         }
         match listed {
             Some(listed) => SnapshotAnswer::Present(Box::new(listed)),

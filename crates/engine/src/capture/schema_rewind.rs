@@ -24,7 +24,10 @@ pub(super) struct SchemaEvent {
 
 enum SchemaEventKind {
     Alter(TableName, Alteration),
-    Rename { from: TableName, to: TableName },
+    Rename {
+        from: TableName,
+        to: TableName,
+    },
     /// Nothing tells what the table was before.
     Replace(TableName),
     /// The table's children may or may not have followed it to this name.
@@ -277,7 +280,10 @@ mod tests {
     fn a_table_goes_back_as_far_as_nothing_was_lost() {
         let statements = ["ALTER TABLE a DROP x", "ALTER TABLE a ADD y INT", "RENAME TABLE a TO b"];
         let past = rewind(&[("b", "i INT, y INT")], &statements);
-        assert_eq!([0, 1, 2, 3].map(|offset| columns(&past, "a", offset)), [None, Some("i".into()), Some("iy".into()), None]);
+        assert_eq!(
+            [0, 1, 2, 3].map(|offset| columns(&past, "a", offset)),
+            [None, Some("i".into()), Some("iy".into()), None]
+        );
         assert_eq!(columns(&past, "b", 2), None);
     }
 

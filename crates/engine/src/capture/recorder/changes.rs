@@ -121,7 +121,9 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
                 self.identify(layout, before)?;
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
-            if self.awaits_comparison(layout) && doubt::contradicts_history(&mut self.history, layout, before.as_ref(), after)? {
+            if self.awaits_comparison(layout)
+                && doubt::contradicts_history(&mut self.history, layout, before.as_ref(), after)?
+            {
                 self.retract(layout);
             }
             let may_bring_new_key = matches!(change.op, Some(Op::Insert | Op::Rekey) | None);

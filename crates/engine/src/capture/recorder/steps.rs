@@ -7,13 +7,13 @@ use model::span::BreakCause;
 
 use super::cascade_links::CascadeLinks;
 use super::changes::RowChangeApplier;
-use super::{doubt, dump};
 use super::history_editor::HistoryParts;
 use super::scheduler::SnapshotScheduler;
 use super::schema_change::SchemaChangeApplier;
 use super::skip_ledger::SkipLedger;
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
+use super::{doubt, dump};
 use crate::capture::batch::{Batch, Outage, RowBuffer, Step};
 use crate::history::HistoryWriter;
 
