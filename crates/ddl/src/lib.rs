@@ -1,4 +1,4 @@
-//! Turns the text of a statement into a change of schema. It does no I/O.
+//! Turns the text of a statement into a change of schema, and [reads dumps](DumpReader). It opens no file or socket.
 //!
 //! The work has two stages:
 //!
@@ -45,10 +45,13 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use apply::{Altered, RowEffect, add_trigger, alter, create, create_like, rename};
+pub use apply::{Altered, RowEffect, add_trigger, alter, create, create_like, rename, revert};
 pub use catalog::{parse_database, parse_definition, parse_trigger};
 pub use context::Context;
-pub use dump::{Dump, read_dump};
+pub use dump::{
+    DumpContents, DumpError, DumpInsert, DumpReader, DumpRowDecoder, DumpRowError, DumpSettings, DumpTable, DumpTuples,
+    read_schema_dump,
+};
 pub use model::schema::Encoding;
 pub use parse::{Outline, Subject, outline, parse, tables_read};
 pub use restore::{fill_of_new_column, keeps_every_value};

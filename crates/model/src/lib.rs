@@ -30,6 +30,7 @@ pub mod account;
 pub mod change;
 pub mod charset;
 pub mod details;
+pub mod dump;
 pub mod error;
 pub mod formulas;
 pub mod gtid;

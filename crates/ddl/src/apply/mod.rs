@@ -19,6 +19,7 @@ mod fill;
 mod foreign_keys;
 mod indexes;
 mod partitions;
+mod revert;
 mod row_key;
 mod table;
 mod triggers;
@@ -26,6 +27,7 @@ mod types;
 mod widening;
 
 pub use effect::RowEffect;
+pub use revert::revert;
 pub use table::{Altered, alter, create, create_like, rename};
 pub use triggers::add_trigger;
 pub use widening::widens;

@@ -24,15 +24,15 @@ mod logged;
 mod options;
 mod outline;
 mod partitions;
-mod script;
 mod spelling;
 mod statement;
 mod table;
 mod trigger;
 
+pub use cursor::TokenCursor;
 pub use dml::tables_read;
+pub use lexer::{DoubleByteCharset, Lexer, Token};
 pub use logged::parse;
 pub use outline::{Outline, Subject, outline};
-pub use script::{ScriptCommand, next_command};
 pub use spelling::{mentions_column, rename_columns};
-pub use statement::parse_catalogue;
+pub use statement::{parse_catalogue, statement_or_unknown};

@@ -55,7 +55,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         let is_plain = layout.version.captured
             && self.history.index.lookups(table).is_empty()
             && !self.history.coverage.is_in_doubt(table)
-            && !unlogged::awaits_comparison(&self.history, self.snapshots, table);
+            && !self.awaits_comparison(layout);
         // Changes that are stored as they come are counted a run at a time.
         let mut uncounted = 0;
         let mut growth = 0;
@@ -122,7 +122,11 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
                 self.identify(layout, before)?;
             }
             doubt::check_logged_change(&mut self.history, layout, before.as_ref(), after)?;
-            self.check_after_restart(layout, before.as_ref(), after)?;
+            if self.awaits_comparison(layout)
+                && doubt::contradicts_history(&mut self.history, layout, before.as_ref(), after)?
+            {
+                self.retract(layout);
+            }
             if orphans::would_be_hidden(&mut self.history, self.links, layout, before.as_ref(), after)? {
                 let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
                 spans.break_table(layout, BreakCause::trouble(orphans::CASCADED_PAST_COPY));
@@ -136,21 +140,20 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         Ok(())
     }
 
-    fn check_after_restart(
-        &mut self,
-        layout: &Layout,
-        before: Option<&PresentRow>,
-        after: Option<&[u8]>,
-    ) -> Result<(), TooLarge> {
-        if unlogged::awaits_comparison(&self.history, self.snapshots, layout.version.table)
-            && doubt::contradicts_history(&mut self.history, layout, before, after)?
-        {
-            self.skips.report_gap(format!("A row of {} had changed without being logged.", layout.version.name));
-            let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
-            unlogged::break_since_last_comparison(&mut spans, layout);
-            self.history.expose(layout.version.table);
-        }
-        Ok(())
+    fn awaits_comparison(&self, layout: &Layout) -> bool {
+        unlogged::awaits_comparison(&self.history, self.snapshots, layout.version.table)
+    }
+
+    /// Takes a logged change that contradicts the stored rows, which have not been confirmed.
+    fn retract(&mut self, layout: &Layout) {
+        let name = &layout.version.name;
+        self.skips.report_gap(match self.history.coverage.rests_on_dump(layout.version.table) {
+            true => format!("The binlog changed a row of {name} that the dump has otherwise."),
+            false => format!("A row of {name} had changed without being logged."),
+        });
+        let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
+        unlogged::break_since_last_comparison(&mut spans, layout);
+        self.history.expose(layout.version.table);
     }
 
     fn whole_images<'c>(
@@ -178,6 +181,9 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
     ) -> Result<WholeImages<'c>, UnstorableChange> {
         let stored = self.history.stored_row(layout, change.key)?;
         let Some(before) = stored.filter(|row| self.history.is_certain(layout, row)) else {
+            if self.awaits_comparison(layout) {
+                self.retract(layout);
+            }
             return Err(UnstorableChange("a minimal row image was logged for a row that is not known"));
         };
         let is_delete = change.image.is_empty();
@@ -192,7 +198,9 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         if let Some(equal) = history.index.find_equal(history.store, history.coverage, layout, &lookup, &row.image) {
             row.seq = equal.seq;
             row.key = equal.key;
-        } else if !history.coverage.lacks_base(layout.version.table) {
+        } else if self.awaits_comparison(layout) {
+            self.retract(layout);
+        } else if !self.history.coverage.lacks_base(layout.version.table) {
             return Err(UnstorableChange("a row was changed that the history does not have"));
         }
         Ok(())

@@ -8,13 +8,13 @@ use model::span::BreakCause;
 use super::accounts::{AccountTracker, ClientTransaction};
 use super::cascade_links::CascadeLinks;
 use super::changes::RowChangeApplier;
-use super::doubt;
 use super::history_editor::HistoryParts;
 use super::scheduler::SnapshotScheduler;
 use super::schema_change::SchemaChangeApplier;
 use super::skip_ledger::SkipLedger;
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
+use super::{doubt, dump};
 use crate::capture::batch::{Batch, Outage, RowBuffer, Step};
 use crate::history::HistoryWriter;
 
@@ -73,6 +73,7 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             Step::Prepare { xid, part } => self.store.add_prepared(&xid, &part),
             Step::FinishXa { xid, commit: true } => self.commit_prepared(&xid, received),
             Step::FinishXa { xid, commit: false } => self.roll_back_prepared(&xid),
+            Step::Dump(part) => dump::apply(&mut self.history.edit(self.store), part),
         }
     }
 

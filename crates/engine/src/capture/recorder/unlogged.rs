@@ -2,7 +2,8 @@
 //!
 //! A comparison finds most of them. It cannot find one whose row was changed again with the log on, since the logged
 //! change brings the whole new row. Only the old row in that event tells. So from a restart of MySQL until a table has
-//! been compared, each of its logged changes is held against the stored row.
+//! been compared, each of its logged changes is held against the stored row. So it is for a table that was taken from a
+//! dump, which may not be of the position that it claims.
 //!
 //! ```text
 //!    last clean          restart,                 a logged change
@@ -23,9 +24,14 @@ use crate::history::HistoryWriter;
 
 /// This is the cause of the break.
 pub(super) const UNLOGGED_CHANGES: &str = "verify found changes that were never logged";
+const WRONG_DUMP: &str = "its rows in the dump do not fit the binlog";
 
-/// Whether MySQL has restarted since the table was last compared, and a comparison is to come.
+/// Whether the table was never compared since it came from a dump. Or else whether MySQL has restarted since it was last
+/// compared, and a comparison is to come.
 pub(super) fn awaits_comparison<S>(history: &HistoryEditor<'_, S>, snapshots: &Snapshots, table: TableId) -> bool {
+    if history.coverage.rests_on_dump(table) {
+        return true;
+    }
     let restarted = history.sequencer.progress.restarted;
     restarted.is_some()
         && snapshots.policy.verify_every.is_some()
@@ -38,7 +44,8 @@ pub(super) fn awaits_comparison<S>(history: &HistoryEditor<'_, S>, snapshots: &S
 pub(super) fn break_since_last_comparison(spans: &mut SpanEditor<'_, impl HistoryWriter>, layout: &Layout) {
     let table = layout.version.table;
     let Some(span) = spans.history.coverage.open_span(table).cloned() else { return };
-    spans.break_table(layout, BreakCause::trouble(UNLOGGED_CHANGES));
+    let cause = if spans.history.coverage.rests_on_dump(table) { WRONG_DUMP } else { UNLOGGED_CHANGES };
+    spans.break_table(layout, BreakCause::trouble(cause));
     if let Some(verified) = span.verified {
         spans.history.coverage.shorten_closed_span(table, span.opened, verified);
     }
