@@ -150,7 +150,12 @@ impl<Bytes: AsRef<[u8]>> Change<Bytes> {
         self.map(|bytes| bytes.as_ref().to_vec())
     }
 
-    fn map<'a, New>(&'a self, convert: impl Fn(&'a Bytes) -> New) -> Change<New> {
+}
+
+impl<Bytes> Change<Bytes> {
+    /// The same change, with its bytes in another form.
+    #[inline]
+    pub fn map<'a, New>(&'a self, convert: impl Fn(&'a Bytes) -> New) -> Change<New> {
         Change {
             seq: self.seq,
             txn: self.txn,

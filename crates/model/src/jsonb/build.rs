@@ -1,6 +1,6 @@
-//! Puts values into containers.
+//! Puts values into containers, and takes an object apart so that it can be put together again.
 
-use super::format::{HAS_OFFSET, IS_ARRAY, IS_OBJECT, Kind, MAX_BYTES, STRIDE, TooLarge};
+use super::format::{COUNT_MASK, HAS_OFFSET, IS_ARRAY, IS_OBJECT, Kind, MAX_BYTES, STRIDE, TooLarge};
 use super::read::Value;
 
 /// Appends an object. Its keys must be distinct and in [`key_order`](super::key_order).
@@ -24,6 +24,43 @@ pub fn write_array<'a>(values: impl ExactSizeIterator<Item = Value<'a>>, out: &m
         builder.push(value, out);
     }
     builder.finish(out)
+}
+
+/// Appends an object's keys to `parts`, and then its values. Returns `None` unless the keys are in order and a
+/// [`Builder`] would make these very bytes of the parts again.
+pub fn split_object<'a>(object: &'a [u8], parts: &mut Vec<Value<'a>>) -> Option<()> {
+    let (header, rest) = object.split_first_chunk()?;
+    let header = u32::from_ne_bytes(*header);
+    let count = (header & COUNT_MASK) as usize;
+    if header & !COUNT_MASK != IS_OBJECT || object.len() > MAX_BYTES {
+        return None;
+    }
+    let (entries, data) = rest.split_at_checked(8 * count)?;
+    let mut start: usize = 0;
+    let mut last_key: &[u8] = &[];
+    for (index, entry) in entries.as_chunks().0.iter().enumerate() {
+        let entry = u32::from_ne_bytes(*entry);
+        let kind = Kind::of_entry(entry);
+        let extent = entry & COUNT_MASK;
+        let (end, flag) =
+            if index.is_multiple_of(STRIDE) { (extent as usize, HAS_OFFSET) } else { (start + extent as usize, 0) };
+        let from = if kind.is_aligned() { start.next_multiple_of(4) } else { start };
+        let bytes = data.get(from..end)?;
+        let has_stray_bytes = matches!(kind, Kind::Null | Kind::False | Kind::True) && !bytes.is_empty();
+        if entry != kind.entry(extent | flag) || has_stray_bytes || data[start..from].iter().any(|&byte| byte != 0) {
+            return None;
+        }
+        if index < count {
+            let is_in_order = index == 0 || (last_key.len(), last_key) < (bytes.len(), bytes);
+            if kind != Kind::String || !is_in_order {
+                return None;
+            }
+            last_key = bytes;
+        }
+        parts.push(Value { kind, bytes });
+        start = end;
+    }
+    (start == data.len()).then_some(())
 }
 
 /// A builder appends one container to a buffer. An object takes all its keys first, then all its values.

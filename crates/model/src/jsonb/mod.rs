@@ -13,9 +13,9 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-pub use build::{Builder, write_array, write_object};
+pub use build::{Builder, split_object, write_array, write_object};
 pub use cells::Cells;
 pub use format::{Kind, MAX_BYTES, TooLarge, key_order};
-pub use number::{Number, write_decimal, write_integer, write_number};
+pub use number::{Number, write_decimal, write_integer, write_number, write_scaled};
 pub use parse::{write_json, write_loose_json};
 pub use read::{Container, Value, write_text};

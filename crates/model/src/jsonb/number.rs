@@ -18,7 +18,19 @@ const MAX_EXPONENT: i32 = 1000;
 /// These are the values of the four decimal places in one digit.
 const PLACE_VALUES: [u16; 4] = [1000, 100, 10, 1];
 
-pub fn write_integer(negative: bool, mut magnitude: u64, out: &mut Vec<u8>) -> Kind {
+pub fn write_integer(negative: bool, magnitude: u64, out: &mut Vec<u8>) -> Kind {
+    write_groups(negative, magnitude, 0, out)
+}
+
+/// Appends `scaled` divided by ten to the power of `scale`. Returns `None` if it has too many digits for that scale.
+pub fn write_scaled(scaled: i64, scale: u16, out: &mut Vec<u8>) -> Option<Kind> {
+    let padding = (4 - u32::from(scale) % 4) % 4;
+    let magnitude = scaled.unsigned_abs().checked_mul(10_u64.pow(padding))?;
+    Some(write_groups(scaled < 0, magnitude, scale, out))
+}
+
+/// The magnitude's last digits in base 10,000 are the fraction: as many as the scale needs.
+fn write_groups(negative: bool, mut magnitude: u64, scale: u16, out: &mut Vec<u8>) -> Kind {
     let mut digits = [0; 5];
     let mut first = digits.len();
     while magnitude > 0 {
@@ -26,7 +38,8 @@ pub fn write_integer(negative: bool, mut magnitude: u64, out: &mut Vec<u8>) -> K
         digits[first] = (magnitude % 10_000) as u16;
         magnitude /= 10_000;
     }
-    write(negative, (digits.len() - first) as i32 - 1, 0, &digits[first..], out)
+    let weight = (digits.len() - first) as i32 - 1 - i32::from(scale.div_ceil(4));
+    write(negative, weight, scale, &digits[first..], out)
 }
 
 /// Appends the number whose ASCII `digits` are to be divided by ten to the power of `scale`, which may be negative.
@@ -138,6 +151,15 @@ impl<'a> Number<'a> {
         let digits = self.digits().try_fold(0_i128, |sum, digit| sum.checked_mul(10_000)?.checked_add(digit.into()))?;
         let magnitude = digits.checked_mul(10_000_i128.checked_pow(zeros)?)?;
         (if self.negative { -magnitude } else { magnitude }).try_into().ok()
+    }
+
+    /// Returns the number without its decimal point, as [`write_scaled`] takes it, or `None` if that does not fit.
+    pub fn to_scaled(self) -> Option<i64> {
+        let digits = self.digits().try_fold(0_i64, |sum, digit| sum.checked_mul(10_000)?.checked_add(digit.into()))?;
+        let exponent = 4 * (self.weight + 1 - self.digits.len() as i32) + i32::from(self.scale);
+        let power = 10_i64.checked_pow(exponent.unsigned_abs())?;
+        let magnitude = if exponent < 0 { digits / power } else { digits.checked_mul(power)? };
+        Some(if self.negative { -magnitude } else { magnitude })
     }
 
     /// Appends the same number, shown with `scale` decimals.

@@ -1,0 +1,247 @@
+//! Goes through the keys of an index in order, merging its runs.
+
+use std::rc::Rc;
+
+use model::change::Seq;
+
+use super::cache::IndexParts;
+use super::index_block::{IndexBlock, IndexMark, SortedEntries};
+use super::index_run::IndexRun;
+use super::recent::RecentEntries;
+use super::view::PackView;
+use crate::history::ranges::{KeyRange, just_after};
+
+/// A key's last mark at or before a moment, and its first mark after it.
+#[derive(Clone, Copy, Default)]
+pub struct MarksAround {
+    pub before: Option<IndexMark>,
+    pub after: Option<IndexMark>,
+}
+
+impl MarksAround {
+    #[inline]
+    fn among(marks: &[IndexMark], moment: Seq) -> Self {
+        let split = marks.partition_point(|mark| mark.seq() <= moment);
+        Self { before: marks[..split].last().copied(), after: marks.get(split).copied() }
+    }
+
+    /// Adds what a later run tells.
+    #[inline]
+    fn then(self, later: Self) -> Self {
+        Self { before: later.before.or(self.before), after: self.after.or(later.after) }
+    }
+}
+
+/// A place in one run, or in one block in memory.
+pub struct RunCursor<'a> {
+    view: &'a PackView,
+    run: Option<&'a IndexRun>,
+    block: Rc<IndexBlock>,
+    /// This is the number of the key in the block.
+    at: usize,
+    is_done: bool,
+}
+
+impl<'a> RunCursor<'a> {
+    /// Starts at the first key from this one on. Its marks before `seq` may be left out.
+    pub fn in_run(view: &'a PackView, run: &'a IndexRun, key: &[u8], seq: Seq) -> Option<Self> {
+        let has_any = run.entries > 0 && *key <= *run.last_key;
+        has_any.then(|| Self::at(view, Some(run), view.index_block(run, key, seq), key))
+    }
+
+    fn at(view: &'a PackView, run: Option<&'a IndexRun>, block: Rc<IndexBlock>, key: &[u8]) -> Self {
+        let mut cursor = Self { view, run, block, at: 0, is_done: false };
+        if *key > *cursor.block.first_key {
+            cursor.at = cursor.entries().keys.partition_point(|_, found| found < key);
+            cursor.is_done = cursor.at == cursor.entries().keys.len();
+        }
+        cursor
+    }
+
+    #[inline]
+    fn entries(&self) -> &SortedEntries {
+        self.block.entries().unwrap_or_else(|_| self.view.lost_index(self.run.expect("only a stored block is packed")))
+    }
+
+    /// A block is not unpacked for its first key.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        match self.at {
+            _ if self.is_done => None,
+            0 => Some(&self.block.first_key),
+            at => Some(self.entries().keys.get(at)),
+        }
+    }
+
+    /// Those marks of the key that lie in this block.
+    #[inline]
+    pub fn marks(&self) -> &[IndexMark] {
+        self.entries().marks(self.at)
+    }
+
+    /// Goes on to the next key, or to the same key's marks in the next block.
+    #[inline]
+    pub fn advance(&mut self) {
+        if self.at + 1 < self.entries().keys.len() {
+            self.at += 1;
+        } else if self.block.continues {
+            let last = self.marks().last().map_or(Seq::MAX, |mark| mark.seq());
+            self.jump(&self.block.last_key.clone(), last.next());
+        } else {
+            self.leave_block();
+        }
+    }
+
+    /// Goes on to the first key after the block's last.
+    fn leave_block(&mut self) {
+        if self.block.is_last {
+            self.is_done = true;
+        } else {
+            self.jump(&just_after(&self.block.last_key), Seq(0));
+        }
+    }
+
+    fn jump(&mut self, key: &[u8], seq: Seq) {
+        match self.run.and_then(|run| Self::in_run(self.view, run, key, seq)) {
+            Some(cursor) => *self = cursor,
+            None => self.is_done = true,
+        }
+    }
+
+    /// Goes on to the next key. A key with many blocks of marks takes two searches, however many there are.
+    #[inline]
+    fn pass_key(&mut self, moment: Seq) -> MarksAround {
+        let is_long = self.block.continues && self.at + 1 == self.entries().keys.len();
+        if let Some(run) = self.run.filter(|_| is_long) {
+            let around = marks_in_run(self.view, run, &self.block.last_key, moment);
+            self.leave_block();
+            return around;
+        }
+        let around = MarksAround::among(self.marks(), moment);
+        self.advance();
+        around
+    }
+}
+
+fn marks_in_block(block: &IndexBlock, entries: &SortedEntries, key: &[u8], moment: Seq) -> MarksAround {
+    let at = entries.keys.partition_point(|_, found| found < key);
+    let has_key = at < entries.keys.len() && entries.keys.get(at) == key;
+    let fence = block.fence.as_ref().filter(|(fence, _)| fence == key).map(|(_, mark)| *mark);
+    let within = if has_key { MarksAround::among(entries.marks(at), moment) } else { MarksAround::default() };
+    MarksAround { before: fence, after: None }.then(within)
+}
+
+fn marks_in_run(view: &PackView, run: &IndexRun, key: &[u8], moment: Seq) -> MarksAround {
+    if run.entries == 0 || *key < *run.first_key || *key > *run.last_key {
+        return MarksAround::default();
+    }
+    let block = view.index_block(run, key, moment.next());
+    marks_in_block(&block, block.entries().unwrap_or_else(|_| view.lost_index(run)), key, moment)
+}
+
+fn marks_in_memory(block: &IndexBlock, key: &[u8], moment: Seq) -> MarksAround {
+    block.entries().map(|entries| marks_in_block(block, entries, key, moment)).unwrap_or_default()
+}
+
+/// The key's last mark at or before the moment. The search stops at the newest run that has one.
+pub fn mark_before(view: &PackView, index: &IndexParts, key: &[u8], moment: Seq) -> Option<IndexMark> {
+    let in_memory = index.recent.blocks().iter().rev().find_map(|block| marks_in_memory(block, key, moment).before);
+    let mut runs = index.runs.iter().rev().filter(|run| run.seqs.after < moment);
+    in_memory.or_else(|| runs.find_map(|run| marks_in_run(view, run, key, moment).before))
+}
+
+/// The key's first mark after the moment.
+pub fn mark_after(view: &PackView, index: &IndexParts, key: &[u8], moment: Seq) -> Option<IndexMark> {
+    let mut runs = index.runs.iter().filter(|run| run.seqs.last > moment);
+    let stored = runs.find_map(|run| marks_in_run(view, run, key, moment).after);
+    stored.or_else(|| index.recent.blocks().iter().find_map(|block| marks_in_memory(block, key, moment).after))
+}
+
+pub struct KeyWalk<'a> {
+    /// The oldest run comes first. A cursor that has passed the range is removed.
+    cursors: Vec<RunCursor<'a>>,
+    end: &'a [u8],
+    moment: Seq,
+    /// Marks after the moment are of no interest, so neither is a key that has no row at the moment.
+    skips_dead: bool,
+    key: Vec<u8>,
+}
+
+impl<'a> KeyWalk<'a> {
+    /// Marks after `last_relevant` may be left out, and so may keys that have no row if that is the moment itself.
+    pub fn new(
+        view: &'a PackView,
+        runs: &'a [IndexRun],
+        recent: &RecentEntries,
+        keys: &'a KeyRange,
+        moment: Seq,
+        last_relevant: Seq,
+    ) -> Self {
+        let mut cursors = Vec::new();
+        for run in runs.iter().filter(|run| run.seqs.after < last_relevant && run.first_key < keys.to) {
+            cursors.extend(RunCursor::in_run(view, run, &keys.from, Seq(0)));
+        }
+        for block in recent.blocks() {
+            if keys.from <= block.last_key && block.first_key < keys.to {
+                cursors.push(RunCursor::at(view, None, block.clone(), &keys.from));
+            }
+        }
+        Self { cursors, end: &keys.to, moment, skips_dead: last_relevant <= moment, key: Vec::new() }
+    }
+
+    /// The next key, and its marks around the moment.
+    #[inline]
+    pub fn next_key(&mut self) -> Option<(&[u8], MarksAround)> {
+        loop {
+            let (first, is_alone) = self.find_least()?;
+            if is_alone && self.is_dead_block(first) {
+                self.cursors[first].leave_block();
+                continue;
+            }
+            let mut around = self.cursors[first].pass_key(self.moment);
+            if !is_alone {
+                for cursor in &mut self.cursors[first + 1..] {
+                    if cursor.key() == Some(&self.key) {
+                        around = around.then(cursor.pass_key(self.moment));
+                    }
+                }
+            }
+            return Some((&self.key, around));
+        }
+    }
+
+    /// Sets `key` to the least that is left. Returns the first cursor that has it, and whether no other does.
+    #[inline]
+    fn find_least(&mut self) -> Option<(usize, bool)> {
+        self.cursors.retain(|cursor| !cursor.is_done);
+        let mut least = self.end;
+        let mut found = None;
+        for (number, cursor) in self.cursors.iter().enumerate() {
+            let key = cursor.key()?;
+            match key.cmp(least) {
+                std::cmp::Ordering::Less => {
+                    least = key;
+                    found = Some((number, true));
+                }
+                std::cmp::Ordering::Equal => found = found.map(|(first, _)| (first, false)),
+                std::cmp::Ordering::Greater => {}
+            }
+        }
+        self.key.clear();
+        self.key.extend_from_slice(least);
+        found
+    }
+
+    /// Whether the cursor is at the start of a block whose keys have no row, and are in no other run.
+    #[inline]
+    fn is_dead_block(&self, number: usize) -> bool {
+        let RunCursor { block, at, .. } = &self.cursors[number];
+        let is_beyond = |(other, cursor): (usize, &RunCursor<'_>)| {
+            other == number || cursor.key().is_none_or(|key| *key > *block.last_key)
+        };
+        self.skips_dead
+            && *at == 0
+            && block.dead_from.is_some_and(|dead_from| dead_from <= self.moment)
+            && self.cursors.iter().enumerate().all(is_beyond)
+    }
+}

@@ -1,0 +1,215 @@
+//! Turns a batch into a pack. It needs no store until the pack is written, so any thread can do it.
+
+use model::change::Seq;
+use model::key::KeySpace;
+use model::version::VersionId;
+
+use super::address::{self, PackPart, Shelf};
+use super::batch::PackBatch;
+use super::column::{ColumnEncoder, put_value};
+use super::directory::{FrameExtent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun, digest};
+use super::frame::{FramePlace, plain_record, put_frame};
+use super::limits::PackLimits;
+use super::log_block::{encode_log, shares_segment};
+use super::row_block::encode_rows;
+use super::store::BlockStore;
+use super::strings::{ByteStrings, rank};
+use crate::history::ranges::SeqRange;
+
+/// Bodies up to this size go into the directory's own record.
+const LONGEST_INLINE: usize = 1500;
+/// A transaction counts as so many bytes of a log block, and as four times that if it starts a segment.
+const COMMIT_WEIGHT: usize = 32;
+
+/// The frames of one part of a pack.
+struct PackBody {
+    place: FramePlace,
+    bytes: Vec<u8>,
+}
+
+impl PackBody {
+    fn new(pack: u64, part: PackPart) -> Self {
+        Self { place: FramePlace::record(&address::body(pack, part)), bytes: Vec::new() }
+    }
+
+    fn add(&mut self, content: &[u8]) -> FrameExtent {
+        let offset = self.bytes.len();
+        put_frame(self.place.within(offset), content, &mut self.bytes);
+        FrameExtent { offset, length: self.bytes.len() - offset }
+    }
+}
+
+/// A change of the batch, with what it is sorted by.
+struct SortedChange {
+    version: VersionId,
+    has_key: bool,
+    rank: u128,
+    seq: Seq,
+    index: usize,
+}
+
+pub struct EncodedPack {
+    directory: PackDirectory,
+    bodies: [Vec<u8>; 2],
+}
+
+impl EncodedPack {
+    pub fn new(id: u64, seqs: SeqRange, batch: &PackBatch, limits: &PackLimits) -> Self {
+        let mut rows = PackBody::new(id, PackPart::Rows);
+        let mut log = PackBody::new(id, PackPart::Log);
+        let large_values = encode_large_values(batch, &mut rows);
+        let sorted = sort(batch);
+        let mut uncounted_large = Vec::from_iter(large_values.iter().map(|extent| extent.length));
+        let mut runs = Vec::new();
+        for changes in sorted.chunk_by(|a, b| is_same_run(batch, a, b)) {
+            runs.push(encode_run(batch, changes, limits, &mut uncounted_large, &mut rows));
+        }
+        runs.sort_by(|a, b| a.keyspace.cmp(&b.keyspace));
+        let mut directory = PackDirectory {
+            id,
+            seqs,
+            size: batch.size(),
+            digest: digest(sorted.iter().map(|change| change.seq)),
+            runs,
+            large_values,
+            logs: encode_logs(batch, seqs, limits, &mut log),
+            inline: None,
+        };
+        let mut bodies = [rows.bytes, log.bytes];
+        if bodies.iter().map(Vec::len).sum::<usize>() <= LONGEST_INLINE.min(2 * limits.row_block_bytes) {
+            directory.inline = Some(std::mem::take(&mut bodies));
+        }
+        Self { directory, bodies }
+    }
+
+    pub fn write(&self, store: &dyn BlockStore) {
+        for part in [PackPart::Rows, PackPart::Log] {
+            let body = &self.bodies[part as usize];
+            if !body.is_empty() {
+                store.insert(&address::body(self.directory.id, part), body);
+            }
+        }
+        write_directory(store, &self.directory);
+    }
+}
+
+pub fn write_directory(store: &dyn BlockStore, directory: &PackDirectory) {
+    let address = Shelf::DIRECTORIES.at(directory.seqs.last);
+    store.insert(&address, &plain_record(&address, &directory.to_bytes()));
+}
+
+fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<FrameExtent> {
+    let mut encode = |number| {
+        let mut content = vec![0];
+        content[0] = put_value(batch.large_value(number), &mut content);
+        body.add(&content)
+    };
+    (0..batch.large_values.len() as u32).map(&mut encode).collect()
+}
+
+fn sort(batch: &PackBatch) -> Vec<SortedChange> {
+    let mut sorted = Vec::from_iter((0..batch.size().changes).map(|index| {
+        let change = batch.change(index);
+        let key = change.key.bytes;
+        SortedChange { version: change.version, has_key: !key.is_empty(), rank: rank(key), seq: change.seq, index }
+    }));
+    sorted.sort_by(|a, b| {
+        let by_key = || batch.key(a.index).cmp(batch.key(b.index));
+        (a.version, a.has_key, a.rank).cmp(&(b.version, b.has_key, b.rank)).then_with(by_key).then(a.seq.cmp(&b.seq))
+    });
+    sorted
+}
+
+fn is_same_run(batch: &PackBatch, a: &SortedChange, b: &SortedChange) -> bool {
+    a.version == b.version && KeySpace::prefix_of(batch.key(a.index)) == KeySpace::prefix_of(batch.key(b.index))
+}
+
+/// `uncounted_large` has the size of each large value that no run has used yet.
+fn encode_run(
+    batch: &PackBatch,
+    sorted: &[SortedChange],
+    limits: &PackLimits,
+    uncounted_large: &mut [usize],
+    body: &mut PackBody,
+) -> RowRun {
+    let seqs = sorted.iter().map(|change| change.seq);
+    let mut run = RowRun {
+        keyspace: KeySpace::prefix_of(batch.key(sorted[0].index)).to_vec(),
+        version: sorted[0].version,
+        seqs: SeqRange::new(seqs.clone().min().unwrap_or_default().previous(), seqs.max().unwrap_or_default()),
+        stored_bytes: 0,
+        last_keys: ByteStrings::default(),
+        blocks: Vec::new(),
+    };
+    let mut encoder = ColumnEncoder::default();
+    let mut numbers = Vec::new();
+    let mut block = Vec::new();
+    let mut block_bytes = 0;
+    for (position, SortedChange { index, .. }) in sorted.iter().enumerate() {
+        let change = batch.change(*index);
+        for hole in change.image.holes.iter().chain(change.previous.holes) {
+            run.stored_bytes += std::mem::take(&mut uncounted_large[hole.value as usize]) as u64;
+        }
+        block_bytes += size_of::<Seq>() + change.image.bytes.len() + change.previous.bytes.len();
+        block.push(change);
+        if block_bytes < limits.row_block_bytes && position + 1 < sorted.len() {
+            continue;
+        }
+        numbers.clear();
+        encode_rows(&block, &mut encoder, &mut numbers);
+        let numbers = body.add(&numbers);
+        let text_length = if encoder.text.is_empty() { 0 } else { body.add(&encoder.text).length };
+        run.stored_bytes += (numbers.length + text_length) as u64;
+        run.last_keys.push(change.key.bytes);
+        run.blocks.push(RowBlockPlace { last_seq: change.seq, numbers, text_length, text_memory: encoder.text.len() });
+        block.clear();
+        block_bytes = 0;
+    }
+    run
+}
+
+/// Each block repeats the transaction that was under way at its start.
+fn encode_logs(batch: &PackBatch, seqs: SeqRange, limits: &PackLimits, body: &mut PackBody) -> Vec<LogBlockPlace> {
+    let PackBatch { commits, statements, .. } = batch;
+    if commits.is_empty() && statements.is_empty() {
+        return Vec::new();
+    }
+    let mut places = Vec::new();
+    let mut after = seqs.after;
+    for last in log_block_ends(batch, seqs, limits) {
+        let under_way = commits.partition_point(|commit| commit.first_seq <= after.next()).saturating_sub(1);
+        let commits = &commits[under_way..commits.partition_point(|commit| commit.first_seq <= last)];
+        let ended_by = |seq| statements.partition_point(|statement| statement.last <= seq);
+        let statements = &statements[ended_by(after)..ended_by(last)];
+        let mut content = Vec::new();
+        encode_log(commits, statements, &mut content);
+        places.push(LogBlockPlace {
+            seqs: SeqRange::new(after, last),
+            last_begun: commits.last().map_or(Seq::NONE, |commit| commit.first_seq),
+            has_statements: !statements.is_empty(),
+            frame: body.add(&content),
+        });
+        after = last;
+    }
+    places
+}
+
+fn log_block_ends(batch: &PackBatch, seqs: SeqRange, limits: &PackLimits) -> Vec<Seq> {
+    let mut weights = Vec::from_iter(batch.statements.iter().map(|statement| (statement.last, statement.text.len())));
+    for pair in batch.commits.windows(2) {
+        let factor = if shares_segment(&pair[0].commit.place, &pair[1].commit.place) { 1 } else { 4 };
+        weights.push((pair[1].first_seq.previous(), factor * COMMIT_WEIGHT));
+    }
+    weights.sort();
+    let mut ends = Vec::new();
+    let mut total = 0;
+    for (seq, weight) in weights {
+        total += weight;
+        if total >= limits.log_block_bytes && seq > ends.last().copied().unwrap_or(seqs.after) && seq < seqs.last {
+            ends.push(seq);
+            total = 0;
+        }
+    }
+    ends.push(seqs.last);
+    ends
+}

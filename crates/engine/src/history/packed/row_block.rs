@@ -1,0 +1,386 @@
+//! A row block holds some changes of one version of a table, sorted by key and seq. It can be read by itself.
+//!
+//! It has two frames, so that a query of numbers unpacks no text:
+//!
+//! ```text
+//! numbers:  keys │ op, origin and forms │ seqs │ transactions │ names │ for each column, and for its old values:
+//!                                                                       tags │ numbers │ where its text starts
+//! text:     each column's strings and documents
+//! ```
+//!
+//! The columns are all names that occur in the block's objects. One more column without a name takes any bytes that are
+//! no object in `jsonb`'s own form, so that whatever was stored comes back byte for byte.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use model::change::{Change, Op, Origin, Seq};
+use model::jsonb::{Builder, Kind, MAX_BYTES, Value, split_object};
+use model::version::VersionId;
+
+use super::batch::BatchRow;
+use super::column::{ABSENT, CellContent, ColumnCell, ColumnEncoder, ColumnValue, get_value, unpack_column};
+use super::strings::ByteStrings;
+use super::wire::{Corrupt, Unpacked, WireReader, WireWriter};
+
+/// The forms of an image, or of an update's old values.
+const EMPTY: u8 = 0;
+const OBJECT: u8 = 1;
+const OPAQUE: u8 = 2;
+
+/// The two objects of a change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowSide {
+    Image = 0,
+    Previous = 1,
+}
+
+/// Appends the numbers of a block, and leaves its text in the encoder.
+pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
+    let table = ValueTable::of(changes);
+    let mut keys = ByteStrings::default();
+    for change in changes {
+        keys.push(change.key.bytes);
+    }
+    keys.write(out);
+    for (change, forms) in changes.iter().zip(table.forms.as_chunks::<2>().0) {
+        out.extend_from_slice(&[change.op as u8, change.origin as u8, forms[0] << 4 | forms[1]]);
+    }
+    let mut seq_before = 0;
+    for change in changes {
+        out.put_delta(change.seq.0, seq_before);
+        seq_before = change.seq.0;
+    }
+    // A transaction is either that of the entry before, which is written as 0, or begins shortly before the change.
+    let mut txn_before = Seq::NONE;
+    for change in changes {
+        out.put_number(if change.txn == txn_before { 0 } else { 1 + change.seq.0.abs_diff(change.txn.0) });
+        debug_assert!(change.txn <= change.seq, "a transaction is known by its first seq");
+        txn_before = change.txn;
+    }
+    out.put_size(table.names.len());
+    for name in &table.names {
+        out.put_bytes(name);
+    }
+    encoder.text.clear();
+    for column in table.values.chunks(2 * changes.len()) {
+        encode_column(column.as_chunks().0, encoder, out);
+    }
+}
+
+/// Each entry has its image's value, and its old value.
+fn encode_column(entries: &[[ColumnValue<'_>; 2]], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
+    let mut scaled = Vec::with_capacity(entries.len());
+    let mut text_offset = encoder.text.len();
+    let mut last_number = 0;
+    let mut before = ColumnValue::Absent;
+    for &[value, _] in entries {
+        let number = encoder.push(value, before, last_number);
+        last_number = number.unwrap_or(last_number);
+        let repeated = scaled.last().copied().filter(|_| number.is_none() && value == before);
+        scaled.push(number.or(repeated).unwrap_or(0));
+        before = value;
+    }
+    finish_column(encoder, text_offset, out);
+
+    text_offset = encoder.text.len();
+    before = ColumnValue::Absent;
+    for (&[value, old], near) in entries.iter().zip(scaled) {
+        encoder.push(old, before, near);
+        before = value;
+    }
+    finish_column(encoder, text_offset, out);
+}
+
+/// A column that no row has takes no tags.
+fn finish_column(encoder: &mut ColumnEncoder, text_offset: usize, out: &mut Vec<u8>) {
+    let is_used = encoder.tags.iter().any(|&tag| tag != ABSENT);
+    out.put_bytes(if is_used { &encoder.tags } else { &[] });
+    if is_used {
+        out.put_bytes(&encoder.numbers);
+        out.put_size(text_offset);
+    }
+    encoder.tags.clear();
+    encoder.numbers.clear();
+}
+
+/// The objects of a block, taken apart. Its *rows* are each change's image and then its old values.
+struct ValueTable<'a> {
+    names: Vec<&'a [u8]>,
+    forms: Vec<u8>,
+    /// Each column has a value for each row. The column of opaque bytes comes last.
+    values: Vec<ColumnValue<'a>>,
+}
+
+impl<'a> ValueTable<'a> {
+    fn of(changes: &[Change<BatchRow<'a>>]) -> Self {
+        let rows = 2 * changes.len();
+        let mut table = Self { names: Vec::new(), forms: Vec::with_capacity(rows), values: Vec::new() };
+        table.values.resize(rows, ColumnValue::Absent);
+        let mut parts = Vec::new();
+        for (index, row) in changes.iter().flat_map(|change| [change.image, change.previous]).enumerate() {
+            parts.clear();
+            if row.bytes.is_empty() {
+                table.forms.push(EMPTY);
+            } else if split_object(row.bytes, &mut parts).is_some() {
+                table.forms.push(OBJECT);
+                table.add_object(index, rows, row, &parts);
+            } else {
+                table.forms.push(OPAQUE);
+                let opaque = Value { kind: Kind::Container, bytes: row.bytes };
+                table.values[table.names.len() * rows + index] = ColumnValue::Plain(opaque);
+            }
+        }
+        table
+    }
+
+    fn add_object(&mut self, index: usize, rows: usize, row: BatchRow<'a>, parts: &[Value<'a>]) {
+        let (names, values) = parts.split_at(parts.len() / 2);
+        let mut column = 0;
+        for (position, (name, &value)) in names.iter().zip(values).enumerate() {
+            let name = name.bytes;
+            while self.names.get(column) != Some(&name) {
+                if self.names.get(column).is_some_and(|known| (known.len(), *known) < (name.len(), name)) {
+                    column += 1;
+                } else {
+                    self.names.insert(column, name);
+                    self.values.splice(column * rows..column * rows, std::iter::repeat_n(ColumnValue::Absent, rows));
+                }
+            }
+            self.values[column * rows + index] = match row.holes.iter().find(|hole| hole.position == position) {
+                Some(hole) => ColumnValue::Large(hole.value),
+                None => ColumnValue::Plain(value),
+            };
+            column += 1;
+        }
+    }
+}
+
+/// All of a change but its bytes.
+#[derive(Clone, Copy)]
+pub struct EntryHeader {
+    pub seq: Seq,
+    txn: Seq,
+    pub op: Op,
+    origin: Origin,
+    forms: [u8; 2],
+}
+
+/// A column is unpacked when it is first needed. The ranges lie in the block's numbers.
+#[derive(Default)]
+struct LazyColumn {
+    tags: Range<usize>,
+    numbers: Range<usize>,
+    text_offset: usize,
+    cells: OnceCell<Vec<ColumnCell>>,
+}
+
+/// A large value, with its tag in the first byte.
+pub type LargeBytes = Rc<Vec<u8>>;
+
+/// Fetches the parts of a block that are read only if they are needed.
+pub trait BlockSupply {
+    fn text(&self) -> Unpacked<Vec<u8>>;
+    fn large_value(&self, number: u32) -> Unpacked<LargeBytes>;
+}
+
+/// The buffers in which changes are put together, one after another.
+#[derive(Default)]
+pub struct ChangeBuffers {
+    objects: [Vec<u8>; 2],
+    scratch: Vec<u8>,
+}
+
+/// What a reader wants of a change.
+#[derive(Clone, Copy)]
+pub struct WantedParts<'a> {
+    /// A column that is not wanted reads as NULL. The flags go by the block's names, and those past the end are true.
+    pub columns: &'a [bool],
+    pub previous: bool,
+}
+
+impl WantedParts<'_> {
+    pub const ALL: Self = Self { columns: &[], previous: true };
+}
+
+pub struct RowBlock {
+    pub version: VersionId,
+    pub keys: ByteStrings,
+    pub entries: Vec<EntryHeader>,
+    pub names: Vec<Vec<u8>>,
+    columns: Vec<[LazyColumn; 2]>,
+    numbers: Vec<u8>,
+    text: OnceCell<Vec<u8>>,
+}
+
+impl RowBlock {
+    pub fn read(version: VersionId, numbers: Vec<u8>) -> Unpacked<Self> {
+        let mut reader = WireReader(&numbers);
+        let keys = ByteStrings::read(&mut reader)?;
+        let entries = read_headers(&mut reader, keys.len())?;
+        let names = reader.list(|reader| Ok(reader.bytes()?.to_vec()))?;
+        let mut read_column = || {
+            let next_range = |reader: &mut WireReader<'_>| {
+                let length = reader.bytes()?.len();
+                let end = numbers.len() - reader.0.len();
+                Ok(end - length..end)
+            };
+            let tags = next_range(&mut reader)?;
+            if tags.is_empty() {
+                return Ok(LazyColumn::default());
+            }
+            if tags.len() != entries.len() {
+                return Err(Corrupt);
+            }
+            let numbers = next_range(&mut reader)?;
+            Ok(LazyColumn { tags, numbers, text_offset: reader.size()?, cells: OnceCell::new() })
+        };
+        let columns = (0..=names.len()).map(|_| Ok([read_column()?, read_column()?])).collect::<Unpacked<_>>()?;
+        Ok(Self { version, keys, entries, names, columns, numbers, text: OnceCell::new() })
+    }
+
+    /// About how much memory the block takes once all of it but its text is unpacked.
+    pub fn memory(&self) -> usize {
+        let per_entry = size_of::<EntryHeader>() + self.columns.len() * size_of::<ColumnCell>();
+        let per_column = size_of::<[LazyColumn; 2]>() + 64;
+        self.numbers.len() + self.keys.memory() + self.entries.len() * per_entry + self.columns.len() * per_column
+    }
+
+    #[inline]
+    pub fn is_at(&self, entry: usize, key: &[u8], seq: Seq) -> bool {
+        self.entries.get(entry).is_some_and(|header| header.seq == seq) && self.keys.get(entry) == key
+    }
+
+    pub fn find(&self, key: &[u8], seq: Seq) -> Option<usize> {
+        let entry = self.keys.partition_point(|entry, found| (found, self.entries[entry].seq) < (key, seq));
+        self.is_at(entry, key, seq).then_some(entry)
+    }
+
+    #[inline]
+    pub fn change<'a>(
+        &'a self,
+        entry: usize,
+        wanted: WantedParts<'_>,
+        supply: &impl BlockSupply,
+        buffers: &'a mut ChangeBuffers,
+    ) -> Unpacked<Change<&'a [u8]>> {
+        let EntryHeader { seq, txn, op, origin, forms } = *self.entries.get(entry).ok_or(Corrupt)?;
+        for side in [RowSide::Image, RowSide::Previous] {
+            let out = &mut buffers.objects[side as usize];
+            let scratch = &mut buffers.scratch;
+            out.clear();
+            match forms[side as usize] {
+                _ if side == RowSide::Previous && !wanted.previous => {}
+                EMPTY => {}
+                OBJECT => self.put_object(entry, side, wanted.columns, supply, scratch, out)?,
+                _ => {
+                    let cell = self.cell(self.names.len(), side, entry)?;
+                    self.with_value(cell, supply, scratch, |value| out.extend_from_slice(value.bytes))?;
+                }
+            }
+        }
+        let [image, previous] = &buffers.objects;
+        Ok(Change { seq, txn, version: self.version, op, origin, key: self.keys.get(entry), image, previous })
+    }
+
+    #[inline]
+    fn put_object(
+        &self,
+        entry: usize,
+        side: RowSide,
+        wanted: &[bool],
+        supply: &impl BlockSupply,
+        scratch: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+    ) -> Unpacked<()> {
+        let present = (0..self.names.len()).filter(|&column| {
+            let tags = &self.columns[column][side as usize].tags;
+            !tags.is_empty() && self.numbers[tags.start + entry] != ABSENT
+        });
+        let mut builder = Builder::object(present.clone().count(), out);
+        for column in present.clone() {
+            builder.push(Value { kind: Kind::String, bytes: &self.names[column] }, out);
+        }
+        for column in present {
+            if wanted.get(column) == Some(&false) {
+                builder.push(Value::NULL, out);
+            } else if out.len() > MAX_BYTES {
+                return Err(Corrupt);
+            } else {
+                self.with_value(self.cell(column, side, entry)?, supply, scratch, |value| builder.push(value, out))?;
+            }
+        }
+        builder.finish(out).map_err(|_| Corrupt)
+    }
+
+    #[inline]
+    fn cell(&self, column: usize, side: RowSide, entry: usize) -> Unpacked<ColumnCell> {
+        let cells = match self.columns[column][side as usize].cells.get() {
+            Some(cells) => cells,
+            None => self.unpack(column, side)?,
+        };
+        cells.get(entry).copied().ok_or(Corrupt)
+    }
+
+    fn unpack(&self, column: usize, side: RowSide) -> Unpacked<&Vec<ColumnCell>> {
+        let lazy = &self.columns[column][side as usize];
+        if let Some(cells) = lazy.cells.get() {
+            return Ok(cells);
+        }
+        let cells = if side == RowSide::Image && lazy.tags.is_empty() {
+            vec![ColumnCell::default(); self.entries.len()]
+        } else {
+            let rows = if side == RowSide::Previous { Some(&self.unpack(column, RowSide::Image)?[..]) } else { None };
+            let numbers = WireReader(&self.numbers[lazy.numbers.clone()]);
+            unpack_column(&self.numbers[lazy.tags.clone()], numbers, lazy.text_offset, rows)?
+        };
+        Ok(lazy.cells.get_or_init(|| cells))
+    }
+
+    #[inline]
+    fn with_value(
+        &self,
+        cell: ColumnCell,
+        supply: &impl BlockSupply,
+        scratch: &mut Vec<u8>,
+        take: impl FnOnce(Value<'_>),
+    ) -> Unpacked<()> {
+        match cell.content(scratch)? {
+            CellContent::Ready(value) => take(value),
+            CellContent::Text { tag, offset, length } => {
+                if self.text.get().is_none() {
+                    _ = self.text.set(supply.text()?);
+                }
+                let bytes = self.text.get().and_then(|text| text.get(offset..)?.get(..length));
+                take(get_value(tag, bytes.ok_or(Corrupt)?, scratch)?);
+            }
+            CellContent::Large(number) => {
+                let large = supply.large_value(number)?;
+                let (&tag, bytes) = large.split_first().ok_or(Corrupt)?;
+                take(get_value(tag, bytes, scratch)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_headers(reader: &mut WireReader<'_>, count: usize) -> Unpacked<Vec<EntryHeader>> {
+    let letters = reader.take(3 * count)?;
+    let mut entries = Vec::with_capacity(count);
+    let mut seq = Seq(0);
+    for &[op, origin, forms] in letters.as_chunks().0 {
+        seq = Seq(reader.delta(seq.0)?);
+        let op = Op::from_letter(op).ok_or(Corrupt)?;
+        let origin = Origin::from_letter(origin).ok_or(Corrupt)?;
+        entries.push(EntryHeader { seq, txn: seq, op, origin, forms: [forms >> 4, forms & 15] });
+    }
+    let mut txn = Seq::NONE;
+    for entry in &mut entries {
+        if let Some(distance) = reader.number()?.checked_sub(1) {
+            txn = Seq(entry.seq.0.wrapping_sub_unsigned(distance));
+        }
+        entry.txn = txn;
+    }
+    Ok(entries)
+}
