@@ -13,7 +13,8 @@ CREATE TABLE source (
     acknowledged bigint NOT NULL DEFAULT 0,
     server       oid,
     seed         json,
-    given_up     bigint NOT NULL DEFAULT 0
+    given_up     bigint NOT NULL DEFAULT 0,
+    freed        bigint NOT NULL DEFAULT 0
 );
 CREATE SEQUENCE source_id AS integer;
 COMMENT ON TABLE source IS 'Internal: one row for each source. Programs use the view sources.';
@@ -38,62 +39,24 @@ CREATE TABLE watermark (
     gap           text,
     progress      json NOT NULL,
     catalog       json NOT NULL DEFAULT '{}',
-    freed         bigint NOT NULL DEFAULT 0,
-    skip_incident bigint NOT NULL DEFAULT 0
+    saves         bigint NOT NULL DEFAULT 0,
+    skip_incident bigint NOT NULL DEFAULT 0,
+    epochs        json,
+    era           bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
+-- An old snapshot keeps every version of a row. The era moves on after a few saves, so this index leads past most of them.
+CREATE INDEX watermark_by_era ON watermark (source_id, era);
 COMMENT ON TABLE watermark IS 'How far each source is captured. It may lag, and never leads the history.';
 
--- These three get a partition for each source. Their indexes are made on each partition, as a dump restores no other.
-CREATE TABLE history (
-    seq       bigint NOT NULL,
-    txn       bigint NOT NULL,
+-- Each source gets a partition. Its index is made on the partition, as a dump restores no other.
+CREATE TABLE block (
     source_id integer NOT NULL,
-    version   integer NOT NULL,
-    op        "char" NOT NULL,
-    origin    "char" NOT NULL,
-    key       bytea,
-    image     jsonb,
-    previous  jsonb
+    piece     integer NOT NULL,
+    address   bytea NOT NULL,
+    bytes     bytea NOT NULL
 ) PARTITION BY LIST (source_id);
-COMMENT ON TABLE history IS 'One row for each change. Its layout may change; programs use the view changes.';
-
-CREATE TABLE transaction (
-    seq           bigint NOT NULL,
-    committed_at  timestamptz NOT NULL,
-    binlog_pos    bigint NOT NULL,
-    gtid_number   bigint,
-    connection_id bigint,
-    source_id     integer NOT NULL,
-    segment       integer NOT NULL,
-    has_gtid      boolean NOT NULL
-) PARTITION BY LIST (source_id);
-COMMENT ON TABLE transaction IS 'Internal: the facts about each transaction, under its first seq.';
-
-CREATE TABLE lookup (
-    source_id integer NOT NULL,
-    entry     bytea NOT NULL
-) PARTITION BY LIST (source_id);
-COMMENT ON TABLE lookup IS 'Internal: finds present rows by foreign key, or by content in a table without a key.';
-
-CREATE TABLE segment (
-    source_id   integer,
-    id          integer,
-    binlog_file text NOT NULL,
-    gtid_prefix text,
-    gtid_number bigint,
-    gtid_set    text,
-    PRIMARY KEY (source_id, id)
-);
-COMMENT ON TABLE segment IS 'Internal: the binlog file and run of GTIDs that neighbouring transactions share.';
-
-CREATE TABLE statement (
-    source_id integer,
-    last_seq  bigint,
-    first_seq bigint NOT NULL,
-    text      text NOT NULL,
-    PRIMARY KEY (source_id, last_seq)
-);
-COMMENT ON TABLE statement IS 'Internal: the statement behind a range of changes.';
+ALTER TABLE block ALTER address SET STORAGE PLAIN, ALTER bytes SET STORAGE PLAIN;
+COMMENT ON TABLE block IS 'Internal: the packed changes, transactions and indexes. Programs use the view changes.';
 
 CREATE TABLE version (
     source_id   integer,
@@ -142,7 +105,6 @@ CREATE TABLE table_status (
     last_change_at timestamptz,
     error          text,
     rows           bigint NOT NULL,
-    added          bigint NOT NULL,
     PRIMARY KEY (source_id, table_id)
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE table_status IS 'Internal: see the view tables.';
@@ -221,8 +183,6 @@ SELECT pg_extension_config_dump('redaction', '');
 SELECT pg_extension_config_dump('source', '');
 SELECT pg_extension_config_dump('source_id', '');
 SELECT pg_extension_config_dump('watermark', '');
-SELECT pg_extension_config_dump('segment', '');
-SELECT pg_extension_config_dump('statement', '');
 SELECT pg_extension_config_dump('version', '');
 SELECT pg_extension_config_dump('span', '');
 SELECT pg_extension_config_dump('table_status', '');

@@ -88,30 +88,26 @@ BEGIN
     EXECUTE format('ALTER SERVER %I OPTIONS (SET stop_at %L)', name, stop_at);
 END $$;
 
+-- PARTITION OF would wait for the writers of all other sources; ATTACH does not. Statistics would keep samples of values.
+CREATE FUNCTION _add_partition(chosen integer) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE mysql_cdc.block_%1$s (LIKE mysql_cdc.block INCLUDING STORAGE) WITH (autovacuum_vacuum_scale_factor = 0.05);
+                    ALTER TABLE mysql_cdc.block_%1$s REPLICA IDENTITY FULL, ALTER address SET STATISTICS 0, ALTER bytes SET STATISTICS 0;
+                    ALTER TABLE mysql_cdc.block ATTACH PARTITION mysql_cdc.block_%1$s FOR VALUES IN (%1$s);
+                    CREATE INDEX block_%1$s_by_address ON mysql_cdc.block_%1$s (address, piece)', chosen);
+END $$;
+
 CREATE FUNCTION _register(name text, progress jsonb, seed text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     id constant integer := nextval('mysql_cdc.source_id');
-    parent text;
 BEGIN
     INSERT INTO mysql_cdc.source (id, name, seed) VALUES (id, _register.name, _register.seed::json);
     PERFORM mysql_cdc._make_live(id);
     INSERT INTO mysql_cdc.watermark (source, source_id, binlog_file, binlog_pos, gtid_set, committed_at, progress)
     VALUES (_register.name, id, progress #>> '{bookmark, position, file}', (progress #> '{bookmark, position, offset}')::bigint,
             progress #>> '{bookmark, gtids}', mysql_cdc._time(progress -> 'clock'), progress);
-    FOREACH parent IN ARRAY '{history, transaction, lookup}'::text[] LOOP
-        -- PARTITION OF would wait for the writers of all other sources; ATTACH does not.
-        EXECUTE format('CREATE TABLE mysql_cdc.%1$s_%2$s (LIKE mysql_cdc.%1$s);
-                        ALTER TABLE mysql_cdc.%1$s_%2$s REPLICA IDENTITY FULL;
-                        ALTER TABLE mysql_cdc.%1$s ATTACH PARTITION mysql_cdc.%1$s_%2$s FOR VALUES IN (%2$s)', parent, id);
-    END LOOP;
-    EXECUTE format('CREATE INDEX history_%1$s_by_seq ON mysql_cdc.history_%1$s (seq) WITH (fillfactor = 100, deduplicate_items = off);
-                    CREATE INDEX history_%1$s_by_key ON mysql_cdc.history_%1$s (key, seq) WITH (deduplicate_items = off);
-                    CREATE INDEX transaction_%1$s_by_seq ON mysql_cdc.transaction_%1$s (seq) WITH (fillfactor = 100);
-                    CREATE INDEX lookup_%1$s_by_entry ON mysql_cdc.lookup_%1$s (entry)', id);
-    IF EXISTS (SELECT FROM pg_settings s WHERE s.name = 'default_toast_compression' AND 'lz4' = ANY (s.enumvals)) THEN
-        EXECUTE format('ALTER TABLE mysql_cdc.history_%s ALTER image SET COMPRESSION lz4, ALTER previous SET COMPRESSION lz4', id);
-    END IF;
+    PERFORM mysql_cdc._add_partition(id);
     PERFORM mysql_cdc._wake(id);
 END $$;
 
@@ -184,8 +180,9 @@ BEGIN
         PERFORM mysql_cdc.drop_sink(k.name) FROM mysql_cdc.sink k WHERE k.source_id = chosen;
         PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
         PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
-        EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
-        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
+        PERFORM mysql_cdc._drop_old_tables(chosen) WHERE mysql_cdc._is_converting(chosen);
+        EXECUTE format('DROP TABLE mysql_cdc.block_%s', chosen);
+        FOREACH kept IN ARRAY '{live, watermark, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
             EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
         END LOOP;
         DELETE FROM mysql_cdc.source WHERE id = chosen;

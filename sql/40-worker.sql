@@ -28,8 +28,8 @@ END;
 
 CREATE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
-        'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
-        'sizes', (SELECT coalesce(json_agg(json_build_object('table_id', t.table_id, 'rows', t.rows, 'added', t.added, 'changes', t.changes)), '[]')
+        'progress', w.progress, 'epochs', w.epochs, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
+        'sizes', (SELECT coalesce(json_agg(json_build_object('table_id', t.table_id, 'rows', t.rows, 'changes', t.changes)), '[]')
                   FROM table_status t WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
                       SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
@@ -47,7 +47,8 @@ BEGIN
     UPDATE mysql_cdc.watermark
     SET binlog_file = mark #>> '{position, file}', binlog_pos = (mark #> '{position, offset}')::bigint, gtid_set = mark ->> 'gtids',
         seq = nullif((mark -> 'seq')::bigint, -1), committed_at = mysql_cdc._time(mark -> 'clock'),
-        progress = (saved ->> 'progress')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
+        saves = saves + 1, era = saves / 32, epochs = coalesce((saved #>> '{progress, stretches}')::json, epochs),
+        progress = ((saved -> 'progress') - 'stretches')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
         skips = coalesce(nullif(saved -> 'skips', 'null'), skips), incidents = incidents + fresh,
         skip_incident = CASE WHEN saved -> 'skips' IN ('null', skips) THEN skip_incident ELSE incidents + fresh END,
         gap = coalesce(saved ->> 'gap', gap), gap_incident = CASE WHEN saved ->> 'gap' IS NULL THEN gap_incident ELSE incidents + fresh END
@@ -71,13 +72,13 @@ BEGIN
     IF saved -> 'tables' <> '[]' THEN
         INSERT INTO mysql_cdc.table_status AS old
         SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error,
-               rows, added
+               rows
         FROM jsonb_to_recordset(saved -> 'tables') t (
             table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text,
-            rows bigint, added bigint)
+            rows bigint)
         ON CONFLICT (source_id, table_id) DO UPDATE
         SET (state, copied_percent, time_left, error, rows) = (excluded.state, excluded.copied_percent, excluded.time_left, excluded.error, excluded.rows),
-            changes = greatest(old.changes, excluded.changes), added = excluded.added,
+            changes = greatest(old.changes, excluded.changes),
             last_change_at = coalesce(excluded.last_change_at, old.last_change_at);
     END IF;
     IF notify THEN

@@ -29,6 +29,9 @@ COMMENT ON FOREIGN TABLE _history IS 'Internal: one row for each stored change.'
 CREATE VIEW changes AS SELECT * FROM _changes;
 COMMENT ON VIEW changes IS 'Every change, with whole rows before and after.';
 
+CREATE VIEW history AS SELECT * FROM _history;
+COMMENT ON VIEW history IS 'One row for each stored change. Its layout may change; programs use the view changes.';
+
 -- The time and the first seq of the transaction that holds a moment.
 CREATE FUNCTION _time_of(source_id integer, moment bigint) RETURNS timestamptz
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_time_of';

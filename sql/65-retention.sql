@@ -20,6 +20,13 @@ CREATE FUNCTION prune(before moment, source text DEFAULT NULL) RETURNS void
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_prune';
 COMMENT ON FUNCTION prune IS 'Gives up the history before a moment, once consumers and sinks have read it. Every later moment still answers.';
 
+CREATE FUNCTION compact(source text DEFAULT NULL) RETURNS void
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_compact';
+COMMENT ON FUNCTION compact IS 'Packs all that is not yet packed, and frees all that was pruned. The worker does both by itself in time.';
+
+CREATE FUNCTION _stored_bytes(source_id integer, table_id integer) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_stored_bytes';
+
 CREATE FUNCTION _redact(table_name text, key jsonb, columns text[], source text) RETURNS bigint
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_redact';
 

@@ -101,7 +101,8 @@ COMMENT ON FUNCTION advance IS 'Moves a consumer''s place past the change with t
 CREATE FUNCTION _lag(source_id integer, place bigint) RETURNS double precision
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp RETURN CASE
     WHEN NOT EXISTS (SELECT FROM watermark w WHERE w.source_id = _lag.source_id AND w.seq > place) THEN 0
-    WHEN _is_own_version() THEN greatest(round(extract(epoch FROM clock_timestamp() - _time_of(source_id, place + 1)), 3), 0.001) END;
+    WHEN _is_own_version() AND NOT _is_converting(source_id)
+    THEN greatest(round(extract(epoch FROM clock_timestamp() - _time_of(source_id, place + 1)), 3), 0.001) END;
 
 CREATE VIEW consumers AS
     SELECT c.name::text COLLATE "default" AS name, w.source, c.seq, _lag(c.source_id, c.seq) AS lag_seconds, c.tables

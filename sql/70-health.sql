@@ -33,11 +33,12 @@ CREATE VIEW tables AS
     SELECT o.name::text COLLATE "default" AS source, v.name AS table_name, t.state, t.copied_percent, t.time_left, t.changes,
            t.last_change_at, t.error,
            (SELECT _time(nullif(s.copy -> 'verified_at', 'null')) FROM span s
-            WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) AND s.verified IS NOT NULL ORDER BY s.opened DESC LIMIT 1) AS verified_at
+            WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) AND s.verified IS NOT NULL ORDER BY s.opened DESC LIMIT 1) AS verified_at,
+           _stored_bytes(v.source_id, v.table_id) AS stored_bytes
     FROM source o
     JOIN version v ON v.source_id = o.id AND v.until IS NULL AND v.captured
     JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id);
-COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, its error, and when it was last compared with MySQL.';
+COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, its error, when it was last compared with MySQL, and its size.';
 
 CREATE FUNCTION _progress(source text) RETURNS text LANGUAGE sql RETURN (
     SELECT format('Source "%s" is %s, %s s behind', s.name, s.state, round(s.lag_seconds)) || coalesce(' (' || s.error || ')', '')
@@ -114,6 +115,10 @@ CREATE VIEW _problems AS
         SELECT 'degraded', format('The worker has not been heard from for %s seconds.', t.quiet_for),
                'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
         WHERE t.pid IS NOT NULL AND t.quiet_for > 15
+        UNION ALL
+        SELECT 'unknown', format('The history is being converted from version 0.1.0, and %s%% of it is done.', coalesce(t.report ->> 'converted_percent', '0')),
+               'Capture and reads go on by themselves afterwards. mysql_cdc.compact() waits for that.'
+        WHERE _is_converting(t.id)
         UNION ALL
         SELECT 'unknown', 'This is a standby, where no worker runs.', 'Ask the primary. Capture goes on here after a promotion.'
         WHERE t.state = 'starting' AND pg_is_in_recovery()
@@ -215,7 +220,6 @@ CREATE VIEW metrics AS
         ('skips_total', (SELECT coalesce(sum((value -> 'count')::bigint), 0) FROM jsonb_each(h.health -> 'skips'))),
         ('tables', t.tables),
         ('tables_not_ready', t.not_ready),
-        ('stored_bytes', (SELECT sum(pg_total_relation_size(to_regclass('mysql_cdc.' || part || '_' || w.source_id)))
-                          FROM unnest('{history, transaction, lookup}'::text[]) part))
+        ('stored_bytes', pg_total_relation_size(to_regclass('mysql_cdc.block_' || w.source_id)))
     ) m (name, value);
 COMMENT ON VIEW metrics IS 'Health as numbers, one a row, for a monitoring system.';

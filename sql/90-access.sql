@@ -19,16 +19,16 @@ GRANT EXECUTE ON FUNCTION _moment(timestamptz), _moment(timestamp), _moment(date
 GRANT EXECUTE ON FUNCTION as_of(anyelement, moment) TO PUBLIC;
 
 GRANT USAGE ON SCHEMA mysql_cdc TO mysql_cdc_reader;
-GRANT SELECT ON history, transaction, changes, watermark, sources, tables, coverage, transactions, metrics, redaction, consumers, sinks
+GRANT SELECT ON history, changes, watermark, sources, tables, coverage, transactions, metrics, redaction, consumers, sinks
     TO mysql_cdc_reader;
 GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, text), _as_of, row_as_of, _row_as_of, wait_for,
     row_history, _row_history, blame, _blame, diff, schema_as_of, undo_sql, undo_transaction, replay_sql,
     consume, peek, advance, debezium, _quote_big_numbers,
-    capture_health, _workers, _time, _time_of, _txn_of, _lag, _sink_progress TO mysql_cdc_reader;
+    capture_health, _workers, _time, _time_of, _txn_of, _lag, _stored_bytes, _sink_progress TO mysql_cdc_reader;
 
 GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc, mysql_cdc_sink TO mysql_cdc_admin;
 GRANT SELECT ON _servers TO mysql_cdc_admin;
-GRANT EXECUTE ON FUNCTION preflight, discover, add_source, alter_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, redact, _redact,
+GRANT EXECUTE ON FUNCTION preflight, discover, add_source, alter_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, compact, redact, _redact,
     binlog_events, _binlog_events, write_binlog,
     add_consumer, drop_consumer, add_sink, pause_sink, resume_sink, drop_sink, _prepare_schema, _bytes,
     _create_server, _fix_stop, _progress TO mysql_cdc_admin;

@@ -1,20 +1,40 @@
 \echo Use "ALTER EXTENSION mysql_cdc UPDATE" to load this file. \quit
 
+-- The partitions of the history are going to be dropped, and nothing of a user's may go with them unnoticed.
+DO $$
+DECLARE
+    found constant text := (
+        WITH old (oid, is_partition) AS (
+            SELECT inhrelid, true FROM pg_inherits WHERE inhparent IN ('history'::regclass, 'transaction'::regclass, 'lookup'::regclass)
+            UNION ALL VALUES ('history'::regclass::oid, false), ('transaction'::regclass::oid, false), ('lookup'::regclass::oid, false))
+        SELECT string_agg(DISTINCT object, ', ' ORDER BY object) FROM (
+            SELECT pg_describe_object(c.tableoid, c.oid, 0) FROM old JOIN pg_index i ON i.indrelid = old.oid JOIN pg_class c ON c.oid = i.indexrelid
+            WHERE c.relname !~ '^(history_[0-9]+_by_(seq|key)|transaction_[0-9]+_by_seq|lookup_[0-9]+_by_entry)$' AND NOT c.relispartition
+            UNION ALL
+            SELECT pg_describe_object(t.tableoid, t.oid, 0) FROM old JOIN pg_trigger t ON t.tgrelid = old.oid WHERE t.tgparentid = 0
+            UNION ALL
+            SELECT pg_describe_object(d.classid, d.objid, 0) FROM old JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, old.oid)
+            WHERE (old.is_partition AND d.deptype = 'n') OR d.classid = 'pg_publication_rel'::regclass
+        ) objects (object));
+BEGIN
+    IF found IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING MESSAGE = 'cannot update mysql_cdc, as other objects are built on its old tables',
+            DETAIL = format('They are: %s. The history is packed from now on, and those tables end.', found),
+            HINT = 'Drop them, and update again. A mirror (mysql_cdc.add_sink) takes indexes and triggers, and a consumer follows the changes.';
+    END IF;
+END $$;
+
+ALTER TABLE source ADD freed bigint NOT NULL DEFAULT 0;
+ALTER TABLE watermark RENAME freed TO saves;
+ALTER TABLE watermark ADD epochs json, ADD era bigint NOT NULL DEFAULT 0;
+CREATE INDEX watermark_by_era ON watermark (source_id, era);
+
 ALTER TABLE live ADD database oid;
 UPDATE live SET database = (SELECT oid FROM pg_database WHERE datname = current_database());
 ALTER TABLE live ALTER database SET NOT NULL;
 
 -- A source that has not yet made its first commit reads MySQL's catalogue again, in the present form.
 UPDATE source SET seed = NULL WHERE seed IS NOT NULL;
-
-DO $$
-DECLARE
-    partition regclass;
-BEGIN
-    FOR partition IN SELECT inhrelid FROM pg_inherits WHERE inhparent IN ('history'::regclass, 'transaction'::regclass, 'lookup'::regclass) LOOP
-        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', partition);
-    END LOOP;
-END $$;
 
 REVOKE EXECUTE ON FUNCTION _register_sink, _register, _lock FROM mysql_cdc_admin;
 
@@ -23,6 +43,51 @@ DROP FUNCTION _resolve, _give_up, _free, _redactions;
 -- From here on, the objects are as in the numbered files, which explain them.
 
 ALTER TABLE redaction REPLICA IDENTITY FULL;
+
+CREATE TABLE block (
+    source_id integer NOT NULL,
+    piece     integer NOT NULL,
+    address   bytea NOT NULL,
+    bytes     bytea NOT NULL
+) PARTITION BY LIST (source_id);
+ALTER TABLE block ALTER address SET STORAGE PLAIN, ALTER bytes SET STORAGE PLAIN;
+COMMENT ON TABLE block IS 'Internal: the packed changes, transactions and indexes. Programs use the view changes.';
+
+CREATE FUNCTION _add_partition(chosen integer) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE mysql_cdc.block_%1$s (LIKE mysql_cdc.block INCLUDING STORAGE) WITH (autovacuum_vacuum_scale_factor = 0.05);
+                    ALTER TABLE mysql_cdc.block_%1$s REPLICA IDENTITY FULL, ALTER address SET STATISTICS 0, ALTER bytes SET STATISTICS 0;
+                    ALTER TABLE mysql_cdc.block ATTACH PARTITION mysql_cdc.block_%1$s FOR VALUES IN (%1$s);
+                    CREATE INDEX block_%1$s_by_address ON mysql_cdc.block_%1$s (address, piece)', chosen);
+END $$;
+
+CREATE FUNCTION _is_converting(source_id integer) RETURNS boolean LANGUAGE sql STABLE
+    RETURN to_regclass('mysql_cdc.history_' || source_id) IS NOT NULL;
+
+CREATE FUNCTION _lock_conversion(chosen integer) RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
+    RETURN (SELECT (progress ->> 'seq')::bigint FROM mysql_cdc.watermark WHERE source_id = chosen);
+END $$;
+
+CREATE FUNCTION _drop_old_tables(chosen integer) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    LOCK mysql_cdc.old_segment IN SHARE UPDATE EXCLUSIVE MODE;
+    EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
+    IF EXISTS (SELECT FROM mysql_cdc.source WHERE mysql_cdc._is_converting(id)) THEN
+        DELETE FROM mysql_cdc.old_segment WHERE source_id = chosen;
+        DELETE FROM mysql_cdc.old_statement WHERE source_id = chosen;
+    ELSE
+        DROP TABLE mysql_cdc.old_segment, mysql_cdc.old_statement;
+    END IF;
+END $$;
+
+CREATE FUNCTION _stored_bytes(source_id integer, table_id integer) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'mysql_cdc_stored_bytes';
+
+CREATE FUNCTION compact(source text DEFAULT NULL) RETURNS void
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_compact';
+COMMENT ON FUNCTION compact IS 'Packs all that is not yet packed, and frees all that was pruned. The worker does both by itself in time.';
 
 CREATE OR REPLACE VIEW _live AS SELECT l.source_id FROM live l JOIN pg_database d ON d.oid = l.database WHERE d.datname = current_database();
 
@@ -59,26 +124,13 @@ CREATE OR REPLACE FUNCTION _register(name text, progress jsonb, seed text) RETUR
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     id constant integer := nextval('mysql_cdc.source_id');
-    parent text;
 BEGIN
     INSERT INTO mysql_cdc.source (id, name, seed) VALUES (id, _register.name, _register.seed::json);
     PERFORM mysql_cdc._make_live(id);
     INSERT INTO mysql_cdc.watermark (source, source_id, binlog_file, binlog_pos, gtid_set, committed_at, progress)
     VALUES (_register.name, id, progress #>> '{bookmark, position, file}', (progress #> '{bookmark, position, offset}')::bigint,
             progress #>> '{bookmark, gtids}', mysql_cdc._time(progress -> 'clock'), progress);
-    FOREACH parent IN ARRAY '{history, transaction, lookup}'::text[] LOOP
-        -- PARTITION OF would wait for the writers of all other sources; ATTACH does not.
-        EXECUTE format('CREATE TABLE mysql_cdc.%1$s_%2$s (LIKE mysql_cdc.%1$s);
-                        ALTER TABLE mysql_cdc.%1$s_%2$s REPLICA IDENTITY FULL;
-                        ALTER TABLE mysql_cdc.%1$s ATTACH PARTITION mysql_cdc.%1$s_%2$s FOR VALUES IN (%2$s)', parent, id);
-    END LOOP;
-    EXECUTE format('CREATE INDEX history_%1$s_by_seq ON mysql_cdc.history_%1$s (seq) WITH (fillfactor = 100, deduplicate_items = off);
-                    CREATE INDEX history_%1$s_by_key ON mysql_cdc.history_%1$s (key, seq) WITH (deduplicate_items = off);
-                    CREATE INDEX transaction_%1$s_by_seq ON mysql_cdc.transaction_%1$s (seq) WITH (fillfactor = 100);
-                    CREATE INDEX lookup_%1$s_by_entry ON mysql_cdc.lookup_%1$s (entry)', id);
-    IF EXISTS (SELECT FROM pg_settings s WHERE s.name = 'default_toast_compression' AND 'lz4' = ANY (s.enumvals)) THEN
-        EXECUTE format('ALTER TABLE mysql_cdc.history_%s ALTER image SET COMPRESSION lz4, ALTER previous SET COMPRESSION lz4', id);
-    END IF;
+    PERFORM mysql_cdc._add_partition(id);
     PERFORM mysql_cdc._wake(id);
 END $$;
 
@@ -130,8 +182,9 @@ BEGIN
         PERFORM mysql_cdc.drop_sink(k.name) FROM mysql_cdc.sink k WHERE k.source_id = chosen;
         PERFORM mysql_cdc._lock(chosen), mysql_cdc._wake(chosen);
         PERFORM pg_terminate_backend(pid) FROM mysql_cdc._workers() WHERE source_id = chosen AND pid IS NOT NULL;
-        EXECUTE format('DROP TABLE mysql_cdc.history_%1$s, mysql_cdc.transaction_%1$s, mysql_cdc.lookup_%1$s', chosen);
-        FOREACH kept IN ARRAY '{live, watermark, segment, statement, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
+        PERFORM mysql_cdc._drop_old_tables(chosen) WHERE mysql_cdc._is_converting(chosen);
+        EXECUTE format('DROP TABLE mysql_cdc.block_%s', chosen);
+        FOREACH kept IN ARRAY '{live, watermark, version, span, table_status, prepared, redaction, consumer}'::text[] LOOP
             EXECUTE format('DELETE FROM mysql_cdc.%I WHERE source_id = $1', kept) USING chosen;
         END LOOP;
         DELETE FROM mysql_cdc.source WHERE id = chosen;
@@ -194,8 +247,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION _load(chosen integer) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object(
-        'progress', w.progress, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
-        'sizes', (SELECT coalesce(json_agg(json_build_object('table_id', t.table_id, 'rows', t.rows, 'added', t.added, 'changes', t.changes)), '[]')
+        'progress', w.progress, 'epochs', w.epochs, 'catalog', w.catalog, 'skips', w.skips, 'seed', o.seed,
+        'sizes', (SELECT coalesce(json_agg(json_build_object('table_id', t.table_id, 'rows', t.rows, 'changes', t.changes)), '[]')
                   FROM table_status t WHERE t.source_id = chosen AND t.state <> 'dropped'),
         'spans', (SELECT coalesce(json_agg(s), '[]') FROM version v, LATERAL (
                       SELECT * FROM span s WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) ORDER BY s.opened DESC LIMIT 1) s
@@ -213,7 +266,8 @@ BEGIN
     UPDATE mysql_cdc.watermark
     SET binlog_file = mark #>> '{position, file}', binlog_pos = (mark #> '{position, offset}')::bigint, gtid_set = mark ->> 'gtids',
         seq = nullif((mark -> 'seq')::bigint, -1), committed_at = mysql_cdc._time(mark -> 'clock'),
-        progress = (saved ->> 'progress')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
+        saves = saves + 1, era = saves / 32, epochs = coalesce((saved #>> '{progress, stretches}')::json, epochs),
+        progress = ((saved -> 'progress') - 'stretches')::json, catalog = coalesce((saved ->> 'catalog')::json, catalog),
         skips = coalesce(nullif(saved -> 'skips', 'null'), skips), incidents = incidents + fresh,
         skip_incident = CASE WHEN saved -> 'skips' IN ('null', skips) THEN skip_incident ELSE incidents + fresh END,
         gap = coalesce(saved ->> 'gap', gap), gap_incident = CASE WHEN saved ->> 'gap' IS NULL THEN gap_incident ELSE incidents + fresh END
@@ -237,13 +291,13 @@ BEGIN
     IF saved -> 'tables' <> '[]' THEN
         INSERT INTO mysql_cdc.table_status AS old
         SELECT chosen, table_id, state, copied_percent, make_interval(secs => round(seconds_left)), changes, mysql_cdc._time(last_change_at), error,
-               rows, added
+               rows
         FROM jsonb_to_recordset(saved -> 'tables') t (
             table_id integer, state text, copied_percent real, seconds_left real, changes bigint, last_change_at jsonb, error text,
-            rows bigint, added bigint)
+            rows bigint)
         ON CONFLICT (source_id, table_id) DO UPDATE
         SET (state, copied_percent, time_left, error, rows) = (excluded.state, excluded.copied_percent, excluded.time_left, excluded.error, excluded.rows),
-            changes = greatest(old.changes, excluded.changes), added = excluded.added,
+            changes = greatest(old.changes, excluded.changes),
             last_change_at = coalesce(excluded.last_change_at, old.last_change_at);
     END IF;
     IF notify THEN
@@ -381,7 +435,8 @@ CREATE OR REPLACE VIEW transactions AS SELECT * FROM _transactions;
 CREATE OR REPLACE FUNCTION _lag(source_id integer, place bigint) RETURNS double precision
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp RETURN CASE
     WHEN NOT EXISTS (SELECT FROM watermark w WHERE w.source_id = _lag.source_id AND w.seq > place) THEN 0
-    WHEN _is_own_version() THEN greatest(round(extract(epoch FROM clock_timestamp() - _time_of(source_id, place + 1)), 3), 0.001) END;
+    WHEN _is_own_version() AND NOT _is_converting(source_id)
+    THEN greatest(round(extract(epoch FROM clock_timestamp() - _time_of(source_id, place + 1)), 3), 0.001) END;
 
 CREATE OR REPLACE VIEW coverage AS
     SELECT w.source,
@@ -416,12 +471,13 @@ CREATE OR REPLACE VIEW tables AS
     SELECT o.name::text COLLATE "default" AS source, v.name AS table_name, t.state, t.copied_percent, t.time_left, t.changes,
            t.last_change_at, t.error,
            (SELECT _time(nullif(s.copy -> 'verified_at', 'null')) FROM span s
-            WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) AND s.verified IS NOT NULL ORDER BY s.opened DESC LIMIT 1) AS verified_at
+            WHERE (s.source_id, s.table_id) = (v.source_id, v.table_id) AND s.verified IS NOT NULL ORDER BY s.opened DESC LIMIT 1) AS verified_at,
+           _stored_bytes(v.source_id, v.table_id) AS stored_bytes
     FROM source o
     JOIN version v ON v.source_id = o.id AND v.until IS NULL AND v.captured
     JOIN table_status t ON (t.source_id, t.table_id) = (v.source_id, v.table_id);
 
-COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, its error, and when it was last compared with MySQL.';
+COMMENT ON VIEW tables IS 'Each captured table''s state, the progress of its copy, its error, when it was last compared with MySQL, and its size.';
 
 CREATE OR REPLACE VIEW _sink_problems AS
     SELECT k.source_id, p.status, format('Sink "%s" %s', k.name, p.message) AS message, p.hint
@@ -467,6 +523,10 @@ CREATE OR REPLACE VIEW _problems AS
         SELECT 'degraded', format('The worker has not been heard from for %s seconds.', t.quiet_for),
                'Look up its pid in pg_stat_activity. It is safe to end it: another takes over.'
         WHERE t.pid IS NOT NULL AND t.quiet_for > 15
+        UNION ALL
+        SELECT 'unknown', format('The history is being converted from version 0.1.0, and %s%% of it is done.', coalesce(t.report ->> 'converted_percent', '0')),
+               'Capture and reads go on by themselves afterwards. mysql_cdc.compact() waits for that.'
+        WHERE _is_converting(t.id)
         UNION ALL
         SELECT 'unknown', 'This is a standby, where no worker runs.', 'Ask the primary. Capture goes on here after a promotion.'
         WHERE t.state = 'starting' AND pg_is_in_recovery()
@@ -519,6 +579,79 @@ CREATE OR REPLACE VIEW _problems AS
                'Add mysql_cdc to shared_preload_libraries.'
         WHERE NOT _is_preloaded() AND t.state <> 'finished'
     ) p (status, message, hint);
+
+CREATE OR REPLACE VIEW metrics AS
+    SELECT w.source, m.name, m.value
+    FROM watermark w JOIN sources s ON s.name = w.source,
+    LATERAL (SELECT capture_health(w.source) -> 'sources' -> w.source OFFSET 0) h (health),
+    LATERAL (SELECT count(*) AS tables, count(*) FILTER (WHERE t.state NOT IN ('ready', 'changes_only')) AS not_ready
+             FROM tables t WHERE t.source = w.source) t,
+    LATERAL (VALUES
+        ('ok', (h.health ->> 'status' = 'ok')::integer::double precision),
+        ('running', (s.state = 'running')::integer),
+        ('gap', (h.health ->> 'continuity' = 'gap')::integer),
+        ('problems', jsonb_array_length(h.health -> 'problems')),
+        ('lag_seconds', coalesce(s.lag_seconds, 0)),
+        ('rows_per_second', s.rows_per_second),
+        ('retries', s.retries),
+        ('seq', coalesce(w.seq, 0)),
+        ('skips_total', (SELECT coalesce(sum((value -> 'count')::bigint), 0) FROM jsonb_each(h.health -> 'skips'))),
+        ('tables', t.tables),
+        ('tables_not_ready', t.not_ready),
+        ('stored_bytes', pg_total_relation_size(to_regclass('mysql_cdc.block_' || w.source_id)))
+    ) m (name, value);
+
+ALTER TABLE table_status DROP added;
+
+-- Each source's old partitions stay behind as plain tables, which its worker converts. Views on history get the new one.
+DO $$
+DECLARE
+    old record;
+    views constant json := (
+        SELECT json_agg(json_build_object('name', c.oid::regclass, 'options', array_to_string(c.reloptions, ', '), 'query', pg_get_viewdef(c.oid)))
+        FROM pg_class c WHERE c.relkind = 'v' AND c.oid IN (
+            SELECT r.ev_class FROM pg_depend d JOIN pg_rewrite r ON (r.tableoid, r.oid) = (d.classid, d.objid)
+            WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, 'history'::regclass)));
+BEGIN
+    FOR old IN SELECT inhparent::regclass AS parent, inhrelid::regclass AS child FROM pg_inherits
+               WHERE inhparent IN ('history'::regclass, 'transaction'::regclass, 'lookup'::regclass) LOOP
+        EXECUTE format('ALTER TABLE %s DETACH PARTITION %s', old.parent, old.child);
+    END LOOP;
+    ALTER TABLE history RENAME TO old_history;
+    CREATE VIEW history AS SELECT * FROM _history;
+    FOR old IN SELECT * FROM json_to_recordset(views) v (name text, options text, query text) LOOP
+        -- A script may replace only the extension's own views.
+        EXECUTE format('ALTER EXTENSION mysql_cdc ADD VIEW %s', old.name);
+        EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s', old.name, 'WITH (' || old.options || ')', old.query);
+        EXECUTE format('ALTER EXTENSION mysql_cdc DROP VIEW %s', old.name);
+    END LOOP;
+    FOR old IN SELECT a.grantee FROM pg_class c, aclexplode(c.relacl) a
+               WHERE c.oid = 'old_history'::regclass AND a.privilege_type = 'SELECT' AND a.grantee NOT IN (0, c.relowner) LOOP
+        EXECUTE format('GRANT SELECT ON history TO %s', old.grantee::regrole);
+    END LOOP;
+    DROP TABLE old_history, transaction, lookup;
+
+    ALTER TABLE segment RENAME TO old_segment;
+    ALTER TABLE statement RENAME TO old_statement;
+    ALTER INDEX segment_pkey RENAME TO old_segment_pkey;
+    ALTER INDEX statement_pkey RENAME TO old_statement_pkey;
+    ALTER EXTENSION mysql_cdc DROP TABLE old_segment;
+    ALTER EXTENSION mysql_cdc DROP TABLE old_statement;
+    IF NOT EXISTS (SELECT FROM source) THEN
+        DROP TABLE old_segment, old_statement;
+    END IF;
+
+    FOR old IN SELECT id FROM source LOOP
+        PERFORM _add_partition(old.id), _wake(old.id);
+        -- A dump has the rows only of tables that are no part of an extension.
+        EXECUTE format('ALTER EXTENSION mysql_cdc DROP TABLE block_%s', old.id);
+    END LOOP;
+END $$;
+COMMENT ON VIEW history IS 'One row for each stored change. Its layout may change; programs use the view changes.';
+
+REVOKE ALL ON FUNCTION _add_partition, _is_converting, _lock_conversion, _drop_old_tables, compact, _stored_bytes FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION _stored_bytes TO mysql_cdc_reader;
+GRANT EXECUTE ON FUNCTION compact TO mysql_cdc_admin;
 
 REVOKE ALL ON FUNCTION _make_live, alter_source, _alter_server, _dependents_of_others, _drop_source, _login, _server,
     _check_excluded_columns FROM PUBLIC;

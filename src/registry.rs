@@ -70,6 +70,8 @@ pub struct WorkerReport {
     pub hint: Option<String>,
     pub error_since: Option<Time>,
     pub retries: u32,
+    /// This is how much of a history of version 0.1.0 has been converted, while that is under way.
+    pub converted_percent: Option<i64>,
     /// Each warning comes with its hint.
     pub warnings: Vec<(String, String)>,
 }
@@ -227,6 +229,15 @@ impl WorkerSlot {
         for pid in pids {
             process::wake(pid);
         }
+    }
+
+    pub fn set_copying(self, is_copying: bool) {
+        self.with(|slot| slot.is_copying = is_copying);
+    }
+
+    /// Whether the worker is copying or comparing a table.
+    pub fn is_copying(self) -> bool {
+        self.with(|slot| slot.is_copying && slot.pid != NO_PROCESS).unwrap_or_default()
     }
 
     /// Records a heartbeat, which shows that the worker is not stuck.

@@ -1,30 +1,60 @@
-//! `prune` and `redact`. Both are declared to run with the rights of the extension's owner.
+//! `prune`, `compact` and `redact`. They are declared to run with the rights of the extension's owner.
 
+use std::time::{Duration, Instant};
+
+use engine::history::SourceId;
 use engine::query::{FixedMoment, names};
 use engine::upkeep;
 use model::error::{Error, ErrorCode, Result};
 use model::jsonb::Container;
+use model::version::TableId;
 
 use crate::ffi::call::{Jsonb, Reply, export};
 use crate::ffi::datum::Cell;
-use crate::ffi::spi;
-use crate::registry;
-use crate::storage::{PostgresUpkeep, sources};
+use crate::ffi::{process, settings, spi};
+use crate::registry::{self, WorkerSlot};
+use crate::storage::{self, PostgresUpkeep, conversion, sources};
 
-export!(prune(before, source), redact(table_name, key, columns, source));
+export!(
+    prune(before, source),
+    compact(source),
+    stored_bytes(source_id, table_id),
+    redact(table_name, key, columns, source)
+);
 
 fn prune(before: FixedMoment, source: Option<String>) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
-    upkeep::prune::prune(&source, &mut PostgresUpkeep(source.id), &before)?;
+    upkeep::prune::prune(&source, &mut PostgresUpkeep::new(source.id, None), &before)?;
     registry::request_at_commit(source.id.into());
     Ok(Reply::VOID)
 }
 
+fn compact(source: Option<String>) -> Result<Reply> {
+    let source = sources::named(source.as_deref())?;
+    require_read_committed("compact")?;
+    conversion::await_end(source.id, Duration::MAX);
+    let mut upkeep = PostgresUpkeep::new(source.id, None);
+    // A copy needs to see the keys that were deleted under it. One that begins later sees none before the horizon.
+    let started = Instant::now();
+    while source.horizon() > upkeep.freed() && WorkerSlot::here(source.id).is_copying() {
+        process::sleep_between_polls(started);
+    }
+    upkeep::compact(&*source.history, &mut upkeep, source.horizon())?;
+    Ok(Reply::VOID)
+}
+
+fn stored_bytes(source_id: i32, table_id: i32) -> Result<Reply> {
+    let bytes = storage::stored_bytes(SourceId(source_id), TableId(table_id as u32));
+    Ok(Reply::Value(Cell::optional(bytes, |bytes| Cell::BigInt(bytes as i64))))
+}
+
 fn redact(table_name: String, key: Jsonb, columns: Option<Vec<String>>, source: Option<String>) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
-    require_read_committed()?;
+    require_read_committed("redact")?;
+    conversion::await_end(source.id, settings::wait());
     let table = names::parse(&table_name)?;
-    let redacted = upkeep::redact::redact(&source, &mut PostgresUpkeep(source.id), &table, &key.0, columns.as_deref())?;
+    let redacted =
+        upkeep::redact::redact(&source, &mut PostgresUpkeep::new(source.id, None), &table, &key.0, columns.as_deref())?;
     let changes = Cell::BigInt(redacted.changes as i64);
     let record = [
         Cell::Int(source.id.0),
@@ -40,14 +70,14 @@ fn redact(table_name: String, key: Jsonb, columns: Option<Vec<String>>, source: 
     Ok(Reply::Value(changes))
 }
 
-fn require_read_committed() -> Result<()> {
+fn require_read_committed(function: &str) -> Result<()> {
     if spi::text("SELECT current_setting('transaction_isolation')", &[]).is_some_and(|level| level == "read committed")
     {
         return Ok(());
     }
     Err(Error::new(
         ErrorCode::Refused,
-        "redact needs the isolation level READ COMMITTED",
+        format!("{function} needs the isolation level READ COMMITTED"),
         "An older snapshot would miss the newest changes.",
         "Call it in a transaction of its own.",
     ))

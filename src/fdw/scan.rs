@@ -71,13 +71,9 @@ impl ForeignTable {
                 (format!("\"{}\" of foreign table \"{}\"", column.name, self.name), &table.layout.column(slot).kind);
             Some((attribute, slot, Converter::new(name, from.clone(), (column.kind, column.typmod))))
         });
-        Ok(TableScan {
-            columns: columns.collect(),
-            slots,
-            foreign: self,
-            rows: TableRows::all(table),
-            scratch: Vec::new(),
-        })
+        let columns: Vec<_> = columns.collect();
+        let rows = TableRows::all(table).with_slots(columns.iter().map(|(_, slot, _)| *slot));
+        Ok(TableScan { columns, slots, foreign: self, rows, scratch: Vec::new() })
     }
 }
 

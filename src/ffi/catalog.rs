@@ -159,6 +159,12 @@ pub(super) unsafe fn pairs(options: *mut pg_sys::List) -> OptionPairs {
     pairs
 }
 
+/// Takes note of what other sessions have changed in the catalogue, as taking a lock would.
+pub fn accept_changes() {
+    // SAFETY: the call is allowed at any time within a transaction.
+    unsafe { pg_sys::AcceptInvalidationMessages() }
+}
+
 pub fn server_exists(name: &str) -> bool {
     // SAFETY: the caller is within a transaction, and the name is a valid C string.
     unsafe { pg_sys::get_foreign_server_oid(c_string(name).as_ptr(), true) != Oid::INVALID }

@@ -7,15 +7,11 @@
 //! - A wrapper that owns a Postgres resource lives within one call from Postgres, or one transaction of the worker. While
 //!   a panic unwinds, such a wrapper leaves its resource to the abort that follows.
 
-mod btree;
 pub mod call;
 pub mod catalog;
 pub mod datum;
 pub mod entry;
-#[cfg(all(feature = "pg15", target_os = "linux"))]
-mod extend;
 pub mod insert;
-pub mod leaves;
 mod lists;
 pub mod log;
 mod memory;
@@ -27,7 +23,6 @@ pub mod spi;
 pub mod statement;
 mod strings;
 pub mod transaction;
-mod tuples;
 
 use memory::in_scratch_memory;
 use strings::{c_string, pg_string, rust_string};

@@ -62,6 +62,15 @@ pub fn temporary_folder() -> PathBuf {
     folder
 }
 
+/// A number from the system's own source of randomness.
+pub fn random_number() -> u64 {
+    let mut number = 0_u64;
+    // SAFETY: the call fills as many bytes as it is told to.
+    let is_filled = unsafe { pg_sys::pg_strong_random((&raw mut number).cast(), size_of::<u64>()) };
+    assert!(is_filled, "the system gives no random numbers");
+    number
+}
+
 pub fn pid() -> i32 {
     std::process::id() as i32
 }

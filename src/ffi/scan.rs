@@ -7,7 +7,7 @@ use std::ptr;
 use engine::history::Direction;
 use model::error::{Error, ErrorCode};
 use model::position::Time;
-use pgrx::pg_sys::{self, Datum, ItemPointerData, Oid};
+use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::c_string;
 use super::datum::{Cell, append_varlena, content_of, time_of};
@@ -17,6 +17,8 @@ use crate::fault::Reportable;
 pub enum Visibility {
     /// The scan sees all that is committed as it opens, whatever the caller's isolation level.
     Fresh,
+    /// It does so even [in the caller's snapshot](in_callers_snapshot).
+    Latest,
     /// It also sees what this transaction has written so far, and goes on to write.
     Own,
     /// It sees what the caller's own query sees of any table. That stays the same throughout a statement, and at `REPEATABLE
@@ -54,17 +56,19 @@ pub enum Compare {
     Above = 5,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Address(pub(super) ItemPointerData);
-
-/// A relation in the extension's schema.
-pub fn relation(name: &str) -> Oid {
-    super::catalog::require_own_version();
+/// A relation in the extension's schema, if there is one of that name.
+pub fn find_relation(name: &str) -> Option<Oid> {
     // SAFETY: both take valid C strings.
     let oid = unsafe {
         pg_sys::get_relname_relid(c_string(name).as_ptr(), pg_sys::get_namespace_oid(c"mysql_cdc".as_ptr(), false))
     };
-    if oid == Oid::INVALID {
+    (oid != Oid::INVALID).then_some(oid)
+}
+
+/// A relation in the extension's schema.
+pub fn relation(name: &str) -> Oid {
+    super::catalog::require_own_version();
+    find_relation(name).unwrap_or_else(|| {
         let detail = "Its source was dropped meanwhile, or a restore is still under way.";
         Error::new(
             ErrorCode::NoObject,
@@ -72,23 +76,19 @@ pub fn relation(name: &str) -> Oid {
             detail,
             "See the view mysql_cdc.sources.",
         )
-        .raise();
-    }
-    oid
+        .raise()
+    })
 }
 
 pub struct Scan {
-    pub(super) table: pg_sys::Relation,
-    pub(super) index: pg_sys::Relation,
+    table: pg_sys::Relation,
+    index: pg_sys::Relation,
     slot: *mut pg_sys::TupleTableSlot,
     snapshot: pg_sys::Snapshot,
     /// This is null before the first seek.
     scan: pg_sys::IndexScanDesc,
-    fetcher: *mut pg_sys::IndexFetchTableData,
     /// This holds the values of the last seek.
     arguments: Vec<u8>,
-    /// This is the address in the entry that led to the row last read. The row itself may have moved on within its page.
-    entry: Address,
 }
 
 impl Scan {
@@ -124,9 +124,7 @@ impl Scan {
                 slot: pg_sys::table_slot_create(table, ptr::null_mut()),
                 snapshot,
                 scan: ptr::null_mut(),
-                fetcher: pg_sys::table_index_fetch_begin(table),
                 arguments: Vec::new(),
-                entry: Address::default(),
             }
         }
     }
@@ -192,7 +190,7 @@ impl Scan {
     }
 
     /// Reads all that the last seek found, one row at a time.
-    pub fn rows<T>(mut self, direction: Direction, read: impl Fn(&Tuple<'_>) -> T) -> impl Iterator<Item = T> {
+    pub fn rows<T>(mut self, direction: Direction, mut read: impl FnMut(&Tuple<'_>) -> T) -> impl Iterator<Item = T> {
         std::iter::from_fn(move || self.next(direction).map(|row| read(&row))).fuse()
     }
 
@@ -206,38 +204,14 @@ impl Scan {
             Direction::Forward => pg_sys::ScanDirection::ForwardScanDirection,
             Direction::Backward => pg_sys::ScanDirection::BackwardScanDirection,
         };
-        // SAFETY: scan and slot belong to the same open table. Of the rows behind one entry, the snapshot sees one at most.
-        unsafe {
-            loop {
-                self.entry = Address(*pg_sys::index_getnext_tid(self.started(), direction).as_ref()?);
-                if pg_sys::index_fetch_heap(self.scan, self.slot) {
-                    return Some(self.tuple());
-                }
-            }
-        }
-    }
-
-    /// Where [`fetch`](Self::fetch) finds the row that [`next`](Self::next) last gave.
-    pub fn address(&self) -> Address {
-        self.entry
-    }
-
-    /// The row of an entry, if it is visible.
-    pub fn fetch(&mut self, mut address: Address) -> Option<Tuple<'_>> {
-        let mut again = false;
-        // SAFETY: the address came from this table's index. If its place was used again since, the row there is newer
-        // than the snapshot.
-        let found = unsafe {
-            pg_sys::table_index_fetch_tuple(
-                self.fetcher,
-                &mut address.0,
-                self.snapshot,
-                self.slot,
-                &mut again,
-                ptr::null_mut(),
-            )
-        };
+        // SAFETY: scan and slot belong to the same open table.
+        let found = unsafe { pg_sys::index_getnext_slot(self.started(), direction, self.slot) };
         found.then(|| self.tuple())
+    }
+
+    pub fn table(&self) -> Oid {
+        // SAFETY: the table is open.
+        unsafe { (*self.table).rd_id }
     }
 
     fn tuple(&mut self) -> Tuple<'_> {
@@ -272,7 +246,6 @@ impl Drop for Scan {
         // SAFETY: each was acquired in `open`. The locks stay until the transaction ends.
         unsafe {
             pg_sys::ExecDropSingleTupleTableSlot(self.slot);
-            pg_sys::table_index_fetch_end(self.fetcher);
             pg_sys::index_close(self.index, pg_sys::NoLock as i32);
             pg_sys::table_close(self.table, pg_sys::NoLock as i32);
             pg_sys::UnregisterSnapshot(self.snapshot);

@@ -3,12 +3,15 @@
 use std::ffi::CString;
 use std::time::Duration;
 
+use engine::history::packed::PackLimits;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 use super::c_string;
 
 static EXACT: GucSetting<bool> = GucSetting::<bool>::new(true);
 static WAIT: GucSetting<i32> = GucSetting::<i32>::new(5000);
+static PACK_THREADS: GucSetting<i32> = GucSetting::<i32>::new(2);
+static TINY_PACKS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static AS_OF: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"latest"));
 static FAIL_POINT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
@@ -48,12 +51,35 @@ pub fn define() {
         GucContext::Sighup,
         GucFlags::default(),
     );
+    GucRegistry::define_int_guc(
+        c"mysql_cdc.pack_threads",
+        c"How many threads compress a source's backlog or copy.",
+        c"Each takes about 20 MB. A worker reads the setting when it connects to MySQL.",
+        &PACK_THREADS,
+        1,
+        32,
+        GucContext::Suset,
+        GucFlags::default(),
+    );
+    GucRegistry::define_bool_guc(
+        c"mysql_cdc.tiny_packs",
+        c"For tests: cuts packs, blocks and index runs after a few changes.",
+        c"The history is then slow and large.",
+        &TINY_PACKS,
+        GucContext::Suset,
+        GucFlags::default(),
+    );
     // SAFETY: the prefix is a valid C string.
     unsafe { pg_sys::MarkGUCPrefixReserved(c"mysql_cdc".as_ptr()) };
 }
 
 pub fn exact() -> bool {
     EXACT.get()
+}
+
+pub fn pack_limits() -> PackLimits {
+    let limits = if TINY_PACKS.get() { PackLimits::TINY } else { PackLimits::USUAL };
+    PackLimits { threads: PACK_THREADS.get() as usize, ..limits }
 }
 
 pub fn as_of() -> String {

@@ -32,6 +32,7 @@ pub struct SharedSlot {
     /// A sink has its source here, whose worker wakes this one.
     pub follows: i32,
     pub pid: i32,
+    pub is_copying: bool,
     /// These are the numbers of the newest request, and of the newest one that was served.
     pub requested: u64,
     pub served: u64,
@@ -48,6 +49,7 @@ impl SharedSlot {
         job: 0,
         follows: 0,
         pid: 0,
+        is_copying: false,
         requested: 0,
         served: 0,
         heartbeat: 0,

@@ -39,6 +39,12 @@ pub fn refresh_snapshot() {
     }
 }
 
+/// Lets the snapshots that are taken from now on see all that this transaction has written.
+pub fn show_own_writes() {
+    // SAFETY: the call does nothing unless the present command has written.
+    unsafe { pg_sys::CommandCounterIncrement() }
+}
+
 /// Rolls back the worker's transaction, if one is open.
 pub fn abort() {
     // SAFETY: the call is allowed with or without a transaction.

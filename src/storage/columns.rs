@@ -17,45 +17,13 @@ pub mod watermark {
     pub const COMMITTED_AT: usize = 5;
     pub const PROGRESS: usize = 11;
     pub const CATALOG: usize = 12;
-    pub const FREED: usize = 13;
+    pub const EPOCHS: usize = 15;
 }
 
-pub mod history {
-    pub const SEQ: usize = 0;
-    pub const TXN: usize = 1;
-    pub const VERSION: usize = 3;
-    pub const OP: usize = 4;
-    pub const ORIGIN: usize = 5;
-    pub const KEY: usize = 6;
-    pub const IMAGE: usize = 7;
-    pub const PREVIOUS: usize = 8;
-}
-
-pub mod transaction {
-    pub const SEQ: usize = 0;
-    pub const COMMITTED_AT: usize = 1;
-    pub const BINLOG_POS: usize = 2;
-    pub const GTID_NUMBER: usize = 3;
-    pub const CONNECTION_ID: usize = 4;
-    pub const SEGMENT: usize = 6;
-    pub const HAS_GTID: usize = 7;
-}
-
-pub mod lookup {
-    pub const ENTRY: usize = 1;
-}
-
-pub mod segment {
-    pub const BINLOG_FILE: usize = 2;
-    pub const GTID_PREFIX: usize = 3;
-    pub const GTID_NUMBER: usize = 4;
-    pub const GTID_SET: usize = 5;
-}
-
-pub mod statement {
-    pub const LAST_SEQ: usize = 1;
-    pub const FIRST_SEQ: usize = 2;
-    pub const TEXT: usize = 3;
+pub mod block {
+    pub const PIECE: usize = 1;
+    pub const ADDRESS: usize = 2;
+    pub const BYTES: usize = 3;
 }
 
 pub mod version {

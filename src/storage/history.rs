@@ -1,13 +1,14 @@
 //! Reads one source's history. Each read takes a snapshot of its own.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use engine::history::packed::{self, KeyReader, PackView, PackedCommitLog};
 use engine::history::{
-    AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, SchemaChange, SeqRange,
-    Side, SourceId, SourceState, TableSummary, VersionRange, VersionSearch, Watermark,
+    AsOfRule, CatalogState, ChangeVisitor, ColumnFilter, CommitLog, Direction, History, KeyIndex, KeyRange,
+    SchemaChange, SeqRange, Side, SourceId, SourceState, TableSummary, VersionFilter, VersionRange, VersionSearch,
+    Watermark,
 };
 use model::change::Seq;
 use model::error::Result;
@@ -16,49 +17,53 @@ use model::layout::Layout;
 use model::progress::Progress;
 use model::span::{CopyState, Span};
 use model::version::{KeySpace, TableId, VersionId};
-use rustc_hash::FxHashMap;
 
+use super::blocks::open_packs;
 use super::columns::{source, span, table_status, version, watermark};
-use super::commit_log::PostgresCommitLog;
-use super::keys::{StripedKeyIndex, UsedStripes};
-use super::layouts;
-use super::partitions::{bound, read_change, read_row, scan_partition};
+use super::partitions::{bound, read_row};
+use super::{conversion, layouts};
 use crate::fault::stored;
 use crate::ffi::datum::Cell;
-use crate::ffi::process;
 use crate::ffi::scan::{Scan, Tuple, Visibility};
+use crate::ffi::{catalog, process, settings};
 use crate::registry::WorkerSlot;
 
-/// The stripes of a key space, as they were when all changes up to a seq had been written.
-struct KnownStripes {
-    stripes: UsedStripes,
-    up_to: Seq,
-}
+/// This index leads to the newest version of a source's watermark first, however many an old snapshot keeps.
+const WATERMARK_INDEX: &str = "watermark_by_era";
 
 pub struct PostgresHistory {
     source: SourceId,
-    /// A join may look up a million keys, and each would otherwise search all stripes for its key space.
-    stripes_by_keyspace: RefCell<FxHashMap<Vec<u8>, KnownStripes>>,
+}
+
+/// The room that a table's changes take in the packs. It is `None` while the history cannot be read.
+pub fn stored_bytes(source: SourceId, table: TableId) -> Option<u64> {
+    if !catalog::is_own_version() || conversion::is_pending(source) {
+        return None;
+    }
+    let sizes = open_packs(source, Visibility::Fresh).stored_bytes();
+    let versions = PostgresHistory::new(source).versions(VersionSearch::Of(table));
+    Some(versions.filter_map(|version| sizes.get(&version.id)).sum())
 }
 
 impl PostgresHistory {
     pub fn new(source: SourceId) -> Self {
-        Self { source, stripes_by_keyspace: RefCell::default() }
+        Self { source }
     }
 
     fn source_cell(&self) -> Cell<'static> {
         Cell::Int(self.source.0)
     }
 
-    fn stripes_for(&self, index: &mut StripedKeyIndex, key: &[u8], rule: AsOfRule) -> UsedStripes {
-        let keyspace = KeySpace::prefix_of(key);
-        let up_to = rule.last_relevant();
-        if let Some(known) = self.stripes_by_keyspace.borrow().get(keyspace).filter(|known| known.up_to >= up_to) {
-            return known.stripes;
+    fn packs(&self) -> PackView {
+        conversion::await_end(self.source, settings::wait());
+        let end = self.watermark().map_or(Seq::NONE, |watermark| watermark.seq);
+        let mut packs = open_packs(self.source, Visibility::Fresh);
+        if packs.end() < end {
+            // The caller's snapshot may be from before the conversion.
+            packs = open_packs(self.source, Visibility::Latest);
+            packs.require_end(end);
         }
-        let stripes = index.used_stripes(keyspace);
-        self.stripes_by_keyspace.borrow_mut().insert(keyspace.to_vec(), KnownStripes { stripes, up_to });
-        stripes
+        packs
     }
 
     /// The points after a moment at which versions begin, or those at which they end.
@@ -78,23 +83,29 @@ impl History for PostgresHistory {
     }
 
     fn watermark(&self) -> Result<Watermark> {
-        read_row(self.source, "watermark_pkey", |row| Watermark {
+        read_row(self.source, WATERMARK_INDEX, |row| Watermark {
             seq: row.bigint(watermark::SEQ).map_or(Seq::NONE, Seq),
             clock: row.time(watermark::COMMITTED_AT),
         })
     }
 
     fn progress(&self) -> Result<Progress> {
-        read_row(self.source, "watermark_pkey", |row| stored(&row.bytes(watermark::PROGRESS)))
+        read_row(self.source, WATERMARK_INDEX, |row| {
+            let mut progress: Progress = stored(&row.bytes(watermark::PROGRESS));
+            if progress.epochs.is_empty() {
+                progress.epochs = stored(&row.bytes(watermark::EPOCHS));
+            }
+            progress
+        })
     }
 
     fn catalog(&self) -> Result<CatalogState> {
-        read_row(self.source, "watermark_pkey", |row| stored(&row.bytes(watermark::CATALOG)))
+        read_row(self.source, WATERMARK_INDEX, |row| stored(&row.bytes(watermark::CATALOG)))
     }
 
     fn end_in_snapshot(&self) -> Option<Seq> {
-        let mut scan = Scan::open("watermark_pkey", Visibility::Statement);
-        scan.seek(&[self.source_cell()], &[]).next(Direction::Forward)?.bigint(watermark::SEQ).map(Seq)
+        let mut scan = Scan::open(WATERMARK_INDEX, Visibility::Statement);
+        scan.seek(&[self.source_cell()], &[]).next(Direction::Backward)?.bigint(watermark::SEQ).map(Seq)
     }
 
     fn wait_until(&self, timeout: Duration, is_reached: &mut dyn FnMut() -> bool) {
@@ -150,43 +161,32 @@ impl History for PostgresHistory {
         })
     }
 
-    fn scan(&self, range: SeqRange, direction: Direction, visit: ChangeVisitor<'_>) {
-        let mut scan = scan_partition(self.source, "history", "seq", Visibility::Fresh);
-        scan.seek(&[], &[bound(Side::After, range.after), bound(Side::AtOrBefore, range.last)]);
-        while let Some(row) = scan.next(direction) {
-            process::check_interrupts();
-            if visit(read_change(&row).borrowed()).is_break() {
-                break;
-            }
-        }
+    fn scan_versions(
+        &self,
+        range: SeqRange,
+        direction: Direction,
+        wanted: VersionFilter<'_>,
+        visit: ChangeVisitor<'_>,
+    ) {
+        packed::scan(&self.packs(), range, direction, wanted, visit);
     }
 
-    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, rule: AsOfRule, visit: ChangeVisitor<'_>) {
-        let mut index = StripedKeyIndex::open(self.source, Visibility::Fresh);
-        while let Some(range) = ranges.front_mut() {
-            let stripes = self.stripes_for(&mut index, &range.from, rule);
-            let mut is_stopped = false;
-            let rest = index.walk(range, stripes, rule, |change| {
-                let flow = visit(change);
-                is_stopped = flow.is_break();
-                flow
-            });
-            match rest {
-                Some(from) => range.from = from,
-                None => _ = ranges.pop_front(),
-            }
-            if is_stopped {
-                break;
-            }
-        }
+    fn scan_keys(
+        &self,
+        ranges: &mut VecDeque<KeyRange>,
+        rule: AsOfRule,
+        columns: Option<ColumnFilter<'_>>,
+        visit: ChangeVisitor<'_>,
+    ) {
+        KeyReader::new(self.packs()).scan_keys(ranges, rule, columns, visit);
     }
 
     fn key_index(&self) -> Box<dyn KeyIndex> {
-        Box::new(StripedKeyIndex::open(self.source, Visibility::Fresh))
+        Box::new(KeyReader::new(self.packs()))
     }
 
     fn commit_log(&self) -> Box<dyn CommitLog> {
-        Box::new(PostgresCommitLog::open(self.source))
+        Box::new(PackedCommitLog::new(self.packs()))
     }
 }
 

@@ -30,7 +30,7 @@ thread_local! {
 }
 
 pub fn layout(source: SourceId, id: VersionId) -> Arc<Layout> {
-    let key = (relation(&partition(source, "history")), id);
+    let key = (relation(&partition(source, "block")), id);
     if let Some(cached) = CACHE.with_borrow(|cache| cache.layouts.get(&key).cloned()) {
         return cached;
     }

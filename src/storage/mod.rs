@@ -2,11 +2,10 @@
 //!
 //! The hot paths read and write those tables directly, through their indexes and by column number. The rest uses SQL.
 
+mod blocks;
 mod columns;
-mod commit_log;
+pub mod conversion;
 mod history;
-mod keys;
-mod lane;
 mod layouts;
 mod partitions;
 pub mod sink;
@@ -14,5 +13,6 @@ pub mod sources;
 mod upkeep;
 mod writer;
 
+pub use history::stored_bytes;
 pub use upkeep::PostgresUpkeep;
 pub use writer::PostgresWriter;

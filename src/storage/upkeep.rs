@@ -2,27 +2,22 @@
 //!
 //! The statements need the rights of the extension's owner, and a `search_path` of `pg_catalog`.
 
-use engine::history::{ChangeId, HistoryUpkeep, Horizon, KeyRange, SourceId};
-use model::change::{Op, Seq};
-use model::stripe::Stripe;
+use engine::history::packed::PackEditor;
+use engine::history::{HistoryUpkeep, Horizon, SourceId};
+use model::change::Seq;
 use model::version::{TableId, VersionId};
 use serde::Deserialize;
 
-use super::columns::watermark;
-use super::partitions::read_row;
-use crate::fault::{Reportable, stored};
+use super::blocks::PostgresBlocks;
+use crate::fault::stored;
 use crate::ffi::datum::Cell;
-use crate::ffi::spi;
+use crate::ffi::scan::Visibility;
+use crate::ffi::{settings, spi};
+use crate::registry::WorkerSlot;
 
-/// Freeing and redaction exclude each other by an advisory lock, whose keys are the OID of `history` and the source.
-///
-/// Freeing runs in the worker, so it waits for no lock for long. Its statements are planned for the one partition, and
-/// go by the indexes whatever the statistics say.
-const LOCK_FOR_FREEING: &str = "
-    SELECT pg_try_advisory_xact_lock('mysql_cdc.history'::regclass::oid::integer, $1)::text,
-           set_config('lock_timeout', '200ms', true), set_config('plan_cache_mode', 'force_custom_plan', true),
-           set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true)";
-const LOCK_FOR_REDACTION: &str = "SELECT pg_advisory_xact_lock_shared('mysql_cdc.history'::regclass::oid::integer, $1)";
+/// Those who rewrite packs exclude each other by an advisory lock, whose keys are the OID of `block` and the source.
+const TRY_LOCK_PACKS: &str = "SELECT pg_try_advisory_xact_lock('mysql_cdc.block'::regclass::oid::integer, $1)::text";
+const LOCK_PACKS: &str = "SELECT pg_advisory_xact_lock('mysql_cdc.block'::regclass::oid::integer, $1)";
 
 const LOCK_HORIZON: &str = "SELECT name FROM mysql_cdc.source WHERE id = $1 FOR UPDATE";
 const TRY_LOCK_HORIZON: &str =
@@ -32,36 +27,19 @@ const READ_HORIZON: &str = "
                              'slowest_reader', (SELECT min(seq) FROM mysql_cdc._readers WHERE source_id = $1))
     FROM mysql_cdc.source WHERE id = $1";
 
-const SET_FREED: &str = "
-    WITH kept AS (SELECT seq, segment FROM mysql_cdc.transaction WHERE source_id = $1 AND seq <= $2 ORDER BY seq DESC LIMIT 1),
-    statements AS (DELETE FROM mysql_cdc.statement WHERE source_id = $1 AND last_seq <= $2),
-    segments AS (DELETE FROM mysql_cdc.segment WHERE source_id = $1 AND id < (SELECT segment FROM kept)),
-    transactions AS (DELETE FROM mysql_cdc.transaction WHERE source_id = $1 AND seq < (SELECT seq FROM kept))
-    UPDATE mysql_cdc.watermark SET freed = $2 WHERE source_id = $1";
+const SET_FREED: &str = "UPDATE mysql_cdc.source SET freed = $2 WHERE id = $1";
+const PINNED_VERSIONS: &str = "
+    SELECT coalesce(json_agg(DISTINCT v.option_value::integer), '[]')
+    FROM mysql_cdc.source o JOIN mysql_cdc._servers s USING (name) JOIN pg_foreign_table t ON t.ftserver = s.oid,
+         pg_options_to_table(t.ftoptions) v
+    WHERE o.id = $1 AND v.option_name = 'version' AND v.option_value ~ '^[0-9]{1,9}$'";
 
-const DELETE_CHANGES: &str =
-    "DELETE FROM mysql_cdc.history WHERE source_id = $1 AND seq = ANY ($2::bigint[]) AND (op = 'v') = $3";
-const DELETE_KEYS: &str = "
-    WITH deleted AS (
-        DELETE FROM mysql_cdc.history WHERE source_id = $1 AND ctid = ANY (ARRAY (
-            SELECT ctid FROM mysql_cdc.history WHERE source_id = $1 AND key >= $2 AND key < $3 LIMIT $4))
-        RETURNING 1)
-    SELECT count(*)::text FROM deleted";
 const DELETE_TABLE: &str = "
     WITH spans AS (DELETE FROM mysql_cdc.span WHERE (source_id, table_id) = ($1, $2))
     DELETE FROM mysql_cdc.table_status WHERE (source_id, table_id) = ($1, $2)";
 const DELETE_SPANS: &str = "
     DELETE FROM mysql_cdc.span s WHERE s.source_id = $1 AND s.until <= $2 AND EXISTS (
         SELECT FROM mysql_cdc.span n WHERE (n.source_id, n.table_id) = ($1, s.table_id) AND n.opened > s.opened AND n.opened <= $2)";
-
-const ERASE_VALUES: &str = r#"
-    UPDATE mysql_cdc.history h
-    SET image = h.image || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest($3) n),
-        previous = h.previous || (SELECT coalesce(jsonb_object_agg(n, '{"$redacted": true}'::jsonb), '{}') FROM unnest($3) n WHERE h.previous ? n)
-    WHERE h.source_id = $1 AND h.seq = $2"#;
-const ERASE_STATEMENT: &str = "
-    DELETE FROM mysql_cdc.statement WHERE source_id = $1 AND first_seq <= $2
-    AND last_seq = (SELECT min(last_seq) FROM mysql_cdc.statement WHERE source_id = $1 AND last_seq >= $2)";
 
 #[derive(Deserialize)]
 struct HorizonJson {
@@ -70,12 +48,26 @@ struct HorizonJson {
     slowest_reader: Option<Seq>,
 }
 
-pub struct PostgresUpkeep(pub SourceId);
+pub struct PostgresUpkeep {
+    source: SourceId,
+    worker: Option<WorkerSlot>,
+}
 
 impl PostgresUpkeep {
+    /// `worker` gets the signs of life, if this runs in one.
+    pub fn new(source: SourceId, worker: Option<WorkerSlot>) -> Self {
+        Self { source, worker }
+    }
+
+    /// The changes up to this seq have been freed.
+    pub fn freed(&self) -> Seq {
+        let freed = self.run("SELECT freed::text FROM mysql_cdc.source WHERE id = $1", &[]);
+        Seq(freed.and_then(|freed| freed.parse().ok()).unwrap_or_default())
+    }
+
     /// The source is the first parameter of each statement.
     fn run(&self, sql: &'static str, arguments: &[Cell<'_>]) -> Option<String> {
-        spi::text(sql, &[&[Cell::Int(self.0.0)], arguments].concat())
+        spi::text(sql, &[&[Cell::Int(self.source.0)], arguments].concat())
     }
 }
 
@@ -101,41 +93,24 @@ impl HistoryUpkeep for PostgresUpkeep {
         self.run(sql, &[Cell::BigInt(first_kept.0), Cell::BigInt(given_up.0)]);
     }
 
-    fn try_lock_for_freeing(&mut self) -> bool {
-        self.run(LOCK_FOR_FREEING, &[]).is_some_and(|is_locked| is_locked == "true")
+    fn try_lock_packs(&mut self) -> bool {
+        self.run(TRY_LOCK_PACKS, &[]).is_some_and(|is_locked| is_locked == "true")
     }
 
-    fn lock_for_redaction(&mut self) {
-        self.run(LOCK_FOR_REDACTION, &[]);
+    fn lock_packs(&mut self) {
+        self.run(LOCK_PACKS, &[]);
     }
 
-    fn freed(&mut self) -> Seq {
-        let freed = read_row(self.0, "watermark_pkey", |row| Seq(row.bigint(watermark::FREED).unwrap_or_default()));
-        freed.unwrap_or_else(|error| error.raise())
+    fn edit_packs(&mut self) -> PackEditor {
+        PackEditor::open(PostgresBlocks::open(self.source, Visibility::Own, self.worker), settings::pack_limits())
     }
 
     fn set_freed(&mut self, freed: Seq) {
         self.run(SET_FREED, &[Cell::BigInt(freed.0)]);
     }
 
-    fn delete_changes(&mut self, changes: &[ChangeId]) {
-        for is_vacate in [false, true] {
-            let seqs = changes.iter().filter(|change| (change.op == Op::Vacate) == is_vacate).map(|change| change.seq);
-            self.run(DELETE_CHANGES, &[numbers(seqs), Cell::Bool(is_vacate)]);
-        }
-    }
-
-    fn delete_keys(&mut self, prefix: &[u8], limit: usize) -> usize {
-        let mut deleted = 0;
-        for stripe in Stripe::ALL {
-            let mut stored_prefix = Vec::new();
-            stripe.write(prefix, &mut stored_prefix);
-            let KeyRange { from, to } = KeyRange::with_prefix(stored_prefix);
-            let count =
-                self.run(DELETE_KEYS, &[Cell::bytes(from), Cell::bytes(to), Cell::BigInt((limit - deleted) as i64)]);
-            deleted += count.and_then(|count| count.parse().ok()).unwrap_or(0);
-        }
-        deleted
+    fn pinned_versions(&mut self) -> Vec<VersionId> {
+        stored(self.run(PINNED_VERSIONS, &[]).unwrap_or_default().as_bytes())
     }
 
     fn delete_versions(&mut self, versions: &[VersionId]) {
@@ -149,10 +124,5 @@ impl HistoryUpkeep for PostgresUpkeep {
 
     fn delete_spans_before(&mut self, moment: Seq) {
         self.run(DELETE_SPANS, &[Cell::BigInt(moment.0)]);
-    }
-
-    fn erase(&mut self, seq: Seq, columns: &[String]) {
-        self.run(ERASE_VALUES, &[Cell::BigInt(seq.0), Cell::Texts(columns.to_vec())]);
-        self.run(ERASE_STATEMENT, &[Cell::BigInt(seq.0)]);
     }
 }

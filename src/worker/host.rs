@@ -1,10 +1,11 @@
 //! Connects a source's session to its slot in the registry, its settings and the Postgres log.
 
 use engine::session::{LogLevel, SessionHost, SessionReport, VerifyRequest, VerifyResponse};
+use engine::upkeep::UpkeepRound;
 use model::error::{Error, ErrorCode, Result};
 
-use super::retention::Retention;
 use super::settings::Settings;
+use super::upkeep::WorkerUpkeep;
 use super::verify_channel::VerifyChannel;
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, log, spi};
@@ -13,7 +14,9 @@ use crate::registry::{WorkerReport, WorkerSlot, WorkerState};
 pub struct WorkerHost<'a> {
     pub slot: WorkerSlot,
     pub settings: &'a Settings,
-    pub retention: Retention,
+    pub upkeep: WorkerUpkeep,
+    /// This is what the slot was last told.
+    pub is_copying: bool,
 }
 
 pub fn lacks_resource(error: std::io::Error) -> Error {
@@ -50,8 +53,15 @@ impl SessionHost for WorkerHost<'_> {
         self.slot.wake_followers();
     }
 
-    fn prune(&mut self, applies_retention: bool) -> std::result::Result<bool, String> {
-        self.retention.step(applies_retention)
+    fn upkeep(&mut self, round: UpkeepRound) -> std::result::Result<bool, String> {
+        self.upkeep.run(round)
+    }
+
+    fn set_copying(&mut self, is_copying: bool) {
+        if self.is_copying != is_copying {
+            self.is_copying = is_copying;
+            self.slot.set_copying(is_copying);
+        }
     }
 
     fn heartbeat(&mut self) {

@@ -4,11 +4,11 @@
 mod delivery;
 mod host;
 pub mod launcher;
-mod retention;
 mod session;
 pub mod settings;
 mod sinks;
 mod supervisor;
+mod upkeep;
 pub mod verify_channel;
 
 pub use supervisor::run;

@@ -12,15 +12,16 @@ use engine::capture::{Recorder, RecorderSettings};
 use engine::clock::Clock;
 use engine::history::{CatalogState, HistoryWriter, SourceId, StoredState, TableSize, TransactionalWriter};
 use engine::session::{Session, SessionEnd, SessionSettings, SessionStep};
+use engine::upkeep::{Freeing, UpkeepRound};
 use model::error::{Error, ErrorCode, Result};
 use model::position::Position;
-use model::progress::Progress;
+use model::progress::{Epoch, Progress};
 use model::span::Span;
 use serde::Deserialize;
 
 use super::host::{WorkerHost, lacks_resource};
-use super::retention::Retention;
 use super::settings::{self, Settings};
+use super::upkeep::WorkerUpkeep;
 use crate::fault::stored;
 use crate::ffi::datum::Cell;
 use crate::ffi::{process, spi, transaction};
@@ -34,6 +35,8 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 #[derive(Deserialize)]
 struct LoadedJson {
     progress: Progress,
+    /// Once capture has committed, these are not in the progress.
+    epochs: Option<Vec<Epoch>>,
     catalog: CatalogState,
     skips: serde_json::Value,
     seed: Option<CatalogSeed>,
@@ -47,12 +50,13 @@ pub fn run(slot: WorkerSlot, settings: &Settings) -> Result<SessionEnd> {
     let options = settings.options()?;
     let recorder_settings = recorder_settings(&options)?;
     let (resume, stored) = load(source);
-    let retention = Retention::new(source, options.retention.clone());
+    let mut upkeep = WorkerUpkeep::new(slot, options.retention.clone());
+    let writer = PostgresWriter::open(source, slot, stored.progress.seq);
     transaction::commit();
 
-    let mut recorder = Recorder::new(PostgresWriter::new(source, slot), recorder_settings, stored);
+    let mut recorder = Recorder::new(writer, recorder_settings, stored);
     if recorder.progress().finished {
-        while retention.step(false) == Ok(true) {
+        while upkeep.run(UpkeepRound { applies_retention: false, freeing: Freeing::Always, steps: 1 }) == Ok(true) {
             slot.beat();
         }
         return Ok(SessionEnd::Finished);
@@ -74,7 +78,8 @@ pub fn run(slot: WorkerSlot, settings: &Settings) -> Result<SessionEnd> {
     let wake = move || _ = (&wake_sender).write(&[0]);
     let spool_folder = process::temporary_folder();
     let pipeline = process::without_signals(|| ThreadedPipeline::start(options, resume, spool_folder, wake));
-    let mut session = Session::new(session_settings, recorder, pipeline, WorkerHost { slot, settings, retention });
+    let host = WorkerHost { slot, settings, upkeep, is_copying: false };
+    let mut session = Session::new(session_settings, recorder, pipeline, host);
     loop {
         match session.step() {
             Ok(SessionStep::Busy) => process::check_interrupts(),
@@ -104,8 +109,9 @@ fn recorder_settings(options: &SourceOptions) -> Result<RecorderSettings> {
 
 /// What the last commit left, for the pipeline and for the recorder.
 fn load(source: SourceId) -> (ResumeState, StoredState) {
-    let LoadedJson { progress, catalog, skips, seed, spans, sizes } =
+    let LoadedJson { mut progress, epochs, catalog, skips, seed, spans, sizes } =
         stored(&spi::query("SELECT mysql_cdc._load($1)", &[Cell::Int(source.0)]).unwrap_or_default());
+    progress.epochs.extend(epochs.into_iter().flatten());
     let tables: Vec<_> = sources::current_layouts(source).map(Arc::new).collect();
     let resume = ResumeState { resume_point: progress.resume_point.clone(), catalog, tables: tables.clone(), seed };
     let ledger = serde_json::from_value(skips).ok();

@@ -9,6 +9,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use engine::history::SourceId;
 use engine::session::SessionEnd;
 use model::error::{Error, ErrorCode, Result};
 use serde_json::json;
@@ -19,6 +20,7 @@ use crate::fault::stored;
 use crate::ffi::datum::{Cell, now};
 use crate::ffi::{self, catalog, process, spi, transaction};
 use crate::registry::{JobId, WorkerSlot, WorkerState};
+use crate::storage::conversion;
 
 /// A job fails after this many errors in a row that trying again is unlikely to cure.
 const TRIES: u32 = 3;
@@ -29,6 +31,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const RESET_WAIT_AFTER: Duration = Duration::from_secs(1);
 /// An error after a session this long is not the same one again, so the tries are counted anew.
 const RESET_TRIES_AFTER: Duration = Duration::from_secs(30);
+
+const JOBS_TO_START: &str = "
+    SELECT coalesce(json_agg(id), '[]')
+    FROM (SELECT id FROM mysql_cdc._runnable
+          UNION SELECT id FROM mysql_cdc.source WHERE to_regclass('mysql_cdc.history_' || id) IS NOT NULL) jobs";
 
 /// A database's or the cluster's own values of these settings would change what the worker's SQL means, or stop it.
 const FORCED_SETTINGS: &[(&str, &str)] = &[
@@ -76,11 +83,11 @@ fn connect(database: u32) {
     }
 }
 
-/// Requests a worker for each source and sink of this database that should run.
+/// Requests a worker for each source and sink of this database that should run, or has a history to convert.
 fn discover_jobs() {
     transaction::begin();
     if catalog::has_extension()
-        && let Some(json) = spi::query("SELECT coalesce(json_agg(id), '[]') FROM mysql_cdc._runnable", &[])
+        && let Some(json) = spi::query(JOBS_TO_START, &[])
     {
         for id in stored::<Vec<i32>>(&json) {
             WorkerSlot::here(JobId(id)).request();
@@ -131,6 +138,13 @@ fn supervise(slot: WorkerSlot) {
         let request = slot.requested();
         let started = Instant::now();
         transaction::begin();
+        if catalog::has_extension() && conversion::is_pending(SourceId(slot.job.0)) {
+            process::show_activity("converting the history of version 0.1.0");
+            if !conversion::run(SourceId(slot.job.0), slot) {
+                return;
+            }
+            continue;
+        }
         let Some(settings) = Settings::read(slot.job) else {
             transaction::commit();
             if slot.leave(request) {
@@ -176,6 +190,7 @@ fn run_session(slot: WorkerSlot, settings: &Settings, is_retry: bool) -> Result<
         session::run(slot, settings)
     };
     transaction::abort();
+    slot.set_copying(false);
     outcome
 }
 

@@ -111,6 +111,18 @@ def case_rig(rig_on, servers, case, flavor):
 
 
 @pytest.fixture
+def tiny_packs(cleanup):
+    """Has a rig that is not yet captured cut its packs after a few changes, and compact them at each `sync`."""
+
+    def use(rig):
+        rig.pg.run("ALTER DATABASE postgres SET mysql_cdc.tiny_packs = on", "SET mysql_cdc.tiny_packs = on")
+        cleanup.callback(lambda: rig.pg.run("ALTER DATABASE postgres RESET mysql_cdc.tiny_packs"))
+        rig.compacts_at_each_sync = True
+
+    return use
+
+
+@pytest.fixture
 def own_rig(rig_on, own_mysql, flavor):
     return rig_on(own_mysql(flavor))
 

@@ -155,8 +155,9 @@ def test_each_column_reads_alone_as_in_the_whole_row(busy):
                count(*) FILTER (WHERE op = 'delete')
         FROM mysql_cdc.changes WHERE origin = 'binlog' GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2"""
     assert busy.pg.rows("SELECT * FROM mysql_cdc.transactions ORDER BY 1, 2") == busy.pg.rows(from_changes)
-    stored = "SELECT source_id, seq, op, txn, version, origin, key IS NULL, image, previous FROM {} ORDER BY 1, 2, 3"
-    assert busy.pg.rows(stored.format("mysql_cdc._history")) == busy.pg.rows(stored.format("mysql_cdc.history"))
+    stored = "SELECT seq, txn, image FROM mysql_cdc.history WHERE op IN ('i', 'u', 'k', 's') ORDER BY source_id, seq"
+    shown = "SELECT seq, txn, after FROM mysql_cdc.changes WHERE after IS NOT NULL"
+    assert sorted(busy.pg.rows(stored), key=str) == sorted(busy.pg.rows(shown), key=str)
 
 
 def test_a_snapshot_is_changed_by_neither_capture_nor_pruning(rig):

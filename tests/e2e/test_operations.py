@@ -17,12 +17,6 @@ from support.postgres import PRELOAD, Postgres, Standby, address
 from support.settings import MARIADBS, on_each
 
 
-def partition(rig):
-    return rig.pg.one(
-        "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = 'mysql_cdc.history'::regclass"
-    )
-
-
 def wait_for_status(rig, ok):
     until(lambda: (rig.health()["status"] == "ok") == ok, f"health to be {'ok' if ok else 'other than ok'}")
 
@@ -228,15 +222,3 @@ def test_a_transaction_larger_than_the_workers_memory_appears_whole(own_rig):
     rig.my.run(f"INSERT INTO big SELECT n, REPEAT(MD5(n), 40) FROM {numbers(rows)} ORDER BY n")
     assert until(visible_rows, "the transaction", 120) == rows
     assert max(peaks) < 200
-
-
-def test_a_users_expression_index_is_maintained(rig):
-    bank(rig)
-    balance = "((image->>'balance')::int)"
-    rig.pg.run(f"CREATE INDEX by_balance ON {partition(rig)} ({balance}) WHERE {balance} > 500")
-    rig.my.run("UPDATE account SET balance = 777 WHERE id < 30")
-    rig.sync()
-    query = f"SELECT count(*) FROM mysql_cdc.history WHERE {balance} = 777"
-    rig.pg.run("SET enable_seqscan = off")
-    assert "by_balance" in str(rig.pg.rows(f"EXPLAIN {query}"))
-    assert rig.pg.one(query) == 30

@@ -91,7 +91,11 @@ def test_excluded_and_redacted_values_are_nowhere(rig):
     )
     rig.sync()
     rig.call("redact", "person", 3)
-    assert set(re.findall("keep-me|erase-|hidden-", rig.postgres.dump())) == {"keep-me"}
+    # The packs are so small that they are not compressed, and a dump has their bytes in hexadecimal.
+    dump = rig.postgres.dump()
+    packs = b"".join(bytes.fromhex(digits) for digits in re.findall(r"\\\\x([0-9a-f]+)", dump)).decode("latin-1")
+    for everything in (dump + packs, stored(rig)):
+        assert set(re.findall("keep-me|erase-|hidden-", everything)) == {"keep-me"}
 
 
 def test_redact_warns_of_a_value_that_was_once_in_the_key(rig):

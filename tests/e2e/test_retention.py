@@ -110,11 +110,11 @@ def test_an_open_redact_does_not_stall_capture(rig):
 
 def test_an_error_in_pruning_is_a_problem_of_health_and_stops_no_capture(rig):
     capture(rig, *TWO_ROWS)
-    last, history = rig.commit("UPDATE t SET n = 1"), rig.partition()
+    last = rig.commit("UPDATE t SET n = 1")
     rig.pg.run(
         f"CREATE SCHEMA {rig.name}",
         f"CREATE FUNCTION {rig.name}.veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'under audit'; END $$",
-        f"CREATE TRIGGER veto BEFORE DELETE ON {history} FOR EACH ROW EXECUTE FUNCTION {rig.name}.veto()",
+        f"CREATE TRIGGER veto BEFORE UPDATE OF freed ON mysql_cdc.source FOR EACH ROW EXECUTE FUNCTION {rig.name}.veto()",
     )
     try:
         rig.call("prune", last)
@@ -122,6 +122,6 @@ def test_an_error_in_pruning_is_a_problem_of_health_and_stops_no_capture(rig):
         check_capture_goes_on(rig)
         assert (rig.health()["state"], rig.health()["status"]) == ("running", "degraded")
     finally:
-        rig.pg.run(f"DROP TRIGGER veto ON {history}")
+        rig.pg.run("DROP TRIGGER veto ON mysql_cdc.source")
     prune_all(rig)
     until(lambda: rig.health()["status"] == "ok", "health to recover")

@@ -1,4 +1,4 @@
-"""A new Postgres under a source, users' own code on the history, and word of a long wait."""
+"""A new Postgres under a source, and word of a long wait."""
 
 from support.bank import check_transfers_once_each, open_accounts, transfers
 from support.client import TIMED_OUT, raises
@@ -30,32 +30,6 @@ def test_capture_goes_on_after_pg_upgrade(servers, cleanup):
     check_transfers_once_each(rig)
     rig.check(before)
     assert rig.pg.one("SELECT sum(balance) FROM account") == 20_000
-
-
-def test_indexes_and_triggers_on_the_history_run_as_its_owner(rig):
-    open_accounts(rig, 2)
-    rig.capture()
-    owner, history = rig.name, rig.partition()
-    rig.pg.run(
-        f"CREATE ROLE {owner} IN ROLE mysql_cdc_reader",
-        f"CREATE SCHEMA {owner} AUTHORIZATION {owner}",
-        f"GRANT CREATE ON SCHEMA mysql_cdc TO {owner}",
-        f"ALTER TABLE {history} OWNER TO {owner}",
-        f"SET ROLE {owner}",
-        f"CREATE TABLE {owner}.seen (who text)",
-        f"CREATE FUNCTION {owner}.note() RETURNS trigger LANGUAGE plpgsql"
-        f" AS 'BEGIN INSERT INTO {owner}.seen VALUES (current_user); RETURN NULL; END'",
-        f"CREATE FUNCTION {owner}.who(bigint) RETURNS text IMMUTABLE LANGUAGE plpgsql"
-        " AS 'BEGIN RETURN current_user; END'",
-        f"CREATE TRIGGER note AFTER INSERT ON {history} FOR EACH ROW EXECUTE FUNCTION {owner}.note()",
-        f"CREATE INDEX ON {history} ({owner}.who(seq))",
-        "RESET ROLE",
-    )
-    rig.my.run("UPDATE account SET balance = 1")
-    rig.sync()
-    assert rig.pg.column(f"SELECT who FROM {owner}.seen") == [owner] * 2
-    rig.pg.run("SET enable_seqscan = off")
-    assert rig.pg.one(f"SELECT count(*) FROM {history} WHERE {owner}.who(seq) = '{owner}'") == 4
 
 
 @on_any("mysql80")

@@ -149,7 +149,6 @@ impl<Bytes: AsRef<[u8]>> Change<Bytes> {
     pub fn owned(&self) -> Change<Vec<u8>> {
         self.map(|bytes| bytes.as_ref().to_vec())
     }
-
 }
 
 impl<Bytes> Change<Bytes> {

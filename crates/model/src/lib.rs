@@ -5,7 +5,7 @@
 //! | A server, and places in its binlog | [`server`], [`position`], [`gtid`], [`resume_point`], [`probe`] |
 //! | Tables and their schemas | [`schema`], [`version`], [`listing`], [`formulas`], [`pattern`] |
 //! | Values and rows | [`value`], [`charset`], [`jsonb`], [`layout`], [`projection`], [`multiset`] |
-//! | The history | [`change`], [`key`], [`stripe`], [`span`], [`moment`], [`progress`], [`ledger`] |
+//! | The history | [`change`], [`key`], [`span`], [`moment`], [`progress`], [`ledger`] |
 //! | Failures | [`error`] |
 //!
 //! # Adding a column type
@@ -47,6 +47,5 @@ pub mod resume_point;
 pub mod schema;
 pub mod server;
 pub mod span;
-pub mod stripe;
 pub mod value;
 pub mod version;

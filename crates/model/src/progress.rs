@@ -124,12 +124,11 @@ pub struct Progress {
     pub seq: Seq,
     /// No later transaction gets an earlier time, so every moment before it is settled.
     pub clock: Time,
-    #[serde(rename = "stretches")]
+    #[serde(rename = "stretches", default, skip_serializing_if = "Vec::is_empty")]
     pub epochs: Vec<Epoch>,
     /// This is the last break of all tables. It also binds the spans that were already broken, and were not written
     /// again.
     pub broken: Seq,
-    pub segments: u32,
     /// This holds `stop_at` as it was then written, and the point at which it ended what readers see. Capture reads on
     /// until its copies are done.
     pub stopped: Option<(String, HistoryPoint)>,
@@ -163,7 +162,6 @@ impl Progress {
             clock,
             epochs,
             broken: Seq::NONE,
-            segments: 0,
             stopped: None,
             finished: false,
             restarted: None,

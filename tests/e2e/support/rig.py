@@ -23,6 +23,7 @@ class Rig:
 
     def __init__(self, name, mysql, postgres):
         self.name, self.mysql, self.postgres = name, mysql, postgres
+        self.compacts_at_each_sync = False
         mysql.root.run(f"CREATE DATABASE {name}")
         self.my, self.pg = mysql.connect(name), postgres.connect()
 
@@ -72,7 +73,10 @@ class Rig:
         )
 
     def sync(self):
-        return self.call("sync", timeout="2 min")[0][0]
+        last = self.call("sync", timeout="2 min")[0][0]
+        if self.compacts_at_each_sync:
+            self.call("compact")
+        return last
 
     def pause(self):
         self.call("pause")
@@ -111,8 +115,12 @@ class Rig:
         return until(lambda: self.pg.column(query, self.name), "a worker")[0]
 
     def partition(self):
-        """The name of the one partition of the history that has rows."""
-        return self.pg.one("SELECT DISTINCT tableoid::regclass::text FROM mysql_cdc.history")
+        """The name of the table that holds the source's packs."""
+        return self.pg.one("SELECT 'mysql_cdc.block_' || source_id FROM mysql_cdc.watermark WHERE source = %s", self.name)
+
+    def freed(self):
+        """The seq up to which pruned changes have been freed."""
+        return self.pg.one("SELECT freed FROM mysql_cdc.source WHERE name = %s", self.name)
 
     def crash(self):
         self.postgres.crash(self.worker())

@@ -35,5 +35,5 @@ def prune_all(rig, *statements):
     """Commits the statements and prunes up to them. The present is still exact once the worker has freed the space."""
     last = rig.commit(*statements)
     rig.call("prune", last)
-    until(lambda: rig.pg.one("SELECT freed FROM mysql_cdc.watermark") >= last, "the space to be freed")
+    until(lambda: rig.freed() >= last, "the space to be freed")
     rig.check_latest()

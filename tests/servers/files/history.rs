@@ -21,7 +21,6 @@ use model::position::Time;
 use model::progress::{Commit, LogPoint, Progress};
 use model::resume_point::ResumePoint;
 use model::span::Span;
-use model::stripe::Stripe;
 use model::version::{TableId, Version, VersionId};
 
 /// Keeps no rows, so it serves no cascade and no partial image.
@@ -139,18 +138,16 @@ impl Notes {
 }
 
 impl HistoryWriter for Notes {
-    fn add_change(&mut self, change: Change<&[u8]>, _: Stripe) {
+    fn add_change(&mut self, change: Change<&[u8]>) {
         if matches!(change.op, Op::Insert | Op::Update | Op::Delete) {
             self.rows.push(format!("{} {}", change.op.name(), Container(change.image).document().to_json()));
             self.times.push(self.time);
         }
     }
 
-    fn add_transaction(&mut self, _: Seq, _: u32, commit: &Commit) {
+    fn add_transaction(&mut self, _: Seq, commit: &Commit) {
         self.time = commit.time;
     }
-
-    fn add_segment(&mut self, _: u32, _: &LogPoint) {}
 
     fn add_statement(&mut self, _: Seq, _: Seq, _: &str) {}
 

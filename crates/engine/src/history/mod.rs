@@ -1,11 +1,13 @@
 //! The one interface to a source's stored history.
 //!
-//! [`History`] reads it, [`HistoryWriter`] appends to it, and [`HistoryUpkeep`] deletes from it and erases values. The
-//! extension implements the three on Postgres tables, and [`memory`] implements them for the simulation.
+//! [`History`] reads it, [`HistoryWriter`] appends to it, and [`HistoryUpkeep`] lets upkeep rewrite it. The extension
+//! implements the three on Postgres tables, and [`memory`] implements them for the simulation. Both keep the changes in
+//! the [`packed`] format.
 
 mod as_of_rule;
 mod catalog_state;
 pub mod memory;
+pub mod packed;
 mod ranges;
 mod reader;
 mod upkeep;
@@ -15,8 +17,8 @@ pub use as_of_rule::{AsOfRule, Claim};
 pub use catalog_state::CatalogState;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{
-    ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceId, SourceState, StoredCommit, TableSummary,
-    VersionRange, VersionSearch, Watermark,
+    ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, SchemaChange, SourceId, SourceState, StoredCommit,
+    TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
 };
-pub use upkeep::{ChangeId, HistoryUpkeep, Horizon};
+pub use upkeep::{HistoryUpkeep, Horizon};
 pub use writer::{CaptureState, HistoryWriter, StoredState, TableSize, TableStatus, TransactionalWriter};

@@ -41,6 +41,10 @@ impl KeyRange {
         Self { from: key, to }
     }
 
+    pub fn is_one_key(&self) -> bool {
+        self.to.split_last() == Some((&0, &self.from))
+    }
+
     pub fn with_prefix(prefix: Vec<u8>) -> Self {
         let to = successor(&prefix);
         Self { from: prefix, to }

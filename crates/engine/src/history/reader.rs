@@ -104,6 +104,11 @@ pub struct StoredCommit {
 /// Is shown stored changes one by one, for as long as it asks for more.
 pub type ChangeVisitor<'a> = &'a mut dyn FnMut(Change<&[u8]>) -> ControlFlow<()>;
 
+/// Says whether the changes of a version are wanted.
+pub type VersionFilter<'a> = &'a mut dyn FnMut(VersionId) -> bool;
+/// Says whether a version's column with this name is wanted.
+pub type ColumnFilter<'a> = &'a dyn Fn(VersionId, &[u8]) -> bool;
+
 pub trait History {
     /// This and the next three fail if the source has been dropped.
     fn state(&self) -> Result<SourceState>;
@@ -128,13 +133,28 @@ pub trait History {
     fn spans(&self, table: TableId, side: Side, moment: Seq) -> Box<dyn Iterator<Item = Span>>;
     fn table_summary(&self, table: TableId) -> Option<TableSummary>;
 
-    /// Visits the stored changes of a range in the order of their seqs, also those that the feed does not show.
-    fn scan(&self, range: SeqRange, direction: Direction, visit: ChangeVisitor<'_>);
+    /// Visits the stored changes of a range in the order of their seqs, also those that the feed does not show. The
+    /// changes of versions that are not wanted cost next to nothing.
+    fn scan_versions(&self, range: SeqRange, direction: Direction, wanted: VersionFilter<'_>, visit: ChangeVisitor<'_>);
     /// Visits, for each key of the ranges in order, the change that has the greatest claim under the rule. If `visit`
     /// stops it, `ranges` is left with the keys that are still to come, and otherwise empty.
-    fn scan_keys(&self, ranges: &mut std::collections::VecDeque<KeyRange>, rule: AsOfRule, visit: ChangeVisitor<'_>);
+    ///
+    /// It gives only what [`AsOfRule::row`] needs. A change up to the moment comes without its old values, and is left
+    /// out if it left no row. A column that is not wanted reads as NULL.
+    fn scan_keys(
+        &self,
+        ranges: &mut std::collections::VecDeque<KeyRange>,
+        rule: AsOfRule,
+        columns: Option<ColumnFilter<'_>>,
+        visit: ChangeVisitor<'_>,
+    );
     fn key_index(&self) -> Box<dyn KeyIndex>;
     fn commit_log(&self) -> Box<dyn CommitLog>;
+
+    /// Visits the stored changes of all versions.
+    fn scan(&self, range: SeqRange, direction: Direction, visit: ChangeVisitor<'_>) {
+        self.scan_versions(range, direction, &mut |_| true, visit);
+    }
 
     /// The change with this seq, or the two halves of a change of key.
     fn changes_at(&self, seq: Seq) -> Vec<Change<Vec<u8>>> {

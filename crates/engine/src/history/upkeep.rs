@@ -2,15 +2,10 @@
 //!
 //! All calls happen in the caller's transaction, and the locks last until that ends.
 
-use model::change::{Op, Seq};
+use model::change::Seq;
 use model::version::{TableId, VersionId};
 
-/// Names one stored change. The two halves of a change of key share a seq, and differ in their op.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ChangeId {
-    pub seq: Seq,
-    pub op: Op,
-}
+use super::packed::PackEditor;
 
 /// How far a source's history is pruned, and how far it is to be.
 #[derive(Clone, Copy, Debug)]
@@ -29,28 +24,20 @@ pub trait HistoryUpkeep {
     fn lock_horizon(&mut self, wanted: Seq, wait: bool) -> Option<Horizon>;
     fn set_horizon(&mut self, first_kept: Seq, given_up: Seq);
 
-    /// Keeps redactions out. It says no at once if one is under way.
-    fn try_lock_for_freeing(&mut self) -> bool;
-    /// Keeps freeing out, and waits for a step of it that is under way. Other redactions may go on.
-    fn lock_for_redaction(&mut self);
+    /// Keeps all others from rewriting packs. It says no at once if someone is at it.
+    fn try_lock_packs(&mut self) -> bool;
+    /// Does the same, but waits for its turn.
+    fn lock_packs(&mut self);
+    /// Opens the packs as they are now. The lock must be held.
+    fn edit_packs(&mut self) -> PackEditor;
 
-    /// The seq up to which the changes before the horizon have been freed.
-    fn freed(&mut self) -> Seq;
-    /// Records that, and deletes the statements and transactions up to it. The transaction that holds it stays, as it
-    /// tells the time and position of the horizon.
+    /// Is told that the changes up to this seq have been freed.
     fn set_freed(&mut self, freed: Seq);
-
-    /// It may miss a change that another transaction is rewriting.
-    fn delete_changes(&mut self, changes: &[ChangeId]);
-    /// Deletes at most `limit` changes whose keys have this prefix, and returns how many.
-    fn delete_keys(&mut self, prefix: &[u8], limit: usize) -> usize;
+    /// The versions that something outside the history refers to, such as a foreign table.
+    fn pinned_versions(&mut self) -> Vec<VersionId>;
     fn delete_versions(&mut self, versions: &[VersionId]);
     /// Deletes the spans and the status of a table that has no version left.
     fn delete_table(&mut self, table: TableId);
     /// Deletes each span that ended at or before the moment, unless it is its table's last one that was opened by then.
     fn delete_spans_before(&mut self, moment: Seq);
-
-    /// Replaces the values of these columns with the mark of redaction, wherever the change with this seq holds them,
-    /// and deletes the text of its statement.
-    fn erase(&mut self, seq: Seq, columns: &[String]);
 }

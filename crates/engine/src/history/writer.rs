@@ -6,9 +6,8 @@ use model::change::{Change, Seq};
 use model::layout::Layout;
 use model::ledger::Ledger;
 use model::position::Time;
-use model::progress::{Commit, HistoryPoint, LogPoint, Progress};
+use model::progress::{Commit, HistoryPoint, Progress};
 use model::span::Span;
-use model::stripe::Stripe;
 use model::version::{TableId, VersionId};
 use serde::{Deserialize, Serialize};
 
@@ -17,12 +16,10 @@ use super::catalog_state::CatalogState;
 /// All calls happen in one open transaction, and reads see its writes. A failure of the database does not return: it
 /// ends the transaction, and the run of capture with it.
 pub trait HistoryWriter {
-    /// Changes come in the order of their seqs. The stripe is advice on where to index the key.
-    fn add_change(&mut self, change: Change<&[u8]>, stripe: Stripe);
-    /// Adds a transaction under its first seq. Its segment has been added before.
-    fn add_transaction(&mut self, first: Seq, segment: u32, commit: &Commit);
-    /// Adds the binlog file and the run of GTIDs that the next transactions share.
-    fn add_segment(&mut self, segment: u32, place: &LogPoint);
+    /// Changes come in the order of their seqs.
+    fn add_change(&mut self, change: Change<&[u8]>);
+    /// Adds a transaction under its first seq, before its changes.
+    fn add_transaction(&mut self, first: Seq, commit: &Commit);
     /// Adds the text of the statement that made the changes from `first` to `last`.
     fn add_statement(&mut self, first: Seq, last: Seq, text: &str);
     /// Adds a new version of a table, which holds from that seq on.
@@ -50,7 +47,7 @@ pub trait HistoryWriter {
     fn clear_prepared(&mut self);
 
     /// Writes the watermark and all that goes with it. It is the last write before each commit.
-    fn save(&mut self, state: &CaptureState<'_>);
+    fn save(&mut self, state: CaptureState<'_>);
 }
 
 /// A writer whose transactions the session begins and ends. Dropping it rolls the open one back.
@@ -81,7 +78,6 @@ pub struct StoredState {
 pub struct TableSize {
     pub table_id: TableId,
     pub rows: i64,
-    pub added: u64,
     pub changes: u64,
 }
 
@@ -115,6 +111,4 @@ pub struct TableStatus {
     pub error: Option<String>,
     /// This estimates the rows that the table has.
     pub rows: i64,
-    /// This counts the rows that were ever inserted or copied.
-    pub added: u64,
 }

@@ -187,7 +187,9 @@ impl Feed {
 
     fn read_page(&mut self) -> Result<()> {
         let mut annotator = Annotator { details: self.details, ..Annotator::open(&self.source) };
-        let read = self.pager.read_page(&*self.source.history, |change| {
+        let tables = self.versions.tables.clone();
+        let mut is_wanted = |version| tables.has(&self.source.history.layout(version).version.name);
+        let read = self.pager.read_page(&*self.source.history, &mut is_wanted, |change| {
             let layout = self.versions.layout_of(&self.source, change)?;
             let entry = annotator.entry(self.details.copy(change), layout.clone());
             let last_statement = self.page.back().and_then(|last| last.statement.as_ref());

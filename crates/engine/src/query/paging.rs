@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use model::change::{Change, Seq};
 use model::error::Result;
 
-use crate::history::{Direction, History, SeqRange};
+use crate::history::{Direction, History, SeqRange, VersionFilter};
 
 const FIRST_ROWS: usize = 16;
 const MOST_ROWS: usize = 2048;
@@ -73,6 +73,7 @@ impl SeqPager {
     pub fn read_page(
         &mut self,
         history: &dyn History,
+        wanted: VersionFilter<'_>,
         mut take: impl FnMut(Change<&[u8]>) -> Option<usize>,
     ) -> SeqRange {
         let range = self.unread;
@@ -81,7 +82,7 @@ impl SeqPager {
         let mut passed_over = 0;
         let mut last_unit = None;
         let mut first_left = None;
-        history.scan(range, self.direction, &mut |change| {
+        history.scan_versions(range, self.direction, wanted, &mut |change| {
             let unit = self.unit.of(change);
             let is_full = self.limit.flow(rows, bytes).is_break() || (rows > 0 && passed_over >= MOST_PASSED_OVER);
             if is_full && last_unit != Some(unit) {

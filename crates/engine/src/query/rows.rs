@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use model::error::Result;
 use model::layout::Layout;
 use model::projection::Projection;
+use model::schema::ColumnId;
 use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
@@ -13,7 +14,7 @@ use super::key::stored_key;
 use super::lookalike;
 use super::paging::PageLimit;
 use super::table_at::TableAt;
-use crate::history::KeyRange;
+use crate::history::{ColumnFilter, KeyRange};
 
 /// A row as it is stored, and how to read it with the columns of the moment.
 pub struct ProjectedRow<'a> {
@@ -41,6 +42,8 @@ pub struct TableRows {
     pub table: TableAt,
     /// These keys have not been read yet.
     ranges: VecDeque<KeyRange>,
+    /// If this is set, all other columns may read as NULL.
+    needed: Option<Vec<ColumnId>>,
     limit: PageLimit,
     page: VecDeque<PagedRow>,
     page_bytes: Vec<u8>,
@@ -72,11 +75,18 @@ impl TableRows {
         Self {
             table,
             ranges: ranges.into(),
+            needed: None,
             limit: PageLimit::first(),
             page: VecDeque::new(),
             page_bytes: Vec::new(),
             projections: FxHashMap::default(),
         }
+    }
+
+    /// Leaves the columns of all other slots packed.
+    pub fn with_slots(self, slots: impl Iterator<Item = usize>) -> Self {
+        let needed = slots.map(|slot| self.table.layout.column(slot).id).collect();
+        Self { needed: Some(needed), ..self }
     }
 
     /// Starts again, with other keys of the same table.
@@ -110,7 +120,14 @@ impl TableRows {
         let TableAt { source, rule, .. } = &self.table;
         let mut failure = None;
         self.page_bytes.clear();
-        source.history.scan_keys(&mut self.ranges, *rule, &mut |deciding| {
+        let is_needed = |version: VersionId, name: &[u8]| {
+            let stored = source.history.layout(version);
+            let column = stored.columns().find(|column| column.name.as_bytes() == name);
+            column.zip(self.needed.as_ref()).is_none_or(|(column, needed)| needed.contains(&column.id))
+        };
+        let is_partial = self.needed.as_ref().is_some_and(|needed| needed.len() < self.table.layout.indexes.len());
+        let columns = is_partial.then_some::<ColumnFilter<'_>>(&is_needed);
+        source.history.scan_keys(&mut self.ranges, *rule, columns, &mut |deciding| {
             match rule.row(deciding) {
                 Ok(Some(image)) => {
                     let key = append(&mut self.page_bytes, deciding.key);

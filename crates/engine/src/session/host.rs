@@ -5,6 +5,7 @@ use model::position::Position;
 use serde::{Deserialize, Serialize};
 
 use crate::capture::Findings;
+use crate::upkeep::UpkeepRound;
 
 /// A problem that degrades health for as long as it is reported.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,8 +62,10 @@ pub trait SessionHost {
     /// Is told of each commit.
     fn committed(&mut self);
 
-    /// Makes one step of pruning, in transactions of its own. It says whether more is left, or why it failed.
-    fn prune(&mut self, applies_retention: bool) -> std::result::Result<bool, String>;
+    /// Does a round of upkeep, in transactions of its own. It says whether more is left, or why it failed.
+    fn upkeep(&mut self, round: UpkeepRound) -> std::result::Result<bool, String>;
+    /// Is told before a copy begins, and after it has ended. Nobody may free changes in between.
+    fn set_copying(&mut self, is_copying: bool);
 
     /// Gives a sign of life.
     fn heartbeat(&mut self);

@@ -111,7 +111,7 @@ impl Monitor {
         }
         if let Some(trouble) = pruning_trouble {
             warnings.push(Warning {
-                message: format!("The history is not being pruned: {trouble}"),
+                message: format!("The history is not being pruned or packed: {trouble}"),
                 hint: "Mend the cause. Capture goes on meanwhile.".into(),
             });
         }

@@ -16,7 +16,7 @@ use super::requests::RequestStages;
 use crate::capture::{Recorder, SkipAlert};
 use crate::clock::Clock;
 use crate::history::TransactionalWriter;
-use crate::upkeep::PruneSchedule;
+use crate::upkeep::UpkeepSchedule;
 
 /// Rows wait at most this long for a commit while more keep coming.
 const LONGEST_GROUP: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ pub struct Session<W, P, H> {
     probes: ProbeQueue,
     requests: RequestStages,
     verify_request: Option<VerifyRequest>,
-    pruning: PruneSchedule,
+    upkeep: UpkeepSchedule,
     monitor: Monitor,
     /// Whether the stream has proved which log it is reading.
     is_stream_open: bool,
@@ -87,7 +87,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             probes: ProbeQueue::default(),
             requests: RequestStages::default(),
             verify_request: None,
-            pruning: PruneSchedule::new(settings.clock.clone()),
+            upkeep: UpkeepSchedule::new(settings.clock.clone()),
             monitor: Monitor::new(settings.clock.clone()),
             is_stream_open: false,
             last_commit: settings.clock.now(),
@@ -117,8 +117,9 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         if !self.recorder.store.is_dirty() {
             self.recorder.store.commit();
         }
-        if self.may_prune() {
-            self.pruning.run(|applies_retention| self.host.prune(applies_retention));
+        self.host.set_copying(self.is_copying());
+        if self.is_upkeep_due() {
+            self.upkeep.run(self.is_copying(), |round| self.host.upkeep(round));
         }
         if self.monitor.is_due() {
             self.report();
@@ -126,7 +127,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         if !is_busy && let Some(failure) = self.failure.take() {
             return Err(self.fail(failure));
         }
-        Ok(if is_busy || self.may_prune() { SessionStep::Busy } else { SessionStep::Idle })
+        Ok(if is_busy || self.is_upkeep_due() { SessionStep::Busy } else { SessionStep::Idle })
     }
 
     fn take_probe_messages(&mut self) {
@@ -212,7 +213,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         }
         self.requests.ask(request);
         self.pipeline.probe(request);
-        self.pruning.look_again();
+        self.upkeep.look_again();
         self.take_verify_request();
         None
     }
@@ -269,6 +270,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         }
         let is_caught_up = self.lag_seconds() < CAUGHT_UP_WITHIN.as_secs_f64();
         if let Some(request) = self.recorder.next_request(is_caught_up) {
+            self.host.set_copying(true);
             self.pipeline.copy(request);
         }
     }
@@ -294,6 +296,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             return Some(SessionEnd::SettingsChanged);
         }
         self.monitor.count(self.recorder.store.added_changes());
+        self.upkeep.count_commit(self.recorder.store.added_changes());
         self.recorder.save();
         let must_leave = self.host.must_leave();
         self.recorder.store.commit();
@@ -321,8 +324,8 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         self.recorder.request_id() != 0
     }
 
-    fn may_prune(&self) -> bool {
-        self.pruning.is_due() && !self.recorder.store.is_dirty() && !self.is_copying()
+    fn is_upkeep_due(&self) -> bool {
+        self.upkeep.is_due() && !self.recorder.store.is_dirty()
     }
 
     fn fail(&mut self, failure: PipelineFailure) -> Error {
@@ -355,7 +358,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         }
         let lag = self.lag_seconds();
         let writing = self.recorder.position().clone();
-        let report = self.monitor.report(lag, self.pipeline.received(), writing, self.pruning.trouble());
+        let report = self.monitor.report(lag, self.pipeline.received(), writing, self.upkeep.trouble());
         if self.settings.failed_at.is_none() {
             self.host.report(report);
         }

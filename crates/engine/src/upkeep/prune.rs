@@ -11,22 +11,18 @@
 //! key B    insert ○     delete ○       │
 //! ```
 //!
-//! A delete is freed together with the change before it, or that row would come back. So freeing must not run beside a
-//! redaction, whose rewriting of that change would make it miss it. Nor may it run beside a copy, which needs to see the
-//! keys that were deleted under it.
+//! A [`Sweep`](crate::history::packed::Sweep) does the freeing. When it has finished, the versions and spans that no
+//! moment needs any more are deleted too.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use model::change::Seq;
 use model::error::Result;
 use model::position::Time;
+use model::version::{TableId, VersionId};
 
-use crate::history::{ChangeId, Direction, History, HistoryUpkeep, SeqRange, Side, VersionRange, VersionSearch};
+use crate::history::{History, HistoryUpkeep, VersionRange, VersionSearch};
 use crate::query::{FixedMoment, Located, Source};
-
-/// One step of freeing passes so many changes.
-pub const STEP: usize = 10_000;
 
 /// Gives up the history before a moment that a user names.
 pub fn prune(source: &Source, upkeep: &mut dyn HistoryUpkeep, before: &FixedMoment) -> Result<()> {
@@ -71,70 +67,55 @@ fn move_horizon(history: &dyn History, upkeep: &mut dyn HistoryUpkeep, wanted: S
     }
 }
 
-/// Frees about `step` changes from before the horizon, and says whether more are left.
-pub fn free(history: &dyn History, upkeep: &mut dyn HistoryUpkeep, step: usize) -> Result<bool> {
-    let horizon = history.state()?.horizon;
-    let freed = upkeep.freed();
-    if freed >= horizon || !upkeep.try_lock_for_freeing() {
-        return Ok(false);
-    }
-    let range = SeqRange::new(freed, Seq(freed.0 + step as i64).min(horizon));
-    if range.last == horizon {
-        if free_ended_keyspaces(history, upkeep, horizon, step).is_break() {
-            return Ok(true);
-        }
-        upkeep.delete_spans_before(horizon);
-    }
-    upkeep.delete_changes(&superseded(history, range));
-    upkeep.set_freed(range.last);
-    Ok(range.last < horizon)
-}
-
-/// Each change of the range frees its key's change before it, and is freed itself unless it leaves a row. So the work
-/// is that of the changes given up, whatever the size of the tables.
-fn superseded(history: &dyn History, range: SeqRange) -> Vec<ChangeId> {
-    let mut index = history.key_index();
-    let mut superseded = Vec::new();
-    history.scan(range, Direction::Forward, &mut |change| {
-        if !change.key.is_empty()
-            && let Some(earlier) = index.nearest(change.key, Side::Before, change.seq)
-            && earlier.op.leaves_row()
-        {
-            superseded.push(ChangeId { seq: earlier.seq, op: earlier.op });
-        }
-        if !change.op.leaves_row() {
-            superseded.push(ChangeId { seq: change.seq, op: change.op });
-        }
-        ControlFlow::Continue(())
-    });
-    superseded
-}
-
-/// Frees all that is left of the key spaces that a `TRUNCATE`, a `DROP` or a new key ended before the horizon. It breaks
-/// off when the step's work is done.
-fn free_ended_keyspaces(
-    history: &dyn History,
-    upkeep: &mut dyn HistoryUpkeep,
-    horizon: Seq,
-    step: usize,
-) -> ControlFlow<()> {
-    let mut by_keyspace: BTreeMap<Vec<u8>, Vec<VersionRange>> = BTreeMap::new();
+/// The prefixes of the key spaces that a `TRUNCATE`, a `DROP` or a new key ended by the horizon.
+pub(super) fn ended_keyspaces(history: &dyn History, horizon: Seq) -> BTreeSet<Vec<u8>> {
+    let mut ends: BTreeMap<Vec<u8>, Seq> = BTreeMap::new();
     for version in history.versions(VersionSearch::All) {
-        by_keyspace.entry(version.key_prefix.clone()).or_default().push(version);
+        let end = ends.entry(version.key_prefix).or_default();
+        *end = version.until.max(*end);
     }
-    let has_ended = |versions: &[VersionRange]| versions.iter().all(|version| version.until <= horizon);
-    let lasting = by_keyspace.values().filter(|versions| !has_ended(versions));
-    let lasting_tables: BTreeSet<_> = lasting.flatten().map(|version| version.table).collect();
+    ends.into_iter().filter(|(_, end)| *end <= horizon).map(|(prefix, _)| prefix).collect()
+}
 
-    for (prefix, versions) in by_keyspace.iter().filter(|(_, versions)| has_ended(versions)) {
-        if upkeep.delete_keys(prefix, step) == step {
-            return ControlFlow::Break(());
-        }
-        upkeep.delete_versions(&Vec::from_iter(versions.iter().map(|version| version.id)));
-        let tables: BTreeSet<_> = versions.iter().map(|version| version.table).collect();
-        for &table in tables.difference(&lasting_tables) {
-            upkeep.delete_table(table);
+/// Deletes the versions and spans that only the freed changes needed. The changes that stay have the `used` versions.
+pub(super) fn finish(history: &dyn History, upkeep: &mut dyn HistoryUpkeep, horizon: Seq, used: &BTreeSet<VersionId>) {
+    let ended = ended_keyspaces(history, horizon);
+    let pinned = upkeep.pinned_versions();
+    let mut oldest_kept: BTreeMap<TableId, VersionRange> = BTreeMap::new();
+    let mut tables = BTreeSet::new();
+    let mut deleted = Vec::new();
+    for version in Vec::from_iter(history.versions(VersionSearch::All)) {
+        tables.insert(version.table);
+        let is_unused = version.until <= horizon && !used.contains(&version.id);
+        let is_superseded = || {
+            let later = oldest_kept.get(&version.table);
+            !pinned.contains(&version.id) && later.is_some_and(|later| has_same_names(history, &version, later))
+        };
+        if is_unused && (ended.contains(&version.key_prefix) || is_superseded()) {
+            deleted.push(version.id);
+        } else {
+            oldest_kept.insert(version.table, version);
         }
     }
-    ControlFlow::Continue(())
+    upkeep.delete_versions(&deleted);
+    for table in tables.into_iter().filter(|table| !oldest_kept.contains_key(table)) {
+        upkeep.delete_table(table);
+    }
+    upkeep.delete_spans_before(horizon);
+    upkeep.set_freed(horizon);
+}
+
+/// Users may name a table or a column as it was once called. So a version stays unless a later one has all its names.
+fn has_same_names(history: &dyn History, earlier: &VersionRange, later: &VersionRange) -> bool {
+    if earlier.name != later.name || earlier.captured != later.captured {
+        return false;
+    }
+    let later = history.layout(later.id);
+    history
+        .layout(earlier.id)
+        .version
+        .definition
+        .columns
+        .iter()
+        .all(|column| later.version.definition.column(column.id).is_some_and(|same| same.name == column.name))
 }

@@ -12,6 +12,7 @@ use model::pattern::TableRef;
 use model::schema::{Column, ColumnId, TableName, Type};
 use model::version::TableId;
 
+use crate::history::packed::{Erasures, erase};
 use crate::history::{Direction, HistoryUpkeep, SeqRange};
 use crate::query::key::key_values;
 use crate::query::lineage::{self, LineageVersion};
@@ -37,14 +38,14 @@ pub fn redact(
     key: &[u8],
     columns: Option<&[String]>,
 ) -> Result<Redacted> {
-    upkeep.lock_for_redaction();
+    upkeep.lock_packs();
     let layout = names::newest_table(source, table, Seq::MAX.previous())?;
     let lineage = lineage::versions(source, &layout);
     let choice = match columns {
         Some(names) => ColumnChoice::Only(columns_named(&layout, &lineage, names)?),
         None => ColumnChoice::AllButKey,
     };
-    let mut changes = 0;
+    let mut erasures = Erasures::new();
     let mut warned = BTreeSet::new();
     for seq in changes_of_row(source, &layout, &lineage, key)? {
         let Some(change) = source.history.changes_at(seq).pop() else { continue };
@@ -57,10 +58,10 @@ pub fn redact(
                 source.caller.warn(stays(&layout, column));
             }
         }
-        upkeep.erase(seq, &erased);
-        changes += 1;
+        erasures.insert(seq, erased);
     }
-    Ok(Redacted { table: layout.version.name.clone(), changes })
+    erase(&mut upkeep.edit_packs(), &erasures)?;
+    Ok(Redacted { table: layout.version.name.clone(), changes: erasures.len() as u64 })
 }
 
 impl ColumnChoice {
@@ -149,8 +150,8 @@ fn changes_by_values(source: &Source, now: &Layout, key: &[u8], then: &LineageVe
     let mut seqs = BTreeSet::new();
     // The rows that pruning kept from before the horizon count too.
     let range = SeqRange::new(then.range.since.previous(), then.range.until);
-    source.history.scan(range, Direction::Forward, &mut |change| {
-        if change.version == then.range.id && !change.image.is_empty() && is_the_row(change.image) {
+    source.history.scan_versions(range, Direction::Forward, &mut |version| version == then.range.id, &mut |change| {
+        if !change.image.is_empty() && is_the_row(change.image) {
             seqs.insert(change.seq);
             if wanted_by_slot.is_empty() {
                 return ControlFlow::Break(());

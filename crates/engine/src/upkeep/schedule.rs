@@ -1,25 +1,43 @@
-//! Says when the worker is to prune.
+//! Says when the worker is to pack, merge and prune.
 //!
-//! Pruning is housekeeping. When it fails, health says so, it is tried again later, and capture goes on meanwhile.
+//! That is housekeeping. When it fails, health says so, it is tried again later, and capture goes on meanwhile.
 
 use std::time::{Duration, Instant};
 
+use super::compaction::Freeing;
 use crate::clock::Clock;
 
 /// The option `retention` is applied this often.
 const RETENTION_EVERY: Duration = Duration::from_secs(5);
+/// What was given up is freed at least this often, however little it is.
+const FREEING_EVERY: Duration = Duration::from_hours(24);
+/// Each so many changes earn upkeep another step, so that it keeps pace with a backlog.
+const CHANGES_PER_STEP: u64 = 8192;
 
-pub struct PruneSchedule {
+/// What upkeep is to do before capture goes on.
+#[derive(Clone, Copy, Debug)]
+pub struct UpkeepRound {
+    pub applies_retention: bool,
+    pub freeing: Freeing,
+    /// It takes at most so many steps.
+    pub steps: u64,
+}
+
+pub struct UpkeepSchedule {
     clock: Clock,
     retention_applied: Instant,
+    all_freed: Instant,
     may_have_more: bool,
-    /// This is why the last step failed.
+    /// So many changes were committed since the last round.
+    changes: u64,
+    /// This is why the last round failed.
     trouble: Option<String>,
 }
 
-impl PruneSchedule {
+impl UpkeepSchedule {
     pub fn new(clock: Clock) -> Self {
-        Self { retention_applied: clock.now(), clock, may_have_more: true, trouble: None }
+        let now = clock.now();
+        Self { clock, retention_applied: now, all_freed: now, may_have_more: true, changes: 0, trouble: None }
     }
 
     /// Is told that a user may have given up more, or that a reader may have moved on.
@@ -27,8 +45,12 @@ impl PruneSchedule {
         self.may_have_more = true;
     }
 
+    pub fn count_commit(&mut self, changes: u64) {
+        self.changes += changes;
+    }
+
     pub fn is_due(&self) -> bool {
-        self.may_have_more || self.is_retention_due()
+        self.may_have_more || self.changes >= CHANGES_PER_STEP || self.is_retention_due()
     }
 
     fn is_retention_due(&self) -> bool {
@@ -39,13 +61,24 @@ impl PruneSchedule {
         self.trouble.as_deref()
     }
 
-    /// `step` is told whether to apply the option `retention`. It says whether more is left to free, or why it failed.
-    pub fn run(&mut self, step: impl FnOnce(bool) -> Result<bool, String>) {
+    /// `round` says whether more is left to do, or why it failed.
+    pub fn run(&mut self, is_copying: bool, round: impl FnOnce(UpkeepRound) -> Result<bool, String>) {
         let applies_retention = self.is_retention_due();
         if applies_retention {
             self.retention_applied = self.clock.now();
         }
-        let outcome = step(applies_retention);
+        let freeing = if is_copying {
+            Freeing::NotNow
+        } else if self.clock.since(self.all_freed) >= FREEING_EVERY {
+            Freeing::Always
+        } else {
+            Freeing::IfWorthwhile
+        };
+        let steps = 1 + std::mem::take(&mut self.changes) / CHANGES_PER_STEP;
+        let outcome = round(UpkeepRound { applies_retention, freeing, steps });
+        if freeing == Freeing::Always && outcome == Ok(false) {
+            self.all_freed = self.clock.now();
+        }
         self.may_have_more = outcome == Ok(true);
         self.trouble = outcome.err();
     }

@@ -5,8 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use engine::clock::Clock;
+use engine::upkeep::compact;
 use engine::upkeep::prune::prune;
 use fastrand::Rng;
+use model::change::Seq;
 use model::progress::Progress;
 
 use crate::actions::{ActionMix, SimulatedAction};
@@ -65,7 +67,7 @@ impl World {
         trace!("capture starts at moment {start}");
         let store =
             SimulatedStore::new(Progress::starting_at(server.log[start].resume_point(), server.log[start].time));
-        let host = SimulatedHost { requests: Rc::default(), store, pruning_step: dice.choice([3, 20, 1000]).unwrap() };
+        let host = SimulatedHost { requests: Rc::default(), store, compactor: Rc::default() };
         let verify_every = (dice.u8(..4) == 0).then_some(Duration::from_secs(5));
         let server = Rc::new(RefCell::new(server));
         Self {
@@ -316,8 +318,20 @@ impl World {
         if let Some(moment) = pruned {
             trace!("pruned before moment {moment}");
             self.knowledge.earliest = self.knowledge.earliest.max(moment);
+            if self.redaction.is_none() && moment % 4 == 0 {
+                self.compact();
+            }
             self.host.requests.borrow_mut().request();
         }
+    }
+
+    /// A user's `compact` overtakes whatever upkeep the worker has begun.
+    fn compact(&mut self) {
+        let source = self.host.store.source();
+        let horizon = if self.host.requests.borrow().is_copying { Seq(0) } else { source.horizon() };
+        let mut upkeep = self.host.store.upkeep();
+        compact(&*source.history, &mut upkeep, horizon).unwrap();
+        upkeep.commit();
     }
 
     fn redact(&mut self) {

@@ -5,8 +5,8 @@ use std::ffi::CStr;
 use std::rc::{Rc, Weak};
 use std::slice;
 
-use engine::history::SourceId;
 use engine::history::Direction;
+use engine::history::SourceId;
 use engine::query::views::Relation;
 use model::change::Seq;
 use pgrx::pg_sys::{self, Datum, ForeignScanState, Oid};

@@ -23,7 +23,14 @@ pub fn describe(table: Oid) -> ForeignTable {
         pg_sys::table_close(relation, pg_sys::NoLock as i32);
         let server = &*pg_sys::GetForeignServer(foreign.serverid);
         let is_view = rust_string((*pg_sys::GetForeignDataWrapper(server.fdwid)).fdwname) == VIEWS_WRAPPER;
-        ForeignTable { is_view, server: rust_string(server.servername), name, owner, options: pairs(foreign.options), columns }
+        ForeignTable {
+            is_view,
+            server: rust_string(server.servername),
+            name,
+            owner,
+            options: pairs(foreign.options),
+            columns,
+        }
     }
 }
 

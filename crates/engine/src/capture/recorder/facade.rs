@@ -66,8 +66,8 @@ impl<S: HistoryWriter> Recorder<S> {
             stats: TableStats::default(),
             index: LookupIndex::default(),
         };
-        for TableSize { table_id, rows, added, changes } in sizes {
-            history.stats.restore(table_id, TableCounters { rows, added, changes, ..TableCounters::default() });
+        for TableSize { table_id, rows, changes } in sizes {
+            history.stats.restore(table_id, TableCounters { rows, changes, ..TableCounters::default() });
         }
         for layout in tables.iter().filter(|layout| layout.version.captured) {
             history.index.restore(layout);
@@ -340,7 +340,7 @@ impl<S: HistoryWriter> Recorder<S> {
         let incidents = self.skips.take_unsaved();
         let HistoryParts { sequencer, coverage, schemas, .. } = &mut self.history;
         schemas.store_added_versions(&mut self.store);
-        self.store.save(&CaptureState {
+        self.store.save(CaptureState {
             watermark: sequencer.progress.watermark(),
             progress: &sequencer.progress,
             catalog: schemas.take_catalog(),

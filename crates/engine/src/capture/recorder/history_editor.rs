@@ -82,13 +82,8 @@ impl<S: HistoryWriter> HistoryEditor<'_, S> {
         let txn = self.sequencer.transaction_seq();
         let ChangeBytes { key, image, previous } = bytes;
         let change = Change { seq, txn, version: layout.version.id, op, origin, key, image, previous };
-        self.store_change(layout, change);
+        self.store.add_change(change);
         change
-    }
-
-    fn store_change(&mut self, layout: &Layout, change: Change<&[u8]>) {
-        let stripe = self.stats.count_stored(layout.version.table, change.op);
-        self.store.add_change(change, stripe);
     }
 
     /// Puts a row without an image in the feed, which stands for DDL or a gap.
@@ -150,7 +145,7 @@ impl<S: HistoryWriter> HistoryEditor<'_, S> {
         }
         let rekey = self.append(layout, Op::Rekey, origin, bytes);
         let vacate = Change { op: Op::Vacate, key: &before.key[..], image: &before.image[..], previous: &[], ..rekey };
-        self.store_change(layout, vacate);
+        self.store.add_change(vacate);
         rekey.seq
     }
 

@@ -42,8 +42,8 @@ pub(super) struct EqualRow {
 #[derive(Default)]
 pub(super) struct LookupIndex {
     tables: FxHashMap<TableId, TableLookups>,
-    /// The last entry taken from each queue of equal rows, by the queue's start. Postgres would otherwise step over all
-    /// the entries that the open transaction has deleted, for each of a million duplicates.
+    /// The last entry taken from each queue of equal rows, by the queue's start. A search would otherwise step over all
+    /// the entries that were removed before, for each of a million duplicates.
     cursors: FxHashMap<Vec<u8>, Vec<u8>>,
 }
 

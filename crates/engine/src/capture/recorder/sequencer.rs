@@ -4,7 +4,6 @@
 //! What the recorder does by itself, such as storing a chunk, runs in a *synthetic* transaction at the place and time
 //! that the history has reached.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use model::change::Seq;
@@ -25,8 +24,6 @@ pub(super) struct Sequencer {
     commit: Option<Commit>,
     /// The first `Seq` of the open transaction, once it has one.
     first_seq: Option<Seq>,
-    /// The place that the current segment was made for.
-    segment: Option<LogPoint>,
     statement: Option<OpenStatement>,
     source_clock: Option<SourceClockReading>,
     /// The option `stop_at` as it is written, and what it means.
@@ -58,7 +55,6 @@ impl Sequencer {
             progress,
             commit: None,
             first_seq: None,
-            segment: None,
             statement: None,
             source_clock: None,
             stop,
@@ -116,23 +112,11 @@ impl Sequencer {
         self.progress.seq = seq;
         if self.first_seq.is_none() {
             self.first_seq = Some(seq);
-            self.store_transaction(store, seq);
+            if let Some(commit) = &self.commit {
+                store.add_transaction(seq, commit);
+            }
         }
         seq
-    }
-
-    fn store_transaction(&mut self, store: &mut impl HistoryWriter, first_seq: Seq) {
-        let Some(commit) = &self.commit else { return };
-        let place = &commit.place;
-        let shares_segment = self.segment.as_ref().is_some_and(|segment| {
-            Arc::ptr_eq(&segment.run, &place.run) && segment.position.file == place.position.file
-        });
-        if !shares_segment {
-            self.progress.segments += 1;
-            store.add_segment(self.progress.segments, place);
-            self.segment = Some(place.clone());
-        }
-        store.add_transaction(first_seq, self.progress.segments, commit);
     }
 
     /// The `Seq` that the next change is going to get.

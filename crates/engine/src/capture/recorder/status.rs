@@ -31,7 +31,6 @@ pub(super) fn table_status(history: &HistoryParts, snapshots: &Snapshots, table:
         seconds_left: estimate.and_then(|estimate| estimate.seconds_left),
         error,
         rows: counters.rows,
-        added: counters.added,
     }
 }
 

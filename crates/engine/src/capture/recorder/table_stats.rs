@@ -1,10 +1,8 @@
-//! Counts each table's rows and changes. The counts choose the stripe of a new row, and are shown in the status.
+//! Counts each table's rows and changes. The counts are shown in the status.
 
 use std::collections::BTreeSet;
 
-use model::change::Op;
 use model::position::Time;
-use model::stripe::Stripe;
 use model::version::TableId;
 use rustc_hash::FxHashMap;
 
@@ -12,8 +10,6 @@ use rustc_hash::FxHashMap;
 pub(super) struct TableCounters {
     /// About how many rows the table has.
     pub rows: i64,
-    /// How many rows were ever inserted or copied.
-    pub added: u64,
     pub changes: u64,
     pub last_change: Option<Time>,
     /// Whether the key space is known to hold nothing but the rows of one pass of a copy. That copy then need not look
@@ -39,15 +35,6 @@ impl TableStats {
 
     fn of_mut(&mut self, table: TableId) -> &mut TableCounters {
         self.counters.entry(table).or_default()
-    }
-
-    /// Counts a row of the history that is about to be stored, and returns the stripe for it.
-    pub fn count_stored(&mut self, table: TableId, op: Op) -> Stripe {
-        let counters = self.of_mut(table);
-        if matches!(op, Op::Insert | Op::Snapshot | Op::Carry) {
-            counters.added += 1;
-        }
-        Stripe::after(counters.changes, counters.added)
     }
 
     pub fn count_changes(&mut self, table: TableId, count: u64, time: Time) {

@@ -1,8 +1,9 @@
 //! A history in memory, on which the simulation runs the engine.
 //!
-//! It has the transactions that the engine relies on. Readers see only what is committed, a writer that is dropped
-//! loses the rest, and pruning misses a change that an open redaction has rewritten, as it does in Postgres.
+//! It has the transactions that the engine relies on. Readers see only what is committed, and a writer or a piece of
+//! upkeep that is dropped loses the rest. Its packs are tiny, so that a few changes cross every boundary of the format.
 
+pub(super) mod blocks;
 mod reader;
 mod tables;
 mod upkeep;

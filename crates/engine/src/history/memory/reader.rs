@@ -2,38 +2,45 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::ops::Bound;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::change::{Change, Seq};
+use model::change::Seq;
 use model::error::Result;
 use model::layout::Layout;
 use model::progress::Progress;
 use model::span::Span;
 use model::version::{TableId, VersionId};
 
+use super::blocks::{BlockTransaction, MemoryBlocks};
 use super::tables::{MemoryTables, SharedTables};
 use crate::history::as_of_rule::AsOfRule;
 use crate::history::catalog_state::CatalogState;
-use crate::history::ranges::{Direction, KeyRange, SeqRange, Side, just_after};
+use crate::history::packed::{self, KeyReader, PackCache, PackView, PackedCommitLog};
+use crate::history::ranges::{Direction, KeyRange, SeqRange, Side};
 use crate::history::reader::{
-    ChangeVisitor, CommitLog, History, KeyIndex, SchemaChange, SourceState, StoredCommit, TableSummary, VersionRange,
-    VersionSearch, Watermark,
+    ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, SchemaChange, SourceState, TableSummary, VersionFilter,
+    VersionRange, VersionSearch, Watermark,
 };
-use crate::history::upkeep::ChangeId;
 
 /// Its clones share one history.
 #[derive(Clone)]
 pub struct MemoryHistory {
     pub(super) tables: SharedTables,
+    pub(super) blocks: Rc<MemoryBlocks>,
+    cache: Rc<PackCache>,
 }
 
 impl MemoryHistory {
     /// A history in which nothing has been captured yet.
     pub fn new(progress: Progress) -> Self {
-        Self { tables: Rc::new(RefCell::new(MemoryTables::new(progress))) }
+        let tables = Rc::new(RefCell::new(MemoryTables::new(progress)));
+        Self { tables, blocks: Rc::default(), cache: Rc::default() }
+    }
+
+    fn packs(&self) -> PackView {
+        PackView::open(BlockTransaction::begin(&self.blocks), self.cache.clone())
     }
 
     /// Holds pruning back, as a consumer or sink does that has read up to this moment.
@@ -124,67 +131,31 @@ impl History for MemoryHistory {
         Some(TableSummary { state: status.state.into(), error: status.error.clone(), estimated_rows: status.rows })
     }
 
-    fn scan(&self, range: SeqRange, direction: Direction, visit: ChangeVisitor<'_>) {
-        if range.is_empty() {
-            return;
-        }
-        let tables = self.tables.borrow();
-        let found = tables.changes.by_seq.range((range.after.next(), false)..=(range.last, true));
-        let mut changes = found.map(|(_, change)| change.borrowed());
-        _ = match direction {
-            Direction::Forward => changes.try_for_each(visit),
-            Direction::Backward => changes.rev().try_for_each(visit),
-        };
+    fn scan_versions(
+        &self,
+        range: SeqRange,
+        direction: Direction,
+        wanted: VersionFilter<'_>,
+        visit: ChangeVisitor<'_>,
+    ) {
+        packed::scan(&self.packs(), range, direction, wanted, visit);
     }
 
-    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, rule: AsOfRule, visit: ChangeVisitor<'_>) {
-        let tables = self.tables.borrow();
-        while let Some(range) = ranges.pop_front() {
-            let keys = tables.changes.by_key.range(range.from..).take_while(|(key, _)| **key < range.to);
-            for (key, of_key) in keys {
-                let claims = of_key.iter().filter_map(|(&seq, &op)| Some((rule.claim(seq)?, ChangeId { seq, op })));
-                let deciding = claims.max_by_key(|(claim, _)| *claim).and_then(|(_, id)| tables.changes.get(id));
-                if deciding.is_some_and(|deciding| visit(deciding.borrowed()).is_break()) {
-                    ranges.push_front(KeyRange { from: just_after(key), to: range.to.clone() });
-                    return;
-                }
-            }
-        }
+    fn scan_keys(
+        &self,
+        ranges: &mut VecDeque<KeyRange>,
+        rule: AsOfRule,
+        columns: Option<ColumnFilter<'_>>,
+        visit: ChangeVisitor<'_>,
+    ) {
+        KeyReader::new(self.packs()).scan_keys(ranges, rule, columns, visit);
     }
 
     fn key_index(&self) -> Box<dyn KeyIndex> {
-        Box::new(self.clone())
+        Box::new(KeyReader::new(self.packs()))
     }
 
     fn commit_log(&self) -> Box<dyn CommitLog> {
-        Box::new(self.clone())
-    }
-}
-
-impl KeyIndex for MemoryHistory {
-    fn nearest(&mut self, key: &[u8], side: Side, seq: Seq) -> Option<Change<Vec<u8>>> {
-        self.tables.borrow().changes.nearest(key, side, seq).cloned()
-    }
-
-    fn first_in(&mut self, range: &KeyRange) -> Option<Vec<u8>> {
-        self.tables.borrow().changes.keys_from(&[], &range.from).next().filter(|key| **key < range.to).cloned()
-    }
-}
-
-impl CommitLog for MemoryHistory {
-    fn holding(&mut self, seq: Seq) -> Option<StoredCommit> {
-        let tables = self.tables.borrow();
-        let (&first_seq, commit) = tables.commits.range(..=seq).next_back()?;
-        Some(StoredCommit { first_seq, commit: commit.clone() })
-    }
-
-    fn following(&mut self, seq: Seq) -> Option<Seq> {
-        self.tables.borrow().commits.range((Bound::Excluded(seq), Bound::Unbounded)).next().map(|(&first, _)| first)
-    }
-
-    fn statement(&mut self, seq: Seq) -> Option<Rc<str>> {
-        let tables = self.tables.borrow();
-        let (_, statement) = tables.statements.range(seq..).next()?;
-        (statement.first_seq <= seq).then(|| statement.text.clone())
+        Box::new(PackedCommitLog::new(self.packs()))
     }
 }

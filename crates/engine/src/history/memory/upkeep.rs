@@ -1,67 +1,42 @@
 //! Deletes from a history in memory, and erases values in it.
 
+use std::rc::Rc;
+
 use model::change::Seq;
-use model::jsonb::{Container, Kind, Value, write_object};
-use model::layout::object;
 use model::version::{TableId, VersionId};
 
+use super::blocks::BlockTransaction;
 use super::reader::MemoryHistory;
 use super::tables::SharedTables;
-use crate::history::upkeep::{ChangeId, HistoryUpkeep, Horizon};
+use crate::history::packed::{PackEditor, PackLimits};
+use crate::history::upkeep::{HistoryUpkeep, Horizon};
 
-struct Erasure {
-    seq: Seq,
-    columns: Vec<String>,
-}
-
-/// One transaction. Deletes take effect at once, and erasures at the [commit](Self::commit).
+/// One transaction. What it does to packs takes effect at the [commit](Self::commit), and all else at once.
 pub struct MemoryUpkeep {
+    history: MemoryHistory,
     tables: SharedTables,
-    is_redacting: bool,
-    erasures: Vec<Erasure>,
+    /// This begins when the packs are locked.
+    blocks: Option<Rc<BlockTransaction>>,
 }
 
 impl MemoryUpkeep {
     pub fn new(history: &MemoryHistory) -> Self {
-        Self { tables: history.tables.clone(), is_redacting: false, erasures: Vec::new() }
+        Self { history: history.clone(), tables: history.tables.clone(), blocks: None }
     }
 
     pub fn commit(self) {
-        let tables = &mut *self.tables.borrow_mut();
-        for Erasure { seq, columns } in &self.erasures {
-            for (_, change) in tables.changes.by_seq.range_mut((*seq, false)..=(*seq, true)) {
-                change.image = erased(&change.image, columns);
-                change.previous = erased(&change.previous, columns);
-            }
-            tables.statements.retain(|last_seq, statement| !(statement.first_seq..=*last_seq).contains(seq));
+        if let Some(blocks) = &self.blocks {
+            blocks.commit();
         }
     }
 }
 
 impl Drop for MemoryUpkeep {
     fn drop(&mut self) {
-        let mut tables = self.tables.borrow_mut();
-        if self.is_redacting {
-            tables.open_redactions -= 1;
-        }
-        for erasure in &self.erasures {
-            tables.being_rewritten.remove(&erasure.seq);
+        if self.blocks.is_some() {
+            self.tables.borrow_mut().are_packs_locked = false;
         }
     }
-}
-
-fn erased(row: &[u8], columns: &[String]) -> Vec<u8> {
-    if row.is_empty() {
-        return Vec::new();
-    }
-    let mut mark = Vec::new();
-    let pair = ("$redacted", Value { kind: Kind::True, bytes: &[] });
-    write_object([pair].into_iter(), &mut mark).expect("the mark is small");
-    let pairs = Container(row).pairs().map(|(name, value)| {
-        let is_erased = columns.iter().any(|column| column == name);
-        (name, if is_erased { Value { kind: Kind::Container, bytes: &mark } } else { value })
-    });
-    object(pairs).expect("a row in memory is far below the limit of jsonb")
 }
 
 impl HistoryUpkeep for MemoryUpkeep {
@@ -76,45 +51,25 @@ impl HistoryUpkeep for MemoryUpkeep {
         tables.given_up = given_up;
     }
 
-    fn try_lock_for_freeing(&mut self) -> bool {
-        self.tables.borrow().open_redactions == 0
-    }
-
-    fn lock_for_redaction(&mut self) {
-        if !self.is_redacting {
-            self.is_redacting = true;
-            self.tables.borrow_mut().open_redactions += 1;
+    fn try_lock_packs(&mut self) -> bool {
+        if !std::mem::replace(&mut self.tables.borrow_mut().are_packs_locked, true) {
+            self.blocks = Some(BlockTransaction::begin(&self.history.blocks));
         }
+        self.blocks.is_some()
     }
 
-    fn freed(&mut self) -> Seq {
-        self.tables.borrow().freed
+    fn lock_packs(&mut self) {
+        assert!(self.try_lock_packs(), "nothing else runs meanwhile, so the wait would never end");
     }
 
-    fn set_freed(&mut self, freed: Seq) {
-        let tables = &mut *self.tables.borrow_mut();
-        tables.freed = freed;
-        tables.statements.retain(|last_seq, _| *last_seq > freed);
-        if let Some((&holding, _)) = tables.commits.range(..=freed).next_back() {
-            tables.commits = tables.commits.split_off(&holding);
-        }
+    fn edit_packs(&mut self) -> PackEditor {
+        PackEditor::open(self.blocks.clone().expect("the packs are locked"), PackLimits::TINY)
     }
 
-    fn delete_changes(&mut self, changes: &[ChangeId]) {
-        let tables = &mut *self.tables.borrow_mut();
-        for &id in changes.iter().filter(|id| !tables.being_rewritten.contains(&id.seq)) {
-            tables.changes.remove(id);
-        }
-    }
+    fn set_freed(&mut self, _freed: Seq) {}
 
-    fn delete_keys(&mut self, prefix: &[u8], limit: usize) -> usize {
-        let doomed: Vec<_> = {
-            let changes = &self.tables.borrow().changes;
-            let of_keys = changes.keys_from(prefix, prefix).flat_map(|key| &changes.by_key[key]);
-            of_keys.map(|(&seq, &op)| ChangeId { seq, op }).take(limit).collect()
-        };
-        self.delete_changes(&doomed);
-        doomed.len()
+    fn pinned_versions(&mut self) -> Vec<VersionId> {
+        Vec::new()
     }
 
     fn delete_versions(&mut self, versions: &[VersionId]) {
@@ -134,10 +89,5 @@ impl HistoryUpkeep for MemoryUpkeep {
             let has_successor = opened.iter().any(|&(table, opened)| table == span.table && opened > span.opened);
             !has_successor || span.until.is_none_or(|until| until > moment)
         });
-    }
-
-    fn erase(&mut self, seq: Seq, columns: &[String]) {
-        self.tables.borrow_mut().being_rewritten.insert(seq);
-        self.erasures.push(Erasure { seq, columns: columns.to_vec() });
     }
 }

@@ -1,24 +1,23 @@
 //! Appends to a history in memory. Nothing reaches the shared tables before the commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use model::change::{Change, Seq};
 use model::layout::Layout;
 use model::ledger::Ledger;
-use model::progress::{Commit, LogPoint, Progress};
+use model::progress::{Commit, Progress};
 use model::span::Span;
-use model::stripe::Stripe;
 use model::version::VersionId;
 
+use super::blocks::BlockTransaction;
 use super::reader::MemoryHistory;
-use super::tables::{ChangeTable, SharedTables, StoredStatement, StoredVersion};
+use super::tables::{SharedTables, StoredVersion};
 use crate::history::catalog_state::CatalogState;
-use crate::history::ranges::{Side, just_after};
+use crate::history::packed::{BlockStore, PackLimits, PackWriter};
 use crate::history::writer::{CaptureState, HistoryWriter, StoredState, TableSize, TableStatus, TransactionalWriter};
-
-/// Pages are small, so that the simulation's small tables fill several.
-const PAGE_ROWS: usize = 3;
 
 /// What a [save](HistoryWriter::save) was given.
 struct SavedState {
@@ -32,9 +31,7 @@ struct SavedState {
 
 #[derive(Default)]
 struct Uncommitted {
-    changes: ChangeTable,
-    commits: BTreeMap<Seq, Commit>,
-    statements: BTreeMap<Seq, StoredStatement>,
+    changes: u64,
     versions: BTreeMap<VersionId, StoredVersion>,
     saved: Option<SavedState>,
 }
@@ -42,8 +39,10 @@ struct Uncommitted {
 pub struct MemoryWriter {
     tables: SharedTables,
     uncommitted: Uncommitted,
-    /// Only the writer changes these two, so it works on copies and commits them whole.
-    entries: BTreeSet<Vec<u8>>,
+    packs: PackWriter,
+    /// This begins when the packs are first used in a transaction.
+    blocks: Rc<RefCell<Option<Rc<BlockTransaction>>>>,
+    /// Only the writer changes this, so it works on a copy and commits it whole.
     prepared: BTreeMap<String, Vec<Vec<u8>>>,
     is_in_transaction: bool,
     is_dirty: bool,
@@ -52,10 +51,21 @@ pub struct MemoryWriter {
 impl MemoryWriter {
     pub fn new(history: &MemoryHistory) -> Self {
         let committed = history.tables.borrow();
+        let blocks = Rc::new(RefCell::new(None));
+        let open_store = {
+            let open = blocks.clone();
+            let all = history.blocks.clone();
+            move || -> Rc<dyn BlockStore> {
+                Rc::<BlockTransaction>::clone(open.borrow_mut().get_or_insert_with(|| BlockTransaction::begin(&all)))
+            }
+        };
+        let packs = PackWriter::open(PackLimits::TINY, Box::new(open_store));
+        blocks.take();
         Self {
             tables: history.tables.clone(),
             uncommitted: Uncommitted::default(),
-            entries: committed.entries.clone(),
+            packs,
+            blocks,
             prepared: committed.prepared.clone(),
             is_in_transaction: false,
             is_dirty: false,
@@ -71,12 +81,8 @@ impl MemoryWriter {
             let table = layout.version.table;
             committed.spans.range((table, Seq::NONE)..=(table, Seq::MAX)).next_back().map(|(_, span)| span.clone())
         };
-        let size = |status: &TableStatus| TableSize {
-            table_id: status.table_id,
-            rows: status.rows,
-            added: status.added,
-            changes: status.changes,
-        };
+        let size =
+            |status: &TableStatus| TableSize { table_id: status.table_id, rows: status.rows, changes: status.changes };
         StoredState {
             progress: committed.progress.clone(),
             ledger: Some(committed.ledger.clone()),
@@ -94,19 +100,17 @@ impl MemoryWriter {
 }
 
 impl HistoryWriter for MemoryWriter {
-    fn add_change(&mut self, change: Change<&[u8]>, _stripe: Stripe) {
-        self.write().uncommitted.changes.insert(change.owned());
+    fn add_change(&mut self, change: Change<&[u8]>) {
+        self.write().packs.add_change(change);
+        self.uncommitted.changes += 1;
     }
 
-    fn add_transaction(&mut self, first: Seq, _segment: u32, commit: &Commit) {
-        self.write().uncommitted.commits.insert(first, commit.clone());
+    fn add_transaction(&mut self, first: Seq, commit: &Commit) {
+        self.write().packs.add_transaction(first, commit);
     }
 
-    /// Each commit in memory has its own file and GTIDs.
-    fn add_segment(&mut self, _segment: u32, _place: &LogPoint) {}
-
-    fn add_statement(&mut self, first_seq: Seq, last: Seq, text: &str) {
-        self.write().uncommitted.statements.insert(last, StoredStatement { first_seq, text: text.into() });
+    fn add_statement(&mut self, first: Seq, last: Seq, text: &str) {
+        self.write().packs.add_statement(first, last, text);
     }
 
     fn add_version(&mut self, layout: &Layout, since: Seq) {
@@ -115,16 +119,11 @@ impl HistoryWriter for MemoryWriter {
     }
 
     fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>> {
-        let last_in = |changes: &ChangeTable| changes.nearest(key, Side::AtOrBefore, Seq::MAX).cloned();
-        last_in(&self.uncommitted.changes).or_else(|| last_in(&self.tables.borrow().changes))
+        self.packs.last_change(key)
     }
 
     fn live_rows(&mut self, prefix: &[u8], after: &[u8]) -> Vec<Change<Vec<u8>>> {
-        let from = just_after(after);
-        let mut keys: BTreeSet<_> = self.tables.borrow().changes.keys_from(prefix, &from).cloned().collect();
-        keys.extend(self.uncommitted.changes.keys_from(prefix, &from).cloned());
-        let last_changes = keys.iter().filter_map(|key| self.last_change(key));
-        last_changes.filter(|last| last.op.leaves_row()).take(PAGE_ROWS).collect()
+        self.packs.live_rows(prefix, after)
     }
 
     fn layout(&mut self, version: VersionId) -> Arc<Layout> {
@@ -135,22 +134,20 @@ impl HistoryWriter for MemoryWriter {
     }
 
     fn add_entry(&mut self, entry: &[u8]) {
-        self.write().entries.insert(entry.to_vec());
+        self.write().packs.set_entry(entry, true);
     }
 
     fn remove_entry(&mut self, entry: &[u8]) {
-        if self.entries.contains(entry) {
-            self.write().entries.remove(entry);
-        }
+        self.write().packs.set_entry(entry, false);
     }
 
     fn entries(&mut self, prefix: &[u8], from: &[u8], limit: usize) -> Vec<Vec<u8>> {
-        self.entries.range(from.to_vec()..).take_while(|entry| entry.starts_with(prefix)).take(limit).cloned().collect()
+        self.packs.entries(prefix, from, limit)
     }
 
     fn clear_entries(&mut self, prefix: &[u8]) {
-        for entry in self.entries(prefix, prefix, usize::MAX) {
-            self.remove_entry(&entry);
+        if self.packs.clear_entries(prefix) {
+            self.write();
         }
     }
 
@@ -167,14 +164,15 @@ impl HistoryWriter for MemoryWriter {
         self.write().prepared.clear();
     }
 
-    fn save(&mut self, state: &CaptureState<'_>) {
+    fn save(&mut self, state: CaptureState<'_>) {
+        self.packs.flush(state.progress.seq);
         self.write().uncommitted.saved = Some(SavedState {
             progress: state.progress.clone(),
-            catalog: state.catalog.clone(),
+            catalog: state.catalog,
             ledger: state.skips.cloned(),
-            ended: state.ended.clone(),
-            spans: state.spans.clone(),
-            statuses: state.tables.clone(),
+            ended: state.ended,
+            spans: state.spans,
+            statuses: state.tables,
         });
         self.is_dirty = false;
     }
@@ -190,30 +188,26 @@ impl TransactionalWriter for MemoryWriter {
     }
 
     fn added_changes(&self) -> u64 {
-        self.uncommitted.changes.by_seq.len() as u64
+        self.uncommitted.changes
     }
 
     fn commit(&mut self) {
         debug_assert!(!self.is_dirty, "rows commit only together with their watermark");
         self.is_in_transaction = false;
-        let Uncommitted { changes, mut commits, mut statements, mut versions, saved } =
-            std::mem::take(&mut self.uncommitted);
+        self.packs.release();
+        if let Some(blocks) = self.blocks.take() {
+            blocks.commit();
+        }
+        let Uncommitted { mut versions, saved, .. } = std::mem::take(&mut self.uncommitted);
         let Some(saved) = saved else { return };
         let committed = &mut *self.tables.borrow_mut();
         debug_assert!(saved.progress.seq >= committed.progress.seq, "the watermark never goes back");
-        for change in changes.by_seq.into_values() {
-            debug_assert!(change.seq > committed.progress.seq, "no change appears below the watermark");
-            committed.changes.insert(change);
-        }
-        committed.commits.append(&mut commits);
-        committed.statements.append(&mut statements);
         committed.versions.append(&mut versions);
         for (version, until) in saved.ended {
             committed.versions.entry(version).and_modify(|stored| stored.until = until);
         }
         committed.spans.extend(saved.spans.into_iter().map(|span| ((span.table, span.opened), span)));
         committed.statuses.extend(saved.statuses.into_iter().map(|status| (status.table_id, status)));
-        committed.entries.clone_from(&self.entries);
         committed.prepared.clone_from(&self.prepared);
         committed.progress = saved.progress;
         if let Some(catalog) = saved.catalog {

@@ -98,7 +98,14 @@ impl KeyReader {
                 }
                 continue;
             }
-            let mut walk = KeyWalk::new(&self.view, &self.index.runs, &self.index.recent, &range, rule.moment, rule.last_relevant());
+            let mut walk = KeyWalk::new(
+                &self.view,
+                &self.index.runs,
+                &self.index.recent,
+                &range,
+                rule.moment,
+                rule.last_relevant(),
+            );
             while let Some((key, around)) = walk.next_key() {
                 if visit_key(key, around).is_break() {
                     return ranges.push_front(KeyRange { from: just_after(key), to: range.to.clone() });
@@ -111,7 +118,10 @@ impl KeyReader {
     fn marks_around(&self, key: &[u8], rule: AsOfRule) -> MarksAround {
         let before = mark_before(&self.view, &self.index, key, rule.moment);
         let is_decided = rule.last_relevant() <= rule.moment || before.is_some_and(|mark| rule.is_in_span(mark.seq()));
-        MarksAround { before, after: if is_decided { None } else { mark_after(&self.view, &self.index, key, rule.moment) } }
+        MarksAround {
+            before,
+            after: if is_decided { None } else { mark_after(&self.view, &self.index, key, rule.moment) },
+        }
     }
 }
 

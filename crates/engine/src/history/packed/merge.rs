@@ -54,11 +54,17 @@ fn choose(mut runs: Vec<IndexRun>, freed: Seq, takes_all: bool) -> Option<Vec<In
 }
 
 impl RunMerge {
-    /// Starts a merge, if one is due. `keyspaces` gives the prefixes of the key spaces that still have a version.
-    pub fn start(editor: &mut PackEditor, takes_all: bool, keyspaces: &dyn Fn() -> BTreeSet<Vec<u8>>) -> Option<Self> {
+    /// Starts a merge, if one is due. `keyspaces` gives the prefixes of the key spaces that still have a version. With
+    /// `is_thorough`, the lookup entries are merged into one run, which has none that were removed.
+    pub fn start(
+        editor: &mut PackEditor,
+        is_thorough: bool,
+        keyspaces: &dyn Fn() -> BTreeSet<Vec<u8>>,
+    ) -> Option<Self> {
         let view = &editor.view;
-        let due = |family, freed| Some((family, choose(view.runs_after(family, Seq::NONE), freed, takes_all)?));
-        let (family, inputs) = due(IndexFamily::Keys, view.state.freed).or_else(|| due(IndexFamily::Lookups, Seq(0)))?;
+        let due = |family, freed, all| Some((family, choose(view.runs_after(family, Seq::NONE), freed, all)?));
+        let (family, inputs) = due(IndexFamily::Keys, view.state.freed, false)
+            .or_else(|| due(IndexFamily::Lookups, Seq(0), is_thorough))?;
         let seqs = SeqRange::new(inputs.first()?.seqs.after, inputs.last()?.seqs.last);
         let has_oldest = seqs.after == Seq::NONE;
         let is_of_keys = family == IndexFamily::Keys;

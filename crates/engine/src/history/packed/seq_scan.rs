@@ -70,7 +70,11 @@ fn seq_order(view: &PackView, pack: &Rc<PackDirectory>, run: usize) -> Rc<Vec<Pl
         let mut order = Vec::new();
         for block in 0..pack.runs[run].blocks.len() {
             for (entry, header) in view.row_block(pack, run, block).rows.entries.iter().enumerate() {
-                order.push(PlaceBySeq { order: feed_order(header.seq, header.op), block: block as u32, entry: entry as u32 });
+                order.push(PlaceBySeq {
+                    order: feed_order(header.seq, header.op),
+                    block: block as u32,
+                    entry: entry as u32,
+                });
             }
         }
         order.sort_unstable_by_key(|place| place.order);

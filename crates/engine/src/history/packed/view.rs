@@ -56,6 +56,13 @@ impl PackView {
         self.end.get()
     }
 
+    /// Fails unless the packs reach a seq that capture has recorded.
+    pub fn require_end(&self, recorded: Seq) {
+        if self.end() < recorded {
+            self.lost(format_args!("the changes {}", seqs_text(SeqRange::new(self.end(), recorded))));
+        }
+    }
+
     /// Is told that this transaction has added packs.
     pub(super) fn extend(&self, end: Seq) {
         self.end.set(end);
@@ -240,9 +247,8 @@ impl PackView {
     pub(super) fn index_block(&self, run: &IndexRun, key: &[u8], seq: Seq) -> Rc<IndexBlock> {
         let from = address::index_entry(run.id, key, seq);
         let prefix = &from[..address::RUN_PREFIX_BYTES];
-        let fits = |address: &Vec<u8>, block: &Rc<IndexBlock>| {
-            address.starts_with(prefix) && block.starts_before(key, seq)
-        };
+        let fits =
+            |address: &Vec<u8>, block: &Rc<IndexBlock>| address.starts_with(prefix) && block.starts_before(key, seq);
         if let Some(block) = self.cache.index_blocks.next_from(&from[..], fits) {
             return block;
         }

@@ -92,13 +92,6 @@ impl PackWriter {
         self.seqs.last
     }
 
-    /// Fails unless the packs reach the seq that capture has recorded.
-    pub fn require_end(&mut self, recorded: Seq) {
-        if self.end() < recorded {
-            self.view().lost(format_args!("the changes between seq {} and {recorded}", self.end().next()));
-        }
-    }
-
     fn view(&mut self) -> Rc<PackView> {
         if let Some(view) = &self.view {
             return view.clone();
@@ -131,8 +124,9 @@ impl PackWriter {
         }
     }
 
+    /// The transaction may be the one that was under way at the end of the stored packs.
     pub fn add_transaction(&mut self, first_seq: Seq, commit: &Commit) {
-        self.reach(first_seq);
+        self.reach(first_seq.max(self.seqs.after.next()));
         let open = &mut self.unstored.open;
         open.commits.pop_if(|carried| carried.first_seq <= self.seqs.after && first_seq == self.seqs.after.next());
         open.push_commit(StoredCommit { first_seq, commit: commit.clone() });

@@ -67,7 +67,7 @@ impl ViewRow for StoredChange {
         let details = read.details;
         Box::new(SeqPager::new(range, read.direction, PageUnit::Seq).rows(move |pager| {
             let mut page = Vec::new();
-            pager.read_page(&*history, |change| {
+            pager.read_page(&*history, &mut |_| true, |change| {
                 let copy = details.copy(change);
                 let bytes = copy.image.len() + copy.previous.len();
                 page.push(Self(copy));

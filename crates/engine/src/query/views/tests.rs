@@ -10,7 +10,6 @@ use model::position::{Position, Time};
 use model::progress::{Commit, LogPoint, Progress};
 use model::resume_point::ResumePoint;
 use model::schema::{Definition, TableName};
-use model::stripe::Stripe;
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use super::*;
@@ -112,14 +111,14 @@ impl WrittenSource {
         for table in 0..TABLES {
             writer.add_version(&layout(table), Seq(0));
         }
-        writer.add_transaction(Seq(0), 0, &Commit::synthetic(place.clone()));
+        writer.add_transaction(Seq(0), &Commit::synthetic(place.clone()));
         let mut changes = Vec::new();
         let mut seq = 0;
         let mut time = 0;
         for _ in 0..transactions {
             let txn = seq + 1;
             time += dice.i64(0..3);
-            writer.add_transaction(Seq(txn), 0, &Commit { time: Time(time), ..Commit::synthetic(place.clone()) });
+            writer.add_transaction(Seq(txn), &Commit { time: Time(time), ..Commit::synthetic(place.clone()) });
             let is_copy = dice.u8(..8) == 0;
             let most_changes = if dice.u8(..10) == 0 { 40 } else { 4 };
             for _ in 0..dice.u8(1..most_changes) {
@@ -131,15 +130,30 @@ impl WrittenSource {
                     let origin = if is_copy { Origin::Snapshot } else { Origin::Binlog };
                     let version = VersionId(table);
                     let none: &[u8] = &[];
-                    let change =
-                        Change { seq: Seq(seq), txn: Seq(txn), version, op, origin, key: none, image: none, previous: none };
-                    writer.add_change(change, Stripe::ALL[0]);
-                    changes.push(WrittenChange { source: id.into(), seq, txn, time, table: format!("db.t{table}"), op });
+                    let change = Change {
+                        seq: Seq(seq),
+                        txn: Seq(txn),
+                        version,
+                        op,
+                        origin,
+                        key: none,
+                        image: none,
+                        previous: none,
+                    };
+                    writer.add_change(change);
+                    changes.push(WrittenChange {
+                        source: id.into(),
+                        seq,
+                        txn,
+                        time,
+                        table: format!("db.t{table}"),
+                        op,
+                    });
                 }
             }
         }
         progress.seq = Seq(seq);
-        writer.save(&CaptureState {
+        writer.save(CaptureState {
             watermark: progress.watermark(),
             progress: &progress,
             catalog: None,
@@ -191,7 +205,8 @@ fn random_conditions(fields: &[ViewField], dice: &mut Rng) -> Vec<ViewCondition>
     for _ in 0..dice.u8(..3) {
         let field = fields[dice.usize(..fields.len())];
         let count = dice.usize(..4);
-        let mut value = |end| if dice.u8(..20) == 0 { [i64::MIN, i64::MAX][dice.usize(..2)] } else { dice.i64(-1..end) };
+        let mut value =
+            |end| if dice.u8(..20) == 0 { [i64::MIN, i64::MAX][dice.usize(..2)] } else { dice.i64(-1..end) };
         let operands = match field {
             ViewField::Table => ViewOperands::Names((0..count).map(|_| format!("db.t{}", value(4))).collect()),
             ViewField::SourceId => ViewOperands::Numbers((0..count).map(|_| value(3)).collect()),
@@ -287,7 +302,8 @@ fn transactions_are_counted_whole_wherever_a_range_or_a_page_ends() {
             }
         }
         let rows = read::<TransactionSummary>(sources, &conditions, &by(Time, direction));
-        let found = rows.iter().map(|(id, row)| (*id, row.txn.0, row.tables(), [row.inserts, row.updates, row.deletes]));
+        let found =
+            rows.iter().map(|(id, row)| (*id, row.txn.0, row.tables(), [row.inserts, row.updates, row.deletes]));
         assert_eq!(sorted(found), expected, "seed {seed}: {conditions:?}");
     });
 }

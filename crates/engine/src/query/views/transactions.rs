@@ -85,7 +85,7 @@ fn read_page(
 ) -> Result<Vec<TransactionSummary>> {
     let mut page: Vec<TransactionSummary> = Vec::new();
     let mut layouts = BTreeMap::new();
-    let read = pager.read_page(&*source.history, |change| {
+    let read = pager.read_page(&*source.history, &mut |_| true, |change| {
         if !is_mysqls(change) {
             return None;
         }

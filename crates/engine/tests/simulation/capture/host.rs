@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use engine::session::{LogLevel, SessionHost, SessionReport, VerifyRequest, VerifyResponse};
-use engine::upkeep::prune;
+use engine::upkeep::{Compactor, UpkeepRound};
 use model::error::Result;
 
 use crate::store::SimulatedStore;
@@ -15,6 +15,7 @@ pub struct UserRequests {
     pub served: u64,
     pub verify_request: Option<VerifyRequest>,
     pub verify_response: Option<VerifyResponse>,
+    pub is_copying: bool,
 }
 
 impl UserRequests {
@@ -29,8 +30,7 @@ impl UserRequests {
 pub struct SimulatedHost {
     pub requests: Rc<RefCell<UserRequests>>,
     pub store: SimulatedStore,
-    /// One step of pruning passes so many changes.
-    pub pruning_step: usize,
+    pub compactor: Rc<RefCell<Compactor>>,
 }
 
 impl SessionHost for SimulatedHost {
@@ -68,11 +68,15 @@ impl SessionHost for SimulatedHost {
         );
     }
 
-    fn prune(&mut self, _applies_retention: bool) -> std::result::Result<bool, String> {
+    fn upkeep(&mut self, round: UpkeepRound) -> std::result::Result<bool, String> {
         let mut upkeep = self.store.upkeep();
-        let has_more = prune::free(&*self.store.source().history, &mut upkeep, self.pruning_step).unwrap();
+        let has_more = self.compactor.borrow_mut().step(&*self.store.source().history, &mut upkeep, round.freeing);
         upkeep.commit();
-        Ok(has_more)
+        Ok(has_more.unwrap())
+    }
+
+    fn set_copying(&mut self, is_copying: bool) {
+        self.requests.borrow_mut().is_copying = is_copying;
     }
 
     fn heartbeat(&mut self) {}
