@@ -3,11 +3,10 @@
 //! The hot paths read and write those tables directly, through their indexes and by column number. The rest uses SQL.
 
 mod accounts;
+mod blocks;
 mod columns;
-mod commit_log;
+pub mod conversion;
 mod history;
-mod keys;
-mod lane;
 mod layouts;
 mod partitions;
 pub mod sink;
@@ -15,5 +14,6 @@ pub mod sources;
 mod upkeep;
 mod writer;
 
+pub use history::stored_bytes;
 pub use upkeep::PostgresUpkeep;
 pub use writer::PostgresWriter;

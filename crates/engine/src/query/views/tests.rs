@@ -10,7 +10,6 @@ use model::position::{Position, Time};
 use model::progress::{Commit, LogPoint, Progress};
 use model::resume_point::ResumePoint;
 use model::schema::{Definition, TableName};
-use model::stripe::Stripe;
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use super::*;
@@ -112,14 +111,14 @@ impl WrittenSource {
         for table in 0..TABLES {
             writer.add_version(&layout(table), Seq(0));
         }
-        writer.add_transaction(Seq(0), 0, &Commit::synthetic(place.clone()));
+        writer.add_transaction(Seq(0), &Commit::synthetic(place.clone()));
         let mut changes = Vec::new();
         let mut seq = 0;
         let mut time = 0;
         for _ in 0..transactions {
             let txn = seq + 1;
             time += dice.i64(0..3);
-            writer.add_transaction(Seq(txn), 0, &Commit { time: Time(time), ..Commit::synthetic(place.clone()) });
+            writer.add_transaction(Seq(txn), &Commit { time: Time(time), ..Commit::synthetic(place.clone()) });
             let is_copy = dice.u8(..8) == 0;
             let most_changes = if dice.u8(..10) == 0 { 40 } else { 4 };
             for _ in 0..dice.u8(1..most_changes) {
@@ -141,7 +140,7 @@ impl WrittenSource {
                         image: none,
                         previous: none,
                     };
-                    writer.add_change(change, Stripe::ALL[0]);
+                    writer.add_change(change);
                     changes.push(WrittenChange {
                         source: id.into(),
                         seq,
@@ -154,7 +153,7 @@ impl WrittenSource {
             }
         }
         progress.seq = Seq(seq);
-        writer.save(&CaptureState {
+        writer.save(CaptureState {
             watermark: progress.watermark(),
             progress: &progress,
             catalog: None,
