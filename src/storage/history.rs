@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use engine::history::packed::{self, KeyReader, PackView, PackedCommitLog};
 use engine::history::{
-    AccountIndex, AsOfRule, CatalogState, ChangeVisitor, ColumnFilter, CommitLog, Direction, History, KeyIndex, KeyRange,
-    SchemaChange, SeqRange, Side, SourceId, SourceState, TableSummary, VersionFilter, VersionRange, VersionSearch,
-    Watermark,
+    AccountIndex, AsOfRule, CatalogState, ChangeVisitor, ColumnFilter, CommitLog, Direction, History, KeyIndex,
+    KeyRange, SchemaChange, SeqRange, Side, SourceId, SourceState, TableSummary, VersionFilter, VersionRange,
+    VersionSearch, Watermark,
 };
 use model::change::Seq;
 use model::error::Result;

@@ -18,7 +18,7 @@ use model::jsonb::Container;
 use model::layout::Layout;
 use model::ledger::{Ledger, SkipReason};
 use model::position::Time;
-use model::progress::{Commit, LogPoint, Progress};
+use model::progress::{Commit, Progress};
 use model::resume_point::ResumePoint;
 use model::span::Span;
 use model::version::{TableId, Version, VersionId};
@@ -63,7 +63,7 @@ impl FileCapture {
     fn resume(options: SourceOptions, progress: Progress, notes: Notes) -> Self {
         let tables = Vec::from_iter(notes.versions.values().map(|version| Arc::new(Layout::new(version.clone()))));
         let (resume_point, catalog) = (progress.resume_point.clone(), notes.catalog.clone());
-        let resume = ResumeState { resume_point, catalog, tables: tables.clone(), seed: None };
+        let resume = ResumeState { resume_point, catalog, tables: tables.clone(), seed: None, dump: None };
         let pipeline = ThreadedPipeline::start(options.clone(), resume, std::env::temp_dir(), || ());
         let (ledger, spans) = (Some(notes.ledger.clone()), notes.spans.values().cloned().collect());
         let stored = StoredState { progress, ledger, tables, spans, sizes: Vec::new() };
@@ -95,7 +95,7 @@ impl FileCapture {
                         probed = true;
                     }
                     ProbeMessage::Failed(error) | ProbeMessage::NoBinlog(error) => return Err(error),
-                    ProbeMessage::Settings { .. } => {}
+                    ProbeMessage::Settings { .. } | ProbeMessage::Connections(_) => {}
                 }
             }
             match probed.then(|| self.pipeline.next_stream_message()).flatten() {
@@ -189,7 +189,7 @@ impl HistoryWriter for Notes {
         self.prepared.clear();
     }
 
-    fn save(&mut self, save: &CaptureState<'_>) {
+    fn save(&mut self, save: CaptureState<'_>) {
         self.gaps.extend(save.gap.clone());
         self.ledger = save.skips.unwrap_or(&self.ledger).clone();
         self.catalog = save.catalog.as_ref().unwrap_or(&self.catalog).clone();

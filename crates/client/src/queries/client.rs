@@ -39,7 +39,12 @@ pub struct Client {
 impl Client {
     pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
         let session = QuerySession::open(endpoint, cancel)?;
-        Ok(Self { session, barriers: BarrierTracker::default(), lister: ConnectionLister::default(), json_probes: None })
+        Ok(Self {
+            session,
+            barriers: BarrierTracker::default(),
+            lister: ConnectionLister::default(),
+            json_probes: None,
+        })
     }
 
     pub fn server(&self) -> Server {

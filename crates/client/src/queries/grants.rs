@@ -36,7 +36,7 @@ pub fn may_read_binlog(session: &mut QuerySession) -> Result<bool> {
 
 /// Without the grant, MySQL lists only the account's own connections.
 pub fn may_see_connections(session: &mut QuerySession) -> Result<bool> {
-    is_granted(session, "PROCESS", &["*.*".to_owned()])
+    Ok(GrantList::read(session)?.has("PROCESS", &["*.*".to_owned()]))
 }
 
 pub fn may_select_everywhere(session: &mut QuerySession) -> Result<bool> {

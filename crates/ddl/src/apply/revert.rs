@@ -3,6 +3,7 @@
 //! That works where the statement and its outcome together tell all that capture needs of the old definition. They do
 //! not after `DROP COLUMN`, `MODIFY` or `DROP FOREIGN KEY`, since nothing says what was there before.
 
+use model::details::IndexDetails;
 use model::schema::{ColumnId, Definition, Index, IndexKind, IndexPart, TableName};
 
 use super::columns::column_named;
@@ -19,6 +20,9 @@ pub fn revert(new: &Definition, name: &TableName, alteration: &Alteration) -> Op
     let mut old = new.clone();
     if !changes.encoding.is_empty() {
         old.encoding = None;
+    }
+    if !changes.details.is_empty() {
+        old.doubt_details("a default, check, option or partition that was changed later is as it became");
     }
     for clause in changes.clauses.iter().rev() {
         revert_clause(&mut old, new, clause)?;
@@ -95,7 +99,8 @@ fn restore_dropped_indexes(old: &mut Definition, changes: &TableChanges) -> Opti
             return None;
         }
         let parts = vec![IndexPart { column: None, prefix: None, descending: false }];
-        old.indexes.push(Index { name: name.into(), kind: IndexKind::Plain, parts });
+        old.indexes.push(Index { name: name.into(), kind: IndexKind::Plain, parts, details: IndexDetails::default() });
+        old.doubt_details("an index that was dropped later is not known, and is left out");
     }
     Some(())
 }

@@ -116,7 +116,7 @@ impl CatalogSnapshot {
                 let statement = parse_statement(&query, context.as_ref());
                 // DDL that failed, may have meant a temporary table, or ran beside the listing may have left no trace.
                 let is_sure = query.error_code == 0 && !query.thread_specific && *at <= self.from;
-                self.add_events(SchemaEvent::all_of(&statement, is_sure, at));
+                self.add_events(SchemaEvent::all_of(&statement, is_sure, server, at));
                 self.ddl.note(statement, at);
             }
         }
@@ -164,13 +164,14 @@ impl CatalogSnapshot {
                 last_ddl = last_ddl.max(self.ddl.last_rename_to(&key.parent));
             }
         }
-        if !self.is_past(last_ddl, at) {
+        let mut listed = if self.is_past(last_ddl, at) {
+            let Some(listed) = listed else { return SnapshotAnswer::Absent };
+            listed
+        } else {
             let past = self.past.get_or_init(|| PastDefinitions::rewind(&self.tables, &self.events));
-            return past
-                .at(name, at)
-                .map_or(SnapshotAnswer::NotYet, |listed| SnapshotAnswer::Present(Box::new(listed)));
-        }
-        let Some(mut listed) = listed else { return SnapshotAnswer::Absent };
+            let Some(listed) = past.at(name, at) else { return SnapshotAnswer::NotYet };
+            listed
+        };
         if let Listed::Table(definition) = &mut listed
             && !self.has_details_at(name, at)
         {

@@ -15,10 +15,12 @@ use ddl::{Alteration, Statement};
 use model::listing::{Listed, PackedListed};
 use model::position::Position;
 use model::schema::{Definition, ForeignKey, TableName};
+use model::server::Server;
 
 /// This is one step of the log's DDL, with the end of its transaction.
 pub(super) struct SchemaEvent {
     at: Position,
+    server: Server,
     kind: SchemaEventKind,
 }
 
@@ -39,7 +41,7 @@ enum SchemaEventKind {
 
 impl SchemaEvent {
     /// Returns the steps of a statement, in order. Unless it `is_sure` to have done what it says, none can be reverted.
-    pub fn all_of(statement: &Statement, is_sure: bool, at: &Position) -> Vec<Self> {
+    pub fn all_of(statement: &Statement, is_sure: bool, server: Server, at: &Position) -> Vec<Self> {
         use SchemaEventKind::{Alter, DropDatabase, Rebuild, Rename, Replace, Unknown};
         let rename = |from: &TableName, to: &TableName| match is_sure {
             true => vec![Rename { from: from.clone(), to: to.clone() }],
@@ -64,7 +66,7 @@ impl SchemaEvent {
             Statement::Unknown { .. } => vec![Unknown],
             _ => Vec::new(),
         };
-        kinds.into_iter().map(|kind| Self { at: at.clone(), kind }).collect()
+        kinds.into_iter().map(|kind| Self { at: at.clone(), server, kind }).collect()
     }
 
     /// Has no table followed back past this step.
@@ -148,7 +150,7 @@ impl SchemaRewinder {
         let at = &event.at;
         let lost = match &event.kind {
             SchemaEventKind::Alter(name, alteration) => return self.revert_alteration(name, alteration, at),
-            SchemaEventKind::Rename { from, to } => return self.revert_rename(from, to, at),
+            SchemaEventKind::Rename { from, to } => return self.revert_rename(from, to, event.server, at),
             SchemaEventKind::Replace(name) => vec![name.clone()],
             SchemaEventKind::Rebuild(parent) => self.children_of(parent),
             SchemaEventKind::DropDatabase(database) => self.names_of(|name, _| name.database == *database),
@@ -182,11 +184,11 @@ impl SchemaRewinder {
         });
     }
 
-    fn revert_rename(&mut self, from: &TableName, to: &TableName, at: &Position) {
+    fn revert_rename(&mut self, from: &TableName, to: &TableName, server: Server, at: &Position) {
         // A table that has the old name afterwards is another one, or else a temporary table was renamed.
         let is_name_taken = self.take(from, Some(at)).is_some();
         if let Some(mut definition) = self.take(to, Some(at)).filter(|_| !is_name_taken) {
-            ddl::rename(&mut definition, to, from);
+            ddl::rename(&mut definition, to, from, server);
             self.put(from, definition, at);
         }
         self.edit_foreign_keys_to(to, at, |key| key.parent = from.clone());
@@ -244,7 +246,8 @@ mod tests {
             database: "d",
             sql_mode: 0,
             charset: Charset::named("utf8mb4"),
-            server_charset: None,
+            server_encoding: None,
+            uses_local_time: false,
             explicit_defaults_for_timestamp: Some(true),
             lower_case_names: false,
             used_temporary_table: false,
@@ -260,7 +263,7 @@ mod tests {
         let mut events = Vec::new();
         for (text, offset) in statements.iter().zip(1..) {
             let statement = ddl::parse(text.as_bytes(), &context);
-            events.extend(SchemaEvent::all_of(&statement, true, &Position::new("log.1", offset)));
+            events.extend(SchemaEvent::all_of(&statement, true, server, &Position::new("log.1", offset)));
         }
         PastDefinitions::rewind(&listed, &events)
     }

@@ -60,6 +60,9 @@ pub enum Claim {
 }
 
 impl AsOfRule {
+    /// This rule picks each key's very last change.
+    pub const LAST: Self = Self { moment: Seq::MAX, span_start: Seq::NONE, copy_end: Seq::NONE };
+
     pub fn of(span: &Span, moment: Seq) -> Self {
         Self { moment, span_start: span.since, copy_end: span.copied.unwrap_or(Seq::NONE) }
     }

@@ -11,7 +11,8 @@ use model::version::VersionId;
 use crate::history::packed::{BlockStore, StoredRecord};
 use crate::history::ranges::{Direction, KeyRange};
 
-pub type RecordMap = BTreeMap<Vec<u8>, Rc<[u8]>>;
+type RecordBytes = Rc<[u8]>;
+pub type RecordMap = BTreeMap<Vec<u8>, RecordBytes>;
 
 /// What is committed. A snapshot shares the map until either is changed.
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub struct BlockTransaction {
     blocks: Rc<MemoryBlocks>,
     visible: RefCell<Rc<RecordMap>>,
     /// Each address has its new bytes, or none if its record was deleted.
-    written: RefCell<BTreeMap<Vec<u8>, Option<Rc<[u8]>>>>,
+    written: RefCell<BTreeMap<Vec<u8>, Option<RecordBytes>>>,
 }
 
 impl BlockTransaction {

@@ -20,8 +20,8 @@ use crate::history::catalog_state::CatalogState;
 use crate::history::packed::{self, KeyReader, PackCache, PackView, PackedCommitLog};
 use crate::history::ranges::{Direction, KeyRange, SeqRange, Side};
 use crate::history::reader::{
-    AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, SchemaChange, SourceState, TableSummary, VersionFilter,
-    VersionRange, VersionSearch, Watermark,
+    AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, SchemaChange, SourceState, TableSummary,
+    VersionFilter, VersionRange, VersionSearch, Watermark,
 };
 
 /// Its clones share one history.

@@ -59,7 +59,10 @@ fn packs_to_rewrite(editor: &PackEditor, erasures: &Erasures) -> BTreeSet<Seq> {
     packs
 }
 
-pub(super) fn erased_change(change: Change<&[u8]>, columns: &[String]) -> std::result::Result<Change<Vec<u8>>, TooLarge> {
+pub(super) fn erased_change(
+    change: Change<&[u8]>,
+    columns: &[String],
+) -> std::result::Result<Change<Vec<u8>>, TooLarge> {
     let image = erased_row(change.image, columns)?;
     Ok(Change { image, previous: erased_row(change.previous, columns)?, ..change.owned() })
 }

@@ -153,9 +153,10 @@ fn inner_place() -> FramePlace {
 impl IndexBlock {
     /// A block that is a whole run, and is not stored.
     pub fn in_memory(entries: SortedEntries) -> Self {
+        let first_key = entries.keys.iter().next().unwrap_or_default().to_vec();
         Self {
             is_last: true,
-            first_key: entries.keys.iter().next().unwrap_or_default().to_vec(),
+            first_key,
             last_key: entries.keys.last().unwrap_or_default().to_vec(),
             memory: entries.memory(),
             entries: entries.into(),

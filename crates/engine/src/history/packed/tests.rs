@@ -181,7 +181,11 @@ impl PackModel {
             previous: if op == Op::Update { random_row(dice) } else { Vec::new() },
             key,
         };
-        let vacate = Change { op: Op::Vacate, key: [&change.key[..change.key.len().max(1) - 1], &[8]].concat(), ..change.clone() };
+        let vacate = Change {
+            op: Op::Vacate,
+            key: [&change.key[..change.key.len().max(1) - 1], &[8]].concat(),
+            ..change.clone()
+        };
         for change in [Some(change), (op == Op::Rekey).then_some(vacate)].into_iter().flatten() {
             self.writer.add_change(change.borrowed());
             self.changes.push(change);
@@ -254,7 +258,8 @@ impl PackModel {
             12..17 => self.edit(Self::sweep_step),
             17 => self.edit(Self::redact),
             18 => {
-                let later = Vec::from_iter(self.commits.range(self.horizon.next()..).map(|(first, _)| first.previous()));
+                let later =
+                    Vec::from_iter(self.commits.range(self.horizon.next()..).map(|(first, _)| first.previous()));
                 self.horizon = self.dice.choice(later).unwrap_or(self.horizon);
             }
             _ => self.cache = Rc::default(),
@@ -281,10 +286,15 @@ impl PackModel {
         let mut ranges = VecDeque::from_iter(KEYSPACES.map(|keyspace| KeyRange::with_prefix(keyspace.prefix())));
         let mut rows = Vec::new();
         while !ranges.is_empty() {
-            KeyReader::new(self.view()).scan_keys(&mut ranges, AsOfRule::of(&whole_span(), moment), None, &mut |change| {
-                rows.push((change.key.to_vec(), change.image.to_vec()));
-                if rows.len() % page == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            });
+            KeyReader::new(self.view()).scan_keys(
+                &mut ranges,
+                AsOfRule::of(&whole_span(), moment),
+                None,
+                &mut |change| {
+                    rows.push((change.key.to_vec(), change.image.to_vec()));
+                    if rows.len() % page == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                },
+            );
         }
         rows
     }

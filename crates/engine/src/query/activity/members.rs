@@ -105,7 +105,7 @@ fn read_page(source: &Source, pager: &mut SeqPager, members: &mut VecDeque<Seq>)
     let mut annotator = Annotator::open(source);
     let mut versions = SelectedVersions::new(Selection::All);
     let mut page = Vec::new();
-    let read = pager.read_page(&*source.history, |change| {
+    let read = pager.read_page(&*source.history, &mut |_| true, |change| {
         while members.front().is_some_and(|member| *member < change.txn) {
             members.pop_front();
         }

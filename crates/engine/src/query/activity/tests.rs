@@ -13,7 +13,6 @@ use model::position::{Position, Time};
 use model::progress::{Commit, LogPoint, Progress};
 use model::resume_point::ResumePoint;
 use model::schema::{Column, ColumnId, Definition, TableName};
-use model::stripe::Stripe;
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use super::collector::MOST_BURSTS;
@@ -114,12 +113,12 @@ impl Workload {
         let mut writer = MemoryWriter::new(&history);
         writer.begin();
         writer.add_version(&orders(), Seq(0));
-        writer.add_transaction(Seq(0), 0, &synthetic);
+        writer.add_transaction(Seq(0), &synthetic);
         self.0.sort_by_key(|transaction| transaction.second);
         for PlannedTransaction { second, connection_id, changes } in self.0 {
             let txn = progress.seq.next();
             progress.clock = Time::from_seconds(second);
-            writer.add_transaction(txn, 0, &Commit { time: progress.clock, connection_id, ..synthetic.clone() });
+            writer.add_transaction(txn, &Commit { time: progress.clock, connection_id, ..synthetic.clone() });
             for PlannedChanges { op, column, rows } in changes {
                 let mut previous = Vec::new();
                 if let Some(column) = column {
@@ -131,11 +130,11 @@ impl Workload {
                     let (seq, version) = (progress.seq, VersionId(1));
                     let change =
                         Change { seq, txn, version, op, origin, key: &[][..], image: &[], previous: &previous };
-                    writer.add_change(change, Stripe::after(0, 0));
+                    writer.add_change(change);
                 }
             }
         }
-        writer.save(&CaptureState {
+        writer.save(CaptureState {
             watermark: progress.watermark(),
             progress: &progress,
             catalog: None,
