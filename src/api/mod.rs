@@ -30,6 +30,7 @@ mod dump;
 mod feed;
 mod options;
 mod preflight;
+mod released;
 mod retention;
 mod sinks;
 mod sources;

@@ -61,7 +61,7 @@ fn undo_changes(seqs: Vec<Seq>, source: Option<String>, on_conflict: String, tri
 fn undo_conflicts(seqs: Vec<Seq>, source: Option<String>) -> Result<Reply> {
     let conflicts = UndoConflicts::new(sources::named(source.as_deref())?, Choice::Changes(seqs))?;
     let row = |UndoConflict { table, key, column, expected, found, seq }| {
-        let jsonb = |document: Option<Vec<u8>>| Cell::optional(document, Cell::shown_row);
+        let jsonb = |document: Option<Vec<u8>>| Cell::optional(document, Cell::bytes);
         let seq = Cell::optional(seq, |seq| Cell::BigInt(seq.0));
         vec![Cell::text(table), jsonb(key), Cell::optional(column, Cell::text), jsonb(expected), jsonb(found), seq]
     };

@@ -176,7 +176,12 @@ impl Arguments {
         let index = self.next_index;
         self.next_index += 1;
         // SAFETY: only `enter` makes this type, and lends it during the call. The slice has the call's own length.
-        let passed = unsafe { (*self.info).args.as_slice((*self.info).nargs as usize) }[index];
+        let all_passed = unsafe { (*self.info).args.as_slice((*self.info).nargs as usize) };
+        if index >= all_passed.len() {
+            // Only the SQL of an older version declares fewer arguments.
+            super::catalog::require_own_version();
+        }
+        let passed = all_passed[index];
         let datum = (!passed.isnull).then_some(passed.value);
         T::read(&RawArgument { info: self.info, index, name, datum })
     }

@@ -28,6 +28,8 @@ pub fn is_utf8() -> bool {
     unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
 }
 
+const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
+
 pub fn has_extension() -> bool {
     // SAFETY: the caller is within a transaction, and the name is a valid C string.
     unsafe { pg_sys::get_extension_oid(c"mysql_cdc".as_ptr(), true) != Oid::INVALID }
@@ -40,7 +42,6 @@ pub fn require_own_version() {
         /// This is the start time of the last statement that passed the check.
         static CHECKED: Cell<pg_sys::TimestampTz> = const { Cell::new(0) };
     }
-    const OWN: &str = env!("CARGO_PKG_VERSION");
     // SAFETY: this only reads a number.
     let statement = unsafe { pg_sys::GetCurrentStatementStartTimestamp() };
     // SAFETY: this only reads a flag.
@@ -48,24 +49,25 @@ pub fn require_own_version() {
         return;
     }
     if let Some(installed) = installed_version()
-        && installed != OWN
+        && installed != OWN_VERSION
     {
-        Error::new(
-            ErrorCode::Refused,
-            format!(
-                "mysql_cdc {installed} is installed, and its library is {OWN}: run ALTER EXTENSION mysql_cdc UPDATE"
-            ),
-            "Until the two agree, no history is read or written.",
-            "If the library is the older one, restart Postgres to load the new one. Capture then goes on by itself.",
-        )
-        .raise();
+        version_mismatch(&installed).raise();
     }
     CHECKED.set(statement);
 }
 
+pub fn version_mismatch(installed: &str) -> Error {
+    Error::new(
+        ErrorCode::Refused,
+        format!("mysql_cdc {installed} is installed, and its library is {OWN_VERSION}: run ALTER EXTENSION mysql_cdc UPDATE"),
+        "Until the two agree, no history is read or written.",
+        "If the library is the older one, restart Postgres to load the new one. Capture then goes on by itself.",
+    )
+}
+
 /// Says whether the installed SQL is of this library's version.
 pub fn is_own_version() -> bool {
-    installed_version().as_deref() == Some(env!("CARGO_PKG_VERSION"))
+    installed_version().as_deref() == Some(OWN_VERSION)
 }
 
 fn installed_version() -> Option<String> {

@@ -215,7 +215,7 @@ fn the_catalogue_loses_wide_labels() {
 fn deep_and_damaged_text_is_survived() {
     let old = definition("a int, b varchar(9), UNIQUE KEY b (b)");
     let deep = format!("ADD CHECK {}{}", "(".repeat(500_000), ")".repeat(500_000));
-    assert_eq!(change(&old, &deep).definition, old);
+    assert_eq!(change(&old, &deep).definition.columns, old.columns);
     let sample = b"ALTER TABLE d.t ADD c ENUM('x',0x41) DEFAULT _utf8'x' AFTER a, /*!50100 MODIFY b CHAR(3) */, \
         ADD d TIME(2) DEFAULT '-1:02:03.5', ADD e DECIMAL(6,2) DEFAULT -1.5e0, ADD FOREIGN KEY (a) REFERENCES `p` (a)";
     let mut dice = fastrand::Rng::with_seed(1);

@@ -39,7 +39,7 @@ fn after_values(map: &TableMap, definition: &Definition, event_type: u8, body: &
                 (Field::Bytes(old), Field::JsonDiff(diff)) => reader.write_patched(old, diff, &mut out),
                 _ => continue,
             };
-            values.push(Value { kind: kind.ok()?, bytes: &out }.to_json());
+            values.push(Value { kind: kind.ok()?, bytes: &out }.shown().to_json());
         }
     }
     Some(values)

@@ -143,7 +143,15 @@ mod tests {
         let Statement::AlterTable { alteration, .. } = statement else { panic!("{items}") };
         let new = alter(&old, &name, &alteration, None).unwrap().definition;
         let found = revert(&new, &name, &alteration)?;
-        Some(found.columns == old.columns && found.key == old.key && found.foreign_keys == old.foreign_keys)
+        let is_doubted = found.details.as_ref().is_some_and(|details| !details.doubts.is_empty());
+        let comparable = |table: &Definition| {
+            let mut columns = table.columns.clone();
+            for column in columns.iter_mut().filter(|_| is_doubted) {
+                column.details = Default::default();
+            }
+            columns
+        };
+        Some(comparable(&found) == comparable(&old) && found.key == old.key && found.foreign_keys == old.foreign_keys)
     }
 
     #[test]

@@ -71,7 +71,7 @@ fn scalar(value: Value<'_>, kind: Option<JsonScalarType>) -> Option<String> {
         Some(JsonScalarType::Decimal) if value.as_number()?.scale == 0 => format!("CAST({} AS DECIMAL(65))", number()?),
         Some(JsonScalarType::Decimal) => number()?,
         Some(JsonScalarType::Date) => format!("CAST({} AS DATE)", text()?),
-        Some(JsonScalarType::Time) => format!("CAST({} AS TIME(6))", text()?),
+        Some(JsonScalarType::Time) => format!("CAST({} AS TIME(6))", time(value.as_str()?)?),
         Some(JsonScalarType::DateTime) => format!("CAST({} AS DATETIME(6))", text()?),
         Some(JsonScalarType::Opaque) => match opaque(value.as_str()?) {
             Some(sql) => sql,
@@ -79,6 +79,19 @@ fn scalar(value: Value<'_>, kind: Option<JsonScalarType>) -> Option<String> {
         },
     };
     Some(format!("CAST({sql} AS JSON)"))
+}
+
+/// MySQL 5.7 counts each 32 hours as 24 when it puts a time into a document. A server that does so gets a longer time,
+/// which it shortens to the one that is wanted.
+fn time(printed: &str) -> Option<String> {
+    let (signed_hours, rest) = printed.split_once(':')?;
+    let hours: i32 = signed_hours.parse().ok()?;
+    let exact = quoted(printed)?;
+    if hours.abs() < 32 {
+        return Some(exact);
+    }
+    let lengthened = quoted(&format!("{}:{rest}", hours / 24 * 32 + hours % 24))?;
+    Some(format!("IF(JSON_UNQUOTE(CAST(TIME'32:00:00' AS JSON)) LIKE '32:%', {exact}, {lengthened})"))
 }
 
 /// Returns an expression of the SQL type that the bytes came from, if there is a way to write one.
