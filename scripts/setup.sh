@@ -65,6 +65,7 @@ setup_harness() {
 setup_test() {
   setup_harness
   setup_mariadb
+  /usr/bin/python3 -c 'import xdist' 2>/dev/null || apt_install python3-pytest-xdist
   has openssl || apt_install openssl
   has pt-online-schema-change || apt_install percona-toolkit
   pip_install django "${DJANGO[@]}"

@@ -7,4 +7,5 @@ scripts/setup.sh test
 cargo test --locked
 scripts/build.sh
 scripts/install.sh
-PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3 -m pytest "$@"
+# The tests wait for servers much of the time, so more of them run at once than a small machine has cores.
+PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3 -m pytest --numprocesses=3 "$@"

@@ -82,7 +82,7 @@ def test_a_dump_and_the_binlog_give_every_moment_since(rig):
         ("live", gzip.compress(plain)),
         ("files", zstd_frame(plain.replace(b"\n", b"\r\n"))),
         ("files", dump(rig, "--hex-blob", "--complete-insert", "--skip-extended-insert", position="1")),
-        ("files", dump(rig, "--default-character-set=binary", "--skip-comments", "--replace")),
+        ("live", dump(rig, "--default-character-set=binary", "--skip-comments", "--replace")),
     ]
     marks = [rig.mark()] + [rig.play(statement) for statement in DAY]
     rig.my.run("DROP TABLE orders")
@@ -189,7 +189,7 @@ def test_a_dump_of_another_server_is_found_by_its_gtids(rig):
     for kind in ("live", "files"):
         add(rig, kind, content)
         rig.sync()
-        rig.check(good)
+        rig.check(good, moment="earliest")
 
 
 def test_a_dump_that_cannot_serve_is_a_clear_error(own_rig, new_role):
@@ -230,7 +230,9 @@ def test_a_dump_of_another_moment_is_found_out_by_the_binlog(rig):
     rig.wait_for_problem("the dump has otherwise")
 
 
-def test_a_load_goes_on_after_a_crash(rig):
+def test_a_load_goes_on_after_a_crash(rig_alone):
+    """Tiny packs make the load take many commits."""
+    rig = rig_alone("mysql_cdc.tiny_packs = on")
     prepare(rig, "CREATE TABLE keyed (id INT PRIMARY KEY, pad TEXT)", "CREATE TABLE keyless (n INT)")
     rows = 150_000
     values = ",".join(f"({n},'{'x' * 99}')" for n in range(rows))
@@ -286,7 +288,8 @@ def test_a_table_that_cannot_be_known_writes_one_gap_row(rig):
     rig.add_source(start_at=good.position)
     rig.check_now()
     gaps = sorted(change["table_name"].split(".")[1] for change in rig.feed(where="op = 'gap'"))
-    assert gaps == ["customer", "orders"]
+    # The ALTER has one of its own, since what it did to the rows is not known either.
+    assert gaps == ["customer", "customer", "orders"]
     for table in ("customer", "orders"):
         with raises(REFUSED, "the option dump", "nearest moment"):
             rig.as_of(table, good.position)

@@ -126,9 +126,9 @@ def test_statements_on_an_uncaptured_table_leave_no_gap_until_it_has_a_trigger(r
 
 def test_health_names_the_uncaptured_table_whose_statements_have_others_refused(rig, tools):
     """Without the TRIGGER grant, nothing shows that the statement wrote no other table. A lock holds up the proof."""
-    capture(rig, *TWO_ROWS)
+    capture(rig, *TWO_ROWS, "CREATE TABLE counted (n INT)")
     rig.my.run("LOCK TABLES t WRITE")
-    tools.run("REPLACE INTO heartbeat VALUES (1, 1)")
+    tools.run(f"REPLACE INTO heartbeat SELECT 1, COUNT(*) FROM {rig.name}.counted")
     with raises(REFUSED):
         rig.as_of("t", rig.mysql.position())
     rig.wait_for_problem(f"{rig.name}_tools.heartbeat")

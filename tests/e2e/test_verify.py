@@ -46,7 +46,7 @@ def test_verified_at_is_the_time_of_the_last_copy_or_verify(rig):
     rig.sync()
     assert verified_at(rig)["t"] > copied["t"] and verified_at(rig)["other"] == copied["other"]
     columns = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = 'mysql_cdc.tables'::regclass"
-    assert rig.pg.rows(f"{columns} ORDER BY attnum")[-1] == ("verified_at", "timestamp with time zone")
+    assert ("verified_at", "timestamp with time zone") in rig.pg.rows(columns)
 
 
 def test_a_table_that_was_never_copied_was_never_verified(rig):

@@ -69,7 +69,7 @@ def test_an_update_names_what_would_end_with_the_old_tables_and_keeps_views(clus
             "CREATE VIEW mine WITH (security_barrier) AS SELECT source_id, seq, op, image FROM mysql_cdc.history",
         )
         stored = pg.rows("SELECT * FROM mine ORDER BY 1, 2, 3")
-        with raises("2BP01", "index mysql_cdc.by_txn, trigger audit"):
+        with raises("2BP01", "index by_txn, trigger audit"):
             pg.run("ALTER EXTENSION mysql_cdc UPDATE")
         pg.run("DROP INDEX mysql_cdc.by_txn", "DROP TRIGGER audit ON mysql_cdc.history_1")
         pg.run("ALTER EXTENSION mysql_cdc UPDATE", "SET mysql_cdc.wait = '1 min'")

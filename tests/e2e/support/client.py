@@ -17,11 +17,12 @@ DAMAGED = "XX001"
 
 
 @contextmanager
-def raises(sqlstate, mentioning=""):
+def raises(sqlstate, *mentioning):
     with pytest.raises(psycopg2.Error) as caught:
         yield caught
     assert caught.value.pgcode == sqlstate, f"{caught.value.pgcode}: {caught.value}"
-    assert mentioning.lower() in str(caught.value).lower(), str(caught.value)
+    for words in mentioning:
+        assert words.lower() in str(caught.value).lower(), str(caught.value)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """MySQL and MariaDB servers on the loopback address."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -159,12 +160,16 @@ def _home(flavor):
     if flavor == "mariadb":
         return Path("/usr")
     home = INSTALLS / flavor
-    if flavor == "mariadb118":
-        if not home.exists():
-            debian.unpack(home, "trixie", ["mariadb-server-core"], alone=["mariadb-server"])  # which has the plugins
-        return home / "usr"
-    if not (home / "bin/mysqld").exists():
-        run("micromamba", "create", "-yqp", home, "-c", "conda-forge", *CONDA_PACKAGES[flavor])
+    INSTALLS.mkdir(parents=True, exist_ok=True)
+    # Several processes of pytest may come here at once.
+    with open(INSTALLS / f"{flavor}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if flavor == "mariadb118":
+            if not home.exists():
+                debian.unpack(home, "trixie", ["mariadb-server-core"], alone=["mariadb-server"])  # with the plugins
+            return home / "usr"
+        if not (home / "bin/mysqld").exists():
+            run("micromamba", "create", "-yqp", home, "-c", "conda-forge", *CONDA_PACKAGES[flavor])
     return home
 
 
@@ -178,7 +183,8 @@ def _program(flavor):
 def _base_options(flavor, data):
     home = _home(flavor)
     user = ["--user=root"] if os.geteuid() == 0 else []
-    options = ["--no-defaults", *user, f"--datadir={data}", f"--basedir={home}"]
+    # A server that starts deletes the temporary tables in its folder for them, so no two may share one.
+    options = ["--no-defaults", *user, f"--datadir={data}", f"--tmpdir={data.parent}", f"--basedir={home}"]
     if flavor == "mariadb118":
         options += [f"--plugin-dir={home}/lib/mysql/plugin", f"--lc-messages-dir={home}/share/mariadb"]
     return options

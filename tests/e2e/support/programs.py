@@ -4,10 +4,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from .settings import MARIADBS
+
 
 def tool(mysql, name, *arguments, script=None):
-    """Runs one of the programs that came with the server."""
-    if mysql.flavor == "mariadb":
+    """Runs one of the programs that came with the server. Both MariaDBs use the machine's."""
+    if mysql.flavor in MARIADBS:
         program = {"mysql": "mariadb", "mysqlbinlog": "mariadb-binlog", "mysqldump": "mariadb-dump"}[name]
     else:
         program = Path(mysql.root.one("SELECT @@basedir")) / "bin" / name

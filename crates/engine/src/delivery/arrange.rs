@@ -288,6 +288,10 @@ impl TableArranger<'_> {
         if old.version.keyspace != new.version.keyspace {
             return true;
         }
+        // Rows that were taken from a copy ahead of their time lack what that copy found in the new columns.
+        if from < noted.copied && new.columns().any(|column| old.slot(column.id).is_none()) {
+            return true;
+        }
         let is_retyped =
             |column: &Column| new.version.definition.column(column.id).is_some_and(|now| now.kind != column.kind);
         old.columns().any(is_retyped) && !timeline.is_unbroken(noted.table, from, self.round.to)

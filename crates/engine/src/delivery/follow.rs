@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::net::NetChanges;
 use super::round::{DeliveryRound, TableLayouts};
 use super::tracked_target::TrackedTarget;
-use crate::history::{History, SeqRange};
+use crate::history::{History, SeqRange, Side};
 use crate::query::feed::visit_changes;
 
 /// So many bytes of changes are netted at once.
@@ -38,7 +38,7 @@ impl ChangeFate {
         let Some(layout) = round.timeline.layout_at(table, round.to) else { return Self::Ignored };
         let Some(from) = noted.moment(round.from) else { return Self::Ignored };
         let is_exact = round.options.is_exact();
-        if is_exact && !round.timeline.is_unbroken(table, from, round.to) {
+        if is_exact && !round.leads_on_from(table, from) {
             return Self::Broken(layout);
         }
         let net = NetChanges::new(!noted.shape.key.is_empty(), is_exact);
@@ -56,10 +56,23 @@ struct FollowedTable {
 }
 
 impl FollowedTable {
+    /// Whether the target got the change ahead of its time, as the as-of rule gives the rows of a copy. The rule does not
+    /// look at a repair of a row that had changed within the span, which only a table without a key can have.
+    fn is_loaded(&self, history: &dyn History, change: Change<&[u8]>) -> bool {
+        match change.origin {
+            Origin::Snapshot => true,
+            Origin::Repair if change.seq <= self.copied => {
+                let earlier = history.key_index().nearest(change.key, Side::Before, change.seq);
+                let span = history.span_at(self.layout.version.table, change.seq);
+                earlier.zip(span).is_none_or(|(earlier, span)| earlier.seq <= span.since)
+            }
+            _ => false,
+        }
+    }
+
     /// Adds the change unless the target has it already, and returns the bytes that it takes.
     fn add(&mut self, history: &dyn History, change: Change<&[u8]>) -> Result<usize> {
-        let is_loaded = change.origin == Origin::Snapshot || (change.origin.is_copy() && change.seq <= self.copied);
-        if change.key.is_empty() || change.seq <= self.from || is_loaded {
+        if change.key.is_empty() || change.seq <= self.from || self.is_loaded(history, change) {
             return Ok(0);
         }
         let layout = &self.layout;

@@ -5,9 +5,9 @@
 //!
 //! # Adding a kind of sink
 //!
-//! 1. If it keeps tables, implement [`SinkTarget`], and the planner does the rest. The examples are
-//!    `connector::mysql_sink` and the extension's `mirror`. If it only passes changes on, implement [`Delivery`] itself,
-//!    as [`LogSink`] does.
+//! 1. If it keeps tables, implement [`SinkTarget`], and the planner does the rest. The examples are the simulation's
+//!    `MemoryTarget` (the shortest), `connector::mysql_sink`, and the extension's `mirror`. If it only passes changes on,
+//!    implement [`Delivery`] itself, as [`LogSink`] does.
 //! 2. In the extension, add it to `SinkKind` in `src/storage/sink.rs`, open it in `src/worker/sinks.rs`, and accept its
 //!    address in the SQL function `add_sink`.
 //!

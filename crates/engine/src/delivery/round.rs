@@ -31,6 +31,12 @@ impl DeliveryRound<'_> {
     pub fn range(&self) -> SeqRange {
         SeqRange::new(self.from, self.to)
     }
+
+    /// Whether the round's own changes take a table from its rows at that moment to those at the round's end. They do
+    /// not for a table that has waited, since it also lacks the changes of earlier rounds.
+    pub fn leads_on_from(&self, table: TableId, moment: Seq) -> bool {
+        self.from <= moment && self.timeline.is_unbroken(table, moment, self.to)
+    }
 }
 
 /// Returns where the round after `from` ends. It ends before a transaction with DDL, which gets a round of its own.

@@ -34,7 +34,7 @@ fn bring_into_step(round: DeliveryRound<'_>, target: &mut TrackedTarget, layout:
     let from = noted.moment(round.from).unwrap_or(round.to);
     let mut in_step = TargetTable { contents: TargetContents::InStep, ..noted.clone() };
     let span = round.timeline.answering_span(table, round.to);
-    if round.options.is_exact() && !round.timeline.is_unbroken(table, from, round.to) {
+    if round.options.is_exact() && !round.leads_on_from(table, from) {
         let Some(copied) = span.and_then(|span| span.copied) else { return target.postpone(table, round.from) };
         write_difference(round, target, layout, from)?;
         in_step.copied = copied;

@@ -10,6 +10,7 @@ use model::span::Span;
 use model::version::TableId;
 
 use super::errors::stopped;
+use super::target_table::TargetTable;
 use crate::history::{AsOfRule, SeqRange, VersionSearch};
 use crate::query::{Source, TableAt};
 
@@ -45,6 +46,13 @@ impl TableTimeline {
         }
         let detail = format!("The history has no table {} at {moment}.", table.0);
         Err(stopped("the target does not fit the history", detail, "Drop the sink, and add it again."))
+    }
+
+    /// Returns the rows that a target holds of the table at its moment. They lack what copies have found since it was
+    /// last brought across a break, though a reader of that moment is told those rows too.
+    pub fn table_as_held(&self, noted: &TargetTable, moment: Seq) -> Result<TableAt> {
+        let table = self.table_at(noted.table, moment)?;
+        Ok(TableAt { rule: table.rule.with_copy_up_to(noted.copied), ..table })
     }
 
     /// Whether the table's changes in the history lead from its rows at one moment to those at another.

@@ -92,7 +92,7 @@ pub fn empty(round: DeliveryRound<'_>, target: &mut TrackedTarget, mut noted: Ta
         None => {}
         Some(_) if is_alone && (noted.made || !is_exact) => target.backend.clear(&noted.shape)?,
         Some(moment) if is_exact => {
-            for_each_chunk(round.timeline.table_at(noted.table, moment)?, None, |layout, chunk| {
+            for_each_chunk(round.timeline.table_as_held(&noted, moment)?, None, |layout, chunk| {
                 target.write(noted.table, layout, Writes { removed: chunk.rows, ..Writes::default() })
             })?;
         }
@@ -117,7 +117,7 @@ pub fn write_difference(
     from: Seq,
 ) -> Result<()> {
     let table = layout.version.table;
-    let old = round.timeline.table_at(table, from)?;
+    let old = round.timeline.table_as_held(target.table(table), from)?;
     let new = round.timeline.table_at(table, round.to)?;
     let projection = Projection::new(&old.layout, layout);
     for is_removing in [true, false] {

@@ -72,6 +72,11 @@ impl AsOfRule {
         Self { moment, span_start: Seq::NONE, copy_end: Seq::MAX }
     }
 
+    /// This rule takes no notice of what the copy found after that seq.
+    pub fn with_copy_up_to(self, last: Seq) -> Self {
+        Self { copy_end: self.copy_end.min(last), ..self }
+    }
+
     pub fn is_in_span(&self, seq: Seq) -> bool {
         seq > self.span_start
     }
@@ -81,7 +86,7 @@ impl AsOfRule {
     }
 
     pub fn shares_span(&self, other: &Self) -> bool {
-        self.span_start == other.span_start
+        self.span_start == other.span_start && self.copy_end == other.copy_end
     }
 
     /// No change after this seq has a claim.

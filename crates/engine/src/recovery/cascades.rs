@@ -1,11 +1,11 @@
 //! Finds the changes that a chosen change cascaded into.
 //!
-//! They are its neighbours in its transaction. Derived cascades follow their parent, and those that MySQL 9.6 logs go
-//! before it. Either way a reader who comes from the parent's side meets each row after its own parent:
+//! They are its neighbours in its transaction, and each follows its own parent. The one exception is the change that set
+//! the cascade off: MySQL 9.6, which logs cascades itself, puts that last.
 //!
 //! ```text
-//! derived, read forward     customer  order 1  item 1a  item 1b  order 2
-//! logged, read backward     item 1a  item 1b  order 1  order 2  customer
+//! derived   customer  order 1  item 1a  item 1b  order 2
+//! logged    order 1  item 1a  item 1b  order 2  customer
 //! ```
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use model::error::Result;
 use model::jsonb::{Container, Value};
 use model::layout::Layout;
 use model::schema::{Action, ForeignKey, TableName};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::seq_set::SeqSet;
 use super::stored::{StoredChanges, changes_row};
@@ -76,6 +76,15 @@ struct CascadeParent {
     layout: Arc<Layout>,
 }
 
+/// This is a chosen change, while the search goes back through the logged cascades that may lie before it.
+struct CascadeRoot {
+    parent: CascadeParent,
+    /// These are the tables that its cascade can reach.
+    reach: FxHashSet<TableName>,
+    /// These changes were met since its last child, the latest first. They may belong to the next one.
+    unplaced: Vec<Change<Vec<u8>>>,
+}
+
 /// These are the foreign keys that could cascade during a range, by the name of their parent.
 pub struct CascadeGraph(FxHashMap<TableName, Vec<CascadeEdge>>);
 
@@ -111,52 +120,143 @@ impl CascadeGraph {
             let whole = SeqRange::new(source.horizon(), source.history.watermark()?.seq);
             for scan in chosen.scans(Direction::Forward) {
                 let onward = StoredChanges::new(source, SeqRange::new(scan.after, whole.last), Direction::Forward);
-                self.follow(source, &chosen, scan, onward, Origin::Cascade, &mut found)?;
+                self.follow_onward(source, &chosen, scan, onward, &mut found)?;
                 let back = StoredChanges::new(source, SeqRange::new(whole.after, scan.last), Direction::Backward);
-                self.follow(source, &chosen, scan, back, Origin::Binlog, &mut found)?;
+                self.follow_back(source, &chosen, scan, back, &mut found)?;
             }
         }
         Ok(chosen.with(found))
     }
 
-    /// Reads through `scan`, and on for as long as cascades of this origin follow.
-    fn follow(
+    /// Reads through `scan`, and on for as long as cascades follow.
+    fn follow_onward(
         &self,
         source: &Source,
         chosen: &SeqSet,
         scan: SeqRange,
         changes: StoredChanges,
-        origin: Origin,
         found: &mut Vec<SeqRange>,
     ) -> Result<()> {
-        // Each entry is a child of the one before it.
-        let mut ancestors: Vec<CascadeParent> = Vec::new();
+        let mut ancestors = Vec::new();
         for change in changes {
             let change = change?;
             if ancestors.is_empty() && !scan.contains(change.seq) {
                 break;
             }
-            if change.op == Op::Gap {
-                continue;
+            self.descend(source, chosen, &mut ancestors, change, found)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the next change in the order of the log. Each of the `ancestors` is a child of the one before it.
+    fn descend(
+        &self,
+        source: &Source,
+        chosen: &SeqSet,
+        ancestors: &mut Vec<CascadeParent>,
+        change: Change<Vec<u8>>,
+        found: &mut Vec<SeqRange>,
+    ) -> Result<()> {
+        if change.op == Op::Gap {
+            return Ok(());
+        }
+        while let Some(parent) = ancestors.last() {
+            if change.txn == parent.change.txn && self.is_child(parent, &change)? {
+                break;
             }
-            while let Some(parent) = ancestors.last() {
-                if change.txn == parent.change.txn && change.origin == origin && self.is_child(parent, &change)? {
-                    break;
-                }
-                ancestors.pop();
+            ancestors.pop();
+        }
+        let is_chosen = chosen.contains(change.seq);
+        if !is_chosen && !ancestors.is_empty() {
+            extend(found, change.seq);
+        }
+        if is_chosen || !ancestors.is_empty() {
+            ancestors.extend(self.as_parent(source, change));
+        }
+        Ok(())
+    }
+
+    /// Returns `None` if the change sets no cascade off.
+    fn as_parent(&self, source: &Source, change: Change<Vec<u8>>) -> Option<CascadeParent> {
+        let layout = source.history.layout(change.version);
+        let cascades = changes_row(&change) && self.set_off(&layout.version.name, &change).next().is_some();
+        cascades.then_some(CascadeParent { change, layout })
+    }
+
+    /// Reads back through `scan`, and on for as long as logged cascades may come.
+    fn follow_back(
+        &self,
+        source: &Source,
+        chosen: &SeqSet,
+        scan: SeqRange,
+        changes: StoredChanges,
+        found: &mut Vec<SeqRange>,
+    ) -> Result<()> {
+        // There is at most one for each table.
+        let mut roots: Vec<CascadeRoot> = Vec::new();
+        for change in changes {
+            let change = change?;
+            if roots.is_empty() && !scan.contains(change.seq) {
+                break;
             }
+            let layout = source.history.layout(change.version);
+            let table = &layout.version.name;
+            let is_logged = change.origin == Origin::Binlog;
+            roots.retain(|root| is_logged && change.txn == root.parent.change.txn && root.reach.contains(table));
+
             let is_chosen = chosen.contains(change.seq);
-            if !is_chosen && !ancestors.is_empty() {
-                extend(found, change.seq);
-            }
-            if changes_row(&change) && (is_chosen || !ancestors.is_empty()) {
-                let layout = source.history.layout(change.version);
-                if self.set_off(&layout.version.name, &change).next().is_some() {
-                    ancestors.push(CascadeParent { change, layout });
+            let mut is_cascaded = false;
+            for root in &mut roots {
+                if self.is_child(&root.parent, &change)? {
+                    is_cascaded = true;
+                    self.take_branch(source, chosen, root, change.clone(), found)?;
+                } else if !is_chosen || self.set_off(table, &change).next().is_some() {
+                    root.unplaced.push(change.clone());
                 }
+            }
+            if is_chosen
+                && is_logged
+                && !is_cascaded
+                && let Some(parent) = self.as_parent(source, change)
+            {
+                roots.retain(|root| root.parent.layout.version.name != *table);
+                roots.push(CascadeRoot { parent, reach: self.reach_of(table), unplaced: Vec::new() });
             }
         }
         Ok(())
+    }
+
+    /// Takes a child of the root, and those of the changes after it that it cascaded into.
+    fn take_branch(
+        &self,
+        source: &Source,
+        chosen: &SeqSet,
+        root: &mut CascadeRoot,
+        child: Change<Vec<u8>>,
+        found: &mut Vec<SeqRange>,
+    ) -> Result<()> {
+        if !chosen.contains(child.seq) {
+            extend(found, child.seq);
+        }
+        let mut ancestors = Vec::from_iter(self.as_parent(source, child));
+        while let Some(change) = root.unplaced.pop() {
+            self.descend(source, chosen, &mut ancestors, change, found)?;
+        }
+        Ok(())
+    }
+
+    fn reach_of(&self, table: &TableName) -> FxHashSet<TableName> {
+        let mut reach = FxHashSet::default();
+        let mut waiting = vec![table];
+        while let Some(parent) = waiting.pop() {
+            for edge in self.0.get(parent).into_iter().flatten() {
+                let child = &edge.child.version.name;
+                if reach.insert(child.clone()) {
+                    waiting.push(child);
+                }
+            }
+        }
+        reach
     }
 
     fn is_child(&self, parent: &CascadeParent, change: &Change<Vec<u8>>) -> Result<bool> {

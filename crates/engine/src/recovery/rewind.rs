@@ -204,7 +204,16 @@ impl<'a, 'r> Rewinder<'a, 'r> {
 
         found.is_skipped |= !overwrites && !rewound.conflicts.is_empty();
         let foresight = if found.is_skipped { Foresight::Conflict } else { Foresight::Clear };
-        rewound.step = Some(RowStep { kind, from, to: to.clone(), follows_another: found.follows_another, foresight });
+        let may_lack_parent =
+            self.options.on_conflict == OnConflict::Skip && !target.version.definition.foreign_keys.is_empty();
+        rewound.step = Some(RowStep {
+            kind,
+            from,
+            to: to.clone(),
+            follows_another: found.follows_another,
+            precedes_another: may_lack_parent && self.has_earlier_step(&moment)?,
+            foresight,
+        });
         if found.is_skipped {
             // A step after the last change in the way still serves: it goes back to what that change wrote.
             let last_in_the_way = rewound.conflicts.iter().filter_map(|conflict| conflict.seq).max();
@@ -251,6 +260,7 @@ impl<'a, 'r> Rewinder<'a, 'r> {
                     from: Some(row),
                     to,
                     follows_another: false,
+                    precedes_another: false,
                     foresight,
                 });
             }

@@ -125,14 +125,14 @@ impl ScriptAssembly<'_> {
         let turn_of = |name: &TableName| {
             self.order.iter().position(|&place| self.plan.destinations[place].layout.version.name == *name)
         };
-        let is_settled = |reference: &Reference| match turn_of(reference.other_table()) {
-            // A parent that comes and goes within the script would be missed by the steps that run in between.
-            Some(other) => {
-                other < turn && !(reference.leads_to_parent() && self.steps.counts(self.order[other]).frees_keys)
+        for mut reference in standing.references(&table.layout) {
+            let other_turn = turn_of(reference.other_table());
+            if other_turn.is_none_or(|other| other < turn) {
+                reference.parent_loses_rows =
+                    other_turn.is_some_and(|other| self.steps.counts(self.order[other]).frees_keys);
+                table.references.push(reference);
             }
-            None => true,
-        };
-        table.references = standing.references(&table.layout).into_iter().filter(is_settled).collect();
+        }
         Ok(table)
     }
 

@@ -118,7 +118,7 @@ impl StepStore {
         self.cancelled.extend(cancelled);
         let Some(step) = step else { return Ok(()) };
         self.counts[route.destination].add(&route.target, &step);
-        let flags = [step.kind as u8, step.foresight as u8, step.follows_another.into()];
+        let flags = [step.kind as u8, step.foresight as u8, step.follows_another.into(), step.precedes_another.into()];
         let [from, to] = [&step.from, &step.to].map(|row| row.as_deref().unwrap_or_default());
         self.spool.append(route.destination, [&flags, &seq.0.to_ne_bytes(), from, to])
     }
@@ -160,6 +160,7 @@ impl StepStore {
                 kind: KINDS[usize::from(flags[0])],
                 foresight: if is_cancelled { Foresight::Cancelled } else { FORESIGHTS[usize::from(flags[1])] },
                 follows_another: flags[2] != 0,
+                precedes_another: flags[3] != 0,
                 from: (!from.is_empty()).then_some(from),
                 to: (!to.is_empty()).then_some(to),
             }

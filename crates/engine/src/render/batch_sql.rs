@@ -339,7 +339,8 @@ impl<'a> BatchRenderer<'a> {
             let slots = &reference.slots;
             match reference.side {
                 ReferenceSide::Child => {
-                    let gained = self.rows.iter().map(|row| row.gained(slots));
+                    let is_passing = |row: &StepValues<'_>| reference.parent_loses_rows && row.step.precedes_another;
+                    let gained = self.rows.iter().map(|row| row.gained(slots).filter(|_| !is_passing(row)));
                     let parents = reference.parents(gained, &guard);
                     terms.extend(parents.map(|(sought, found)| format!("{sought} & ~{found}")));
                 }

@@ -30,6 +30,8 @@ pub struct Reference {
     pub(super) side: ReferenceSide,
     /// These are the key's columns in the table that sees it.
     pub(super) slots: Vec<usize>,
+    /// The script takes rows from the parent, and a row that it steps through may refer to one of those.
+    pub parent_loses_rows: bool,
     child: TableName,
     child_columns: Vec<Column>,
     parent: TableName,
@@ -56,6 +58,7 @@ impl Reference {
         Some(Self {
             side,
             slots,
+            parent_loses_rows: false,
             child: child.version.name.clone(),
             child_columns,
             parent: key.parent.clone(),

@@ -57,6 +57,8 @@ pub struct RowStep {
     pub to: Option<Vec<u8>>,
     /// Another step of the same row runs before this one. If that one is skipped, so is this.
     pub follows_another: bool,
+    /// Another step of the same row runs after this one. It is told only where rows may be skipped.
+    pub precedes_another: bool,
     pub foresight: Foresight,
 }
 

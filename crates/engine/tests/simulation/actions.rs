@@ -33,6 +33,9 @@ pub enum SimulatedAction {
     KeyLookups,
     Diff,
     Feed,
+    /// A sink is added, or goes one round.
+    Deliver,
+    SinkCrash,
 }
 
 pub struct ActionMix(Vec<SimulatedAction>);
@@ -63,6 +66,8 @@ impl ActionMix {
             (KeyLookups, &[2]),
             (Diff, &[2]),
             (Feed, &[1]),
+            (Deliver, &[2, 10, 30]),
+            (SinkCrash, &[0, 1]),
         ];
         let mut mix = Vec::new();
         for (action, choices) in weights {

@@ -19,6 +19,7 @@ pub enum Counter {
     ExactDiffs,
     ExactFeedChanges,
     ExactCascades,
+    ExactSinkTables,
     /// These four count each table at each moment, once its history has ended.
     KnowableAnswered,
     KnowableRefused,
@@ -27,7 +28,7 @@ pub enum Counter {
 }
 
 impl Counter {
-    const EXPECTED: [Self; 10] = [
+    const EXPECTED: [Self; 11] = [
         Self::Crashes,
         Self::Gaps,
         Self::Redactions,
@@ -37,6 +38,7 @@ impl Counter {
         Self::ExactDiffs,
         Self::ExactFeedChanges,
         Self::ExactCascades,
+        Self::ExactSinkTables,
         Self::KnowableAnswered,
     ];
 }

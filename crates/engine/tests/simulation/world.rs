@@ -19,6 +19,7 @@ use crate::checks::feed::check_feed;
 use crate::checks::knowledge::{Knowledge, UnloggedChange};
 use crate::checks::reader::{ModelReader, unless_refused};
 use crate::checks::redaction::OpenRedaction;
+use crate::checks::sink::SimulatedSink;
 use crate::checks::tables::{CheckedScan, check_diff, check_key_lookups};
 use crate::checks::verify::{VerifyCall, differences};
 use crate::mysql::database::{ID, ModelChange, ModelDatabase};
@@ -46,6 +47,8 @@ pub struct World {
     verify_call: Option<VerifyCall>,
     redaction: Option<OpenRedaction>,
     scan: Option<CheckedScan>,
+    /// Pruning and redaction drop it, since the model has no part for how they treat sinks.
+    sink: Option<SimulatedSink>,
 }
 
 impl World {
@@ -83,6 +86,7 @@ impl World {
             verify_call: None,
             redaction: None,
             scan: None,
+            sink: None,
         }
     }
 
@@ -143,6 +147,10 @@ impl World {
                 let [first, second] = [reader.any_moment(dice), reader.any_moment(dice)];
                 check_feed(reader, first.min(second), first.max(second));
             }),
+            SimulatedAction::Deliver => self.deliver(),
+            SimulatedAction::SinkCrash => {
+                self.sink = self.sink.take().map(|sink| sink.restart(self.host.store.source()));
+            }
         }
     }
 
@@ -301,6 +309,19 @@ impl World {
         let reached = self.read(|reader, _| reader.reached());
         assert_eq!(reached, self.server.borrow().now(), "a sync returned before capture had caught up");
         self.knowledge.synced.insert(reached);
+        if let Some(mut sink) = self.sink.take() {
+            self.read(|reader, _| sink.check(reader));
+            self.sink = Some(sink);
+        }
+    }
+
+    fn deliver(&mut self) {
+        let source = self.host.store.source();
+        match &mut self.sink {
+            Some(sink) => _ = sink.round(&source),
+            None if self.redaction.is_none() => self.sink = SimulatedSink::add(source),
+            None => {}
+        }
     }
 
     fn call_verify(&mut self, tables: Option<Vec<String>>, repair: bool) {
@@ -317,6 +338,7 @@ impl World {
         upkeep.commit();
         if let Some(moment) = pruned {
             trace!("pruned before moment {moment}");
+            self.sink = None;
             self.knowledge.earliest = self.knowledge.earliest.max(moment);
             if self.redaction.is_none() && moment % 4 == 0 {
                 self.compact();
@@ -343,6 +365,7 @@ impl World {
         let upkeep = self.host.store.upkeep();
         self.redaction = self.read(|reader, dice| OpenRedaction::begin(reader, upkeep, dice));
         self.knowledge.has_redacted |= self.redaction.is_some();
+        self.sink.take_if(|_| self.redaction.is_some());
     }
 
     fn scan(&mut self) {

@@ -73,10 +73,7 @@ fn scalar(value: Value<'_>, kind: Option<JsonScalarType>) -> Option<String> {
         Some(JsonScalarType::Date) => format!("CAST({} AS DATE)", text()?),
         Some(JsonScalarType::Time) => format!("CAST({} AS TIME(6))", time(value.as_str()?)?),
         Some(JsonScalarType::DateTime) => format!("CAST({} AS DATETIME(6))", text()?),
-        Some(JsonScalarType::Opaque) => match opaque(value.as_str()?) {
-            Some(sql) => sql,
-            None => return Some(parsed(value)),
-        },
+        Some(JsonScalarType::Opaque) => return opaque(value).or_else(|| Some(parsed(value))),
     };
     Some(format!("CAST({sql} AS JSON)"))
 }
@@ -94,12 +91,15 @@ fn time(printed: &str) -> Option<String> {
     Some(format!("IF(JSON_UNQUOTE(CAST(TIME'32:00:00' AS JSON)) LIKE '32:%', {exact}, {lengthened})"))
 }
 
-/// Returns an expression of the SQL type that the bytes came from, if there is a way to write one.
-fn opaque(printed: &str) -> Option<String> {
-    let (code, digits) = printed.strip_prefix("base64:type")?.split_once(':')?;
+/// Returns a document of the bytes, with the SQL type that they came from, if a literal can have that type.
+fn opaque(value: Value<'_>) -> Option<String> {
+    let (code, digits) = value.as_str()?.strip_prefix("base64:type")?.split_once(':')?;
     let bytes = binary(&BASE64_STANDARD.decode(digits.replace('\n', "")).ok()?);
+    let on_57 = |sql: &str| format!("CAST(COALESCE(/*!80000 {}, */ CAST({sql} AS JSON)) AS JSON)", parsed(value));
     match code {
-        "15" => Some(bytes),
+        "15" => Some(format!("CAST(_binary {bytes} AS JSON)")),
+        "16" => Some(on_57(&bytes)),
+        "253" => Some(on_57(&format!("CAST({bytes} AS BINARY)"))),
         _ => None,
     }
 }

@@ -6,5 +6,7 @@ pub mod knowledge;
 pub mod reader;
 pub mod redaction;
 mod rows;
+pub mod sink;
 pub mod tables;
+mod target;
 pub mod verify;

@@ -1,22 +1,24 @@
 //! Reads the engine's rows as the model's, and compares the two.
 
-use model::jsonb::{Container, write_json};
+use model::jsonb::{Container, Value, write_json};
 
 use crate::mysql::database::{FIXED_COLUMNS, ModelRow, ModelTable, ModelValue, OPTIONAL_COLUMNS, TOKEN};
 
 pub fn decode(object: &[u8]) -> ModelRow {
-    let mut row = ModelRow::new();
-    for (name, value) in Container(object).pairs() {
-        let column = FIXED_COLUMNS.into_iter().chain(OPTIONAL_COLUMNS).find(|column| *column == name).unwrap();
-        let value = match value.as_number() {
-            Some(number) => ModelValue::Int(number.to_i64().unwrap() as i32),
-            None if value.is_null() => ModelValue::Null,
-            None if value.is_redacted() => ModelValue::Redacted,
-            None => panic!("{name} holds {}", value.to_json()),
-        };
-        row.insert(column, value);
+    Container(object).pairs().map(|(name, value)| (column_named(name), decode_value(value))).collect()
+}
+
+pub fn column_named(name: &str) -> &'static str {
+    FIXED_COLUMNS.into_iter().chain(OPTIONAL_COLUMNS).find(|column| *column == name).unwrap()
+}
+
+pub fn decode_value(value: Value<'_>) -> ModelValue {
+    match value.as_number() {
+        Some(number) => ModelValue::Int(number.to_i64().unwrap() as i32),
+        None if value.is_null() => ModelValue::Null,
+        None if value.is_redacted() => ModelValue::Redacted,
+        None => panic!("a column holds {}", value.to_json()),
     }
-    row
 }
 
 /// The row's key as a user gives it, in `jsonb`.
