@@ -59,7 +59,9 @@ pub fn require_own_version() {
 pub fn version_mismatch(installed: &str) -> Error {
     Error::new(
         ErrorCode::Refused,
-        format!("mysql_cdc {installed} is installed, and its library is {OWN_VERSION}: run ALTER EXTENSION mysql_cdc UPDATE"),
+        format!(
+            "mysql_cdc {installed} is installed, and its library is {OWN_VERSION}: run ALTER EXTENSION mysql_cdc UPDATE"
+        ),
         "Until the two agree, no history is read or written.",
         "If the library is the older one, restart Postgres to load the new one. Capture then goes on by itself.",
     )

@@ -17,7 +17,7 @@
 //! ```
 //!
 //! 1. The read is no earlier than the span's start. MySQL may send a transaction to the stream before queries see it,
-//!    so a request carries a *barrier*, up to which all must be visible. The barrier is renewed when a span opens.
+//!    so a request carries a *barrier*, up to which all must be visible. That is where the stream stands at the request.
 //! 2. The read is no later than the chunk's position, and the chunk waits until the stream has reached that.
 //! 3. Every change after `since` is in the history. Whatever would make that false ends the span, which interrupts the
 //!    snapshot and drops its chunk. DDL does so too. Cascades are the one exception, and `cascade` deals with them.

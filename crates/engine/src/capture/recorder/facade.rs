@@ -60,7 +60,7 @@ impl<S: HistoryWriter> Recorder<S> {
         let RecorderSettings { clock, copies, verify_every, stop } = settings;
         let StoredState { progress, ledger, tables, spans, sizes } = stored;
         let policy = SnapshotPolicy { copies, verify_every };
-        let snapshots = Snapshots::new(policy, clock.clone(), progress.resume_point.clone());
+        let snapshots = Snapshots::new(policy, clock.clone());
 
         let mut history = HistoryParts {
             sequencer: Sequencer::new(progress, stop),
@@ -172,7 +172,7 @@ impl<S: HistoryWriter> Recorder<S> {
 
     /// Goes on in another log, with nothing missing.
     pub fn moved(&mut self, resume_point: ResumePoint) {
-        self.snapshots.note_jump(&resume_point);
+        self.snapshots.note_jump();
         self.history.sequencer.switch_log(resume_point);
     }
 
@@ -190,7 +190,7 @@ impl<S: HistoryWriter> Recorder<S> {
         spans.history.end_transaction();
 
         self.store.clear_prepared();
-        self.snapshots.note_jump(&resume_point);
+        self.snapshots.note_jump();
         self.history.sequencer.start_epoch_after_gap(&mut self.store, &cause, resume_point, time);
         self.skips.report_gap(cause);
         self.is_at_checkpoint = false;

@@ -71,7 +71,6 @@ impl SnapshotScheduler<'_> {
         if self.snapshots.request_id().is_none()
             && let Some(layout) = self.start_check(caught_up)
         {
-            self.snapshots.renew_barrier();
             return Some(self.request(layout));
         }
         let do_tables_wait = self.history.coverage.tables_without_base().next().is_some();

@@ -127,6 +127,10 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
                 }
             });
         }
+        // The orphans that a missed cascade left are found by the foreign key that made it.
+        if old.version.definition.foreign_keys != new.version.definition.foreign_keys {
+            self.history.coverage.edit_span(table, |span| span.copy.again |= span.copy.orphans);
+        }
         // If the key's order has changed, the copy starts over and meets its own rows again.
         self.history.stats.end_pristine(table);
     }

@@ -79,9 +79,6 @@ pub(super) struct Snapshots {
     clock: Clock,
     running: Option<RunningSnapshot>,
     last_request_id: u64,
-    barrier: ResumePoint,
-    /// Whether a span or a check began, or a cascade was missed, after the barrier.
-    is_barrier_stale: bool,
     /// The tables are not searched for one to copy before this instant.
     next_search: Option<Instant>,
     /// A table whose tracked schema the decoder is to check against the catalogue.
@@ -90,15 +87,13 @@ pub(super) struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(policy: SnapshotPolicy, clock: Clock, barrier: ResumePoint) -> Self {
+    pub fn new(policy: SnapshotPolicy, clock: Clock) -> Self {
         Self {
             policy,
             checks: VerifyQueue::default(),
             clock,
             running: None,
             last_request_id: 0,
-            barrier,
-            is_barrier_stale: false,
             next_search: None,
             outdated: None,
             backoffs: FxHashMap::default(),
@@ -137,12 +132,6 @@ impl Snapshots {
     /// Notes that a table has to be read as it is from now on.
     pub fn note_new_work(&mut self) {
         self.next_search = None;
-        self.renew_barrier();
-    }
-
-    /// Has the next request see all that the stream has passed by then.
-    pub fn renew_barrier(&mut self) {
-        self.is_barrier_stale = true;
     }
 
     /// Starts the snapshot for the running check, or else a copy that goes on from where `copy` has come.
@@ -154,10 +143,6 @@ impl Snapshots {
         let is_check = self.checks.running().is_some();
         if !is_check {
             self.backoff_mut(table).note_copying(now);
-        }
-        if self.is_barrier_stale {
-            self.is_barrier_stale = false;
-            self.barrier = checkpoint.clone();
         }
         let after = if is_check { None } else { copy.cursor };
         self.last_request_id += 1;
@@ -176,7 +161,7 @@ impl Snapshots {
             request_id: self.last_request_id,
             layout,
             after,
-            barrier: self.barrier.clone(),
+            barrier: checkpoint.clone(),
             is_check,
             is_gentle: self.is_gentle(),
         }
@@ -206,11 +191,10 @@ impl Snapshots {
     }
 
     /// Notes that the stream goes on at another place, with which the positions of a running snapshot do not compare.
-    pub fn note_jump(&mut self, resume_point: &ResumePoint) {
+    pub fn note_jump(&mut self) {
         if let Some(running) = &self.running {
             self.interrupt(running.layout.version.table);
         }
-        self.barrier = resume_point.clone();
     }
 
     // Chunks.
@@ -290,7 +274,6 @@ impl Snapshots {
 
     /// Notes that a cascade has reached the rows in a bucket of a table without a base.
     pub fn note_cascade(&mut self, table: TableId, bucket: &[u8]) {
-        self.renew_barrier();
         let Some(running) = &mut self.running else { return };
         if running.layout.version.table != table || !running.layout.has_key() {
             return;

@@ -112,7 +112,6 @@ impl<S: HistoryWriter> SpanEditor<'_, S> {
                 span.floor = now;
                 span.copy.cause = Some(cause);
             });
-            self.snapshots.renew_barrier();
         }
     }
 
@@ -140,7 +139,6 @@ impl<S: HistoryWriter> SpanEditor<'_, S> {
             }
         }
         self.history.sequencer.progress.broken = self.history.current_seq();
-        self.snapshots.renew_barrier();
     }
 
     /// Counts a change that cannot be stored as a skip, and breaks the tables that it may have touched.

@@ -86,6 +86,7 @@ pub struct PackBatch {
     pub large_values: Vec<(Kind, Vec<u8>)>,
     large_by_hash: FxHashMap<u64, u32>,
     large_bytes: usize,
+    largest_bytes: usize,
     holes: Vec<LargeHole>,
 }
 
@@ -103,6 +104,11 @@ impl PackBatch {
             bytes: self.bytes.len() + self.statement_bytes,
             large_bytes: self.large_bytes,
         }
+    }
+
+    /// The largest value does not count, so that the changes of one huge row can share it.
+    pub fn is_full(&self, limits: &PackLimits) -> bool {
+        PackSize { large_bytes: self.large_bytes - self.largest_bytes, ..self.size() }.is_full(limits)
     }
 
     pub fn push_change(&mut self, change: Change<&[u8]>, limits: &PackLimits) {
@@ -159,6 +165,7 @@ impl PackBatch {
         self.large_values.push((value.kind, value.bytes.to_vec()));
         self.large_by_hash.insert(hash, number);
         self.large_bytes += value.bytes.len();
+        self.largest_bytes = self.largest_bytes.max(value.bytes.len());
         number
     }
 

@@ -110,7 +110,7 @@ impl PackWriter {
     #[inline]
     fn reach(&mut self, seq: Seq) {
         debug_assert!(seq >= self.seqs.last && seq > self.seqs.after, "seqs come in order");
-        if seq > self.seqs.last && self.unstored.open.size().is_full(&self.limits) {
+        if seq > self.seqs.last && self.unstored.open.is_full(&self.limits) {
             self.seal();
         }
         self.seqs.last = seq;
@@ -152,12 +152,17 @@ impl PackWriter {
         let view = self.view();
         self.store_in_flight(&view, self.limits.threads.saturating_sub(1));
         let (seqs, batch) = self.take_batch();
+        let is_huge = batch.size().large_bytes > 3 * self.limits.pack_bytes;
         let batch = Arc::new(batch);
         let (sender, encoded) = mpsc::channel();
         let id = view.store.new_id();
         let limits = self.limits;
         self.unstored.in_flight.push_back(BatchInFlight { seqs, batch: batch.clone(), encoded });
         view.store.spawn(Box::new(move || _ = sender.send(EncodedPack::new(id, seqs, &batch, &limits))));
+        // Memory has no room for a second batch of huge values beside this one.
+        if is_huge {
+            self.store_in_flight(&view, 0);
+        }
         if self.keys.recent.memory() >= limits.unindexed_bytes {
             self.write_run(&view);
         }

@@ -59,7 +59,10 @@ impl SimulatedSink {
             let Some(expected) = scan.and_then(|scan| scan.finish(reader)) else { continue };
             let found = committed.rows_of(table.name);
             let name = table.name;
-            assert!(are_same_rows(&expected, &found), "the sink's {name} is wrong\nhistory: {expected:?}\nsink: {found:?}");
+            assert!(
+                are_same_rows(&expected, &found),
+                "the sink's {name} is wrong\nhistory: {expected:?}\nsink: {found:?}"
+            );
             reader.tally.add(Counter::ExactSinkTables, 1);
         }
         if !self.planner.is_waiting() {
