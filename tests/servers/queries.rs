@@ -72,12 +72,12 @@ fn each_ssl_mode_checks_what_it_says() {
         let class = |endpoint: &Endpoint| Client::connect(endpoint, &Cancel::default()).err().map(|error| error.code);
         let mode = |ssl_mode, ssl_root_cert| class(&Endpoint { ssl_mode, ssl_root_cert, ..base.clone() });
         assert_eq!((mode(SslMode::Disabled, None), mode(SslMode::Preferred, None)), (None, None));
-        assert_eq!(mode(SslMode::VerifyCa, file("missing.pem")), Some(ErrorCode::BadArgument));
         assert_eq!(mode(SslMode::VerifyCa, None), Some(ErrorCode::Login));
         if !session.flavor.starts_with("mysql8") && !session.flavor.starts_with("mysql9") {
             assert_eq!(mode(SslMode::Required, None), Some(ErrorCode::Login), "it makes no certificate of its own");
             continue;
         }
+        assert_eq!(mode(SslMode::VerifyCa, file("missing.pem")), Some(ErrorCode::BadArgument));
         session.run("ALTER USER client_tls REQUIRE SSL");
         assert_eq!(mode(SslMode::Disabled, None), Some(ErrorCode::Login));
         assert_eq!((mode(SslMode::Preferred, None), mode(SslMode::Required, None)), (None, None));

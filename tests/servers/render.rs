@@ -79,7 +79,9 @@ fn assert_rows(session: &mut Session, layout: &Layout, wanted: &[Row]) {
     found.sort();
     wanted.sort();
     assert_eq!(found.len(), wanted.len(), "{}", session.flavor);
-    found.iter().zip(&wanted).for_each(|(found, wanted)| assert_eq!(found, wanted, "{}", session.flavor));
+    for (found, wanted) in found.iter().zip(&wanted) {
+        assert_eq!(found, wanted, "{}", session.flavor);
+    }
 }
 
 fn try_render(

@@ -27,9 +27,8 @@ impl Cell {
         Self(write(&mut bytes).unwrap(), bytes.split_off(1))
     }
 
-    /// The value as users see it. A plain `SELECT` does not tell the types inside a document.
     fn value(&self) -> Value<'_> {
-        Value { kind: self.0, bytes: &self.1 }.shown()
+        Value { kind: self.0, bytes: &self.1 }
     }
 }
 
@@ -88,7 +87,9 @@ fn assert_same(found: &[Vec<Cell>], expected: &[Vec<Cell>], definition: &Definit
     assert_eq!(found.len(), expected.len(), "{what}");
     for (found, expected) in found.iter().zip(expected) {
         for ((found, expected), column) in found.iter().zip(expected).zip(&definition.columns) {
-            let is_same = if column.kind == Type::Json { found.value() == expected.value() } else { found == expected };
+            // A plain `SELECT` does not tell the types inside a document.
+            let is_same =
+                found == expected || (column.kind == Type::Json && found.value().shown() == expected.value().shown());
             assert!(is_same, "{what}: {:.80}: {found:?} is not {expected:?}", column.declared);
         }
     }

@@ -55,7 +55,7 @@ fn check_printed(session: &mut Session, table: &str, definition: &Definition, ro
         };
         let printed = texts(session, &format!("SELECT {expression}, {hex} FROM {table} ORDER BY id"));
         for (row, printed) in rows.iter().zip(&printed) {
-            let (value, text) = (row[index].value(), &printed[0]);
+            let (value, text) = (row[index].value().shown(), &printed[0]);
             let definitions_agree = match (&column.kind, value.escaped(BYTES_TAG)) {
                 _ if value.is_null() => text == "NULL",
                 (Type::Float, _) => value.to_json().parse() == text.parse::<f64>().map(|wide| wide as f32),

@@ -14,6 +14,7 @@ use std::hash::{Hash, Hasher};
 use model::jsonb::{Container, Value};
 use model::layout::Layout;
 use model::schema::{Index, IndexKind, Type};
+use model::value::survives_json_parser;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -91,8 +92,12 @@ impl BatchShape {
         let lax = to.stores_laxly(if overwrites { &settable } else { &assigned });
         // MySQL assigns from left to right, so a second column of the key would no longer find its row.
         let moves_composite_key = step.from.is_some() && assigned.iter().filter(|s| layout.key.contains(s)).count() > 1;
-        let changes_type_in_case =
-            |&slot: &usize| matches!(layout.column(slot).kind, Type::Vector | Type::Bit { bits: 64 });
+        let changes_type_in_case = |&slot: &usize| match layout.column(slot).kind {
+            Type::Vector | Type::Bit { bits: 64 } => true,
+            // MySQL 5.7 passes the result of a `CASE` through its JSON parser.
+            Type::Json => to.value(slot).is_ok_and(|document| !survives_json_parser(document)),
+            _ => false,
+        };
         let is_alone = lax || moves_composite_key || !layout.has_key() || assigned.iter().any(changes_type_in_case);
         let mut introduced = Vec::new();
         for &slot in &assigned {

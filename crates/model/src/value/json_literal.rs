@@ -23,6 +23,14 @@ pub(super) fn document(value: Value<'_>, letters: &str) -> Option<String> {
     }
 }
 
+/// Whether MySQL's parser makes the very same document of its text.
+pub fn survives_json_parser(document: Value<'_>) -> bool {
+    let (document, letters) = document.split_annotation();
+    let mut survives = letters.is_none() && document.escaped(JSON_TAG).is_none();
+    for_each_scalar(document, &mut |scalar| survives &= parses_exactly(scalar));
+    survives
+}
+
 /// Writes a part of the document, and takes the letters of its scalars off `letters`.
 fn part(value: Value<'_>, letters: &mut &[u8]) -> Option<String> {
     let mut later_letters = letters.iter();

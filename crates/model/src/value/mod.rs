@@ -20,7 +20,7 @@ mod unreadable;
 pub use annotation::{read_alike, without_annotations};
 pub use escape::{BYTES_TAG, JSON_TAG};
 pub use json::{finish_document, write_json_double};
-pub use json_literal::as_double;
+pub use json_literal::{as_double, survives_json_parser};
 pub use json_types::{JsonScalarType, JsonTypes, for_each_scalar, is_ambiguous_scalar};
 pub use literal::{is_refused_when_strict, literal};
 pub use quoting::{bytes_literal, text_literal};

@@ -127,7 +127,8 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
             {
                 self.retract(layout);
             }
-            if orphans::would_be_hidden(&mut self.history, self.links, layout, before.as_ref(), after)? {
+            if orphans::would_be_hidden(&mut self.history, self.snapshots, self.links, layout, before.as_ref(), after)?
+            {
                 let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
                 spans.break_table(layout, BreakCause::trouble(orphans::CASCADED_PAST_COPY));
                 self.history.expose(layout.version.table);

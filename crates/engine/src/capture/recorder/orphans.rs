@@ -12,6 +12,7 @@ use super::cascade_links::CascadeLinks;
 use super::history_editor::HistoryEditor;
 use super::lookup::values_at;
 use super::present_rows::{PresentRow, PresentRowScan};
+use super::snapshots::Snapshots;
 use crate::history::HistoryWriter;
 
 /// This is the cause of the break when a copy has missed a cascade.
@@ -46,8 +47,11 @@ pub(super) fn exist(
 }
 
 /// Whether this logged change, which is not stored yet, would hide an orphan. The copy must then start over.
+///
+/// A chunk that was read earlier may still bring such an orphan, so the children of a new key are read again.
 pub(super) fn would_be_hidden(
     history: &mut HistoryEditor<'_, impl HistoryWriter>,
+    snapshots: &mut Snapshots,
     links: &mut CascadeLinks,
     layout: &Layout,
     before: Option<&PresentRow>,
@@ -69,7 +73,10 @@ pub(super) fn would_be_hidden(
         let key = layout.key_of(after);
         if before.is_none_or(|before| before.key != key) {
             hides_orphan |= certain_row(history, layout, &key)?.is_some();
-            hides_orphan |= has_stored_children(history, links, layout, after);
+            for bucket in buckets_of_children(history, links, layout, after) {
+                hides_orphan |= history.has_entry_starting_with(&bucket);
+                snapshots.note_cascade(table, &bucket);
+            }
         }
     }
     Ok(hides_orphan)
@@ -84,16 +91,14 @@ fn certain_row(
     Ok(history.stored_row(layout, key)?.filter(|row| history.is_certain(layout, row)))
 }
 
-fn has_stored_children(
-    history: &mut HistoryEditor<'_, impl HistoryWriter>,
+fn buckets_of_children(
+    history: &HistoryEditor<'_, impl HistoryWriter>,
     links: &mut CascadeLinks,
     layout: &Layout,
     row: &[u8],
-) -> bool {
+) -> Vec<Vec<u8>> {
     let key = values_at(row, &layout.key);
     let links = links.of(&history.schemas.tables, layout);
-    links.iter().filter(|link| link.is_within_tree(layout.version.table)).any(|link| {
-        let bucket = link.lookup.as_ref().and_then(|lookup| lookup.bucket(layout, &key));
-        bucket.is_some_and(|bucket| history.has_entry_starting_with(&bucket))
-    })
+    let within_tree = links.iter().filter(|link| link.is_within_tree(layout.version.table));
+    within_tree.filter_map(|link| link.lookup.as_ref()?.bucket(layout, &key)).collect()
 }
