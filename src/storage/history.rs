@@ -220,7 +220,9 @@ fn read_version(row: &Tuple<'_>) -> VersionRange {
 
 fn read_span(table: TableId, row: &Tuple<'_>) -> Span {
     let seq = |column| row.bigint(column).map(Seq);
-    let cleared = Container(&row.bytes(span::COPY)).get("cleared").is_some_and(|value| value.kind == Kind::True);
+    let copy = row.bytes(span::COPY);
+    let is_set = |name| Container(&copy).get(name).is_some_and(|value| value.kind == Kind::True);
+    let dump = Container(&copy).get("dump").map(|dump| stored(dump.to_json().as_bytes()));
     Span {
         table,
         opened: seq(span::OPENED).unwrap_or_default(),
@@ -231,6 +233,6 @@ fn read_span(table: TableId, row: &Tuple<'_>) -> Span {
         floor: seq(span::FLOOR).unwrap_or_default(),
         copied: seq(span::COPIED),
         verified: seq(span::VERIFIED),
-        copy: CopyState { cleared, ..CopyState::default() },
+        copy: CopyState { cleared: is_set("cleared"), heals: is_set("heals"), dump, ..CopyState::default() },
     }
 }

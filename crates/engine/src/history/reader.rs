@@ -129,7 +129,7 @@ pub trait History {
     /// The beginnings and ends of versions after a moment, in order.
     fn schema_changes(&self, after: Seq) -> Box<dyn Iterator<Item = SchemaChange>>;
     /// The table's spans that were opened on one side of a moment, the nearest first. Of the state of their copies,
-    /// only `cleared` need be filled in.
+    /// only `cleared`, `heals` and `dump` need be filled in.
     fn spans(&self, table: TableId, side: Side, moment: Seq) -> Box<dyn Iterator<Item = Span>>;
     fn table_summary(&self, table: TableId) -> Option<TableSummary>;
 
@@ -182,6 +182,16 @@ pub trait History {
 pub trait KeyIndex {
     /// The key's nearest change on one side of a seq.
     fn nearest(&mut self, key: &[u8], side: Side, seq: Seq) -> Option<Change<Vec<u8>>>;
+    /// The key's nearest change before or after a seq, other than an update that changed no column which `matters`.
+    /// `pass` is told each such update on the way. They cost next to nothing.
+    fn nearest_that_matters(
+        &mut self,
+        key: &[u8],
+        side: Side,
+        seq: Seq,
+        matters: ColumnFilter<'_>,
+        pass: &mut dyn FnMut(Seq),
+    ) -> Option<Change<Vec<u8>>>;
     /// The first key of a range within one key space that may have a change.
     fn first_in(&mut self, range: &KeyRange) -> Option<Vec<u8>>;
 }

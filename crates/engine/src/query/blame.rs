@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use model::change::Change;
+use model::change::{Change, Op};
 use model::error::Result;
 use model::jsonb::Container;
 use model::schema::{Column, ColumnId};
@@ -33,16 +33,9 @@ pub fn blame(table: &TableAt, key: &[u8]) -> Result<Vec<Blame>> {
     let mut setters: BTreeMap<ColumnId, Option<Rc<FeedEntry>>> = BTreeMap::new();
     let mut oldest = rule.moment;
     let mut next = newest_change(&mut cursor, &stored_key(source, layout, key)?, rule);
-    while setters.len() < layout.indexes.len()
-        && let Some(change) = next
-    {
-        next = cursor.earlier(&change);
+    while let Some(change) = next {
         oldest = oldest.min(change.seq);
         let then = source.history.layout(change.version);
-        let mut unexplained = layout.columns().filter(|column| !setters.contains_key(&column.id));
-        if !unexplained.any(|column| then.version.definition.column(column.id).is_none_or(|own| sets(&change, own))) {
-            continue;
-        }
         let entry = Rc::new(annotator.entry(change, then));
         for column in layout.columns() {
             if setters.contains_key(&column.id) {
@@ -54,6 +47,24 @@ pub fn blame(table: &TableAt, key: &[u8]) -> Result<Vec<Blame>> {
                 None => setters.insert(column.id, ddl_that_added(table, column, &mut annotator)),
             };
         }
+        let unexplained =
+            Vec::from_iter(layout.columns().map(|column| column.id).filter(|id| !setters.contains_key(id)));
+        // In a version that lacks such a column, any change shows that DDL added it since.
+        let matters = |version, name: &[u8]| {
+            let then = source.history.layout(version);
+            let definition = &then.version.definition;
+            unexplained.iter().any(|id| definition.column(*id).is_none_or(|column| column.name.as_bytes() == name))
+        };
+        let change = &entry.change;
+        next = match change.op {
+            _ if unexplained.is_empty() => None,
+            Op::Update => cursor
+                .nearest_that_matters(&change.key, Side::Before, change.seq, &matters, &mut |seq| {
+                    oldest = oldest.min(seq)
+                })
+                .filter(|earlier| earlier.op.leaves_row()),
+            _ => cursor.earlier(change),
+        };
     }
     require_unbroken(source, layout, SeqRange::new(oldest.max(source.horizon()), rule.moment))?;
 

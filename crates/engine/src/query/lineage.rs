@@ -59,9 +59,12 @@ pub fn changes_of_key(source: &Source, layout: &Layout, key: &[u8]) -> Result<BT
     }
     let mut cursor = KeyCursor::open(source);
     let mut seqs = BTreeSet::new();
+    let mut updates = Vec::new();
     for key in stored_keys {
         let mut after = Seq::NONE;
-        while let Some(change) = cursor.nearest(&key, Side::After, after) {
+        while let Some(change) =
+            cursor.nearest_that_matters(&key, Side::After, after, &|_, _| false, &mut |seq| updates.push(seq))
+        {
             after = change.seq;
             seqs.insert(change.seq);
             // The row's life goes on under its next key, or began under its last one.
@@ -75,5 +78,5 @@ pub fn changes_of_key(source: &Source, layout: &Layout, key: &[u8]) -> Result<BT
             }
         }
     }
-    Ok(seqs)
+    Ok(seqs.into_iter().chain(updates).collect())
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use model::change::{Change, Op, Seq};
 
 use super::source::Source;
-use crate::history::{History, KeyIndex, Side};
+use crate::history::{ColumnFilter, History, KeyIndex, Side};
 
 pub struct KeyCursor {
     history: Rc<dyn History>,
@@ -21,6 +21,18 @@ impl KeyCursor {
 
     pub fn nearest(&mut self, key: &[u8], side: Side, seq: Seq) -> Option<Change<Vec<u8>>> {
         self.index.nearest(key, side, seq)
+    }
+
+    /// See [`KeyIndex::nearest_that_matters`].
+    pub fn nearest_that_matters(
+        &mut self,
+        key: &[u8],
+        side: Side,
+        seq: Seq,
+        matters: ColumnFilter<'_>,
+        pass: &mut dyn FnMut(Seq),
+    ) -> Option<Change<Vec<u8>>> {
+        self.index.nearest_that_matters(key, side, seq, matters, pass)
     }
 
     /// The other half of a change of key. It gives `None` for any other change.

@@ -64,6 +64,7 @@ pub fn split_object<'a>(object: &'a [u8], parts: &mut Vec<Value<'a>>) -> Option<
 }
 
 /// A builder appends one container to a buffer. An object takes all its keys first, then all its values.
+#[derive(Clone)]
 pub struct Builder {
     /// The container's header is at this offset in the buffer.
     start: usize,
@@ -96,8 +97,12 @@ impl Builder {
     #[inline]
     pub fn push(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
         let from = out.len();
-        out.resize(from + self.padding(value.kind, from), 0);
-        out.extend_from_slice(value.bytes);
+        for _ in 0..self.padding(value.kind, from) {
+            out.push(0);
+        }
+        if !value.bytes.is_empty() {
+            out.extend_from_slice(value.bytes);
+        }
         self.record(value.kind, from, out);
     }
 

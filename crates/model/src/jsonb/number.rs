@@ -148,6 +148,11 @@ impl<'a> Number<'a> {
     /// Returns `None` if the number has a fraction or does not fit.
     pub fn to_i64(self) -> Option<i64> {
         let zeros = u32::try_from(self.weight + 1 - self.digits.len() as i32).ok()?;
+        // Sixteen decimal places cannot overflow.
+        if self.weight < 4 {
+            let magnitude = self.digits().fold(0, |sum, digit| sum * 10_000 + i64::from(digit)) * 10_000_i64.pow(zeros);
+            return Some(if self.negative { -magnitude } else { magnitude });
+        }
         let digits = self.digits().try_fold(0_i128, |sum, digit| sum.checked_mul(10_000)?.checked_add(digit.into()))?;
         let magnitude = digits.checked_mul(10_000_i128.checked_pow(zeros)?)?;
         (if self.negative { -magnitude } else { magnitude }).try_into().ok()

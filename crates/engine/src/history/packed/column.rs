@@ -1,10 +1,11 @@
 //! One column of a row block, as three streams: a tag for each entry, numbers, and text.
 //!
-//! A value that equals the row's before it takes only its tag, so an update costs what it changed. A number is stored as
-//! its distance from the one before, and `"\\x00ff"` as the bytes that it spells.
+//! A value that equals the row's before it takes only its tag, so an update costs what it changed. A number or a time is
+//! stored as its distance from the one before, and `"\\x00ff"` as the bytes that it spells.
 
 use model::jsonb::{Kind, Value, write_scaled};
 
+use super::timestamp;
 use super::wire::{Corrupt, Unpacked, WireReader, WireWriter};
 
 /// The row has no such column.
@@ -21,6 +22,8 @@ const NUMERIC: u8 = 7;
 const CONTAINER: u8 = 8;
 /// The value is one of the pack's large values.
 const LARGE: u8 = 9;
+/// The tags from here up to `SCALED` are for a time, whose [form](timestamp::read) is added to the tag.
+const TIMESTAMP: u8 = SCALED - timestamp::FORMS;
 /// This tag and those above it are for a number, whose scale is added to the tag.
 const SCALED: u8 = 32;
 
@@ -77,6 +80,9 @@ impl ColumnEncoder {
     /// A number is scaled only if that gives its very bytes back.
     #[inline]
     fn scaled(&mut self, value: Value<'_>) -> Option<(u8, i64)> {
+        if value.kind == Kind::String {
+            return timestamp::read(value.bytes).map(|(form, number)| (TIMESTAMP + form, number));
+        }
         let number = value.as_number()?;
         let tag = SCALED.checked_add(number.scale.try_into().ok()?)?;
         let scaled = number.to_scaled()?;
@@ -155,7 +161,7 @@ pub enum CellContent<'a> {
 impl ColumnCell {
     /// The value as a scaled number, or 0.
     pub fn scaled(self) -> i64 {
-        if self.tag >= SCALED { self.number } else { 0 }
+        if self.tag >= TIMESTAMP { self.number } else { 0 }
     }
 
     #[inline]
@@ -165,6 +171,10 @@ impl ColumnCell {
                 scratch.clear();
                 let kind = write_scaled(self.number, (self.tag - SCALED).into(), scratch).ok_or(Corrupt)?;
                 CellContent::Ready(Value { kind, bytes: scratch })
+            }
+            TIMESTAMP.. => {
+                timestamp::write(self.tag - TIMESTAMP, self.number, scratch);
+                CellContent::Ready(Value { kind: Kind::String, bytes: scratch })
             }
             LARGE => CellContent::Large(self.number as u32),
             TEXT.. => CellContent::Text { tag: self.tag, offset: self.number as usize, length: self.length as usize },
@@ -187,7 +197,7 @@ pub fn unpack_column(
     for (entry, &tag) in tags.iter().enumerate() {
         let cell = match tag {
             SAME => *rows.unwrap_or(&cells).get(entry.wrapping_sub(1)).ok_or(Corrupt)?,
-            SCALED.. => {
+            TIMESTAMP.. => {
                 let near = rows.and_then(|rows| rows.get(entry)).map_or(last_number, |cell| cell.scaled());
                 last_number = numbers.delta(near)?;
                 ColumnCell { tag, length: 0, number: last_number }

@@ -10,12 +10,15 @@ use std::cell::RefCell;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::CParameter;
 
 use super::wire::{Corrupt, Unpacked, WireReader, WireWriter};
 
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 const ZSTD_LEVEL: i32 = 1;
+/// Digits and identifiers repeat in shorter runs by chance, and such matches cost more time than they save room.
+const SHORTEST_MATCH: u32 = 7;
 /// Setting zstd up takes longer than it is worth for less than this.
 const SHORTEST_COMPRESSED: usize = 400;
 /// No frame holds more than a row and its old values.
@@ -23,8 +26,14 @@ const LONGEST_CONTENT: usize = 3 * model::jsonb::MAX_BYTES;
 const CHECKSUM_BYTES: usize = size_of::<u64>();
 
 thread_local! {
-    static COMPRESSOR: RefCell<Option<Compressor<'static>>> = RefCell::new(Compressor::new(ZSTD_LEVEL).ok());
+    static COMPRESSOR: RefCell<Option<Compressor<'static>>> = RefCell::new(new_compressor().ok());
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+fn new_compressor() -> std::io::Result<Compressor<'static>> {
+    let mut compressor = Compressor::new(ZSTD_LEVEL)?;
+    compressor.set_parameter(CParameter::MinMatch(SHORTEST_MATCH))?;
+    Ok(compressor)
 }
 
 /// Names where a frame lies.

@@ -17,46 +17,81 @@ use crate::history::reader::{ChangeVisitor, ColumnFilter, KeyIndex};
 /// A walk that reads no block still looks for a cancel after this many keys.
 const KEYS_BETWEEN_SIGNS: u32 = 4096;
 
-/// Fetches the changes that an index lists. In key order, the next change is often the next entry of the same block.
+/// A fetcher keeps its place in at most so many packs.
+const MOST_PLACES: usize = 256;
+
+/// This is the entry that was last fetched from one pack.
+struct PackPlace {
+    block: OpenBlock,
+    entry: usize,
+    /// These flags say which columns of the block are wanted.
+    columns: Rc<[bool]>,
+}
+
+/// Fetches the changes that an index lists. In key order, the next change from a pack often lies in the same block.
 #[derive(Default)]
 pub struct ChangeFetcher {
-    last: Option<(OpenBlock, usize)>,
-    /// These flags say which columns of the last block are wanted.
-    columns: Vec<bool>,
+    /// The places are in the order of their packs.
+    places: Vec<PackPlace>,
+    /// This is the number of the place that was used last.
+    last: usize,
     buffers: ChangeBuffers,
 }
 
 impl ChangeFetcher {
-    /// It gives `None` if the change was freed.
+    /// It gives `None` if the change was freed. Each call must have the same `columns`.
     #[inline]
-    pub fn fetch(
-        &mut self,
+    pub fn fetch<'a>(
+        &'a mut self,
         view: &PackView,
-        key: &[u8],
+        key: &'a [u8],
         seq: Seq,
         columns: Option<ColumnFilter<'_>>,
         previous: bool,
-    ) -> Option<Change<&[u8]>> {
-        match &mut self.last {
-            Some((block, entry)) if block.rows.is_at(*entry + 1, key, seq) => *entry += 1,
-            _ => self.move_to(view, key, seq, columns)?,
+    ) -> Option<Change<&'a [u8]>> {
+        if self.go_on_in_block(view, key, seq).is_none() {
+            self.open_block(view, key, seq, columns)?;
         }
-        let (block, entry) = self.last.as_ref()?;
-        Some(block.change(view, *entry, WantedParts { columns: &self.columns, previous }, &mut self.buffers))
+        let PackPlace { block, entry, columns } = &self.places[self.last];
+        Some(block.change_of(view, *entry, key, WantedParts { columns, previous }, &mut self.buffers))
     }
 
-    fn move_to(&mut self, view: &PackView, key: &[u8], seq: Seq, columns: Option<ColumnFilter<'_>>) -> Option<()> {
+    /// The number of the place in the seq's pack, or else where it would stand.
+    #[inline]
+    fn place_for(&self, seq: Seq) -> usize {
+        match self.places.get(self.last) {
+            Some(place) if place.block.pack_seqs().contains(seq) => self.last,
+            _ => self.places.partition_point(|place| place.block.pack_seqs().last < seq),
+        }
+    }
+
+    #[inline]
+    fn go_on_in_block(&mut self, view: &PackView, key: &[u8], seq: Seq) -> Option<()> {
+        let number = self.place_for(seq);
+        let place = self.places.get_mut(number).filter(|place| place.block.pack_seqs().contains(seq))?;
+        place.entry = place.block.find(view, place.entry + 1, key, seq)?;
+        self.last = number;
+        Some(())
+    }
+
+    fn open_block(&mut self, view: &PackView, key: &[u8], seq: Seq, columns: Option<ColumnFilter<'_>>) -> Option<()> {
         let (block, entry) = view.locate(key, seq)?;
         let rows = &block.rows;
-        let is_alike = |(last, _): &(OpenBlock, usize)| {
-            Rc::ptr_eq(&last.rows, rows) || (last.rows.version == rows.version && last.rows.names == rows.names)
+        let is_alike =
+            |last: &&PackPlace| last.block.rows.version == rows.version && last.block.rows.names().eq(rows.names());
+        let columns = match self.places.get(self.last).filter(is_alike) {
+            Some(last) => last.columns.clone(),
+            None => rows.names().map(|name| columns.is_none_or(|is_wanted| is_wanted(rows.version, name))).collect(),
         };
-        if let Some(is_wanted) = columns
-            && !self.last.as_ref().is_some_and(is_alike)
-        {
-            self.columns = rows.names.iter().map(|name| is_wanted(rows.version, name)).collect();
+        if self.places.len() == MOST_PLACES {
+            self.places.clear();
         }
-        self.last = Some((block, entry));
+        self.last = self.place_for(seq);
+        let place = PackPlace { block, entry, columns };
+        match self.places.get_mut(self.last).filter(|old| old.block.pack_seqs().contains(seq)) {
+            Some(old) => *old = place,
+            None => self.places.insert(self.last, place),
+        }
         Some(())
     }
 }
@@ -149,6 +184,36 @@ impl KeyIndex for KeyReader {
                 return Some(change.owned());
             }
             moment = if side == Side::After { found } else { found.previous() };
+        }
+    }
+
+    fn nearest_that_matters(
+        &mut self,
+        key: &[u8],
+        side: Side,
+        mut seq: Seq,
+        matters: ColumnFilter<'_>,
+        pass: &mut dyn FnMut(Seq),
+    ) -> Option<Change<Vec<u8>>> {
+        debug_assert!(side != Side::AtOrBefore, "the search goes on from the last update that it passed");
+        loop {
+            let nearest = self.nearest(key, side, seq)?;
+            let PackPlace { block, entry, .. } = &self.fetcher.places[self.fetcher.last];
+            let rows = &block.rows;
+            let flags = Vec::from_iter(rows.names().map(|name| matters(rows.version, name)));
+            if !rows.is_update_beside(*entry, &flags) {
+                return Some(nearest);
+            }
+            // A pack's changes of one key and version lie side by side, and are passed without being unpacked.
+            let keys = block.keys(&self.view);
+            let step = if side == Side::After { 1 } else { -1 };
+            let neighbours = std::iter::successors(Some(*entry), |entry| entry.checked_add_signed(step));
+            let is_passed =
+                |&entry: &usize| entry < keys.len() && keys.get(entry) == key && rows.is_update_beside(entry, &flags);
+            for entry in neighbours.take_while(is_passed) {
+                seq = rows.entries[entry].seq;
+                pass(seq);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Goes through the keys of an index in order, merging its runs.
 
+use std::cmp::Ordering;
 use std::rc::Rc;
 
 use model::change::Seq;
@@ -158,13 +159,15 @@ pub fn mark_after(view: &PackView, index: &IndexParts, key: &[u8], moment: Seq) 
 }
 
 pub struct KeyWalk<'a> {
-    /// The oldest run comes first. A cursor that has passed the range is removed.
+    /// The oldest run comes first.
     cursors: Vec<RunCursor<'a>>,
     end: &'a [u8],
     moment: Seq,
     /// Marks after the moment are of no interest, so neither is a key that has no row at the moment.
     skips_dead: bool,
     key: Vec<u8>,
+    /// These are the numbers of the cursors that are at `key`.
+    at_key: Vec<usize>,
 }
 
 impl<'a> KeyWalk<'a> {
@@ -186,50 +189,55 @@ impl<'a> KeyWalk<'a> {
                 cursors.push(RunCursor::at(view, None, block.clone(), &keys.from));
             }
         }
-        Self { cursors, end: &keys.to, moment, skips_dead: last_relevant <= moment, key: Vec::new() }
+        Self {
+            cursors,
+            end: &keys.to,
+            moment,
+            skips_dead: last_relevant <= moment,
+            key: Vec::new(),
+            at_key: Vec::new(),
+        }
     }
 
     /// The next key, and its marks around the moment.
     #[inline]
     pub fn next_key(&mut self) -> Option<(&[u8], MarksAround)> {
         loop {
-            let (first, is_alone) = self.find_least()?;
-            if is_alone && self.is_dead_block(first) {
-                self.cursors[first].leave_block();
+            self.find_least()?;
+            if let [only] = self.at_key[..]
+                && self.is_dead_block(only)
+            {
+                self.cursors[only].leave_block();
                 continue;
             }
-            let mut around = self.cursors[first].pass_key(self.moment);
-            if !is_alone {
-                for cursor in &mut self.cursors[first + 1..] {
-                    if cursor.key() == Some(&self.key) {
-                        around = around.then(cursor.pass_key(self.moment));
-                    }
-                }
+            let mut around = MarksAround::default();
+            for &number in &self.at_key {
+                around = around.then(self.cursors[number].pass_key(self.moment));
             }
             return Some((&self.key, around));
         }
     }
 
-    /// Sets `key` to the least that is left. Returns the first cursor that has it, and whether no other does.
+    /// Sets `key` to the least that is left, and lists the cursors that are at it.
     #[inline]
-    fn find_least(&mut self) -> Option<(usize, bool)> {
-        self.cursors.retain(|cursor| !cursor.is_done);
+    fn find_least(&mut self) -> Option<()> {
+        self.at_key.clear();
         let mut least = self.end;
-        let mut found = None;
         for (number, cursor) in self.cursors.iter().enumerate() {
-            let key = cursor.key()?;
+            let Some(key) = cursor.key() else { continue };
             match key.cmp(least) {
-                std::cmp::Ordering::Less => {
+                Ordering::Less => {
                     least = key;
-                    found = Some((number, true));
+                    self.at_key.clear();
+                    self.at_key.push(number);
                 }
-                std::cmp::Ordering::Equal => found = found.map(|(first, _)| (first, false)),
-                std::cmp::Ordering::Greater => {}
+                Ordering::Equal if !self.at_key.is_empty() => self.at_key.push(number),
+                _ => {}
             }
         }
         self.key.clear();
         self.key.extend_from_slice(least);
-        found
+        self.at_key.first().map(drop)
     }
 
     /// Whether the cursor is at the start of a block whose keys have no row, and are in no other run.

@@ -63,6 +63,7 @@ mod sweep;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod timestamp;
 mod untrusted;
 mod view;
 mod wire;

@@ -206,9 +206,13 @@ impl WantedParts<'_> {
 
 pub struct RowBlock {
     pub version: VersionId,
-    pub keys: ByteStrings,
+    /// A reader who comes from the index knows the keys already.
+    keys: OnceCell<ByteStrings>,
     pub entries: Vec<EntryHeader>,
-    pub names: Vec<Vec<u8>>,
+    /// These ranges lie in `numbers`.
+    names: Vec<Range<usize>>,
+    /// This is the start of each image, up to its values, if all images have all columns.
+    image_head: OnceCell<Option<(Vec<u8>, Builder)>>,
     columns: Vec<[LazyColumn; 2]>,
     numbers: Vec<u8>,
     text: OnceCell<Vec<u8>>,
@@ -217,15 +221,15 @@ pub struct RowBlock {
 impl RowBlock {
     pub fn read(version: VersionId, numbers: Vec<u8>) -> Unpacked<Self> {
         let mut reader = WireReader(&numbers);
-        let keys = ByteStrings::read(&mut reader)?;
-        let entries = read_headers(&mut reader, keys.len())?;
-        let names = reader.list(|reader| Ok(reader.bytes()?.to_vec()))?;
+        let count = ByteStrings::skip(&mut reader)?;
+        let entries = read_headers(&mut reader, count)?;
+        let next_range = |reader: &mut WireReader<'_>| {
+            let length = reader.bytes()?.len();
+            let end = numbers.len() - reader.0.len();
+            Ok(end - length..end)
+        };
+        let names = reader.list(next_range)?;
         let mut read_column = || {
-            let next_range = |reader: &mut WireReader<'_>| {
-                let length = reader.bytes()?.len();
-                let end = numbers.len() - reader.0.len();
-                Ok(end - length..end)
-            };
             let tags = next_range(&mut reader)?;
             if tags.is_empty() {
                 return Ok(LazyColumn::default());
@@ -236,31 +240,76 @@ impl RowBlock {
             let numbers = next_range(&mut reader)?;
             Ok(LazyColumn { tags, numbers, text_offset: reader.size()?, cells: OnceCell::new() })
         };
-        let columns = (0..=names.len()).map(|_| Ok([read_column()?, read_column()?])).collect::<Unpacked<_>>()?;
-        Ok(Self { version, keys, entries, names, columns, numbers, text: OnceCell::new() })
+        let mut columns = Vec::with_capacity(names.len() + 1);
+        for _ in 0..=names.len() {
+            columns.push([read_column()?, read_column()?]);
+        }
+        Ok(Self {
+            version,
+            keys: OnceCell::new(),
+            entries,
+            names,
+            image_head: OnceCell::new(),
+            columns,
+            numbers,
+            text: OnceCell::new(),
+        })
+    }
+
+    #[inline]
+    pub fn keys(&self) -> Unpacked<&ByteStrings> {
+        if let Some(keys) = self.keys.get() {
+            return Ok(keys);
+        }
+        let keys = ByteStrings::read(&mut WireReader(&self.numbers))?;
+        Ok(self.keys.get_or_init(|| keys))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.names.iter().map(|name| &self.numbers[name.clone()])
     }
 
     /// About how much memory the block takes once all of it but its text is unpacked.
     pub fn memory(&self) -> usize {
         let per_entry = size_of::<EntryHeader>() + self.columns.len() * size_of::<ColumnCell>();
         let per_column = size_of::<[LazyColumn; 2]>() + 64;
-        self.numbers.len() + self.keys.memory() + self.entries.len() * per_entry + self.columns.len() * per_column
+        2 * self.numbers.len() + self.entries.len() * per_entry + self.columns.len() * per_column
+    }
+
+    /// The entry of a change, if it lies at `from` or after it. Only the two halves of a change of key share a seq.
+    #[inline]
+    pub fn find(&self, from: usize, key: &[u8], seq: Seq) -> Unpacked<Option<usize>> {
+        for (entry, header) in self.entries.iter().enumerate().skip(from) {
+            if header.seq == seq && (!matches!(header.op, Op::Rekey | Op::Vacate) || self.keys()?.get(entry) == key) {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the entry is an update that changed none of the flagged columns. The flags go by the block's names.
+    #[inline]
+    pub fn is_update_beside(&self, entry: usize, columns: &[bool]) -> bool {
+        let header = self.entries[entry];
+        let is_changed =
+            |(column, is_flagged): (usize, &bool)| *is_flagged && self.has(column, RowSide::Previous, entry);
+        header.op == Op::Update
+            && header.forms[RowSide::Previous as usize] == OBJECT
+            && !columns.iter().enumerate().any(is_changed)
     }
 
     #[inline]
-    pub fn is_at(&self, entry: usize, key: &[u8], seq: Seq) -> bool {
-        self.entries.get(entry).is_some_and(|header| header.seq == seq) && self.keys.get(entry) == key
+    fn has(&self, column: usize, side: RowSide, entry: usize) -> bool {
+        let tags = &self.columns[column][side as usize].tags;
+        !tags.is_empty() && self.numbers[tags.start + entry] != ABSENT
     }
 
-    pub fn find(&self, key: &[u8], seq: Seq) -> Option<usize> {
-        let entry = self.keys.partition_point(|entry, found| (found, self.entries[entry].seq) < (key, seq));
-        self.is_at(entry, key, seq).then_some(entry)
-    }
-
+    /// `key` is the entry's own.
     #[inline]
     pub fn change<'a>(
-        &'a self,
+        &self,
         entry: usize,
+        key: &'a [u8],
         wanted: WantedParts<'_>,
         supply: &impl BlockSupply,
         buffers: &'a mut ChangeBuffers,
@@ -281,7 +330,7 @@ impl RowBlock {
             }
         }
         let [image, previous] = &buffers.objects;
-        Ok(Change { seq, txn, version: self.version, op, origin, key: self.keys.get(entry), image, previous })
+        Ok(Change { seq, txn, version: self.version, op, origin, key, image, previous })
     }
 
     #[inline]
@@ -294,14 +343,15 @@ impl RowBlock {
         scratch: &mut Vec<u8>,
         out: &mut Vec<u8>,
     ) -> Unpacked<()> {
-        let present = (0..self.names.len()).filter(|&column| {
-            let tags = &self.columns[column][side as usize].tags;
-            !tags.is_empty() && self.numbers[tags.start + entry] != ABSENT
-        });
-        let mut builder = Builder::object(present.clone().count(), out);
-        for column in present.clone() {
-            builder.push(Value { kind: Kind::String, bytes: &self.names[column] }, out);
-        }
+        let shared_head = if side == RowSide::Image { self.image_head() } else { None };
+        let present = (0..self.names.len()).filter(|&column| shared_head.is_some() || self.has(column, side, entry));
+        let mut builder = match shared_head {
+            Some((head, builder)) => {
+                out.extend_from_slice(head);
+                builder.clone()
+            }
+            None => self.put_head(present.clone(), out),
+        };
         for column in present {
             if wanted.get(column) == Some(&false) {
                 builder.push(Value::NULL, out);
@@ -312,6 +362,28 @@ impl RowBlock {
             }
         }
         builder.finish(out).map_err(|_| Corrupt)
+    }
+
+    /// Begins an object with these columns.
+    fn put_head(&self, columns: impl Iterator<Item = usize> + Clone, out: &mut Vec<u8>) -> Builder {
+        let mut builder = Builder::object(columns.clone().count(), out);
+        for column in columns {
+            builder.push(Value { kind: Kind::String, bytes: &self.numbers[self.names[column].clone()] }, out);
+        }
+        builder
+    }
+
+    #[inline]
+    fn image_head(&self) -> Option<&(Vec<u8>, Builder)> {
+        let make = || {
+            let is_in_all = |[image, _]: &[LazyColumn; 2]| {
+                !image.tags.is_empty() && !self.numbers[image.tags.clone()].contains(&ABSENT)
+            };
+            let mut head = Vec::with_capacity(24 * self.names.len());
+            let builder = self.put_head(0..self.names.len(), &mut head);
+            self.columns[..self.names.len()].iter().all(is_in_all).then_some((head, builder))
+        };
+        self.image_head.get_or_init(make).as_ref()
     }
 
     #[inline]

@@ -27,9 +27,9 @@ pub fn read_untrusted(bytes: &[u8]) -> usize {
     let mut read = usize::from(decompress(bytes).is_ok()) + usize::from(IndexBlock::read(bytes).is_ok());
     if let Ok(rows) = RowBlock::read(VersionId(1), bytes.to_vec()) {
         let mut buffers = ChangeBuffers::default();
-        for (entry, header) in rows.entries.iter().enumerate() {
-            read += rows.find(rows.keys.get(entry), header.seq).iter().count();
-            read += usize::from(rows.change(entry, WantedParts::ALL, &bytes, &mut buffers).is_ok());
+        for (entry, key) in rows.keys().into_iter().flat_map(|keys| keys.iter().enumerate()) {
+            read += usize::from(rows.find(entry, key, rows.entries[entry].seq).is_ok());
+            read += usize::from(rows.change(entry, key, WantedParts::ALL, &bytes, &mut buffers).is_ok());
         }
     }
     if let Ok(log) = LogBlock::read(bytes) {

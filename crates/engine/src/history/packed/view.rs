@@ -21,6 +21,7 @@ use super::recent::RecentEntries;
 use super::row_block::{BlockSupply, ChangeBuffers, LargeBytes, RowBlock, WantedParts};
 use super::state::PackState;
 use super::store::{BlockStore, StoredRecord};
+use super::strings::ByteStrings;
 use super::wire::{Corrupt, Unpacked};
 use crate::history::ranges::{Direction, KeyRange, SeqRange};
 
@@ -165,7 +166,7 @@ impl PackView {
         let found = self.pack_at(seq).and_then(|pack| {
             pack.runs_for(key, seq).find_map(|run| {
                 let block = self.row_block(&pack, run, pack.runs[run].block_for(key, seq)?);
-                let entry = block.rows.find(key, seq)?;
+                let entry = block.find(self, 0, key, seq)?;
                 Some((block, entry))
             })
         });
@@ -231,8 +232,8 @@ impl PackView {
             }
             let after = known.max(index.indexed());
             for pack in self.packs_after(after) {
-                for OpenBlock { rows, .. } in self.row_blocks(&pack) {
-                    for (key, header) in rows.keys.iter().zip(&rows.entries) {
+                for block in self.row_blocks(&pack) {
+                    for (key, header) in block.keys(self).iter().zip(&block.rows.entries) {
                         if !key.is_empty() && header.seq > after {
                             index.recent.push(key, IndexMark::new(header.seq, header.op.leaves_row()));
                         }
@@ -274,6 +275,28 @@ pub struct OpenBlock {
 }
 
 impl OpenBlock {
+    /// The seqs of the block's pack.
+    #[inline]
+    pub fn pack_seqs(&self) -> SeqRange {
+        self.pack.seqs
+    }
+
+    #[inline]
+    fn or_lost<T>(&self, view: &PackView, unpacked: Unpacked<T>) -> T {
+        unpacked.unwrap_or_else(|_| view.lost_rows(&self.pack.runs[self.run]))
+    }
+
+    #[inline]
+    pub fn keys(&self, view: &PackView) -> &ByteStrings {
+        self.or_lost(view, self.rows.keys())
+    }
+
+    /// See [`RowBlock::find`].
+    #[inline]
+    pub fn find(&self, view: &PackView, from: usize, key: &[u8], seq: Seq) -> Option<usize> {
+        self.or_lost(view, self.rows.find(from, key, seq))
+    }
+
     #[inline]
     pub fn change<'a>(
         &'a self,
@@ -282,8 +305,20 @@ impl OpenBlock {
         wanted: WantedParts<'_>,
         buffers: &'a mut ChangeBuffers,
     ) -> Change<&'a [u8]> {
-        let change = self.rows.change(entry, wanted, &(view, self), buffers);
-        change.unwrap_or_else(|_| view.lost_rows(&self.pack.runs[self.run]))
+        self.change_of(view, entry, self.keys(view).get(entry), wanted, buffers)
+    }
+
+    /// Gives the change of an entry whose key is known.
+    #[inline]
+    pub fn change_of<'a>(
+        &self,
+        view: &PackView,
+        entry: usize,
+        key: &'a [u8],
+        wanted: WantedParts<'_>,
+        buffers: &'a mut ChangeBuffers,
+    ) -> Change<&'a [u8]> {
+        self.or_lost(view, self.rows.change(entry, key, wanted, &(view, self), buffers))
     }
 }
 

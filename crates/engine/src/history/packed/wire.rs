@@ -70,6 +70,14 @@ impl<'a> WireReader<'a> {
 
     #[inline]
     pub fn number(&mut self) -> Unpacked<u64> {
+        if let [byte @ ..CONTINUES, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
+        self.long_number()
+    }
+
+    fn long_number(&mut self) -> Unpacked<u64> {
         let mut number = 0;
         let mut shift = 0;
         while shift < u64::BITS {
