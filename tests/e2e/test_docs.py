@@ -1,5 +1,6 @@
 """The manual's examples run as they are printed, and its reference leaves nothing out."""
 
+import gzip
 import re
 import shutil
 
@@ -9,6 +10,7 @@ from support.client import BAD_INPUT, raises
 from support.machine import run
 from support.newcomer import ACCIDENT, Newcomer, blocks
 from support.postgres import Postgres
+from support.programs import tool
 from support.settings import ROOT, on_any, on_each
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -30,26 +32,79 @@ def test_getting_started_runs_from_top_to_bottom(newcomer):
     assert {"Grace|250.00", "103|paid|shipped"} <= set(printed.split("\n"))
 
 
+RECOVER = dict(
+    zip(["find", "look", "conflicts", "grant", "start_late", "from_dump"], blocks("docs/recover.md", "sql"), strict=True)
+)
+UNDO, RESTORE_BESIDE = blocks("docs/recover.md", "sh")
+FOUND, LOOKED, UNDONE, CONFLICTS, LOADED = blocks("docs/recover.md", "text")
+CASCADING = "DELETE FROM shop.customers WHERE customer_id > 1"
+
+
+def rows_shown(output, first=0):
+    """The rows of a table that the page prints, from that column on, as `psql -At` gives them."""
+    return ["|".join(cell.strip() for cell in line.split("|")[first:]) for line in output.splitlines()[2:]]
+
+
+def find_and_undo(newcomer):
+    """Returns what the script printed."""
+    bursts = newcomer.paste(RECOVER["find"]).splitlines()[1:]
+    newcomer.actual["81234"] = bursts[0].split("|")[0]
+    return newcomer.shell(UNDO)
+
+
+@on_any("mysql57", "mysql80", "mysql84", "mariadb")
+def test_recovery_while_capture_was_running(shopkeeper):
+    root, before = shopkeeper.mysql.root, shopkeeper.orders()
+    root.run(CASCADING)
+    bursts = shopkeeper.paste(RECOVER["find"]).splitlines()[1:]
+    assert [burst.split("|", 2)[2] for burst in bursts] == rows_shown(FOUND, first=2)
+    printed = find_and_undo(shopkeeper)
+    assert shopkeeper.paste(RECOVER["look"]).splitlines() == rows_shown(LOOKED)
+    assert printed.splitlines()[1:] == UNDONE.splitlines()[1:]
+    assert shopkeeper.orders() == before
+
+    root.run(ACCIDENT)
+    shopkeeper.paste("SELECT mysql_cdc.sync()")
+    shopkeeper.actual["81240"] = shopkeeper.paste("SELECT max(txn) FROM mysql_cdc.transactions").strip()
+    root.run("UPDATE shop.orders SET total = 9.90 WHERE order_id = 102")
+    shopkeeper.paste("SELECT mysql_cdc.sync()")
+    assert shopkeeper.paste(RECOVER["conflicts"]).splitlines() == rows_shown(CONFLICTS)
+    shopkeeper.shell(RESTORE_BESIDE)
+    assert root.rows("SELECT * FROM shop_before.orders ORDER BY order_id") == before
+
+
 @pytest.mark.parametrize(
     "accident", [ACCIDENT, "DELETE FROM shop.orders WHERE order_id > 101"], ids=["update", "delete"]
 )
 @on_any()
-def test_the_recovery_recipe_undoes_an_accident_with_no_copy(newcomer, accident):
-    grant, capture, find, check, clean_up = blocks("docs/recover.md", "sql")
-    (undo,) = blocks("docs/recover.md", "sh")
+def test_recovery_when_nothing_was_installed(newcomer, accident):
     newcomer.actual["2026-12-25 08:55+00"] = newcomer.quiet_time()
     newcomer.mysql.root.run("UPDATE shop.orders SET status = 'paid' WHERE order_id = 102")
     before = newcomer.orders()
     newcomer.mysql.root.run(accident)
 
-    newcomer.paste(grant)
-    newcomer.paste(capture)
-    assert newcomer.paste("SELECT state FROM mysql_cdc.tables") == "changes_only\n"
-    newcomer.actual["81234"] = newcomer.paste(find).split("|")[0]
-    assert '"total": 250.00' in newcomer.paste(check)
-    assert "in shop.orders" in newcomer.shell(undo)
+    newcomer.paste(RECOVER["grant"])
+    newcomer.paste(RECOVER["start_late"])
+    assert newcomer.paste("SELECT DISTINCT state FROM mysql_cdc.tables") == "changes_only\n"
+    assert "in shop.orders" in find_and_undo(newcomer)
     assert newcomer.orders() == before
-    newcomer.paste(clean_up)
+
+
+@on_each("mariadb")
+def test_recovery_from_a_dump_and_binlog_files(newcomer):
+    mysql, backup = newcomer.mysql, newcomer.postgres.folder / "backup"
+    newcomer.actual["/backup"] = str(backup)
+    (backup / "binlogs").mkdir(parents=True)
+    dump = tool(mysql, "mysqldump", "--single-transaction", "--master-data=2", "--databases", "shop")
+    (backup / "nightly.sql.gz").write_bytes(gzip.compress(dump))
+    before = newcomer.orders()
+    mysql.root.run("DROP TABLE shop.orders", "FLUSH BINARY LOGS")
+    for log in mysql.data.glob("binlog.0*"):
+        shutil.copyfile(log, backup / "binlogs" / log.name)
+
+    assert newcomer.paste(RECOVER["from_dump"]).splitlines()[-1] == rows_shown(LOADED)[0]
+    assert "Undoes the DROP of shop.orders" in find_and_undo(newcomer)
+    assert newcomer.orders() == before
 
 
 @pytest.fixture
@@ -114,10 +169,10 @@ def test_the_page_on_files_runs(newcomer):
 
 
 def test_the_page_on_operations_runs(shopkeeper):
-    failover, retention, redaction, password, logging, index = blocks("docs/operations.md", "sql")
+    failover, retention, redaction, password, logging = blocks("docs/operations.md", "sql")
     shopkeeper.actual["replica.example.com"] = "127.0.0.1"
     shopkeeper.mysql.root.run("ALTER USER cdc IDENTIFIED BY 'new'")
-    for example in (failover, retention, password, logging, index):
+    for example in (failover, retention, password, logging):
         shopkeeper.paste(example)
     shopkeeper.mysql.root.run("UPDATE shop.customers SET name = 'Gone' WHERE customer_id = 2")
     shopkeeper.paste("SELECT mysql_cdc.resume(); SELECT mysql_cdc.sync()")
