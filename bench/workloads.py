@@ -22,7 +22,7 @@ def sysbench(track: Track, *arguments: str, rows: int = ROWS) -> None:
     run("sysbench", "oltp_write_only", "--db-driver=mysql", *address, *table, *arguments)
 
 
-def _large_transactions(track: Track, passes: int = 2, table: str = "sbtest1") -> int:
+def large_transactions(track: Track, passes: int = 2, table: str = "sbtest1") -> int:
     for low in list(range(0, ROWS, BATCH)) * passes:
         track.my.run(f"UPDATE {table} SET k = k + 1 WHERE id BETWEEN {low + 1} AND {low + BATCH}")
     return ROWS * passes
@@ -78,25 +78,8 @@ def commit_to_visible(track: Track) -> list[Race]:
     return [Race("Commit to visible, median", Unit.DELAY, ours, [rival])]
 
 
-def reads_and_growth(track: Track) -> list[Race]:
-    """The history first holds 2 versions of each row, and then 20. The later reads ask for a moment in its midst."""
-    dice = random.Random(0)
-
-    def grow(passes: int) -> Lap:
-        return track.catch_up(lambda: _large_transactions(track, passes))[1]
-
-    def median(tool: str, queries: list[str]) -> Lap:
-        return Lap(tool, 1000 * statistics.median(seconds(track.pg.run, query) for query in queries))
-
-    def read(tool: str, table: str) -> tuple[Lap, Lap]:
-        expect(tool, track.pg.one(f"SELECT count(*) FROM {table}"), ROWS)
-        lookups = [f"SELECT * FROM {table} WHERE id = {dice.randint(1, ROWS)}" for _ in range(scaled(2000, 100))]
-        expect(f"{tool}, by key", len(track.pg.rows(lookups[0])), 1)
-        return median(tool, lookups), median(tool, [f"SELECT sum(k) FROM {table}"] * 5)
-
-    sysbench(track, "prepare")
-    track.rig.add_source()
-    early_rate = grow(1)
+def import_beside_plain_table(track: Track) -> None:
+    """Makes the foreign table `sbtest1`, and an ordinary table `plain` with the same rows."""
     track.pg.run(
         "SET max_parallel_workers_per_gather = 0",
         f"IMPORT FOREIGN SCHEMA {track.rig.name} FROM SERVER {track.rig.name} INTO public",
@@ -104,13 +87,39 @@ def reads_and_growth(track: Track) -> list[Race]:
         "ALTER TABLE plain ADD PRIMARY KEY (id)",
         "VACUUM ANALYZE",
     )
-    plain, early = read("a plain table", "plain"), read(OURS, "sbtest1")
-    _large_transactions(track, 12)
+
+
+def read_table(track: Track, tool: str, table: str) -> tuple[Lap, Lap]:
+    """Times a lookup by key, and a scan."""
+    dice = random.Random(0)
+
+    def median(queries: list[str]) -> Lap:
+        return Lap(tool, 1000 * statistics.median(seconds(track.pg.run, query) for query in queries))
+
+    expect(tool, track.pg.one(f"SELECT count(*) FROM {table}"), ROWS)
+    lookups = [f"SELECT * FROM {table} WHERE id = {dice.randint(1, ROWS)}" for _ in range(scaled(2000, 100))]
+    expect(f"{tool}, by key", len(track.pg.rows(lookups[0])), 1)
+    return median(lookups), median([f"SELECT sum(k) FROM {table}"] * 5)
+
+
+def reads_and_growth(track: Track) -> list[Race]:
+    """The history first holds 2 versions of each row, and then 20. The later reads ask for a moment in its midst."""
+
+    def grow(passes: int) -> Lap:
+        return track.catch_up(lambda: large_transactions(track, passes))[1]
+
+    sysbench(track, "prepare")
+    track.rig.add_source()
+    early_rate = grow(1)
+    import_beside_plain_table(track)
+    plain = read_table(track, "a plain table", "plain")
+    early = read_table(track, OURS, "sbtest1")
+    large_transactions(track, 12)
     middle = track.sync()
-    _large_transactions(track, 5)
+    large_transactions(track, 5)
     late_rate = grow(1)
     track.pg.run("VACUUM ANALYZE", f"SET mysql_cdc.as_of = '{middle}'")
-    late = read(f"{OURS}, 10× the history", "sbtest1")
+    late = read_table(track, f"{OURS}, 10× the history", "sbtest1")
     early_rate.tool = f"{OURS}, 1× the history"
     return [
         Race("Key lookup in a foreign table", Unit.DELAY, early[0], [late[0], plain[0]]),
@@ -148,7 +157,7 @@ def binlog_files(track: Track) -> list[Race]:
     """Of the three, only mysqlbinlog prints values: the others count rows, and pass them on."""
     sysbench(track, "prepare")
     track.my.run("CREATE TABLE private LIKE sbtest1", "INSERT INTO private SELECT * FROM sbtest1")
-    backlog = track.log(lambda: sum(_large_transactions(track, 1, table) for table in ("sbtest1", "private")))
+    backlog = track.log(lambda: sum(large_transactions(track, 1, table) for table in ("sbtest1", "private")))
     folder = track.rig.postgres.folder
     source, output = str(shutil.copyfile(backlog.path, folder / "source")), str(folder / "filtered")
 
@@ -167,7 +176,7 @@ def binlog_files(track: Track) -> list[Race]:
 
 ALL: dict[str, Callable[[Track], list[Race]]] = {
     "copy": first_copy,
-    "large": partial(catching_up, "1,000-row transactions", _large_transactions),
+    "large": partial(catching_up, "1,000-row transactions", large_transactions),
     "small": partial(catching_up, "4-row transactions", _small_transactions),
     "delay": commit_to_visible,
     "reads": reads_and_growth,

@@ -102,7 +102,8 @@ pub fn run(source: SourceId, worker: WorkerSlot) -> bool {
             transaction::commit();
             return true;
         };
-        if packs.end() < last {
+        let has_all_changes = packs.end() >= last;
+        if !has_all_changes {
             let reached = convert_changes(source, &mut packs).unwrap_or(last);
             packs.flush(reached);
             worker.edit_report(|report| report.converted_percent = Some(100 * reached.0 / last.0.max(1)));
@@ -114,8 +115,8 @@ pub fn run(source: SourceId, worker: WorkerSlot) -> bool {
         let must_leave = catalog::is_database_wanted();
         transaction::commit();
         worker.beat();
-        if must_leave {
-            return false;
+        if must_leave || has_all_changes {
+            return !must_leave;
         }
     }
 }

@@ -31,10 +31,14 @@ const SET_FREED: &str = "
     WITH accounts AS (DELETE FROM mysql_cdc.account WHERE source_id = $1 AND last_seq <= $2)
     UPDATE mysql_cdc.source SET freed = $2 WHERE id = $1";
 const PINNED_VERSIONS: &str = "
-    SELECT coalesce(json_agg(DISTINCT v.option_value::integer), '[]')
-    FROM mysql_cdc.source o JOIN mysql_cdc._servers s USING (name) JOIN pg_foreign_table t ON t.ftserver = s.oid,
-         pg_options_to_table(t.ftoptions) v
-    WHERE o.id = $1 AND v.option_name = 'version' AND v.option_value ~ '^[0-9]{1,9}$'";
+    SELECT coalesce(json_agg(id), '[]') FROM (
+        SELECT v.option_value::integer
+        FROM mysql_cdc.source o JOIN mysql_cdc._servers s USING (name) JOIN pg_foreign_table t ON t.ftserver = s.oid,
+             pg_options_to_table(t.ftoptions) v
+        WHERE o.id = $1 AND v.option_name = 'version' AND v.option_value ~ '^[0-9]{1,9}$'
+        UNION
+        SELECT id FROM mysql_cdc.version WHERE source_id = $1 AND EXISTS (SELECT FROM mysql_cdc.prepared WHERE source_id = $1)
+    ) pinned (id)";
 
 const DELETE_TABLE: &str = "
     WITH spans AS (DELETE FROM mysql_cdc.span WHERE (source_id, table_id) = ($1, $2))

@@ -33,7 +33,9 @@ def test_getting_started_runs_from_top_to_bottom(newcomer):
 
 
 RECOVER = dict(
-    zip(["find", "look", "conflicts", "grant", "start_late", "from_dump"], blocks("docs/recover.md", "sql"), strict=True)
+    zip(
+        ["find", "look", "conflicts", "grant", "start_late", "from_dump"], blocks("docs/recover.md", "sql"), strict=True
+    )
 )
 UNDO, RESTORE_BESIDE = blocks("docs/recover.md", "sh")
 FOUND, LOOKED, UNDONE, CONFLICTS, LOADED = blocks("docs/recover.md", "text")

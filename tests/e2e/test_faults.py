@@ -1,4 +1,5 @@
-"""Transfers go on while one seeded fault follows another, and capture and sinks must come back from each.
+"""Transfers, packing, pruning and redaction go on while one seeded fault follows another. Capture and sinks must come
+back from each.
 
 FAULTS=n sets their number, and SEED=n picks others.
 """
@@ -10,17 +11,22 @@ import socket
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
+import psycopg2
 import pymysql
 
-from support.bank import check_transfers_once_each, open_accounts, transfers
+from support.bank import open_accounts, transfers
+from support.client import refusal_allowed
 from support.copies import Mirror, Replica
 from support.machine import until
 from support.settings import SEED, on_any
 
 FAULTS = int(os.environ.get("FAULTS") or 14)
+PEOPLE = 50
+TOTAL_BALANCE = 100 * 200
 
 
 @dataclass
@@ -200,9 +206,51 @@ def wait_for_new_changes(rig, after, hurry):
     until(has_moved, f"capture to go on after {after}")
 
 
+def keep_house(pg, name, dice):
+    """One round. The consumer copies each change into a table before it can be pruned."""
+    pg.run(f"INSERT INTO {name}_seen SELECT * FROM mysql_cdc.consume('audit')")
+    pg.call("prune", "latest", name)
+    pg.call("redact", "person", dice.randint(1, PEOPLE), source=name)
+    pg.call("compact", name)
+    with refusal_allowed():  # After a crash of MySQL, the table is refused until it has been compared.
+        assert pg.one("SELECT sum((r->'balance')::int) FROM mysql_cdc.as_of('account') r") == TOTAL_BALANCE
+
+
+@contextmanager
+def housekeeping(rig):
+    """Keeps house in a thread, through the crashes of Postgres."""
+    done, dice = threading.Event(), random.Random(SEED)
+
+    def run():
+        rounds = 0
+        while not done.wait(0.1):
+            try:
+                with rig.postgres.connect() as pg:
+                    keep_house(pg, rig.name, dice)
+                    rounds += 1
+            except psycopg2.Error as error:
+                # A lost connection has no code, or one that says that the server is going or coming.
+                if error.pgcode is not None and not error.pgcode.startswith("57P"):
+                    raise
+        return rounds
+
+    rig.pg.run(f"CREATE TABLE {rig.name}_seen AS TABLE mysql_cdc.changes WITH NO DATA")
+    rig.call("add_consumer", "audit")
+    with ThreadPoolExecutor(1) as pool:
+        rounds = pool.submit(run)
+        try:
+            yield
+        finally:
+            done.set()
+        assert rounds.result() > 0
+
+
 def check_no_move_is_lost_or_repeated(rig):
     """Each account counts its moves, so its changes must count 1, 2, 3…; each transaction is a balanced pair."""
-    updates = "SELECT * FROM mysql_cdc.changes_since(0) WHERE op = 'update'"
+    rig.sync()
+    rig.pg.run(f"INSERT INTO {rig.name}_seen SELECT * FROM mysql_cdc.consume('audit', 100000000)")
+    updates = f"SELECT * FROM {rig.name}_seen WHERE op = 'update'"
+    assert rig.pg.one(f"SELECT count(*) FROM ({updates}) u") == rig.my.one("SELECT SUM(moves) FROM account") > 0
     counted = f"""SELECT seq, (after->'moves')::int AS moves, row_number() OVER (PARTITION BY key ORDER BY seq) AS nth
                   FROM ({updates}) u"""
     assert rig.pg.rows(f"SELECT * FROM ({counted}) c WHERE moves <> nth ORDER BY seq LIMIT 5") == []
@@ -219,6 +267,8 @@ def test_each_change_arrives_once_whatever_fails(own_rig, target, cleanup):
     # With no key, a change that a sink applied twice would show.
     rig.my.run(
         "CREATE TABLE journal (moves INT)",
+        "CREATE TABLE person (id INT PRIMARY KEY, mail TEXT)",
+        f"INSERT INTO person SELECT id, MD5(id) FROM account WHERE id BETWEEN 1 AND {PEOPLE}",
         "CREATE TRIGGER noted AFTER UPDATE ON account FOR EACH ROW INSERT INTO journal VALUES (NEW.moves)",
     )
     # Without TLS, whose records arrive whole or not at all, the reader is left with part of an event.
@@ -228,19 +278,23 @@ def test_each_change_arrives_once_whatever_fails(own_rig, target, cleanup):
     rig.sync()
 
     faults, counts, seconds = Faults(rig, proxy, target_proxy, cleanup), Counter(), Counter()
-    faults.start_traffic()
-    for number, fault in enumerate(faults.plan(FAULTS), start=1):
-        start = time.monotonic()
-        time.sleep(faults.dice.uniform(0, 0.02))
-        fault()
-        # Each kind is first outlived unaided. After that, a sync spares the test the worker's growing backoff.
-        wait_for_new_changes(rig, f"fault {number}, {fault.__name__}", hurry=fault.__name__ in counts)
-        counts[fault.__name__] += 1
-        seconds[fault.__name__] += time.monotonic() - start
-    faults.traffic.close()
+    with housekeeping(rig):
+        faults.start_traffic()
+        for number, fault in enumerate(faults.plan(FAULTS), start=1):
+            start = time.monotonic()
+            time.sleep(faults.dice.uniform(0, 0.02))
+            fault()
+            # Each kind is first outlived unaided. After that, a sync spares the test the worker's growing backoff.
+            wait_for_new_changes(rig, f"fault {number}, {fault.__name__}", hurry=fault.__name__ in counts)
+            counts[fault.__name__] += 1
+            seconds[fault.__name__] += time.monotonic() - start
+        faults.traffic.close()
 
-    check_transfers_once_each(rig)
     check_no_move_is_lost_or_repeated(rig)
+    for name, table in rig.mark().tables.items():
+        if "person" not in name:
+            table.check(rig.as_of(name), name)
+    assert rig.freed() > 0
     for sink in sinks:
         sink.check_latest()
     rig.pg.run("CREATE EXTENSION IF NOT EXISTS amcheck")

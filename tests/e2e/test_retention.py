@@ -114,7 +114,8 @@ def test_an_error_in_pruning_is_a_problem_of_health_and_stops_no_capture(rig):
     rig.pg.run(
         f"CREATE SCHEMA {rig.name}",
         f"CREATE FUNCTION {rig.name}.veto() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'under audit'; END $$",
-        f"CREATE TRIGGER veto BEFORE UPDATE OF freed ON mysql_cdc.source FOR EACH ROW EXECUTE FUNCTION {rig.name}.veto()",
+        "CREATE TRIGGER veto BEFORE UPDATE OF freed ON mysql_cdc.source"
+        f" FOR EACH ROW EXECUTE FUNCTION {rig.name}.veto()",
     )
     try:
         rig.call("prune", last)

@@ -116,7 +116,11 @@ def test_an_undo_follows_its_table_through_an_online_schema_change(rig, shadow):
 
 @pytest.mark.parametrize(
     "later, advice",
-    [("TRUNCATE item", "its seq too"), ("DROP TABLE item", "its seq too"), ("ALTER TABLE item MODIFY amount FLOAT", "")],
+    [
+        ("TRUNCATE item", "its seq too"),
+        ("DROP TABLE item", "its seq too"),
+        ("ALTER TABLE item MODIFY amount FLOAT", ""),
+    ],
 )
 def test_a_change_behind_a_later_loss_is_undone_only_with_it(rig, later, advice):
     open_shop(rig)

@@ -4,7 +4,7 @@ import pytest
 
 from support.bank import open_accounts
 from support.machine import until
-from support.settings import on_any
+from support.settings import on_any, on_each
 
 
 def prepare(rig, xid, statement):
@@ -41,6 +41,20 @@ def test_prepared_before_a_restart_and_settled_after(own_rig, restart):
     for mark in marks:
         rig.check(mark)
     assert [(change["origin"], change["key"]["id"]) for change in rig.feed(start)] == [("binlog", 3), ("binlog", 1)]
+
+
+@on_each("mysql57")
+def test_a_new_version_with_the_same_rows_is_no_gap(rig):
+    """Later servers let no DDL pass a prepared transaction, but an update of the extension adds versions too."""
+    open_accounts(rig, 5)
+    rig.capture()
+    prepare(rig, rig.name, "UPDATE account SET balance = 1 WHERE id = 1")
+    rig.commit("CREATE TRIGGER idle BEFORE INSERT ON account FOR EACH ROW SET @n = 1")
+    rig.call("prune", "latest")
+    rig.call("compact")
+    rig.commit(f"XA COMMIT '{rig.name}'")
+    assert rig.health()["skips"] == {}
+    rig.check_latest()
 
 
 @on_any()

@@ -61,6 +61,15 @@ impl Layout {
         ids.iter().map(|&id| self.slot(id)).collect()
     }
 
+    /// Whether a row of one version is a row of the other, byte for byte and under the same key.
+    pub fn has_same_rows(&self, other: &Self) -> bool {
+        let is_same =
+            |(one, other): (&Column, &Column)| (one.id, &one.name, &one.kind) == (other.id, &other.name, &other.kind);
+        self.version.keyspace == other.version.keyspace
+            && self.indexes.len() == other.indexes.len()
+            && self.columns().zip(other.columns()).all(is_same)
+    }
+
     pub fn has_key(&self) -> bool {
         !self.key.is_empty()
     }

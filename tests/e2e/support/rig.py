@@ -116,7 +116,9 @@ class Rig:
 
     def partition(self):
         """The name of the table that holds the source's packs."""
-        return self.pg.one("SELECT 'mysql_cdc.block_' || source_id FROM mysql_cdc.watermark WHERE source = %s", self.name)
+        return self.pg.one(
+            "SELECT 'mysql_cdc.block_' || source_id FROM mysql_cdc.watermark WHERE source = %s", self.name
+        )
 
     def freed(self):
         """The seq up to which pruned changes have been freed."""

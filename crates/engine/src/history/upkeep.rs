@@ -33,7 +33,7 @@ pub trait HistoryUpkeep {
 
     /// Records that the changes up to this seq have been freed, and deletes the accounts of their transactions.
     fn set_freed(&mut self, freed: Seq);
-    /// The versions that something outside the history refers to, such as a foreign table.
+    /// The versions that something outside the history may refer to: a foreign table, or a prepared XA transaction.
     fn pinned_versions(&mut self) -> Vec<VersionId>;
     fn delete_versions(&mut self, versions: &[VersionId]);
     /// Deletes the spans and the status of a table that has no version left.

@@ -50,7 +50,7 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             Step::Statement(text) => self.history.sequencer.set_statement(self.store, text),
             Step::Rows { table, version, range, cascades } => {
                 let Some(layout) = self.history.schemas.tables.get(table) else { return };
-                if layout.version.id == version {
+                if layout.version.id == version || self.store.layout(version).has_same_rows(&layout) {
                     self.skips.note_captured();
                     self.row_changes().apply(&layout, rows.changes(range), cascades);
                 } else {
