@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use libfuzzer_sys::fuzz_target;
 use ddl::{Context, Encoding, Statement, TableBody};
+use libfuzzer_sys::fuzz_target;
 use model::charset::Charset;
 use model::schema::TableName;
 use model::server::Server;

@@ -2,11 +2,11 @@
 
 #![no_main]
 
-use libfuzzer_sys::fuzz_target;
 use binlog::events::Assembler;
-use binlog::events::header::{FIRST_OFFSET, EventHeader};
-use model::resume_point::ResumePoint;
+use binlog::events::header::{EventHeader, FIRST_OFFSET};
+use libfuzzer_sys::fuzz_target;
 use model::position::Position;
+use model::resume_point::ResumePoint;
 
 fuzz_target!(|file: &[u8]| {
     let top = ResumePoint::new("fuzz", Position::new("binlog.000001", FIRST_OFFSET));

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use libfuzzer_sys::fuzz_target;
 use binlog::rows::{Field, Image, RowReader, RowsEvent, TableMap};
+use libfuzzer_sys::fuzz_target;
 use model::jsonb::Value;
 use model::server::{Flavor, Server};
 use model::value::literal;
