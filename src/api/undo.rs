@@ -1,7 +1,7 @@
 //! Scripts for MySQL: `undo_sql`, `undo_transaction`, `undo_changes` and `replay_sql`, and `undo_conflicts`.
 
 use engine::query::{FixedMoment, Selection, Source, range};
-use engine::recovery::{Choice, ScriptOptions, ScriptRequest, ScriptStatements, UndoConflict, UndoConflicts};
+use engine::recovery::{ScriptOptions, ScriptRequest, ScriptStatements, UndoChoice, UndoConflict, UndoConflicts};
 use model::change::Seq;
 use model::error::Result;
 
@@ -17,7 +17,7 @@ export!(
     replay_sql(since, until, tables, source)
 );
 
-fn script(source: Source, choice: Choice, options: ScriptOptions) -> Result<Reply> {
+fn script(source: Source, choice: UndoChoice, options: ScriptOptions) -> Result<Reply> {
     let statements = ScriptStatements::new(ScriptRequest { source, choice, options })?;
     Ok(Reply::Rows(Box::new(statements.map(|statement| Ok(vec![Cell::text(statement?)])))))
 }
@@ -36,7 +36,8 @@ fn undo_sql(
 ) -> Result<Reply> {
     let options = ScriptOptions::undo(&on_conflict, &triggers)?;
     let source = sources::named(source.as_deref())?;
-    let choice = Choice::Between(range::transactions_between(&source, &since, &until)?, selection(&source, tables)?);
+    let choice =
+        UndoChoice::Between(range::transactions_between(&source, &since, &until)?, selection(&source, tables)?);
     script(source, choice, options)
 }
 
@@ -49,17 +50,17 @@ fn undo_transaction(
 ) -> Result<Reply> {
     let options = ScriptOptions::undo(&on_conflict, &triggers)?;
     let source = sources::named(source.as_deref())?;
-    let choice = Choice::Transaction(range::transaction_named(&source, &txn)?, selection(&source, tables)?);
+    let choice = UndoChoice::Transaction(range::transaction_named(&source, &txn)?, selection(&source, tables)?);
     script(source, choice, options)
 }
 
 fn undo_changes(seqs: Vec<Seq>, source: Option<String>, on_conflict: String, triggers: String) -> Result<Reply> {
     let options = ScriptOptions::undo(&on_conflict, &triggers)?;
-    script(sources::named(source.as_deref())?, Choice::Changes(seqs), options)
+    script(sources::named(source.as_deref())?, UndoChoice::Changes(seqs), options)
 }
 
 fn undo_conflicts(seqs: Vec<Seq>, source: Option<String>) -> Result<Reply> {
-    let conflicts = UndoConflicts::new(sources::named(source.as_deref())?, Choice::Changes(seqs))?;
+    let conflicts = UndoConflicts::new(sources::named(source.as_deref())?, UndoChoice::Changes(seqs))?;
     let row = |UndoConflict { table, key, column, expected, found, seq }| {
         let jsonb = |document: Option<Vec<u8>>| Cell::optional(document, Cell::bytes);
         let seq = Cell::optional(seq, |seq| Cell::BigInt(seq.0));
@@ -75,6 +76,7 @@ fn replay_sql(
     source: Option<String>,
 ) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
-    let choice = Choice::Between(range::transactions_between(&source, &since, &until)?, selection(&source, tables)?);
+    let choice =
+        UndoChoice::Between(range::transactions_between(&source, &since, &until)?, selection(&source, tables)?);
     script(source, choice, ScriptOptions::REPLAY)
 }

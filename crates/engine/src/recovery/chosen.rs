@@ -6,7 +6,7 @@ use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
 use super::cascades::CascadeGraph;
-use super::request::Choice;
+use super::request::UndoChoice;
 use super::seq_set::SeqSet;
 use super::stored::StoredChanges;
 use crate::history::{Direction, SeqRange};
@@ -31,11 +31,11 @@ pub enum ChoiceScope {
 }
 
 impl ChosenChanges {
-    pub fn new(source: Source, choice: Choice) -> Result<Self> {
+    pub fn new(source: Source, choice: UndoChoice) -> Result<Self> {
         let (scope, mut seqs, mut extent, tables) = match choice {
-            Choice::Between(range, tables) => (ChoiceScope::Period, SeqSet::of([range]), range, tables),
-            Choice::Transaction(range, tables) => (ChoiceScope::Transaction, SeqSet::of([range]), range, tables),
-            Choice::Changes(list) => {
+            UndoChoice::Between(range, tables) => (ChoiceScope::Period, SeqSet::of([range]), range, tables),
+            UndoChoice::Transaction(range, tables) => (ChoiceScope::Transaction, SeqSet::of([range]), range, tables),
+            UndoChoice::Changes(list) => {
                 let seqs = SeqSet::of(list.into_iter().map(|seq| SeqRange::only(seq.max(Seq(0)))));
                 let extent = require_stored(&source, &seqs)?;
                 (ChoiceScope::Listed, seqs, extent, Selection::All)

@@ -8,7 +8,7 @@ use model::value::without_annotations;
 
 use super::chosen::ChosenChanges;
 use super::plan::plan;
-use super::request::{Choice, ScriptOptions};
+use super::request::{ScriptOptions, UndoChoice};
 use super::rewind::RowConflict;
 use super::spool::{RecordSpool, SpoolPlace};
 use crate::query::Source;
@@ -31,7 +31,7 @@ pub struct UndoConflicts {
 }
 
 impl UndoConflicts {
-    pub fn new(source: Source, choice: Choice) -> Result<Self> {
+    pub fn new(source: Source, choice: UndoChoice) -> Result<Self> {
         let mut spool = RecordSpool::new(source.caller.temporary_folder());
         // Going on as if each conflict were overwritten names it only once.
         let options =

@@ -34,5 +34,5 @@ mod survey;
 mod table_order;
 
 pub use conflicts::{UndoConflict, UndoConflicts};
-pub use request::{Choice, ScriptOptions, ScriptRequest};
+pub use request::{ScriptOptions, ScriptRequest, UndoChoice};
 pub use script::ScriptStatements;

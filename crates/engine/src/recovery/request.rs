@@ -9,7 +9,7 @@ use crate::query::{Selection, Source};
 use crate::render::{OnConflict, Triggers};
 
 /// This says which changes a script is about.
-pub enum Choice {
+pub enum UndoChoice {
     /// All that happened to the tables between two moments.
     Between(SeqRange, Selection),
     /// What one transaction did to the tables.
@@ -54,7 +54,7 @@ fn one_of<T: Copy>(argument: &str, given: &str, words: [(&str, T); 3]) -> Result
 
 pub struct ScriptRequest {
     pub source: Source,
-    pub choice: Choice,
+    pub choice: UndoChoice,
     pub options: ScriptOptions,
 }
 

@@ -128,7 +128,7 @@ fn assigned_slots(
     Ok(assigned)
 }
 
-pub struct Batch {
+pub struct StepBatch {
     pub shape: BatchShape,
     pub steps: Vec<RowStep>,
     bytes: usize,
@@ -137,7 +137,7 @@ pub struct Batch {
 /// These are the batches that have not been written yet, in the order in which they will run.
 #[derive(Default)]
 pub struct BatchWindow {
-    batches: Vec<Batch>,
+    batches: Vec<StepBatch>,
     /// A step with this claim may join no batch before this place.
     first_free: FxHashMap<u64, usize>,
     steps: usize,
@@ -150,12 +150,13 @@ impl BatchWindow {
         let claims = claims(&table.layout, &step);
         let bytes: usize = step.from.iter().chain(&step.to).map(Vec::len).sum();
         let first = claims.iter().filter_map(|claim| self.first_free.get(claim).copied()).max().unwrap_or(0);
-        let has_room =
-            |batch: &Batch| batch.steps.len() < MOST_ROWS && batch.bytes + bytes <= BATCH_BYTES && batch.shape == shape;
+        let has_room = |batch: &StepBatch| {
+            batch.steps.len() < MOST_ROWS && batch.bytes + bytes <= BATCH_BYTES && batch.shape == shape
+        };
         let joined = if shape.is_alone { None } else { self.batches[first..].iter().position(has_room) };
         let place = joined.map_or(self.batches.len(), |offset| first + offset);
         if joined.is_none() {
-            self.batches.push(Batch { shape, steps: Vec::new(), bytes: 0 });
+            self.batches.push(StepBatch { shape, steps: Vec::new(), bytes: 0 });
         }
         self.batches[place].steps.push(step);
         self.batches[place].bytes += bytes;
@@ -170,7 +171,7 @@ impl BatchWindow {
     }
 
     /// Empties the window. The rows of each batch are in the order of their keys.
-    pub fn take(&mut self, layout: &Layout) -> Vec<Batch> {
+    pub fn take(&mut self, layout: &Layout) -> Vec<StepBatch> {
         let mut batches = std::mem::take(self).batches;
         for batch in &mut batches {
             batch

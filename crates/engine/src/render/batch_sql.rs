@@ -13,7 +13,7 @@ use model::layout::Layout;
 use model::schema::{Type, Versioning, quote};
 use model::value::text_literal;
 
-use super::batch::{Batch, BatchAction, BatchShape, unique_indexes};
+use super::batch::{BatchAction, BatchShape, StepBatch, unique_indexes};
 use super::references::ReferenceSide;
 use super::row::{RowValues, require_whole, settable_slots};
 use super::row_set::{RowSet, all_bits};
@@ -85,7 +85,7 @@ pub struct BatchRenderer<'a> {
 impl<'a> BatchRenderer<'a> {
     pub fn new(
         table: &'a ScriptTable,
-        batch: &'a Batch,
+        batch: &'a StepBatch,
         writer: &'a mut ScriptWriter,
         triggers: &'a mut TriggerWatch,
     ) -> Self {

@@ -7,7 +7,7 @@
 //! ```text
 //! ScriptWriter     the session, the transaction, and the chain of steps that decides whether it commits
 //!   TableSection   the steps of one table, and what it counts
-//!     Batch        up to 63 rows that one statement writes: lock and compare them, decide, write, check
+//!     StepBatch    up to 63 rows that one statement writes: lock and compare them, decide, write, check
 //!   ReferenceCheck that no row is left without its parent
 //! ```
 //!

@@ -85,9 +85,9 @@ struct PlannedTransaction {
 
 /// Transactions may be added in any order, and are stored in that of their times.
 #[derive(Default)]
-struct Workload(Vec<PlannedTransaction>);
+struct PlannedTraffic(Vec<PlannedTransaction>);
 
-impl Workload {
+impl PlannedTraffic {
     fn add(
         mut self,
         seconds: impl IntoIterator<Item = u32>,
@@ -183,8 +183,8 @@ fn bursts_between(source: &Source, since: i64, until: i64) -> Vec<Burst> {
 }
 
 /// A day of an application that changes one row every ten seconds, and of a job that deletes many every hour.
-fn usual_day() -> Workload {
-    Workload::default().add((0..24 * HOUR).step_by(10), APP, &[update("status", 1)]).add(
+fn usual_day() -> PlannedTraffic {
+    PlannedTraffic::default().add((0..24 * HOUR).step_by(10), APP, &[update("status", 1)]).add(
         (0..24).map(|hour| hour * HOUR + 7),
         JOB,
         &[of_op(Op::Delete, 1000)],
@@ -218,7 +218,7 @@ fn a_job_that_deletes_far_more_than_usual_is_suspect() {
 #[test]
 fn a_nightly_job_is_known_from_the_days_before_the_range() {
     let nights = (0..5).map(|day| day * 24 * HOUR);
-    let workload = Workload::default().add(nights, JOB, &[of_op(Op::Delete, 1000)]);
+    let workload = PlannedTraffic::default().add(nights, JOB, &[of_op(Op::Delete, 1000)]);
     let bursts = all_bursts(&workload.add([100 * HOUR], CULPRIT, &[update("total", 50)]).source());
     assert_eq!(Vec::from_iter(bursts.iter().map(|burst| burst.connection_id)), [CULPRIT, JOB]);
     assert!(bursts[1].score < 0.1);
@@ -235,7 +235,7 @@ fn destructive_ddl_is_suspect_unless_it_recurs() {
 
 #[test]
 fn a_large_transaction_is_set_apart_from_small_ones_where_no_connection_is_named() {
-    let workload = Workload::default().add(0..100, None, &[update("status", 1)]);
+    let workload = PlannedTraffic::default().add(0..100, None, &[update("status", 1)]);
     let source = workload.add([50], None, &[update("status", 500)]).source();
     let bursts = all_bursts(&source);
     assert_eq!(
@@ -247,7 +247,7 @@ fn a_large_transaction_is_set_apart_from_small_ones_where_no_connection_is_named
 
 #[test]
 fn a_pause_ends_a_burst_and_a_short_last_batch_does_not() {
-    let workload = Workload::default().add([0, 30, 60, 200], None, &[update("total", 100)]);
+    let workload = PlannedTraffic::default().add([0, 30, 60, 200], None, &[update("total", 100)]);
     let mut bursts = all_bursts(&workload.add([61], None, &[update("total", 2)]).source());
     bursts.sort_by_key(|burst| burst.first_seq);
     assert_eq!(Vec::from_iter(bursts.iter().map(|burst| burst.rows)), [Some(302), Some(100)]);
@@ -255,7 +255,7 @@ fn a_pause_ends_a_burst_and_a_short_last_batch_does_not() {
 
 #[test]
 fn a_burst_is_followed_past_until_and_last_seq_holds_it() {
-    let source = Workload::default().add(0..10, CULPRIT, &[update("total", 5)]).source();
+    let source = PlannedTraffic::default().add(0..10, CULPRIT, &[update("total", 5)]).source();
     let bursts = bursts_between(&source, 10, 20);
     assert_eq!((bursts.len(), bursts[0].first_seq, bursts[0].last_seq), (1, Seq(11), Seq(50)));
     assert_eq!(burst_changes(&source, Seq(11), Some(Seq(18))).unwrap().count(), 10);
@@ -263,7 +263,7 @@ fn a_burst_is_followed_past_until_and_last_seq_holds_it() {
 
 #[test]
 fn a_copy_is_no_burst_and_only_a_first_change_names_one() {
-    let workload = Workload::default().add([1], None, &[of_op(Op::Snapshot, 5)]);
+    let workload = PlannedTraffic::default().add([1], None, &[of_op(Op::Snapshot, 5)]);
     let source = workload.add([2], APP, &[update("total", 5)]).source();
     assert_eq!(Vec::from_iter(all_bursts(&source).iter().map(|burst| burst.first_seq)), [Seq(6)]);
     for seq in [i64::MIN, 0, 1, 7, 11, i64::MAX] {
@@ -274,7 +274,7 @@ fn a_copy_is_no_burst_and_only_a_first_change_names_one() {
 
 #[test]
 fn of_too_many_bursts_the_most_suspect_are_kept_with_a_warning() {
-    let mut workload = Workload::default().add([100], CULPRIT, &[update("total", 1)]);
+    let mut workload = PlannedTraffic::default().add([100], CULPRIT, &[update("total", 1)]);
     for request in 0..6 * MOST_BURSTS as u32 {
         workload = workload.add([request / 10], Some(10 + request), &[update("status", 2)]);
     }
@@ -288,7 +288,7 @@ fn of_too_many_bursts_the_most_suspect_are_kept_with_a_warning() {
 fn burst_changes_gives_just_what_activity_showed_in_any_range() {
     for seed in 0..20 {
         let mut dice = fastrand::Rng::with_seed(seed);
-        let mut workload = Workload::default();
+        let mut workload = PlannedTraffic::default();
         let mut second = 0;
         for _ in 0..300 {
             second += dice.choice([0, 0, 0, 0, 0, 1, 1, 2, 12]).unwrap();
