@@ -2,6 +2,7 @@
 
 use model::jsonb::Container;
 use model::layout::Layout;
+use model::schema::{Column, Type};
 
 use super::encode_value::{describe_type, write_value};
 use super::event::RowsKind;
@@ -108,8 +109,26 @@ impl<'a> RowsEncoder<'a> {
         write_count(metadata.len(), &mut body)?;
         body.extend(metadata);
         body.extend(bitmap(columns.iter().map(|column| column.nullable)));
+        write_dimensions(columns, &mut body)?;
         event(kind::TABLE_MAP, &body)
     }
+}
+
+/// Appends the one optional field that MySQL insists on: the dimensions of each `VECTOR`, if there is any.
+fn write_dimensions(columns: &[Column], out: &mut Vec<u8>) -> Option<()> {
+    const VECTOR_DIMENSIONALITY: u8 = 13;
+    const DEFAULT_DIMENSIONS: usize = 2048;
+    let mut field = Vec::new();
+    for column in columns.iter().filter(|column| column.kind == Type::Vector) {
+        let declared = column.declared.split(['(', ')']).nth(1);
+        write_count(declared.map_or(Some(DEFAULT_DIMENSIONS), |digits| digits.parse().ok())?, &mut field)?;
+    }
+    if !field.is_empty() {
+        out.push(VECTOR_DIMENSIONALITY);
+        write_count(field.len(), out)?;
+        out.extend(field);
+    }
+    Some(())
 }
 
 fn bitmap(bits: impl Iterator<Item = bool>) -> Vec<u8> {
