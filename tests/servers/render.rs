@@ -214,10 +214,26 @@ fn bytes_labels_and_special_types_are_restored() {
     let types = "BINARY(4); VARBINARY(9); BLOB; TEXT CHARSET utf8mb4; GEOMETRY; ENUM('2','1','é') CHARSET latin1; \
                  SET('a','3','é') CHARSET utf16";
     check_types("render_special", |session| match session.flavor.as_str() {
-        "mariadb" => format!("{types}; UUID; INET4; INET6; BLOB COMPRESSED"),
+        "mariadb" => format!("{types}; UUID; INET4; INET6"),
         "mysql96" => format!("{types}; JSON; JSON; VECTOR(4)"),
         _ => format!("{types}; JSON; JSON"),
     });
+}
+
+#[test]
+fn a_compressed_value_is_restored_and_finds_no_row_for_an_event() {
+    for mut session in sessions("render_compressed").into_iter().filter(|session| session.flavor == "mariadb") {
+        let keyed = create(&mut session, "keyed", "(id INT PRIMARY KEY, body BLOB COMPRESSED)");
+        let keyless = create(&mut session, "keyless", "(id INT, body BLOB COMPRESSED)");
+        for table in ["keyed", "keyless"] {
+            session.run(&format!("INSERT INTO {table} VALUES (1, REPEAT('x', 999)), (2, 'short'), (3, '')"));
+        }
+        round_trip(&mut session, &keyed);
+        round_trip_in(&[CHECKED, SKIPPING, OVERWRITING], &mut session, &keyless);
+        let all = rows(&mut session, &keyless);
+        let refused = try_render(BYPASSING, &keyless, &[(all.first(), None)]);
+        assert!(matches!(refused, Err(Unrenderable::NoEvent { .. })));
+    }
 }
 
 #[test]

@@ -469,7 +469,11 @@ impl<'a> BatchRenderer<'a> {
         let has_hidden_columns =
             matches!(definition.versioning, Some(Versioning::Hidden | Versioning::Declared { .. }))
                 || unique_indexes(layout).any(|index| index.kind == model::schema::IndexKind::UniqueHash);
-        if has_hidden_columns || definition.granted.is_some() {
+        // Without a key, MariaDB finds a row by its stored bytes, and those of a compressed value are not known.
+        let cannot_find_row = !layout.has_key()
+            && self.shape.action != BatchAction::Insert
+            && layout.columns().any(|column| column.details.compressed);
+        if has_hidden_columns || cannot_find_row || definition.granted.is_some() {
             return Err(Unrenderable::NoEvent { table: layout.version.name.clone() });
         }
         let every_slot = Vec::from_iter(0..layout.indexes.len());
