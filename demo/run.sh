@@ -114,9 +114,10 @@ tour_of_the_shop() {
     "SET mysql_cdc.as_of = 'earliest'; SELECT * FROM shop.orders;"
 
   say "Undo it: undo_transaction writes the script, and the mariadb client runs it"
-  script -At -f demo/undo.sql | tee "$scratch/undo.sql" | shop >/dev/null
-  grep -E '^(INSERT|UPDATE|DELETE) ' "$scratch/undo.sql"
-  printf '\n%s\n' 'Its other statements check each row, and commit all or nothing.'
+  script -At -f demo/undo.sql >"$scratch/undo.sql"
+  # The script's opening comment says what it does.
+  sed '/\*\//q' "$scratch/undo.sql"
+  shop --table <"$scratch/undo.sql"
 
   say "The rows are back in MariaDB"
   shop --table shop -e 'SELECT * FROM customers; SELECT * FROM orders'
