@@ -24,7 +24,7 @@ GRANT SELECT ON history, changes, watermark, sources, tables, coverage, transact
 GRANT EXECUTE ON FUNCTION changes_since, _changes_since, as_of(text, moment, text), _as_of, row_as_of, _row_as_of, wait_for,
     row_history, _row_history, blame, _blame, diff, schema_as_of, undo_sql, undo_transaction, replay_sql,
     refresh_foreign_tables, _refresh_statements,
-    activity, burst_changes, _burst_changes,
+    activity, burst_changes, _burst_changes, change_counts,
     undo_changes, undo_conflicts,
     create_table_sql, dump_sql, _dump_sql,
     consume, peek, advance, debezium, _debezium,

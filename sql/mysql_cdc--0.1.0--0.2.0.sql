@@ -393,8 +393,13 @@ CREATE FUNCTION burst_changes(first_seq bigint, source text DEFAULT NULL, last_s
     RETURNS SETOF changes LANGUAGE sql STABLE
     AS 'SELECT (c).* FROM (SELECT mysql_cdc._burst_changes($1, $2, $3) AS c OFFSET 0) s';
 COMMENT ON FUNCTION burst_changes IS 'The whole transactions of one burst that activity shows, in order.';
-REVOKE ALL ON FUNCTION activity, burst_changes, _burst_changes FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION activity, burst_changes, _burst_changes TO mysql_cdc_reader;
+CREATE FUNCTION change_counts(bucket interval DEFAULT '1 hour', since moment DEFAULT 'earliest', until moment DEFAULT 'latest',
+                              tables text[] DEFAULT NULL, source text DEFAULT NULL, aligned_to timestamptz DEFAULT '2001-01-01 00:00+00')
+    RETURNS TABLE (starts_at timestamptz, table_name text, op text, changes bigint)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_change_counts';
+COMMENT ON FUNCTION change_counts IS 'The number of changes for each bucket of time, table and operation. It reads no row.';
+REVOKE ALL ON FUNCTION activity, burst_changes, _burst_changes, change_counts FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION activity, burst_changes, _burst_changes, change_counts TO mysql_cdc_reader;
 
 CREATE OR REPLACE FUNCTION prune(before moment, source text DEFAULT NULL) RETURNS void
     LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'mysql_cdc_prune';

@@ -1,16 +1,24 @@
-//! Finding an accident: `activity` and `burst_changes`.
+//! Finding an accident: `activity`, `burst_changes` and `change_counts`.
+
+use std::time::Duration;
 
 use engine::query::FixedMoment;
 use engine::query::activity::{self as bursts, Burst};
+use engine::query::counts::{self, ChangeCount, TimeBuckets};
 use model::change::Seq;
 use model::error::Result;
+use model::position::Time;
 
 use super::feed::change_rows;
 use crate::ffi::call::{Reply, Row, export};
 use crate::ffi::datum::Cell;
 use crate::storage::sources;
 
-export!(activity(since, until, tables, source), burst_changes(first_seq, source, last_seq));
+export!(
+    activity(since, until, tables, source),
+    burst_changes(first_seq, source, last_seq),
+    change_counts(bucket, since, until, tables, source, aligned_to)
+);
 
 fn activity(
     since: Option<FixedMoment>,
@@ -49,4 +57,22 @@ fn burst_changes(first_seq: i64, source: Option<String>, last_seq: Option<i64>) 
     let source = sources::named(source.as_deref())?;
     let entries = bursts::burst_changes(&source, Seq(first_seq), last_seq.map(Seq))?;
     Ok(change_rows(source, entries))
+}
+
+fn change_counts(
+    bucket: Duration,
+    since: FixedMoment,
+    until: FixedMoment,
+    tables: Option<Vec<String>>,
+    source: Option<String>,
+    aligned_to: Time,
+) -> Result<Reply> {
+    let buckets = TimeBuckets::new(bucket, aligned_to)?;
+    let source = sources::named(source.as_deref())?;
+    let mut counts = counts::change_counts(&source, buckets, &since, &until, tables.as_deref())?;
+    Ok(Reply::stream(move || Ok(counts.next().transpose()?.map(count_row))))
+}
+
+fn count_row(ChangeCount { starts_at, table_name, op, changes }: ChangeCount) -> Row {
+    vec![Cell::Time(starts_at), Cell::text(table_name), Cell::text(op), Cell::BigInt(changes as i64)]
 }

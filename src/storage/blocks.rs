@@ -25,6 +25,8 @@ use crate::registry::WorkerSlot;
 
 /// A page has room for a row of this many bytes of address and piece together. It is part of the stored format.
 const ROW_BYTES: usize = 8112;
+/// Room for a read of up to so many pieces is made at once.
+const USUAL_PIECES: usize = 4;
 /// A process keeps the caches of so many sources.
 const CACHED_SOURCES: usize = 3;
 /// Long work in a worker gives a sign of life after this many reads.
@@ -99,7 +101,7 @@ impl BlockStore for PostgresBlocks {
         let mut piece = wanted.start / piece_bytes;
         let mut scan = self.scan.borrow_mut();
         scan.seek(&[Cell::bytes(address)], &[(Compare::AtLeast, Cell::Int(piece as i32))]);
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(wanted.len().min(USUAL_PIECES * piece_bytes));
         while piece * piece_bytes < wanted.end
             && let Some(row) = scan.next(Direction::Forward)
             && row.int(block::PIECE) as usize == piece

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use engine::history::packed::{self, KeyReader, PackView, PackedCommitLog};
 use engine::history::{
     AccountIndex, AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, KeyVisitor,
-    SchemaChange, SeqRange, Side, SourceId, SourceState, TableSummary, VersionFilter, VersionRange, VersionSearch,
-    Watermark,
+    SchemaChange, SeqRange, Side, SourceId, SourceState, StreakVisitor, TableSummary, VersionFilter, VersionRange,
+    VersionSearch, Watermark,
 };
 use model::change::Seq;
 use model::error::Result;
@@ -170,6 +170,10 @@ impl History for PostgresHistory {
         visit: ChangeVisitor<'_>,
     ) {
         packed::scan(&self.packs(), range, direction, wanted, visit);
+    }
+
+    fn scan_streaks(&self, range: SeqRange, direction: Direction, visit: StreakVisitor<'_>) {
+        packed::scan_streaks(&self.packs(), range, direction, visit);
     }
 
     fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, direction: Direction, rule: AsOfRule, visit: KeyVisitor<'_>) {

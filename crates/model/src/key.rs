@@ -147,10 +147,12 @@ fn write_number(number: Number<'_>, out: &mut Vec<u8>) {
 /// Returns a number that is never lower for a later key. It settles most comparisons of a sort.
 #[inline]
 pub fn rank(key: &[u8]) -> u128 {
-    let mut first = [0; size_of::<u128>()];
-    let length = key.len().min(first.len());
-    first[..length].copy_from_slice(&key[..length]);
-    u128::from_be_bytes(first)
+    // The number is the key's first 16 bytes. A copy of a varying length would take longer than all the rest.
+    let eight_bytes = |bytes: &[u8]| match bytes.first_chunk() {
+        Some(first) => u64::from_be_bytes(*first),
+        None => bytes.iter().enumerate().fold(0, |number, (place, &byte)| number | u64::from(byte) << (56 - 8 * place)),
+    };
+    u128::from(eight_bytes(key)) << 64 | u128::from(eight_bytes(key.get(8..).unwrap_or_default()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 // The timeline: a chart of the changes in a range, and below it the bursts of that range.
 //
-// Both take as long as reading the range. So both read its newest part first, and show that while they go on.
+// Both take longer for each transaction of the range. So both read its newest part first, and show that while they go on.
 
 import { Chart, legend } from "../chart.js";
 import { burstId, choiceBox } from "../choice.js";
@@ -19,8 +19,8 @@ import { addressForm, empty, field, grid, linkButton, notice, operation, section
 /** @typedef {{first: number, last: number}} SeqRange */
 
 /** The chart's first query reads at most this many changes. So does the first look for bursts. */
-const SLICE = 100_000;
-/** After a query that took less than this, the chart's next one reads twice as much. */
+const SLICE = 1_000_000;
+/** After a query that took less than this, the chart's next one reads four times as much. */
 const QUICK_QUERY = SECOND / 4;
 const MOST_BURSTS = 200;
 const MOST_FLAGS = 5;
@@ -155,7 +155,7 @@ function chartAndBursts(signal, range, seqs) {
       const buckets = { origin: asMoment(histogram.origin), step: `${histogram.step} ms` };
       const start = Date.now();
       histogram.add(await load.rows("counts", { ...slice, ...buckets, table: parameter("table") }));
-      sliceLength *= Date.now() - start < QUICK_QUERY ? 2 : 1;
+      sliceLength *= Date.now() - start < QUICK_QUERY ? 4 : 1;
       uncounted = slice.first - 1;
       chart.draw(uncounted < seqs.first);
       const share = (seqs.last - uncounted) / (seqs.last - seqs.first + 1);

@@ -27,6 +27,14 @@ const TABLE_NAMES: &str = "
     SELECT table_name FROM mysql_cdc.tables WHERE source = $source
     UNION SELECT table_name FROM mysql_cdc.coverage WHERE source = $source ORDER BY table_name";
 
+/// A cell is `[bucket, op, changes]`, where bucket 0 begins at `origin` and each lasts `step`.
+const COUNTS: &str = "
+    SELECT table_name,
+           json_agg(json_build_array(round(extract(epoch FROM starts_at - $origin::timestamptz)
+                                           / extract(epoch FROM $step::interval)), op, changes)) AS cells
+    FROM mysql_cdc.change_counts($step::interval, ($first::bigint - 1)::text, $last, $table[], $source, $origin::timestamptz)
+    GROUP BY table_name";
+
 const BURSTS: &str = "
     SELECT * FROM mysql_cdc.activity('before ' || $first, $last, $table[], $source) LIMIT $limit::bigint";
 
@@ -89,21 +97,6 @@ fn seq_range() -> String {
     format!("SELECT {first} AS first, {last} AS last")
 }
 
-/// A cell is `[bucket, op, changes]`, where bucket 0 begins at `origin` and each lasts `step`.
-fn counts() -> String {
-    format!(
-        "SELECT table_name,
-                json_agg(json_build_array(round(extract(epoch FROM start - $origin::timestamptz)
-                                                / extract(epoch FROM $step::interval)), op, changes)) AS cells
-         FROM (SELECT table_name, op, count(*) AS changes,
-                      date_bin((SELECT $step::interval), committed_at, (SELECT $origin::timestamptz)) AS start
-               FROM {CHANGES} AND seq BETWEEN $first::bigint AND $last::bigint
-                    AND ($table IS NULL OR table_name = $table) AND (origin <> 'snapshot' OR op = 'gap')
-               GROUP BY table_name, op, start) c
-         GROUP BY table_name"
-    )
-}
-
 /// `activity` cuts a burst at the start of its range. This finds those of the parameter `burst` that began earlier.
 fn cut_bursts() -> String {
     let earlier = first_change("seq", "committed_at >= c.at - interval '1 min'");
@@ -147,10 +140,14 @@ fn exact_row(row: &str) -> String {
 }
 
 /// Returns a condition that a row's `column`, or else any, contains the parameter `filter` in any letter case.
+///
+/// To take a row apart is slow, so the whole of its text is searched first, unless JSON would escape the filter.
 fn matches_filter(row: &str) -> String {
+    let has_escapes = r#"(SELECT to_json($filter)::text <> '"' || $filter || '"')"#;
     format!(
-        "EXISTS (SELECT FROM jsonb_each_text({row}) e
-                 WHERE ($column IS NULL OR e.key = $column) AND strpos(lower(e.value), lower($filter)) > 0)"
+        "(({has_escapes} OR strpos(lower({row}::text), (SELECT lower($filter))) > 0)
+          AND EXISTS (SELECT FROM jsonb_each_text({row}) e
+                      WHERE ($column IS NULL OR e.key = $column) AND strpos(lower(e.value), lower($filter)) > 0))"
     )
 }
 
@@ -269,7 +266,7 @@ pub(super) fn named(name: &str) -> Option<String> {
         "extent" => extent(),
         "times" => times(),
         "seq_range" => seq_range(),
-        "counts" => counts(),
+        "counts" => COUNTS.to_owned(),
         "bursts" => BURSTS.to_owned(),
         "burst" => BURST.to_owned(),
         "cut_bursts" => cut_bursts(),

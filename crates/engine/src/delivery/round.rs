@@ -14,8 +14,7 @@ use super::options::SinkOptions;
 use super::row_versions::VersionBound;
 use super::target_table::{TargetContents, TargetTable};
 use super::timeline::{TableTimeline, bound_at};
-use crate::history::{History, SeqRange};
-use crate::query::feed::visit_changes;
+use crate::history::{Direction, History, SeqRange};
 use crate::query::{Selection, Source};
 
 /// A round takes so many changes, and the rest of the last one's transaction.
@@ -125,14 +124,15 @@ pub fn end_of_round(history: &dyn History, from: Seq, last: Seq) -> Seq {
 pub fn end_within_tables(source: &Source, range: SeqRange, most_tables: usize) -> Result<Seq> {
     let mut versions = FxHashSet::default();
     let mut overflowing = None;
-    visit_changes(source, range, |change| {
-        versions.insert(change.version);
+    source.history.scan_streaks(range, Direction::Forward, &mut |streak| {
+        versions.insert(streak.effect.version);
         if versions.len() <= most_tables {
-            return Ok(ControlFlow::Continue(()));
+            return ControlFlow::Continue(());
         }
-        overflowing = Some(change.txn);
-        Ok(ControlFlow::Break(()))
-    })?;
+        overflowing = Some(streak.txn);
+        ControlFlow::Break(())
+    });
+    source.require_kept(range.after)?;
     Ok(match overflowing {
         None => range.last,
         Some(txn) if txn.previous() > range.after => txn.previous(),

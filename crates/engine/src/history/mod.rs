@@ -10,6 +10,7 @@ pub mod memory;
 pub mod packed;
 mod ranges;
 mod reader;
+mod streak;
 mod upkeep;
 mod writer;
 
@@ -18,7 +19,8 @@ pub use catalog_state::CatalogState;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{
     AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, KeyVisitor, SchemaChange, SourceId,
-    SourceState, StoredCommit, TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
+    SourceState, StoredCommit, StreakVisitor, TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
 };
+pub use streak::{ChangeEffect, Streak};
 pub use upkeep::{HistoryUpkeep, Horizon};
 pub use writer::{CaptureState, HistoryWriter, StoredState, TableSize, TableStatus, TransactionalWriter};

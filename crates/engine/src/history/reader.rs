@@ -24,6 +24,7 @@ use super::as_of_rule::AsOfRule;
 use super::catalog_state::CatalogState;
 use super::packed::DecidingChange;
 use super::ranges::{Direction, KeyRange, SeqRange, Side};
+use super::streak::Streak;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SourceId(pub i32);
@@ -106,6 +107,9 @@ pub struct StoredCommit {
 /// Is shown stored changes one by one, for as long as it asks for more.
 pub type ChangeVisitor<'a> = &'a mut dyn FnMut(Change<&[u8]>) -> ControlFlow<()>;
 
+/// Is shown streaks one by one, for as long as it asks for more.
+pub type StreakVisitor<'a> = &'a mut dyn FnMut(Streak<'_>) -> ControlFlow<()>;
+
 /// Is shown the change that decides each key, for as long as it asks for more.
 pub type KeyVisitor<'a> = &'a mut dyn FnMut(&mut DecidingChange<'_>) -> ControlFlow<()>;
 
@@ -141,6 +145,8 @@ pub trait History {
     /// Visits the stored changes of a range in the order of their seqs, also those that the feed does not show. The
     /// changes of versions that are not wanted cost next to nothing.
     fn scan_versions(&self, range: SeqRange, direction: Direction, wanted: VersionFilter<'_>, visit: ChangeVisitor<'_>);
+    /// Visits the changes of the feed in a range after the horizon, as streaks, in the order of their seqs.
+    fn scan_streaks(&self, range: SeqRange, direction: Direction, visit: StreakVisitor<'_>);
     /// Visits, for each key of the ranges, the change that has the greatest claim under the rule. A change up to the
     /// moment is left out if it left no row. The ranges are in ascending order, whatever the direction. If `visit` stops
     /// the scan, `ranges` is left with the keys that are still to come, and otherwise empty.

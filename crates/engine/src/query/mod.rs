@@ -6,6 +6,7 @@
 pub mod activity;
 pub mod blame;
 pub mod consumer;
+pub mod counts;
 pub mod coverage;
 pub mod diff;
 pub mod export;

@@ -9,6 +9,8 @@ use crate::history::{Direction, History, SeqRange, VersionFilter};
 
 const FIRST_ROWS: usize = 16;
 const MOST_ROWS: usize = 2048;
+/// A scan by key has to find its place in each pack again for each page, so its pages are longer.
+const MOST_ROWS_BY_KEY: usize = 32_768;
 const MOST_BYTES: usize = 1 << 20;
 /// A page that has a row ends after it has passed over so many changes, since `LIMIT` may want no more.
 pub const MOST_PASSED_OVER: usize = 50_000;
@@ -17,15 +19,20 @@ pub const MOST_PASSED_OVER: usize = 50_000;
 #[derive(Clone, Copy)]
 pub struct PageLimit {
     rows: usize,
+    most_rows: usize,
 }
 
 impl PageLimit {
     pub fn first() -> Self {
-        Self { rows: FIRST_ROWS }
+        Self { rows: FIRST_ROWS, most_rows: MOST_ROWS }
+    }
+
+    pub fn first_by_key() -> Self {
+        Self { rows: FIRST_ROWS, most_rows: MOST_ROWS_BY_KEY }
     }
 
     pub fn grow(&mut self) {
-        self.rows = (4 * self.rows).min(MOST_ROWS);
+        self.rows = (4 * self.rows).min(self.most_rows);
     }
 
     /// Stops a scan once the page is full.

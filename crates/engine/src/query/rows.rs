@@ -72,7 +72,7 @@ impl TableRows {
         Self {
             table,
             ranges: ranges.into(),
-            limit: PageLimit::first(),
+            limit: PageLimit::first_by_key(),
             page: VecDeque::new(),
             page_bytes: Vec::new(),
             projections: FxHashMap::default(),

@@ -40,6 +40,11 @@ struct ValuePage {
 }
 
 impl ValuePage {
+    #[inline]
+    fn memory(&self) -> usize {
+        size_of_val(&self.values[..]) + self.bytes.len()
+    }
+
     fn clear(&mut self) {
         self.rows = 0;
         self.values.clear();
@@ -163,7 +168,7 @@ impl TableValues {
             scratch: Vec::new(),
             page: ValuePage::default(),
         };
-        Self { table, direction, ranges, collector, limit: PageLimit::first(), taken: 0 }
+        Self { table, direction, ranges, collector, limit: PageLimit::first_by_key(), taken: 0 }
     }
 
     /// Starts again, with the rows of these keys that pass all filters. The ranges must ascend, and not overlap.
@@ -171,7 +176,7 @@ impl TableValues {
         self.ranges = ranges.into();
         self.collector.filters = filters;
         self.collector.page.clear();
-        self.limit = PageLimit::first();
+        self.limit = PageLimit::first_by_key();
         self.taken = 0;
     }
 
@@ -205,7 +210,7 @@ impl TableValues {
             if visited >= MOST_PASSED_OVER {
                 return ControlFlow::Break(());
             }
-            limit.flow(collector.page.rows, collector.page.bytes.len())
+            limit.flow(collector.page.rows, collector.page.memory())
         });
         limit.grow();
         if let Some(error) = failure {

@@ -20,8 +20,8 @@ use crate::history::catalog_state::CatalogState;
 use crate::history::packed::{self, KeyReader, PackCache, PackView, PackedCommitLog};
 use crate::history::ranges::{Direction, KeyRange, SeqRange, Side};
 use crate::history::reader::{
-    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, KeyVisitor, SchemaChange, SourceState, TableSummary,
-    VersionFilter, VersionRange, VersionSearch, Watermark,
+    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, KeyVisitor, SchemaChange, SourceState, StreakVisitor,
+    TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
 };
 
 /// Its clones share one history.
@@ -139,6 +139,10 @@ impl History for MemoryHistory {
         visit: ChangeVisitor<'_>,
     ) {
         packed::scan(&self.packs(), range, direction, wanted, visit);
+    }
+
+    fn scan_streaks(&self, range: SeqRange, direction: Direction, visit: StreakVisitor<'_>) {
+        packed::scan_streaks(&self.packs(), range, direction, visit);
     }
 
     fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, direction: Direction, rule: AsOfRule, visit: KeyVisitor<'_>) {

@@ -188,6 +188,12 @@ impl PackBatch {
         })
     }
 
+    pub fn in_seq_order(&self) -> impl Iterator<Item = Change<BatchRow<'_>>> {
+        let mut indexes = Vec::from_iter(0..self.changes.len());
+        indexes.sort_unstable_by_key(|&index| self.changes[index].seq);
+        indexes.into_iter().map(|index| self.change(index))
+    }
+
     /// The change of this key with this seq. The changes must have been pushed in the order of their seqs.
     pub fn find(&self, key: &[u8], seq: Seq) -> Option<Change<Vec<u8>>> {
         let first = self.changes.partition_point(|change| change.seq < seq);

@@ -14,6 +14,7 @@ use super::directory::PackDirectory;
 use super::index_block::IndexBlock;
 use super::index_run::IndexRun;
 use super::log_block::LogBlock;
+use super::outline::Outline;
 use super::recent::RecentEntries;
 use super::row_block::{LargeBytes, RowBlock};
 
@@ -50,6 +51,14 @@ impl<K: Ord + Clone, V: Clone> BoundedMap<K, V> {
         if bytes <= self.budget {
             generations.young_bytes += bytes;
             generations.young.insert(key, (value, bytes));
+        }
+    }
+
+    /// Drops a value that was used a short while ago.
+    pub fn remove(&self, key: &K) {
+        let generations = &mut *self.generations.borrow_mut();
+        if let Some((_, bytes)) = generations.young.remove(key) {
+            generations.young_bytes -= bytes;
         }
     }
 
@@ -122,6 +131,9 @@ pub struct EpochCache {
 /// The budgets add up to about 80 MiB, which only a scan of many packs takes.
 pub struct PackCache {
     epoch: RefCell<Option<Rc<EpochCache>>>,
+    /// These are stored bytes of the packs' rows.
+    pub(super) windows: BoundedMap<PackItem, Rc<Vec<u8>>>,
+    pub(super) outlines: BoundedMap<PackItem, Rc<Outline>>,
     pub(super) rows: BoundedMap<PackItem, Rc<RowBlock>>,
     pub(super) large_values: BoundedMap<PackItem, LargeBytes>,
     pub(super) logs: BoundedMap<PackItem, Rc<LogBlock>>,
@@ -134,7 +146,9 @@ impl Default for PackCache {
     fn default() -> Self {
         Self {
             epoch: RefCell::default(),
-            rows: BoundedMap::new(36 * MEBIBYTE),
+            windows: BoundedMap::new(4 * MEBIBYTE),
+            outlines: BoundedMap::new(2 * MEBIBYTE),
+            rows: BoundedMap::new(32 * MEBIBYTE),
             large_values: BoundedMap::new(4 * MEBIBYTE),
             logs: BoundedMap::new(4 * MEBIBYTE),
             seq_orders: BoundedMap::new(4 * MEBIBYTE),

@@ -17,6 +17,11 @@ pub struct FrameExtent {
 }
 
 impl FrameExtent {
+    /// The frame of this length that follows it.
+    fn next(self, length: usize) -> Self {
+        Self { offset: self.offset + self.length, length }
+    }
+
     fn write(self, out: &mut Vec<u8>) {
         out.put_size(self.offset);
         out.put_size(self.length);
@@ -32,18 +37,14 @@ pub struct RowBlockPlace {
     /// This is the seq of the block's last entry.
     pub last_seq: Seq,
     pub numbers: FrameExtent,
-    /// The text follows the numbers.
-    pub text_length: usize,
+    /// Its length is 0 if the block has no text.
+    pub text: FrameExtent,
     pub text_memory: usize,
 }
 
-impl RowBlockPlace {
-    pub fn text(&self) -> FrameExtent {
-        FrameExtent { offset: self.numbers.offset + self.numbers.length, length: self.text_length }
-    }
-}
-
 /// A pack's changes of one version of a table. Those without a key, such as DDL, are a run of their own.
+///
+/// The text of all its blocks lies in a row, and so do their numbers. A scan of numbers then fetches no text.
 #[derive(Clone)]
 pub struct RowRun {
     pub keyspace: Vec<u8>,
@@ -70,10 +71,11 @@ impl RowRun {
         out.put_number(self.stored_bytes);
         self.last_keys.write(out);
         out.put_size(self.blocks.first().map_or(0, |first| first.numbers.offset));
+        out.put_size(self.blocks.first().map_or(0, |first| first.text.offset));
         for block in &self.blocks {
             out.put_delta(block.last_seq.0, self.seqs.after.0);
             out.put_size(block.numbers.length);
-            out.put_size(block.text_length);
+            out.put_size(block.text.length);
             out.put_size(block.text_memory);
         }
     }
@@ -84,14 +86,14 @@ impl RowRun {
         let seqs = reader.seqs()?;
         let stored_bytes = reader.number()?;
         let last_keys = ByteStrings::read(reader)?;
-        let mut offset = reader.size()?;
+        let mut numbers = FrameExtent { offset: reader.size()?, length: 0 };
+        let mut text = FrameExtent { offset: reader.size()?, length: 0 };
         let mut blocks = Vec::with_capacity(last_keys.len());
         for _ in 0..last_keys.len() {
             let last_seq = Seq(reader.delta(seqs.after.0)?);
-            let numbers = FrameExtent { offset, length: reader.size()? };
-            let block = RowBlockPlace { last_seq, numbers, text_length: reader.size()?, text_memory: reader.size()? };
-            offset += numbers.length + block.text_length;
-            blocks.push(block);
+            numbers = numbers.next(reader.size()?);
+            text = text.next(reader.size()?);
+            blocks.push(RowBlockPlace { last_seq, numbers, text, text_memory: reader.size()? });
         }
         Ok(Self { keyspace, version, seqs, stored_bytes, last_keys, blocks })
     }
@@ -118,6 +120,8 @@ pub struct PackDirectory {
     pub large_values: Vec<FrameExtent>,
     /// There are none once the transactions were freed.
     pub logs: Vec<LogBlockPlace>,
+    /// It lies beside the transactions, and is freed with them.
+    pub outline: Option<FrameExtent>,
     /// A small pack has its bodies here, so that it is one record.
     pub inline: Option<[Vec<u8>; 2]>,
 }
@@ -164,6 +168,10 @@ impl PackDirectory {
             out.push(log.has_statements.into());
             log.frame.write(&mut out);
         }
+        out.push(self.outline.is_some().into());
+        if let Some(extent) = self.outline {
+            extent.write(&mut out);
+        }
         out.push(self.inline.is_some().into());
         for body in self.inline.iter().flatten() {
             out.put_bytes(body);
@@ -195,6 +203,7 @@ impl PackDirectory {
             runs: reader.list(RowRun::read)?,
             large_values: reader.list(FrameExtent::read)?,
             logs: reader.list(read_log)?,
+            outline: if reader.flag()? { Some(FrameExtent::read(reader)?) } else { None },
             inline: if reader.flag()? { Some([reader.bytes()?.to_vec(), reader.bytes()?.to_vec()]) } else { None },
         })
     }

@@ -13,7 +13,7 @@ use super::row_block::{ChangeBuffers, WantedParts};
 use super::strings::ByteStrings;
 use super::view::{OpenBlock, PackView};
 use crate::history::as_of_rule::AsOfRule;
-use crate::history::ranges::{Direction, KeyRange, Side, just_after};
+use crate::history::ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 use crate::history::reader::{ColumnFilter, KeyIndex, KeyVisitor};
 
 /// A walk that reads no block still looks for a cancel after this many keys.
@@ -24,6 +24,8 @@ const MOST_PLACES: usize = 256;
 
 /// This is the entry that was last fetched from one pack.
 struct PackPlace {
+    /// These are the pack's seqs. They are here, so that a search among the places stays in one stretch of memory.
+    seqs: SeqRange,
     block: OpenBlock,
     entry: usize,
 }
@@ -35,6 +37,9 @@ pub struct ChangeFetcher {
     places: Vec<PackPlace>,
     /// This is the number of the place that was used last.
     last: usize,
+    /// The keys come in order, so a block that was left behind is dropped from the cache. A long scan then uses the same
+    /// little memory again and again, which is much quicker, and displaces nothing.
+    is_passing: bool,
     buffers: ChangeBuffers,
 }
 
@@ -43,7 +48,7 @@ impl ChangeFetcher {
     #[inline]
     pub fn fetch<'a>(&'a mut self, view: &PackView, key: &'a [u8], seq: Seq) -> Option<Change<&'a [u8]>> {
         self.seek(view, key, seq, Direction::Forward)?;
-        let PackPlace { block, entry } = &self.places[self.last];
+        let PackPlace { block, entry, .. } = &self.places[self.last];
         Some(block.change_of(view, *entry, key, WantedParts::All, &mut self.buffers))
     }
 
@@ -58,7 +63,7 @@ impl ChangeFetcher {
         direction: Direction,
     ) -> Option<DecidingChange<'a>> {
         self.seek(view, key, deciding_seq(around, *rule)?, direction)?;
-        let PackPlace { block, entry } = &self.places[self.last];
+        let PackPlace { block, entry, .. } = &self.places[self.last];
         Some(DecidingChange { key, rule, view, block, entry: *entry, buffers: &mut self.buffers })
     }
 
@@ -72,15 +77,15 @@ impl ChangeFetcher {
     #[inline]
     fn place_for(&self, seq: Seq) -> usize {
         match self.places.get(self.last) {
-            Some(place) if place.block.pack_seqs().contains(seq) => self.last,
-            _ => self.places.partition_point(|place| place.block.pack_seqs().last < seq),
+            Some(place) if place.seqs.contains(seq) => self.last,
+            _ => self.places.partition_point(|place| place.seqs.last < seq),
         }
     }
 
     #[inline]
     fn go_on_in_block(&mut self, view: &PackView, key: &[u8], seq: Seq, direction: Direction) -> Option<()> {
         let number = self.place_for(seq);
-        let place = self.places.get_mut(number).filter(|place| place.block.pack_seqs().contains(seq))?;
+        let place = self.places.get_mut(number).filter(|place| place.seqs.contains(seq))?;
         place.entry = match direction {
             Direction::Forward => place.block.find(view, place.entry + 1..place.block.rows.entries.len(), key, seq)?,
             Direction::Backward => place.block.find(view, (0..place.entry).rev(), key, seq)?,
@@ -95,9 +100,14 @@ impl ChangeFetcher {
             self.places.clear();
         }
         self.last = self.place_for(seq);
-        let place = PackPlace { block, entry };
-        match self.places.get_mut(self.last).filter(|old| old.block.pack_seqs().contains(seq)) {
-            Some(old) => *old = place,
+        let place = PackPlace { seqs: block.pack_seqs(), block, entry };
+        match self.places.get_mut(self.last).filter(|old| old.seqs.contains(seq)) {
+            Some(old) => {
+                if self.is_passing && old.block.precedes(&place.block) {
+                    old.block.forget(view);
+                }
+                *old = place;
+            }
             None => self.places.insert(self.last, place),
         }
         Some(())
@@ -123,7 +133,7 @@ impl KeyReader {
         rule: AsOfRule,
         visit: KeyVisitor<'_>,
     ) {
-        let mut fetcher = ChangeFetcher::default();
+        let mut fetcher = ChangeFetcher { is_passing: true, ..ChangeFetcher::default() };
         let mut passed: u32 = 0;
         let mut visit_key = |key: &[u8], around: MarksAround| {
             passed = passed.wrapping_add(1);
@@ -244,7 +254,7 @@ impl KeyIndex for KeyReader {
         debug_assert!(side != Side::AtOrBefore, "the search goes on from the last update that it passed");
         loop {
             let nearest = self.nearest(key, side, seq)?;
-            let PackPlace { block, entry } = &self.fetcher.places[self.fetcher.last];
+            let PackPlace { block, entry, .. } = &self.fetcher.places[self.fetcher.last];
             let rows = &block.rows;
             let flags = Vec::from_iter(rows.names().map(|name| matters(rows.version, name)));
             if !rows.is_update_beside(*entry, &flags) {

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use model::change::Seq;
+use model::key::rank;
 
 use super::cache::IndexParts;
 use super::index_block::{IndexBlock, IndexMark, SortedEntries};
@@ -33,6 +34,26 @@ impl MarksAround {
     }
 }
 
+/// A key's first 15 bytes, and then its length up to 16. Heads sort as their keys do, and compare much faster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct KeyHead(u128);
+
+impl KeyHead {
+    const AFTER_ALL: Self = Self(u128::MAX);
+    const CUT_LENGTH: u8 = 16;
+
+    #[inline]
+    fn of(key: &[u8]) -> Self {
+        Self(rank(key) & !0xFF | key.len().min(Self::CUT_LENGTH.into()) as u128)
+    }
+
+    /// Whether other keys may have the same head.
+    #[inline]
+    fn is_cut(self) -> bool {
+        self.0 as u8 == Self::CUT_LENGTH
+    }
+}
+
 /// A place in one run, or in one block in memory.
 pub struct RunCursor<'a> {
     view: &'a PackView,
@@ -40,7 +61,8 @@ pub struct RunCursor<'a> {
     block: Rc<IndexBlock>,
     /// This is the number of the key in the block.
     at: usize,
-    is_done: bool,
+    /// This is the head of that key, or [`KeyHead::AFTER_ALL`] at the end of the run.
+    head: KeyHead,
 }
 
 impl<'a> RunCursor<'a> {
@@ -51,12 +73,18 @@ impl<'a> RunCursor<'a> {
     }
 
     fn at(view: &'a PackView, run: Option<&'a IndexRun>, block: Rc<IndexBlock>, key: &[u8]) -> Self {
-        let mut cursor = Self { view, run, block, at: 0, is_done: false };
+        let mut cursor = Self { view, run, head: KeyHead::of(&block.first_key), block, at: 0 };
         if *key > *cursor.block.first_key {
-            cursor.at = cursor.entries().keys.partition_point(|_, found| found < key);
-            cursor.is_done = cursor.at == cursor.entries().keys.len();
+            cursor.move_to(cursor.entries().keys.partition_point(|_, found| found < key));
         }
         cursor
+    }
+
+    #[inline]
+    fn move_to(&mut self, at: usize) {
+        let keys = &self.entries().keys;
+        self.head = if at < keys.len() { KeyHead::of(keys.get(at)) } else { KeyHead::AFTER_ALL };
+        self.at = at;
     }
 
     #[inline]
@@ -68,7 +96,7 @@ impl<'a> RunCursor<'a> {
     #[inline]
     pub fn key(&self) -> Option<&[u8]> {
         match self.at {
-            _ if self.is_done => None,
+            _ if self.head == KeyHead::AFTER_ALL => None,
             0 => Some(&self.block.first_key),
             at => Some(self.entries().keys.get(at)),
         }
@@ -84,7 +112,7 @@ impl<'a> RunCursor<'a> {
     #[inline]
     pub fn advance(&mut self) {
         if self.at + 1 < self.entries().keys.len() {
-            self.at += 1;
+            self.move_to(self.at + 1);
         } else if self.block.continues {
             let last = self.marks().last().map_or(Seq::MAX, |mark| mark.seq());
             self.jump(&self.block.last_key.clone(), last.next());
@@ -96,7 +124,7 @@ impl<'a> RunCursor<'a> {
     /// Goes on to the first key after the block's last.
     fn leave_block(&mut self) {
         if self.block.is_last {
-            self.is_done = true;
+            self.head = KeyHead::AFTER_ALL;
         } else {
             self.jump(&just_after(&self.block.last_key), Seq(0));
         }
@@ -105,7 +133,7 @@ impl<'a> RunCursor<'a> {
     fn jump(&mut self, key: &[u8], seq: Seq) {
         match self.run.and_then(|run| Self::in_run(self.view, run, key, seq)) {
             Some(cursor) => *self = cursor,
-            None => self.is_done = true,
+            None => self.head = KeyHead::AFTER_ALL,
         }
     }
 
@@ -192,6 +220,7 @@ pub struct KeyWalk<'a> {
     /// The oldest run comes first.
     cursors: Vec<RunCursor<'a>>,
     end: &'a [u8],
+    end_head: KeyHead,
     moment: Seq,
     /// Marks after the moment are of no interest, so neither is a key that has no row at the moment.
     skips_dead: bool,
@@ -222,6 +251,7 @@ impl<'a> KeyWalk<'a> {
         Self {
             cursors,
             end: &keys.to,
+            end_head: KeyHead::of(&keys.to),
             moment,
             skips_dead: last_relevant <= moment,
             key: Vec::new(),
@@ -252,22 +282,28 @@ impl<'a> KeyWalk<'a> {
     #[inline]
     fn find_least(&mut self) -> Option<()> {
         self.at_key.clear();
-        let mut least = self.end;
+        let mut least_head = self.end_head;
+        let mut least: Option<&RunCursor<'_>> = None;
         for (number, cursor) in self.cursors.iter().enumerate() {
-            let Some(key) = cursor.key() else { continue };
-            match key.cmp(least) {
+            let order = match cursor.head.cmp(&least_head) {
+                Ordering::Equal if least_head.is_cut() => {
+                    cursor.key().cmp(&least.map_or(Some(self.end), RunCursor::key))
+                }
+                order => order,
+            };
+            match order {
                 Ordering::Less => {
-                    least = key;
+                    least_head = cursor.head;
+                    least = Some(cursor);
                     self.at_key.clear();
                     self.at_key.push(number);
                 }
-                Ordering::Equal if !self.at_key.is_empty() => self.at_key.push(number),
+                Ordering::Equal if least.is_some() => self.at_key.push(number),
                 _ => {}
             }
         }
-        self.key.clear();
-        self.key.extend_from_slice(least);
-        self.at_key.first().map(drop)
+        least?.key()?.clone_into(&mut self.key);
+        Some(())
     }
 
     /// Whether the cursor is at the start of a block whose keys have no row, and are in no other run.
@@ -281,5 +317,29 @@ impl<'a> KeyWalk<'a> {
             && *at == 0
             && block.dead_from.is_some_and(|dead_from| dead_from <= self.moment)
             && self.cursors.iter().enumerate().all(is_beyond)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heads_sort_as_their_keys_do_unless_both_are_cut() {
+        let mut keys = Vec::new();
+        for length in 0..20 {
+            for (filling, last) in [(0, 0), (0, 1), (7, 0), (7, 7), (0xFF, 0xFF)] {
+                keys.push(vec![filling; length]);
+                keys.push([vec![filling; length], vec![last]].concat());
+            }
+        }
+        for key in &keys {
+            assert!(KeyHead::of(key) < KeyHead::AFTER_ALL);
+            for other in &keys {
+                let by_heads = KeyHead::of(key).cmp(&KeyHead::of(other));
+                let is_undecided = by_heads.is_eq() && KeyHead::of(key).is_cut();
+                assert!(is_undecided || by_heads == key.cmp(other), "{key:?} and {other:?}");
+            }
+        }
     }
 }

@@ -1,8 +1,7 @@
 //! Turns a batch into a pack. It needs no store until the pack is written, so any thread can do it.
 
 use model::change::Seq;
-use model::key::KeySpace;
-use model::key::rank;
+use model::key::{KeySpace, rank};
 use model::version::VersionId;
 
 use super::address::{self, PackPart, Shelf};
@@ -12,6 +11,7 @@ use super::directory::{FrameExtent, LogBlockPlace, PackDirectory, RowBlockPlace,
 use super::frame::{FramePlace, plain_record, put_frame};
 use super::limits::PackLimits;
 use super::log_block::{encode_log, shares_segment};
+use super::outline::encode_outline;
 use super::row_block::encode_rows;
 use super::store::BlockStore;
 use super::strings::ByteStrings;
@@ -31,6 +31,10 @@ struct PackBody {
 impl PackBody {
     fn new(pack: u64, part: PackPart) -> Self {
         Self { place: FramePlace::record(&address::body(pack, part)), bytes: Vec::new() }
+    }
+
+    fn add_unless_empty(&mut self, content: &[u8]) -> FrameExtent {
+        if content.is_empty() { FrameExtent { offset: self.bytes.len(), length: 0 } } else { self.add(content) }
     }
 
     fn add(&mut self, content: &[u8]) -> FrameExtent {
@@ -74,6 +78,7 @@ impl EncodedPack {
             runs,
             large_values,
             logs: encode_logs(batch, seqs, limits, &mut log),
+            outline: (!batch.commits.is_empty()).then(|| log.add(&encode_outline(batch))),
             inline: None,
         };
         let mut bodies = [rows.bytes, log.bytes];
@@ -143,7 +148,7 @@ fn encode_run(
         blocks: Vec::new(),
     };
     let mut encoder = ColumnEncoder::default();
-    let mut numbers = Vec::new();
+    let mut numbers_of_blocks = Vec::new();
     let mut block = Vec::new();
     let mut block_bytes = 0;
     for (position, SortedChange { index, .. }) in sorted.iter().enumerate() {
@@ -156,15 +161,22 @@ fn encode_run(
         if block_bytes < limits.row_block_bytes && position + 1 < sorted.len() {
             continue;
         }
-        numbers.clear();
+        let mut numbers = Vec::with_capacity(numbers_of_blocks.last().map_or(0, Vec::capacity));
         encode_rows(&block, &mut encoder, &mut numbers);
-        let numbers = body.add(&numbers);
-        let text_length = if encoder.text.is_empty() { 0 } else { body.add(&encoder.text).length };
-        run.stored_bytes += (numbers.length + text_length) as u64;
+        numbers_of_blocks.push(numbers);
         run.last_keys.push(change.key.bytes);
-        run.blocks.push(RowBlockPlace { last_seq: change.seq, numbers, text_length, text_memory: encoder.text.len() });
+        run.blocks.push(RowBlockPlace {
+            last_seq: change.seq,
+            numbers: FrameExtent::default(),
+            text: body.add_unless_empty(&encoder.text),
+            text_memory: encoder.text.len(),
+        });
         block.clear();
         block_bytes = 0;
+    }
+    for (place, numbers) in run.blocks.iter_mut().zip(&numbers_of_blocks) {
+        place.numbers = body.add(numbers);
+        run.stored_bytes += (place.numbers.length + place.text.length) as u64;
     }
     run
 }

@@ -97,6 +97,7 @@ impl PackEditor {
         let store = &*self.view.store;
         let mut directory = pack.clone();
         directory.logs.clear();
+        directory.outline = None;
         directory.size.commits = 0;
         match &mut directory.inline {
             Some(bodies) => bodies[PackPart::Log as usize].clear(),

@@ -3,7 +3,7 @@
 //! It has two frames, so that a query of numbers unpacks no text:
 //!
 //! ```text
-//! numbers:  keys │ op, origin and forms │ seqs │ transactions │ names │ for each column, and for its old values:
+//! numbers:  op, origin and forms │ seqs │ keys │ transactions │ names │ for each column, and for its old values:
 //!                                                                       tags │ numbers │ where its text starts
 //! text:     each column's strings and documents
 //! ```
@@ -39,11 +39,7 @@ pub enum RowSide {
 /// Appends the numbers of a block, and leaves its text in the encoder.
 pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
     let table = ValueTable::of(changes);
-    let mut keys = ByteStrings::default();
-    for change in changes {
-        keys.push(change.key.bytes);
-    }
-    keys.write(out);
+    out.put_size(changes.len());
     for (change, forms) in changes.iter().zip(table.forms.as_chunks::<2>().0) {
         out.extend_from_slice(&[change.op as u8, change.origin as u8, forms[0] << 4 | forms[1]]);
     }
@@ -52,13 +48,8 @@ pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder
         out.put_delta(change.seq.0, seq_before);
         seq_before = change.seq.0;
     }
-    // A transaction is either that of the entry before, which is written as 0, or begins shortly before the change.
-    let mut txn_before = Seq::NONE;
-    for change in changes {
-        out.put_number(if change.txn == txn_before { 0 } else { 1 + change.seq.0.abs_diff(change.txn.0) });
-        debug_assert!(change.txn <= change.seq, "a transaction is known by its first seq");
-        txn_before = change.txn;
-    }
+    out.put_bytes(&encode_keys(changes));
+    out.put_bytes(&encode_transactions(changes));
     out.put_size(table.names.len());
     for name in &table.names {
         out.put_bytes(name);
@@ -67,6 +58,28 @@ pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder
     for column in table.values.chunks(2 * changes.len()) {
         encode_column(column.as_chunks().0, encoder, out);
     }
+}
+
+fn encode_keys(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
+    let mut keys = ByteStrings::default();
+    for change in changes {
+        keys.push(change.key.bytes);
+    }
+    let mut out = Vec::with_capacity(keys.memory());
+    keys.write(&mut out);
+    out
+}
+
+/// A transaction is either that of the entry before, which is written as 0, or begins shortly before the change.
+fn encode_transactions(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(2 * changes.len());
+    let mut txn_before = Seq::NONE;
+    for change in changes {
+        debug_assert!(change.txn <= change.seq, "a transaction is known by its first seq");
+        out.put_number(if change.txn == txn_before { 0 } else { 1 + change.seq.0.abs_diff(change.txn.0) });
+        txn_before = change.txn;
+    }
+    out
 }
 
 /// Each entry has its image's value, and its old value.
@@ -157,11 +170,10 @@ impl<'a> ValueTable<'a> {
     }
 }
 
-/// All of a change but its bytes.
+/// What a scan needs to know of every change that it passes.
 #[derive(Clone, Copy)]
 pub struct EntryHeader {
     pub seq: Seq,
-    txn: Seq,
     pub op: Op,
     pub origin: Origin,
     forms: [u8; 2],
@@ -204,8 +216,11 @@ pub struct RowBlock {
     pub version: VersionId,
     /// A reader who comes from the index knows the keys already.
     keys: OnceCell<ByteStrings>,
+    transactions: OnceCell<Vec<Seq>>,
     pub entries: Vec<EntryHeader>,
-    /// These ranges lie in `numbers`.
+    /// These three have ranges that lie in `numbers`.
+    packed_keys: Range<usize>,
+    packed_transactions: Range<usize>,
     names: Vec<Range<usize>>,
     /// This is the start of each image, up to its values, if all images have all columns.
     image_head: OnceCell<Option<(Vec<u8>, Builder)>>,
@@ -217,13 +232,14 @@ pub struct RowBlock {
 impl RowBlock {
     pub fn read(version: VersionId, numbers: Vec<u8>) -> Unpacked<Self> {
         let mut reader = WireReader(&numbers);
-        let count = ByteStrings::skip(&mut reader)?;
-        let entries = read_headers(&mut reader, count)?;
+        let entries = read_headers(&mut reader)?;
         let next_range = |reader: &mut WireReader<'_>| {
             let length = reader.bytes()?.len();
             let end = numbers.len() - reader.0.len();
             Ok(end - length..end)
         };
+        let packed_keys = next_range(&mut reader)?;
+        let packed_transactions = next_range(&mut reader)?;
         let names = reader.list(next_range)?;
         let mut read_column = || {
             let tags = next_range(&mut reader)?;
@@ -243,7 +259,10 @@ impl RowBlock {
         Ok(Self {
             version,
             keys: OnceCell::new(),
+            transactions: OnceCell::new(),
             entries,
+            packed_keys,
+            packed_transactions,
             names,
             image_head: OnceCell::new(),
             columns,
@@ -257,8 +276,29 @@ impl RowBlock {
         if let Some(keys) = self.keys.get() {
             return Ok(keys);
         }
-        let keys = ByteStrings::read(&mut WireReader(&self.numbers))?;
+        let keys = ByteStrings::read(&mut WireReader(&self.numbers[self.packed_keys.clone()]))?;
+        if keys.len() != self.entries.len() {
+            return Err(Corrupt);
+        }
         Ok(self.keys.get_or_init(|| keys))
+    }
+
+    /// Each entry's transaction.
+    #[inline]
+    fn transactions(&self) -> Unpacked<&[Seq]> {
+        if let Some(transactions) = self.transactions.get() {
+            return Ok(transactions);
+        }
+        let mut reader = WireReader(&self.numbers[self.packed_transactions.clone()]);
+        let mut transactions = Vec::with_capacity(self.entries.len());
+        let mut txn = Seq::NONE;
+        for entry in &self.entries {
+            if let Some(distance) = reader.number()?.checked_sub(1) {
+                txn = Seq(entry.seq.0.wrapping_sub_unsigned(distance));
+            }
+            transactions.push(txn);
+        }
+        Ok(self.transactions.get_or_init(|| transactions))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &[u8]> {
@@ -267,7 +307,7 @@ impl RowBlock {
 
     /// About how much memory the block takes once all of it but its text is unpacked.
     pub fn memory(&self) -> usize {
-        let per_entry = size_of::<EntryHeader>() + self.columns.len() * size_of::<ColumnCell>();
+        let per_entry = size_of::<EntryHeader>() + size_of::<Seq>() + self.columns.len() * size_of::<ColumnCell>();
         let per_column = size_of::<[LazyColumn; 2]>() + 64;
         2 * self.numbers.len() + self.entries.len() * per_entry + self.columns.len() * per_column
     }
@@ -337,7 +377,8 @@ impl RowBlock {
         supply: &impl BlockSupply,
         buffers: &'a mut ChangeBuffers,
     ) -> Unpacked<Change<&'a [u8]>> {
-        let EntryHeader { seq, txn, op, origin, forms } = *self.entries.get(entry).ok_or(Corrupt)?;
+        let EntryHeader { seq, op, origin, forms } = *self.entries.get(entry).ok_or(Corrupt)?;
+        let txn = self.transactions()?[entry];
         for side in [RowSide::Image, RowSide::Previous] {
             let out = &mut buffers.objects[side as usize];
             let scratch = &mut buffers.scratch;
@@ -455,7 +496,8 @@ impl RowBlock {
     }
 }
 
-fn read_headers(reader: &mut WireReader<'_>, count: usize) -> Unpacked<Vec<EntryHeader>> {
+fn read_headers(reader: &mut WireReader<'_>) -> Unpacked<Vec<EntryHeader>> {
+    let count = reader.count()?;
     let letters = reader.take(3 * count)?;
     let mut entries = Vec::with_capacity(count);
     let mut seq = Seq(0);
@@ -463,14 +505,7 @@ fn read_headers(reader: &mut WireReader<'_>, count: usize) -> Unpacked<Vec<Entry
         seq = Seq(reader.delta(seq.0)?);
         let op = Op::from_letter(op).ok_or(Corrupt)?;
         let origin = Origin::from_letter(origin).ok_or(Corrupt)?;
-        entries.push(EntryHeader { seq, txn: seq, op, origin, forms: [forms >> 4, forms & 15] });
-    }
-    let mut txn = Seq::NONE;
-    for entry in &mut entries {
-        if let Some(distance) = reader.number()?.checked_sub(1) {
-            txn = Seq(entry.seq.0.wrapping_sub_unsigned(distance));
-        }
-        entry.txn = txn;
+        entries.push(EntryHeader { seq, op, origin, forms: [forms >> 4, forms & 15] });
     }
     Ok(entries)
 }

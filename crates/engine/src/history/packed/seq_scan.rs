@@ -9,7 +9,7 @@ use super::directory::PackDirectory;
 use super::row_block::{ChangeBuffers, WantedParts};
 use super::view::{OpenBlock, PackView};
 use crate::history::ranges::{Direction, SeqRange};
-use crate::history::reader::{ChangeVisitor, VersionFilter};
+use crate::history::reader::{ChangeVisitor, StreakVisitor, VersionFilter};
 
 /// See [`History::scan_versions`](crate::history::History::scan_versions).
 pub fn scan(
@@ -19,11 +19,32 @@ pub fn scan(
     is_wanted: VersionFilter<'_>,
     visit: ChangeVisitor<'_>,
 ) {
+    visit_packs(view, range, direction, |pack| scan_pack(view, pack, range, direction, is_wanted, visit));
+}
+
+/// See [`History::scan_streaks`](crate::history::History::scan_streaks).
+pub fn scan_streaks(view: &PackView, range: SeqRange, direction: Direction, visit: StreakVisitor<'_>) {
+    visit_packs(view, range, direction, |pack| {
+        let Some(outline) = view.outline(pack) else { return ControlFlow::Continue(()) };
+        match direction {
+            Direction::Forward => outline.within(range).try_for_each(&mut *visit),
+            Direction::Backward => outline.within(range).rev().try_for_each(&mut *visit),
+        }
+    });
+}
+
+fn visit_packs(
+    view: &PackView,
+    range: SeqRange,
+    direction: Direction,
+    mut visit: impl FnMut(&Rc<PackDirectory>) -> ControlFlow<()>,
+) {
     let mut rest = SeqRange::new(range.after, range.last.min(view.end()));
     while !rest.is_empty() {
+        view.store.keep_alive();
         let next = if direction == Direction::Forward { rest.after.next() } else { rest.last };
         let Some(pack) = view.pack_at(next) else { return };
-        if scan_pack(view, &pack, rest, direction, is_wanted, visit).is_break() || pack.seqs.last < next {
+        if visit(&pack).is_break() || pack.seqs.last < next {
             return;
         }
         match direction {
@@ -42,7 +63,6 @@ fn scan_pack(
     is_wanted: VersionFilter<'_>,
     visit: ChangeVisitor<'_>,
 ) -> ControlFlow<()> {
-    view.store.keep_alive();
     let mut places = Vec::new();
     let mut open_blocks: Vec<Vec<Option<OpenBlock>>> = vec![Vec::new(); pack.runs.len()];
     for (number, run) in pack.runs.iter().enumerate() {

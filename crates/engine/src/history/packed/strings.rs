@@ -74,16 +74,6 @@ impl ByteStrings {
         out.put_bytes(&rests);
     }
 
-    /// Passes over what [`Self::write`] wrote, and returns the number of strings.
-    pub fn skip(reader: &mut WireReader<'_>) -> Unpacked<usize> {
-        let count = reader.count()?;
-        for _ in 0..2 * count {
-            reader.number()?;
-        }
-        reader.bytes()?;
-        Ok(count)
-    }
-
     pub fn read(reader: &mut WireReader<'_>) -> Unpacked<Self> {
         let count = reader.count()?;
         let mut lengths = *reader;

@@ -2,14 +2,17 @@
 
 use std::rc::Rc;
 
+use model::change::Seq;
 use model::version::VersionId;
 
 use super::directory::PackDirectory;
 use super::frame::decompress;
 use super::index_block::{IndexBlock, SortedEntries};
 use super::log_block::LogBlock;
+use super::outline::Outline;
 use super::row_block::{BlockSupply, ChangeBuffers, LargeBytes, RowBlock, WantedParts};
 use super::wire::Unpacked;
+use crate::history::ranges::SeqRange;
 
 /// The same bytes stand for the block's text, and for each large value.
 impl BlockSupply for &[u8] {
@@ -35,6 +38,9 @@ pub fn read_untrusted(bytes: &[u8]) -> usize {
     }
     if let Ok(log) = LogBlock::read(bytes) {
         read += (0..log.commit_count()).filter(|&index| log.commit(index).is_ok()).count();
+    }
+    if let Ok(outline) = Outline::read(bytes) {
+        read += outline.within(SeqRange::new(Seq::NONE, Seq::MAX)).count();
     }
     if let Ok(entries) = SortedEntries::read(bytes) {
         read += entries.iter().count();

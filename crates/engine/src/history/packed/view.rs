@@ -17,6 +17,7 @@ use super::frame::{FramePlace, frame_content, record_content};
 use super::index_block::{IndexBlock, IndexMark};
 use super::index_run::IndexRun;
 use super::log_block::LogBlock;
+use super::outline::Outline;
 use super::recent::RecentEntries;
 use super::row_block::{BlockSupply, ChangeBuffers, LargeBytes, RowBlock, WantedParts};
 use super::state::PackState;
@@ -24,6 +25,10 @@ use super::store::{BlockStore, StoredRecord};
 use super::strings::ByteStrings;
 use super::wire::{Corrupt, Unpacked};
 use crate::history::ranges::{Direction, KeyRange, SeqRange};
+
+/// A search of the store takes longer than to unpack a small frame. So those are read together with their neighbours, in
+/// windows of this size.
+const WINDOW_BYTES: usize = 8 << 10;
 
 pub struct PackView {
     pub(super) store: Rc<dyn BlockStore>,
@@ -128,10 +133,28 @@ impl PackView {
         let address = address::body(pack.id, part);
         let place = FramePlace::record(&address).within(extent.offset);
         let range = extent.offset..extent.offset + extent.length;
-        match &pack.inline {
-            Some(bodies) => frame_content(place, bodies[part as usize].get(range).ok_or(Corrupt)?),
-            None => frame_content(place, &self.store.read(&address, range)),
+        if let Some(bodies) = &pack.inline {
+            return frame_content(place, bodies[part as usize].get(range).ok_or(Corrupt)?);
         }
+        let window_start = range.start - range.start % WINDOW_BYTES;
+        if part == PackPart::Rows && range.end <= window_start + WINDOW_BYTES {
+            let window = self.window(pack, window_start);
+            let frame = window.get(range.start - window_start..range.end - window_start);
+            // The damage may lie elsewhere in the window, so the frame is given up only once it was read by itself.
+            if let Some(content) = frame.and_then(|frame| frame_content(place, frame).ok()) {
+                return Ok(content);
+            }
+        }
+        frame_content(place, &self.store.read(&address, range))
+    }
+
+    /// The bytes of a pack's rows from an offset on.
+    fn window(&self, pack: &PackDirectory, start: usize) -> Rc<Vec<u8>> {
+        self.cache.windows.get(&(pack.id, start)).unwrap_or_else(|| {
+            let bytes = Rc::new(self.store.read(&address::body(pack.id, PackPart::Rows), start..start + WINDOW_BYTES));
+            self.cache.windows.insert((pack.id, start), bytes.clone(), WINDOW_BYTES);
+            bytes
+        })
     }
 
     pub(super) fn row_block(&self, pack: &Rc<PackDirectory>, run: usize, block: usize) -> OpenBlock {
@@ -184,6 +207,19 @@ impl PackView {
             self.cache.logs.insert(item, log.clone(), log.memory);
             log
         })
+    }
+
+    /// It gives `None` once the pack's transactions were freed.
+    pub(super) fn outline(&self, pack: &PackDirectory) -> Option<Rc<Outline>> {
+        let extent = pack.outline?;
+        let item = (pack.id, extent.offset);
+        Some(self.cache.outlines.get(&item).unwrap_or_else(|| {
+            let outline = self.frame(pack, PackPart::Log, extent).and_then(|bytes| Outline::read(&bytes));
+            let lost = |_| self.lost(format_args!("the outline of the changes {}", seqs_text(pack.seqs)));
+            let outline = Rc::new(outline.unwrap_or_else(lost));
+            self.cache.outlines.insert(item, outline.clone(), outline.memory());
+            outline
+        }))
     }
 
     /// The room that the rows of each version take.
@@ -281,6 +317,16 @@ impl OpenBlock {
         self.pack.seqs
     }
 
+    /// Whether the other block comes later in the same run. Both must be of one pack.
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.run == other.run && self.block < other.block
+    }
+
+    /// Drops the block from the cache.
+    pub fn forget(&self, view: &PackView) {
+        view.cache.rows.remove(&(self.pack.id, self.pack.runs[self.run].blocks[self.block].numbers.offset));
+    }
+
     #[inline]
     pub fn or_lost<T>(&self, view: &PackView, unpacked: Unpacked<T>) -> T {
         unpacked.unwrap_or_else(|_| view.lost_rows(&self.pack.runs[self.run]))
@@ -325,7 +371,7 @@ impl OpenBlock {
 impl BlockSupply for (&PackView, &OpenBlock) {
     fn text(&self) -> Unpacked<Vec<u8>> {
         let (view, OpenBlock { pack, run, block, .. }) = self;
-        let extent = pack.runs[*run].blocks[*block].text();
+        let extent = pack.runs[*run].blocks[*block].text;
         if extent.length == 0 { Ok(Vec::new()) } else { view.frame(pack, PackPart::Rows, extent) }
     }
 

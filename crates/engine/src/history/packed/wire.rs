@@ -68,13 +68,18 @@ impl<'a> WireReader<'a> {
         Ok(self.byte()? != 0)
     }
 
-    #[inline]
+    /// Nearly all numbers take three bytes at most, and those are read without a loop.
+    #[inline(always)]
     pub fn number(&mut self) -> Unpacked<u64> {
-        if let [byte @ ..CONTINUES, rest @ ..] = self.0 {
-            self.0 = rest;
-            return Ok((*byte).into());
-        }
-        self.long_number()
+        let bits = |byte: &u8, place: u32| u64::from(byte & !CONTINUES) << (7 * place);
+        let (number, rest) = match self.0 {
+            [only @ ..CONTINUES, rest @ ..] => (bits(only, 0), rest),
+            [low, high @ ..CONTINUES, rest @ ..] => (bits(low, 0) | bits(high, 1), rest),
+            [low, middle, high @ ..CONTINUES, rest @ ..] => (bits(low, 0) | bits(middle, 1) | bits(high, 2), rest),
+            _ => return self.long_number(),
+        };
+        self.0 = rest;
+        Ok(number)
     }
 
     fn long_number(&mut self) -> Unpacked<u64> {

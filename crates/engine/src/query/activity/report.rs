@@ -95,11 +95,11 @@ fn named_range(source: &Source, since: Option<&FixedMoment>, until: &FixedMoment
 
 fn last_change_by_client(source: &Source, range: SeqRange) -> Option<Seq> {
     let mut found = None;
-    source.history.scan(range, Direction::Backward, &mut |change| {
-        if !is_by_client(change) {
+    source.history.scan_streaks(range, Direction::Backward, &mut |streak| {
+        if !is_by_client(streak.effect) {
             return ControlFlow::Continue(());
         }
-        found = Some(change.seq);
+        found = Some(streak.seqs.last);
         ControlFlow::Break(())
     });
     found

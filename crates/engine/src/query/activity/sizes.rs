@@ -4,12 +4,12 @@
 //! size follows from the one at the end of the table's *filling*: at its next `TRUNCATE` or `DROP`, or where the pass
 //! stopped.
 
-use model::change::{Change, Op, Seq};
+use model::change::{Op, Seq};
 use model::error::Result;
 use model::version::TableId;
 use rustc_hash::FxHashMap;
 
-use crate::history::{AsOfRule, VersionSearch};
+use crate::history::{AsOfRule, Streak, VersionSearch};
 use crate::query::rows::TableRows;
 use crate::query::source::Source;
 use crate::query::table_at::TableAt;
@@ -44,19 +44,19 @@ pub(super) struct TableSizes {
 }
 
 impl TableSizes {
-    /// Takes the next change, and returns the mark of the size before it.
-    pub fn pass(&mut self, table: TableId, change: Change<&[u8]>) -> SizeMark {
+    /// Takes the next streak, and returns the mark of the size before it.
+    pub fn pass(&mut self, table: TableId, streak: Streak<'_>) -> SizeMark {
         let index = *self.current.entry(table).or_insert_with(|| {
-            self.fillings.push(Filling { first_change: change.seq, growth: 0, emptied_after: None });
+            self.fillings.push(Filling { first_change: streak.first_seq(), growth: 0, emptied_after: None });
             self.fillings.len() - 1
         });
         let filling = &mut self.fillings[index];
         let mark = SizeMark { table, filling: index, growth: filling.growth };
-        match change.op {
-            Op::Insert => filling.growth += 1,
-            Op::Delete => filling.growth -= 1,
+        match streak.effect.op {
+            Op::Insert => filling.growth += streak.changes() as i64,
+            Op::Delete => filling.growth -= streak.changes() as i64,
             Op::Truncate | Op::Drop => {
-                filling.emptied_after = Some(change.txn.previous());
+                filling.emptied_after = Some(streak.txn.previous());
                 self.current.remove(&table);
             }
             _ => {}

@@ -4,9 +4,8 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use model::change::{Change, Op, Seq};
+use model::change::{Op, Seq};
 use model::error::Result;
-use model::jsonb::Container;
 use model::layout::Layout;
 use model::position::Time;
 use model::version::VersionId;
@@ -14,7 +13,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::sizes::{SizeMark, TableSizes};
-use crate::history::{CommitLog, Direction, SeqRange};
+use crate::history::{ChangeEffect, CommitLog, Direction, SeqRange, Streak};
 use crate::query::source::Source;
 
 /// The caches of kinds and of versions start afresh once they hold this many.
@@ -68,9 +67,9 @@ pub(super) struct TransactionDigest {
     pub tallies: Vec<KindTally>,
 }
 
-/// Whether a client of MySQL made the change. Copies, repairs and gaps are capture's own.
-pub(super) fn is_by_client(change: Change<&[u8]>) -> bool {
-    change.op.is_in_feed() && change.op != Op::Gap && !change.origin.is_copy()
+/// Whether a client of MySQL made the changes. Copies, repairs and gaps are capture's own.
+pub(super) fn is_by_client(effect: &ChangeEffect) -> bool {
+    effect.op != Op::Gap && !effect.origin.is_copy()
 }
 
 /// Shows `visit` each transaction of the range that has a client's change, for as long as it asks for more. The range
@@ -82,12 +81,12 @@ pub(super) fn digest_transactions(
 ) -> Result<TableSizes> {
     let mut digester = Digester::new(source);
     let mut stopped_after = None;
-    source.history.scan(range, Direction::Forward, &mut |change| {
-        if change.txn != digester.digest.first_seq && digester.end_transaction(&mut visit).is_break() {
-            stopped_after = Some(change.txn.previous());
+    source.history.scan_streaks(range, Direction::Forward, &mut |streak| {
+        if streak.txn != digester.digest.first_seq && digester.end_transaction(&mut visit).is_break() {
+            stopped_after = Some(streak.txn.previous());
             return ControlFlow::Break(());
         }
-        digester.add(change);
+        digester.add(streak);
         ControlFlow::Continue(())
     });
     _ = digester.end_transaction(&mut visit);
@@ -125,30 +124,36 @@ impl<'a> Digester<'a> {
         }
     }
 
-    fn add(&mut self, change: Change<&[u8]>) {
-        self.digest.first_seq = change.txn;
-        if matches!(change.op, Op::Snapshot | Op::Carry | Op::Vacate) {
+    fn add(&mut self, streak: Streak<'_>) {
+        let Streak { seqs, txn, effect } = streak;
+        self.digest.first_seq = txn;
+        if effect.op == Op::Snapshot {
             return;
         }
-        let NamedLayout { layout, name_hash } = self.versions.entry(change.version).or_insert_with(|| {
-            let layout = self.source.history.layout(change.version);
+        let NamedLayout { layout, name_hash } = self.versions.entry(effect.version).or_insert_with(|| {
+            let layout = self.source.history.layout(effect.version);
             NamedLayout { name_hash: xxh3_64(layout.version.name.to_string().as_bytes()), layout }
         });
-        let size_before = self.sizes.pass(layout.version.table, change);
-        if !is_by_client(change) {
+        let size_before = self.sizes.pass(layout.version.table, streak);
+        if !is_by_client(effect) {
             return;
         }
-        let id = kind_id(*name_hash, change, &mut *self.commit_log);
+        let id = kind_id(*name_hash, streak, &mut *self.commit_log);
         let tallies = &mut self.digest.tallies;
         let index = *self.tally_indexes.entry(id).or_insert(tallies.len());
         if let Some(tally) = tallies.get_mut(index) {
-            tally.last_seq = change.seq;
-            tally.rows += 1;
+            tally.last_seq = seqs.last;
+            tally.rows += streak.changes();
             return;
         }
-        let kind = self.kinds.entry(id).or_insert_with(|| Rc::new(describe(id, layout, change))).clone();
-        let Change { seq, version, .. } = change;
-        tallies.push(KindTally { kind, version, first_seq: seq, last_seq: seq, rows: 1, size_before });
+        tallies.push(KindTally {
+            kind: self.kinds.entry(id).or_insert_with(|| Rc::new(describe(id, layout, effect))).clone(),
+            version: effect.version,
+            first_seq: streak.first_seq(),
+            last_seq: seqs.last,
+            rows: streak.changes(),
+            size_before,
+        });
     }
 
     fn end_transaction(&mut self, visit: &mut impl FnMut(&TransactionDigest) -> ControlFlow<()>) -> ControlFlow<()> {
@@ -178,13 +183,13 @@ fn shown_op(op: Op) -> Op {
 }
 
 /// DDL is of one kind if its text differs only in digits, as that of a job which drops each day's partition does.
-fn kind_id(name_hash: u64, change: Change<&[u8]>, commit_log: &mut dyn CommitLog) -> KindId {
-    let mut hash = xxh3_64_with_seed(&[shown_op(change.op) as u8], name_hash);
-    for (column, _) in Container(change.previous).pairs() {
+fn kind_id(name_hash: u64, streak: Streak<'_>, commit_log: &mut dyn CommitLog) -> KindId {
+    let mut hash = xxh3_64_with_seed(&[shown_op(streak.effect.op) as u8], name_hash);
+    for column in &streak.effect.changed {
         hash = xxh3_64_with_seed(column.as_bytes(), hash);
     }
-    if change.op.ddl_kind().is_some()
-        && let Some(statement) = commit_log.statement(change.seq)
+    if streak.effect.op.ddl_kind().is_some()
+        && let Some(statement) = commit_log.statement(streak.first_seq())
     {
         let without_digits: Vec<u8> = statement.bytes().filter(|byte| !byte.is_ascii_digit()).collect();
         hash = xxh3_64_with_seed(&without_digits, hash);
@@ -192,10 +197,9 @@ fn kind_id(name_hash: u64, change: Change<&[u8]>, commit_log: &mut dyn CommitLog
     KindId(hash)
 }
 
-fn describe(id: KindId, layout: &Layout, change: Change<&[u8]>) -> ChangeKind {
-    let op = shown_op(change.op);
-    let previous = Container(change.previous);
-    let changed = layout.table_order().filter(|column| previous.get(&column.name).is_some());
+fn describe(id: KindId, layout: &Layout, effect: &ChangeEffect) -> ChangeKind {
+    let op = shown_op(effect.op);
+    let changed = layout.table_order().filter(|column| effect.changed.contains(&column.name));
     ChangeKind {
         id,
         table_name: layout.version.name.to_string(),
