@@ -17,4 +17,5 @@ pub mod query;
 pub mod recovery;
 pub mod render;
 pub mod session;
+pub mod testing;
 pub mod upkeep;

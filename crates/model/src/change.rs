@@ -55,6 +55,7 @@ pub enum Op {
 }
 
 impl Op {
+    #[inline]
     pub fn from_letter(letter: u8) -> Option<Self> {
         use Op::*;
         [Insert, Update, Rekey, Vacate, Delete, Snapshot, Carry, Gap, Create, Alter, Drop, Rename, Truncate]
@@ -63,6 +64,7 @@ impl Op {
     }
 
     /// Whether the key has a row afterwards. That row is then the change's image.
+    #[inline]
     pub fn leaves_row(self) -> bool {
         matches!(self, Self::Insert | Self::Update | Self::Rekey | Self::Snapshot | Self::Carry)
     }
@@ -106,6 +108,7 @@ pub enum Origin {
 }
 
 impl Origin {
+    #[inline]
     pub fn from_letter(letter: u8) -> Option<Self> {
         [Self::Binlog, Self::Snapshot, Self::Cascade, Self::Repair].into_iter().find(|origin| *origin as u8 == letter)
     }

@@ -1,14 +1,9 @@
 //! The store under test. No other file names an implementation of the history.
 
-use std::path::PathBuf;
-use std::rc::Rc;
-use std::time::Duration;
-
 use engine::history::memory::{MemoryHistory, MemoryUpkeep, MemoryWriter};
 use engine::history::{SourceId, StoredState};
-use engine::query::{Caller, Source};
-use model::error::Error;
-use model::position::Time;
+use engine::query::Source;
+use engine::testing::open_source;
 use model::progress::Progress;
 
 pub type SimulatedWriter = MemoryWriter;
@@ -36,39 +31,6 @@ impl SimulatedStore {
     }
 
     pub fn source(&self) -> Source {
-        Source::open(SourceId(1), Rc::new(self.0.clone()), Rc::new(ExactCaller)).unwrap()
-    }
-}
-
-/// A user with the default settings, who types no times.
-struct ExactCaller;
-
-impl Caller for ExactCaller {
-    fn wants_exact(&self) -> bool {
-        true
-    }
-
-    fn wait_limit(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn warn(&self, warning: Error) {
-        trace!("warning: {warning}");
-    }
-
-    fn show_time(&self, time: Time) -> String {
-        format!("time {}", time.0)
-    }
-
-    fn parse_time(&self, _text: &str) -> Option<Time> {
-        None
-    }
-
-    fn parse_ago(&self, _text: &str) -> Option<Time> {
-        None
-    }
-
-    fn temporary_folder(&self) -> PathBuf {
-        std::env::temp_dir()
+        open_source(SourceId(1), &self.0)
     }
 }

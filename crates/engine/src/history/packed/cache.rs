@@ -131,8 +131,7 @@ pub struct EpochCache {
 /// The budgets add up to about 80 MiB, which only a scan of many packs takes.
 pub struct PackCache {
     epoch: RefCell<Option<Rc<EpochCache>>>,
-    /// These are stored bytes of the packs' rows.
-    pub(super) windows: BoundedMap<PackItem, Rc<Vec<u8>>>,
+    pub(super) sheets: BoundedMap<PackItem, Rc<Vec<u8>>>,
     pub(super) outlines: BoundedMap<PackItem, Rc<Outline>>,
     pub(super) rows: BoundedMap<PackItem, Rc<RowBlock>>,
     pub(super) large_values: BoundedMap<PackItem, LargeBytes>,
@@ -146,7 +145,7 @@ impl Default for PackCache {
     fn default() -> Self {
         Self {
             epoch: RefCell::default(),
-            windows: BoundedMap::new(4 * MEBIBYTE),
+            sheets: BoundedMap::new(4 * MEBIBYTE),
             outlines: BoundedMap::new(2 * MEBIBYTE),
             rows: BoundedMap::new(32 * MEBIBYTE),
             large_values: BoundedMap::new(4 * MEBIBYTE),

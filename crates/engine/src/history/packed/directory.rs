@@ -1,5 +1,7 @@
 //! A pack's directory says what the pack holds, and where in its two bodies each frame lies.
 
+use std::ops::Range;
+
 use model::change::Seq;
 use model::key::KeySpace;
 use model::version::VersionId;
@@ -9,15 +11,19 @@ use super::strings::ByteStrings;
 use super::wire::{Corrupt, Unpacked, WireReader, WireWriter};
 use crate::history::ranges::SeqRange;
 
-/// Where a frame lies in a body.
+/// Where a frame lies in a body, or a block among the numbers of its pack.
 #[derive(Clone, Copy, Default)]
-pub struct FrameExtent {
+pub struct Extent {
     pub offset: usize,
     pub length: usize,
 }
 
-impl FrameExtent {
-    /// The frame of this length that follows it.
+impl Extent {
+    pub fn range(self) -> Range<usize> {
+        self.offset..self.offset + self.length
+    }
+
+    /// The extent of this length that follows it.
     fn next(self, length: usize) -> Self {
         Self { offset: self.offset + self.length, length }
     }
@@ -32,25 +38,33 @@ impl FrameExtent {
     }
 }
 
+/// A sheet is one frame with the numbers of several row blocks. To set zstd up for each block would take longer than to
+/// unpack it, and a scan of numbers fetches no text this way.
+#[derive(Clone, Copy)]
+pub struct SheetPlace {
+    /// The sheet ends here, among the pack's numbers.
+    pub end: usize,
+    pub frame: Extent,
+}
+
 #[derive(Clone)]
 pub struct RowBlockPlace {
     /// This is the seq of the block's last entry.
     pub last_seq: Seq,
-    pub numbers: FrameExtent,
+    /// It lies within one sheet.
+    pub numbers: Extent,
     /// Its length is 0 if the block has no text.
-    pub text: FrameExtent,
+    pub text: Extent,
     pub text_memory: usize,
 }
 
 /// A pack's changes of one version of a table. Those without a key, such as DDL, are a run of their own.
-///
-/// The text of all its blocks lies in a row, and so do their numbers. A scan of numbers then fetches no text.
 #[derive(Clone)]
 pub struct RowRun {
     pub keyspace: Vec<u8>,
     pub version: VersionId,
     pub seqs: SeqRange,
-    /// This counts the run's frames, and the large values that it was the first to use.
+    /// This counts the run's text, its share of the sheets, and the large values that it was the first to use.
     pub stored_bytes: u64,
     /// These are the last keys of its blocks.
     pub last_keys: ByteStrings,
@@ -86,8 +100,8 @@ impl RowRun {
         let seqs = reader.seqs()?;
         let stored_bytes = reader.number()?;
         let last_keys = ByteStrings::read(reader)?;
-        let mut numbers = FrameExtent { offset: reader.size()?, length: 0 };
-        let mut text = FrameExtent { offset: reader.size()?, length: 0 };
+        let mut numbers = Extent { offset: reader.size()?, length: 0 };
+        let mut text = Extent { offset: reader.size()?, length: 0 };
         let mut blocks = Vec::with_capacity(last_keys.len());
         for _ in 0..last_keys.len() {
             let last_seq = Seq(reader.delta(seqs.after.0)?);
@@ -105,7 +119,7 @@ pub struct LogBlockPlace {
     /// The block's last transaction begins at this seq.
     pub last_begun: Seq,
     pub has_statements: bool,
-    pub frame: FrameExtent,
+    pub frame: Extent,
 }
 
 #[derive(Clone)]
@@ -117,11 +131,12 @@ pub struct PackDirectory {
     pub digest: u64,
     /// The runs are in the order of their key spaces.
     pub runs: Vec<RowRun>,
-    pub large_values: Vec<FrameExtent>,
+    pub sheets: Vec<SheetPlace>,
+    pub large_values: Vec<Extent>,
     /// There are none once the transactions were freed.
     pub logs: Vec<LogBlockPlace>,
     /// It lies beside the transactions, and is freed with them.
-    pub outline: Option<FrameExtent>,
+    pub outline: Option<Extent>,
     /// A small pack has its bodies here, so that it is one record.
     pub inline: Option<[Vec<u8>; 2]>,
 }
@@ -140,10 +155,18 @@ impl PackDirectory {
         of_keyspace.filter(move |&run| self.runs[run].seqs.contains(seq))
     }
 
+    /// The sheet that has the numbers from this offset on, and the offset at which it starts.
+    pub fn sheet_at(&self, offset: usize) -> Option<(SheetPlace, usize)> {
+        let (earlier, later) = self.sheets.split_at(self.sheets.partition_point(|sheet| sheet.end <= offset));
+        let start = earlier.last().map_or(0, |sheet| sheet.end);
+        later.first().filter(|_| start <= offset).map(|&sheet| (sheet, start))
+    }
+
     pub fn memory(&self) -> usize {
         let run = |run: &RowRun| 256 + run.last_keys.memory() + size_of_val(&run.blocks[..]);
         let inline: usize = self.inline.iter().flatten().map(Vec::len).sum();
-        256 + inline + size_of_val(&self.logs[..]) + self.runs.iter().map(run).sum::<usize>()
+        let places = size_of_val(&self.sheets[..]) + size_of_val(&self.logs[..]);
+        256 + inline + places + self.runs.iter().map(run).sum::<usize>()
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -156,6 +179,11 @@ impl PackDirectory {
         out.put_size(self.runs.len());
         for run in &self.runs {
             run.write(&mut out);
+        }
+        out.put_size(self.sheets.len());
+        for sheet in &self.sheets {
+            out.put_size(sheet.end);
+            sheet.frame.write(&mut out);
         }
         out.put_size(self.large_values.len());
         for extent in &self.large_values {
@@ -187,7 +215,7 @@ impl PackDirectory {
                 seqs: reader.seqs()?,
                 last_begun: reader.seq()?,
                 has_statements: reader.flag()?,
-                frame: FrameExtent::read(reader)?,
+                frame: Extent::read(reader)?,
             })
         };
         Ok(Self {
@@ -201,9 +229,10 @@ impl PackDirectory {
             },
             digest: reader.number()?,
             runs: reader.list(RowRun::read)?,
-            large_values: reader.list(FrameExtent::read)?,
+            sheets: reader.list(|reader| Ok(SheetPlace { end: reader.size()?, frame: Extent::read(reader)? }))?,
+            large_values: reader.list(Extent::read)?,
             logs: reader.list(read_log)?,
-            outline: if reader.flag()? { Some(FrameExtent::read(reader)?) } else { None },
+            outline: if reader.flag()? { Some(Extent::read(reader)?) } else { None },
             inline: if reader.flag()? { Some([reader.bytes()?.to_vec(), reader.bytes()?.to_vec()]) } else { None },
         })
     }

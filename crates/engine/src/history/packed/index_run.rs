@@ -36,6 +36,11 @@ impl IndexRun {
         })
     }
 
+    /// Whether the run has any key from this one on.
+    pub fn reaches(&self, key: &[u8]) -> bool {
+        self.entries > 0 && *key <= *self.last_key
+    }
+
     /// Lists the run, whose blocks have been written.
     pub fn publish(&self, store: &dyn BlockStore, family: IndexFamily) {
         let mut content = Vec::new();

@@ -1,6 +1,5 @@
 //! Goes through the keys of an index in order, merging its runs.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
 
 use model::change::Seq;
@@ -23,6 +22,10 @@ pub struct MarksAround {
 impl MarksAround {
     #[inline]
     fn among(marks: &[IndexMark], moment: Seq) -> Self {
+        // Most reads are of a moment after most runs.
+        if let Some(&last) = marks.last().filter(|last| last.seq() <= moment) {
+            return Self { before: Some(last), after: None };
+        }
         let split = marks.partition_point(|mark| mark.seq() <= moment);
         Self { before: marks[..split].last().copied(), after: marks.get(split).copied() }
     }
@@ -68,8 +71,7 @@ pub struct RunCursor<'a> {
 impl<'a> RunCursor<'a> {
     /// Starts at the first key from this one on. Its marks before `seq` may be left out.
     pub fn in_run(view: &'a PackView, run: &'a IndexRun, key: &[u8], seq: Seq) -> Option<Self> {
-        let has_any = run.entries > 0 && *key <= *run.last_key;
-        has_any.then(|| Self::at(view, Some(run), view.index_block(run, key, seq), key))
+        run.reaches(key).then(|| Self::at(view, Some(run), view.index_block(run, key, seq), key))
     }
 
     fn at(view: &'a PackView, run: Option<&'a IndexRun>, block: Rc<IndexBlock>, key: &[u8]) -> Self {
@@ -131,8 +133,8 @@ impl<'a> RunCursor<'a> {
     }
 
     fn jump(&mut self, key: &[u8], seq: Seq) {
-        match self.run.and_then(|run| Self::in_run(self.view, run, key, seq)) {
-            Some(cursor) => *self = cursor,
+        match self.run.filter(|run| run.reaches(key)) {
+            Some(run) => *self = Self::at(self.view, self.run, self.view.next_index_block(run, key, seq), key),
             None => self.head = KeyHead::AFTER_ALL,
         }
     }
@@ -161,7 +163,7 @@ fn marks_in_block(block: &IndexBlock, entries: &SortedEntries, key: &[u8], momen
 }
 
 fn marks_in_run(view: &PackView, run: &IndexRun, key: &[u8], moment: Seq) -> MarksAround {
-    if run.entries == 0 || *key < *run.first_key || *key > *run.last_key {
+    if !run.reaches(key) || *key < *run.first_key {
         return MarksAround::default();
     }
     let block = view.index_block(run, key, moment.next());
@@ -281,29 +283,22 @@ impl<'a> KeyWalk<'a> {
     /// Sets `key` to the least that is left, and lists the cursors that are at it.
     #[inline]
     fn find_least(&mut self) -> Option<()> {
-        self.at_key.clear();
-        let mut least_head = self.end_head;
-        let mut least: Option<&RunCursor<'_>> = None;
+        let head = self.cursors.iter().map(|cursor| cursor.head).min().filter(|&head| head <= self.end_head)?;
+        // Which cursors are at a key is hard to foresee, so they are listed without a branch.
+        self.at_key.resize(self.cursors.len(), 0);
+        let mut count = 0;
         for (number, cursor) in self.cursors.iter().enumerate() {
-            let order = match cursor.head.cmp(&least_head) {
-                Ordering::Equal if least_head.is_cut() => {
-                    cursor.key().cmp(&least.map_or(Some(self.end), RunCursor::key))
-                }
-                order => order,
-            };
-            match order {
-                Ordering::Less => {
-                    least_head = cursor.head;
-                    least = Some(cursor);
-                    self.at_key.clear();
-                    self.at_key.push(number);
-                }
-                Ordering::Equal if least.is_some() => self.at_key.push(number),
-                _ => {}
-            }
+            self.at_key[count] = number;
+            count += usize::from(cursor.head == head);
         }
-        least?.key()?.clone_into(&mut self.key);
-        Some(())
+        self.at_key.truncate(count);
+        let mut least = self.cursors[self.at_key[0]].key()?;
+        if head.is_cut() {
+            least = self.at_key.iter().filter_map(|&number| self.cursors[number].key()).min()?;
+            self.at_key.retain(|&number| self.cursors[number].key() == Some(least));
+        }
+        least.clone_into(&mut self.key);
+        (head < self.end_head || least < self.end).then_some(())
     }
 
     /// Whether the cursor is at the start of a block whose keys have no row, and are in no other run.

@@ -8,6 +8,8 @@ pub struct PackLimits {
     pub pack_bytes: usize,
     /// A lookup unpacks one block, which holds rows of about this size in all, as `jsonb`.
     pub row_block_bytes: usize,
+    /// It also unpacks one sheet, which has the numbers of blocks up to about this size.
+    pub sheet_bytes: usize,
     /// A value of more bytes is stored by itself, once for each pack.
     pub large_value_bytes: usize,
     pub log_block_bytes: usize,
@@ -33,6 +35,7 @@ impl PackLimits {
         pack_changes: 16_384,
         pack_bytes: 8 << 20,
         row_block_bytes: 24 << 10,
+        sheet_bytes: 8 << 10,
         large_value_bytes: 8 << 10,
         log_block_bytes: 32 << 10,
         index_block_bytes: 4 << 10,
@@ -50,6 +53,7 @@ impl PackLimits {
         pack_changes: 16,
         pack_bytes: 4 << 10,
         row_block_bytes: 200,
+        sheet_bytes: 150,
         large_value_bytes: 40,
         log_block_bytes: 200,
         index_block_bytes: 32,

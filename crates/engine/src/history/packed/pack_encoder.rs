@@ -7,7 +7,7 @@ use model::version::VersionId;
 use super::address::{self, PackPart, Shelf};
 use super::batch::PackBatch;
 use super::column::{ColumnEncoder, put_value};
-use super::directory::{FrameExtent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun, digest};
+use super::directory::{Extent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun, SheetPlace, digest};
 use super::frame::{FramePlace, plain_record, put_frame};
 use super::limits::PackLimits;
 use super::log_block::{encode_log, shares_segment};
@@ -33,14 +33,14 @@ impl PackBody {
         Self { place: FramePlace::record(&address::body(pack, part)), bytes: Vec::new() }
     }
 
-    fn add_unless_empty(&mut self, content: &[u8]) -> FrameExtent {
-        if content.is_empty() { FrameExtent { offset: self.bytes.len(), length: 0 } } else { self.add(content) }
+    fn add_unless_empty(&mut self, content: &[u8]) -> Extent {
+        if content.is_empty() { Extent { offset: self.bytes.len(), length: 0 } } else { self.add(content) }
     }
 
-    fn add(&mut self, content: &[u8]) -> FrameExtent {
+    fn add(&mut self, content: &[u8]) -> Extent {
         let offset = self.bytes.len();
         put_frame(self.place.within(offset), content, &mut self.bytes);
-        FrameExtent { offset, length: self.bytes.len() - offset }
+        Extent { offset, length: self.bytes.len() - offset }
     }
 }
 
@@ -66,9 +66,11 @@ impl EncodedPack {
         let sorted = sort(batch);
         let mut uncounted_large = Vec::from_iter(large_values.iter().map(|extent| extent.length));
         let mut runs = Vec::new();
+        let mut numbers = Vec::new();
         for changes in sorted.chunk_by(|a, b| is_same_run(batch, a, b)) {
-            runs.push(encode_run(batch, changes, limits, &mut uncounted_large, &mut rows));
+            runs.push(encode_run(batch, changes, limits, &mut uncounted_large, &mut numbers, &mut rows));
         }
+        let sheets = encode_sheets(&numbers, &mut runs, limits, &mut rows);
         runs.sort_by(|a, b| a.keyspace.cmp(&b.keyspace));
         let mut directory = PackDirectory {
             id,
@@ -76,6 +78,7 @@ impl EncodedPack {
             size: batch.size(),
             digest: digest(sorted.iter().map(|change| change.seq)),
             runs,
+            sheets,
             large_values,
             logs: encode_logs(batch, seqs, limits, &mut log),
             outline: (!batch.commits.is_empty()).then(|| log.add(&encode_outline(batch))),
@@ -104,7 +107,7 @@ pub fn write_directory(store: &dyn BlockStore, directory: &PackDirectory) {
     store.insert(&address, &plain_record(&address, &directory.to_bytes()));
 }
 
-fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<FrameExtent> {
+fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<Extent> {
     let mut encode = |number| {
         let mut content = vec![0];
         content[0] = put_value(batch.large_value(number), &mut content);
@@ -130,12 +133,14 @@ fn is_same_run(batch: &PackBatch, a: &SortedChange, b: &SortedChange) -> bool {
     a.version == b.version && KeySpace::prefix_of(batch.key(a.index)) == KeySpace::prefix_of(batch.key(b.index))
 }
 
-/// `uncounted_large` has the size of each large value that no run has used yet.
+/// Adds the text to the body, and the numbers to those of the pack. `uncounted_large` has the size of each large value
+/// that no run has used yet.
 fn encode_run(
     batch: &PackBatch,
     sorted: &[SortedChange],
     limits: &PackLimits,
     uncounted_large: &mut [usize],
+    numbers: &mut Vec<u8>,
     body: &mut PackBody,
 ) -> RowRun {
     let seqs = sorted.iter().map(|change| change.seq);
@@ -148,7 +153,6 @@ fn encode_run(
         blocks: Vec::new(),
     };
     let mut encoder = ColumnEncoder::default();
-    let mut numbers_of_blocks = Vec::new();
     let mut block = Vec::new();
     let mut block_bytes = 0;
     for (position, SortedChange { index, .. }) in sorted.iter().enumerate() {
@@ -161,24 +165,41 @@ fn encode_run(
         if block_bytes < limits.row_block_bytes && position + 1 < sorted.len() {
             continue;
         }
-        let mut numbers = Vec::with_capacity(numbers_of_blocks.last().map_or(0, Vec::capacity));
-        encode_rows(&block, &mut encoder, &mut numbers);
-        numbers_of_blocks.push(numbers);
+        let offset = numbers.len();
+        encode_rows(&block, &mut encoder, numbers);
+        let text = body.add_unless_empty(&encoder.text);
+        run.stored_bytes += text.length as u64;
         run.last_keys.push(change.key.bytes);
         run.blocks.push(RowBlockPlace {
             last_seq: change.seq,
-            numbers: FrameExtent::default(),
-            text: body.add_unless_empty(&encoder.text),
+            numbers: Extent { offset, length: numbers.len() - offset },
+            text,
             text_memory: encoder.text.len(),
         });
         block.clear();
         block_bytes = 0;
     }
-    for (place, numbers) in run.blocks.iter_mut().zip(&numbers_of_blocks) {
-        place.numbers = body.add(numbers);
-        run.stored_bytes += (place.numbers.length + place.text.length) as u64;
-    }
     run
+}
+
+/// Cuts the numbers of all blocks into sheets, and counts each run's share of those. The runs are in the order in which
+/// they were encoded.
+fn encode_sheets(numbers: &[u8], runs: &mut [RowRun], limits: &PackLimits, body: &mut PackBody) -> Vec<SheetPlace> {
+    let mut sheets = Vec::new();
+    let mut start = 0;
+    for block in runs.iter().flat_map(|run| &run.blocks) {
+        let end = block.numbers.range().end;
+        if end - start >= limits.sheet_bytes || end == numbers.len() {
+            sheets.push(SheetPlace { end, frame: body.add(&numbers[start..end]) });
+            start = end;
+        }
+    }
+    let stored: usize = sheets.iter().map(|sheet| sheet.frame.length).sum();
+    for run in runs {
+        let own: usize = run.blocks.iter().map(|block| block.numbers.length).sum();
+        run.stored_bytes += (own * stored / numbers.len()) as u64;
+    }
+    sheets
 }
 
 /// Each block repeats the transaction that was under way at its start.

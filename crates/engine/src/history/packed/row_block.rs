@@ -1,6 +1,6 @@
 //! A row block holds some changes of one version of a table, sorted by key and seq. It can be read by itself.
 //!
-//! It has two frames, so that a query of numbers unpacks no text:
+//! It has two parts, which lie in different frames, so that a query of numbers unpacks no text:
 //!
 //! ```text
 //! numbers:  op, origin and forms │ seqs │ keys │ transactions │ names │ for each column, and for its old values:

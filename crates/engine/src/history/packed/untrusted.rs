@@ -48,6 +48,7 @@ pub fn read_untrusted(bytes: &[u8]) -> usize {
     if let Ok(pack) = PackDirectory::read(bytes) {
         let of_runs = pack.runs.iter().filter_map(|run| run.block_for(bytes, run.seqs.last));
         read += of_runs.count() + pack.runs_for(bytes, pack.seqs.last).count();
+        read += usize::from(pack.sheet_at(bytes.len()).is_some());
     }
     read
 }

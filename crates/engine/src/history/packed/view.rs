@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::address::{self, IndexFamily, PackPart, Shelf};
 use super::cache::{EpochCache, IndexParts, PackCache, UpTo};
-use super::directory::{FrameExtent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun};
+use super::directory::{Extent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun};
 use super::frame::{FramePlace, frame_content, record_content};
 use super::index_block::{IndexBlock, IndexMark};
 use super::index_run::IndexRun;
@@ -26,9 +26,8 @@ use super::strings::ByteStrings;
 use super::wire::{Corrupt, Unpacked};
 use crate::history::ranges::{Direction, KeyRange, SeqRange};
 
-/// A search of the store takes longer than to unpack a small frame. So those are read together with their neighbours, in
-/// windows of this size.
-const WINDOW_BYTES: usize = 8 << 10;
+/// So many index entries take about a third of the cache for them.
+const LONGEST_CACHED_RUN: u64 = 400_000;
 
 pub struct PackView {
     pub(super) store: Rc<dyn BlockStore>,
@@ -128,33 +127,30 @@ impl PackView {
         std::iter::from_fn(move || self.pack_at(after.next()).inspect(|pack| after = pack.seqs.last))
     }
 
-    fn frame(&self, pack: &PackDirectory, part: PackPart, extent: FrameExtent) -> Unpacked<Vec<u8>> {
+    fn frame(&self, pack: &PackDirectory, part: PackPart, extent: Extent) -> Unpacked<Vec<u8>> {
         self.store.keep_alive();
         let address = address::body(pack.id, part);
         let place = FramePlace::record(&address).within(extent.offset);
-        let range = extent.offset..extent.offset + extent.length;
-        if let Some(bodies) = &pack.inline {
-            return frame_content(place, bodies[part as usize].get(range).ok_or(Corrupt)?);
+        let range = extent.range();
+        match &pack.inline {
+            Some(bodies) => frame_content(place, bodies[part as usize].get(range).ok_or(Corrupt)?),
+            None => frame_content(place, &self.store.read(&address, range)),
         }
-        let window_start = range.start - range.start % WINDOW_BYTES;
-        if part == PackPart::Rows && range.end <= window_start + WINDOW_BYTES {
-            let window = self.window(pack, window_start);
-            let frame = window.get(range.start - window_start..range.end - window_start);
-            // The damage may lie elsewhere in the window, so the frame is given up only once it was read by itself.
-            if let Some(content) = frame.and_then(|frame| frame_content(place, frame).ok()) {
-                return Ok(content);
-            }
-        }
-        frame_content(place, &self.store.read(&address, range))
     }
 
-    /// The bytes of a pack's rows from an offset on.
-    fn window(&self, pack: &PackDirectory, start: usize) -> Rc<Vec<u8>> {
-        self.cache.windows.get(&(pack.id, start)).unwrap_or_else(|| {
-            let bytes = Rc::new(self.store.read(&address::body(pack.id, PackPart::Rows), start..start + WINDOW_BYTES));
-            self.cache.windows.insert((pack.id, start), bytes.clone(), WINDOW_BYTES);
-            bytes
-        })
+    fn numbers(&self, pack: &PackDirectory, place: &RowBlockPlace) -> Unpacked<Vec<u8>> {
+        let (sheet, start) = pack.sheet_at(place.numbers.offset).ok_or(Corrupt)?;
+        let item = (pack.id, sheet.frame.offset);
+        let content = match self.cache.sheets.get(&item) {
+            Some(content) => content,
+            None => {
+                let content = Rc::new(self.frame(pack, PackPart::Rows, sheet.frame)?);
+                self.cache.sheets.insert(item, content.clone(), content.len() + 100);
+                content
+            }
+        };
+        let within = Extent { offset: place.numbers.offset - start, ..place.numbers };
+        Ok(content.get(within.range()).ok_or(Corrupt)?.to_vec())
     }
 
     pub(super) fn row_block(&self, pack: &Rc<PackDirectory>, run: usize, block: usize) -> OpenBlock {
@@ -180,7 +176,7 @@ impl PackView {
 
     fn unpack_rows(&self, pack: &PackDirectory, run: usize, place: &RowBlockPlace) -> Rc<RowBlock> {
         let run = &pack.runs[run];
-        let rows = self.frame(pack, PackPart::Rows, place.numbers).and_then(|bytes| RowBlock::read(run.version, bytes));
+        let rows = self.numbers(pack, place).and_then(|bytes| RowBlock::read(run.version, bytes));
         Rc::new(rows.unwrap_or_else(|_| self.lost_rows(run)))
     }
 
@@ -282,6 +278,15 @@ impl PackView {
 
     /// The run's block with the first entry from this key and seq on, or else its last block.
     pub(super) fn index_block(&self, run: &IndexRun, key: &[u8], seq: Seq) -> Rc<IndexBlock> {
+        self.find_index_block(run, key, seq, true)
+    }
+
+    /// Does the same for a walk through the run. The blocks of a long run would only displace all others from the cache.
+    pub(super) fn next_index_block(&self, run: &IndexRun, key: &[u8], seq: Seq) -> Rc<IndexBlock> {
+        self.find_index_block(run, key, seq, run.entries <= LONGEST_CACHED_RUN)
+    }
+
+    fn find_index_block(&self, run: &IndexRun, key: &[u8], seq: Seq, is_cached: bool) -> Rc<IndexBlock> {
         let from = address::index_entry(run.id, key, seq);
         let prefix = &from[..address::RUN_PREFIX_BYTES];
         let fits =
@@ -296,7 +301,9 @@ impl PackView {
             fits(&record.address, &block).then_some((record.address, block))
         });
         let Some((address, block)) = found else { self.lost_index(run) };
-        self.cache.index_blocks.insert(address, block.clone(), block.memory);
+        if is_cached {
+            self.cache.index_blocks.insert(address, block.clone(), block.memory);
+        }
         block
     }
 }

@@ -1,65 +1,26 @@
 //! Bursts and their ranks, on histories in memory whose commits have any times that a test wants.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use model::change::{Change, Op, Origin, Seq};
-use model::error::{Error, ErrorCode};
+use model::error::ErrorCode;
 use model::jsonb::write_json;
 use model::layout::Layout;
-use model::position::{Position, Time};
-use model::progress::{Commit, LogPoint, Progress};
-use model::resume_point::ResumePoint;
+use model::position::Time;
 use model::schema::{Column, ColumnId, Definition, TableName};
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use super::collector::MOST_BURSTS;
 use super::{Burst, activity, burst_changes};
-use crate::history::memory::{MemoryHistory, MemoryWriter};
-use crate::history::{CaptureState, HistoryWriter, SourceId, TransactionalWriter};
-use crate::query::{Caller, FixedMoment, Source};
+use crate::history::SourceId;
+use crate::query::{FixedMoment, Source};
+use crate::testing::{HistoryBuilder, RecordingCaller};
 
 const HOUR: u32 = 3600;
 const APP: Option<u32> = Some(1);
 const JOB: Option<u32> = Some(2);
 const CULPRIT: Option<u32> = Some(3);
-
-#[derive(Default)]
-struct RecordingCaller {
-    warnings: std::cell::RefCell<Vec<Error>>,
-}
-
-impl Caller for RecordingCaller {
-    fn wants_exact(&self) -> bool {
-        true
-    }
-
-    fn wait_limit(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn warn(&self, warning: Error) {
-        self.warnings.borrow_mut().push(warning);
-    }
-
-    fn show_time(&self, time: Time) -> String {
-        time.0.to_string()
-    }
-
-    fn parse_time(&self, _text: &str) -> Option<Time> {
-        None
-    }
-
-    fn parse_ago(&self, _text: &str) -> Option<Time> {
-        None
-    }
-
-    fn temporary_folder(&self) -> PathBuf {
-        std::env::temp_dir()
-    }
-}
 
 /// So many changes of one kind, in the one table. An update changes the column.
 #[derive(Clone, Copy)]
@@ -100,25 +61,10 @@ impl PlannedTraffic {
     }
 
     fn store(mut self) -> (Source, Rc<RecordingCaller>) {
-        let resume_point = ResumePoint {
-            server: "server".into(),
-            position: Position::new("binlog.000001", 4),
-            gtids: None,
-            read_elsewhere: None,
-            fingerprint: Default::default(),
-        };
-        let synthetic = Commit::synthetic(LogPoint::new(&resume_point, None));
-        let mut progress = Progress { seq: Seq(0), ..Progress::starting_at(resume_point, Time(0)) };
-        let history = MemoryHistory::new(progress.clone());
-        let mut writer = MemoryWriter::new(&history);
-        writer.begin();
-        writer.add_version(&orders(), Seq(0));
-        writer.add_transaction(Seq(0), &synthetic);
+        let mut history = HistoryBuilder::new(&[orders()]);
         self.0.sort_by_key(|transaction| transaction.second);
         for PlannedTransaction { second, connection_id, changes } in self.0 {
-            let txn = progress.seq.next();
-            progress.clock = Time::from_seconds(second);
-            writer.add_transaction(txn, &Commit { time: progress.clock, connection_id, ..synthetic.clone() });
+            let txn = history.begin_transaction(Time::from_seconds(second), connection_id);
             for PlannedChanges { op, column, rows } in changes {
                 let mut previous = Vec::new();
                 if let Some(column) = column {
@@ -126,29 +72,15 @@ impl PlannedTraffic {
                 }
                 let origin = if op == Op::Snapshot { Origin::Snapshot } else { Origin::Binlog };
                 for _ in 0..rows {
-                    progress.seq = progress.seq.next();
-                    let (seq, version) = (progress.seq, VersionId(1));
+                    let (seq, version) = (history.next_seq(), VersionId(1));
                     let change =
                         Change { seq, txn, version, op, origin, key: &[][..], image: &[], previous: &previous };
-                    writer.add_change(change);
+                    history.add_change(change);
                 }
             }
         }
-        writer.save(CaptureState {
-            watermark: progress.watermark(),
-            progress: &progress,
-            catalog: None,
-            skips: None,
-            incidents: 0,
-            gap: None,
-            ended: Vec::new(),
-            spans: Vec::new(),
-            accounts: Vec::new(),
-            tables: Vec::new(),
-        });
-        writer.commit();
         let caller = Rc::new(RecordingCaller::default());
-        (Source::open(SourceId(1), Rc::new(history), caller.clone()).unwrap(), caller)
+        (Source::open(SourceId(1), Rc::new(history.commit()), caller.clone()).unwrap(), caller)
     }
 
     fn source(self) -> Source {

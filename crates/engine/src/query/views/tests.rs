@@ -1,57 +1,19 @@
-use std::path::PathBuf;
-use std::rc::Rc;
-use std::time::Duration;
-
 use fastrand::Rng;
 use model::change::{Change, Op, Origin, Seq};
-use model::error::{Error, ErrorCode};
+use model::error::ErrorCode;
 use model::layout::Layout;
-use model::position::{Position, Time};
-use model::progress::{Commit, LogPoint, Progress};
-use model::resume_point::ResumePoint;
+use model::position::Time;
 use model::schema::{Definition, TableName};
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
 
 use super::*;
-use crate::history::memory::{MemoryHistory, MemoryUpkeep, MemoryWriter};
-use crate::history::{CaptureState, Direction, HistoryUpkeep, HistoryWriter, SourceId, TransactionalWriter};
+use crate::history::memory::{MemoryHistory, MemoryUpkeep};
+use crate::history::{Direction, HistoryUpkeep, SourceId};
 use crate::query::feed::FeedDetails;
-use crate::query::{Caller, FeedEntry, Source};
+use crate::query::{FeedEntry, Source};
+use crate::testing::{HistoryBuilder, open_source};
 
 const TABLES: u32 = 3;
-
-/// The views ask nothing of the session.
-struct UnaskedCaller;
-
-impl Caller for UnaskedCaller {
-    fn wants_exact(&self) -> bool {
-        true
-    }
-
-    fn wait_limit(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn warn(&self, warning: Error) {
-        panic!("{warning:?}");
-    }
-
-    fn show_time(&self, time: Time) -> String {
-        time.0.to_string()
-    }
-
-    fn parse_time(&self, _text: &str) -> Option<Time> {
-        None
-    }
-
-    fn parse_ago(&self, _text: &str) -> Option<Time> {
-        None
-    }
-
-    fn temporary_folder(&self) -> PathBuf {
-        std::env::temp_dir()
-    }
-}
 
 /// What the test has stored of one change.
 #[derive(Clone, Debug)]
@@ -96,33 +58,16 @@ struct WrittenSource {
 impl WrittenSource {
     /// Writes transactions of random sizes, with shared times, holes, copies and changes of key.
     fn new(id: i32, transactions: usize, dice: &mut Rng) -> Self {
-        let resume_point = ResumePoint {
-            server: "server".into(),
-            position: Position::new("binlog.000001", 4),
-            gtids: None,
-            read_elsewhere: None,
-            fingerprint: Default::default(),
-        };
-        let place = LogPoint::new(&resume_point, None);
-        let mut progress = Progress::starting_at(resume_point, Time(0));
-        let history = MemoryHistory::new(progress.clone());
-        let mut writer = MemoryWriter::new(&history);
-        writer.begin();
-        for table in 0..TABLES {
-            writer.add_version(&layout(table), Seq(0));
-        }
-        writer.add_transaction(Seq(0), &Commit::synthetic(place.clone()));
+        let mut history = HistoryBuilder::new(&Vec::from_iter((0..TABLES).map(layout)));
         let mut changes = Vec::new();
-        let mut seq = 0;
         let mut time = 0;
         for _ in 0..transactions {
-            let txn = seq + 1;
             time += dice.i64(0..3);
-            writer.add_transaction(Seq(txn), &Commit { time: Time(time), ..Commit::synthetic(place.clone()) });
+            let txn = history.begin_transaction(Time(time), None).0;
             let is_copy = dice.u8(..8) == 0;
             let most_changes = if dice.u8(..10) == 0 { 40 } else { 4 };
             for _ in 0..dice.u8(1..most_changes) {
-                seq += 1;
+                let seq = history.next_seq().0;
                 let table = dice.u32(..TABLES);
                 let of_mysql: [&[Op]; 5] = [&[], &[Op::Insert], &[Op::Update], &[Op::Delete], &[Op::Vacate, Op::Rekey]];
                 let ops: &[Op] = if is_copy { &[Op::Snapshot] } else { of_mysql[dice.usize(..of_mysql.len())] };
@@ -140,7 +85,7 @@ impl WrittenSource {
                         image: none,
                         previous: none,
                     };
-                    writer.add_change(change);
+                    history.add_change(change);
                     changes.push(WrittenChange {
                         source: id.into(),
                         seq,
@@ -152,25 +97,11 @@ impl WrittenSource {
                 }
             }
         }
-        progress.seq = Seq(seq);
-        writer.save(CaptureState {
-            watermark: progress.watermark(),
-            progress: &progress,
-            catalog: None,
-            skips: None,
-            incidents: 0,
-            gap: None,
-            ended: Vec::new(),
-            spans: Vec::new(),
-            accounts: Vec::new(),
-            tables: Vec::new(),
-        });
-        writer.commit();
-        Self { history, id, changes }
+        Self { history: history.commit(), id, changes }
     }
 
     fn open(&self) -> Source {
-        Source::open(SourceId(self.id), Rc::new(self.history.clone()), Rc::new(UnaskedCaller)).unwrap()
+        open_source(SourceId(self.id), &self.history)
     }
 
     /// Gives up the transactions before that of the change with this index, and returns the horizon.

@@ -2,10 +2,12 @@
 //! a table is answered before and after a transaction, none of its changes is missing without a `gap` row.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
-use engine::history::{Direction, SeqRange};
+use engine::history::{ChangeEffect, Direction, SeqRange};
 use engine::query::{Feed, FeedEntry, Selection, range};
-use model::change::{Op, Origin};
+use model::change::{Change, Op, Origin, Seq};
+use model::jsonb::Container;
 
 use super::reader::{ModelReader, unless_refused};
 use super::rows::{decode, is_same_row};
@@ -16,6 +18,7 @@ use crate::tally::Counter;
 pub fn check_feed(reader: &ModelReader<'_>, after: usize, last: usize) -> Option<()> {
     let sources = std::slice::from_ref(&reader.source);
     let ranges = unless_refused(range::feed_ranges(sources, &reader.by_position(after), &reader.by_position(last)))?;
+    check_streaks(reader, ranges[0]);
     let mut by_moment = entries_by_moment(reader, ranges[0]);
     for moment in after + 1..=last {
         check_transaction(reader, moment, &by_moment.remove(&moment).unwrap_or_default());
@@ -23,6 +26,24 @@ pub fn check_feed(reader: &ModelReader<'_>, after: usize, last: usize) -> Option
     by_moment.retain(|_, entries| entries.iter().any(|entry| entry.change.op != Op::Gap));
     assert!(by_moment.is_empty(), "the feed from {after} to {last} has changes of {:?}", by_moment.keys());
     Some(())
+}
+
+/// The packs' outlines must tell of the very changes that the feed has.
+fn check_streaks(reader: &ModelReader<'_>, range: SeqRange) {
+    let mut outlined = Vec::new();
+    reader.source.history.scan_streaks(range, Direction::Forward, &mut |streak| {
+        let ChangeEffect { version, op, origin, changed } = streak.effect;
+        for seq in streak.first_seq().0..=streak.seqs.last.0 {
+            outlined.push((Seq(seq), streak.txn, *version, *op, *origin, changed.clone()));
+        }
+        ControlFlow::Continue(())
+    });
+    let stored = Feed::new(&reader.source, range, Direction::Forward, Selection::All).map(|entry| {
+        let Change { seq, txn, version, op, origin, previous, .. } = entry.unwrap().change;
+        let changed = Vec::from_iter(Container(&previous).pairs().map(|(name, _)| name.to_owned()));
+        (seq, txn, version, op, origin, changed)
+    });
+    assert_eq!(outlined, Vec::from_iter(stored), "the outlines differ from the feed");
 }
 
 /// What copies found is left out, as it did not happen at its seq.
