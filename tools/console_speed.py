@@ -3,13 +3,23 @@
 PATH=target/release:$PATH PYTHONPATH=tests/e2e /usr/bin/python3 tools/console_speed.py
 """
 
-import time
-
 from console_history import capture, throwaway_shop, write_large_day
 
-from support.browser import chromium, open_page, running_console, settle
+from support.browser import chromium, open_page, running_console
 
-ANY_ROW = "main tbody tr, main li"
+# The page times itself, since Playwright looks for an element only every half second once it has waited a while.
+TIME_VIEW = """async (view) => {
+  const start = performance.now();
+  const secondsUntil = async (isThere) => {
+    while (!isThere()) {
+      await new Promise(requestAnimationFrame);
+    }
+    return (performance.now() - start) / 1000;
+  };
+  location.hash = view;
+  const first = await secondsUntil(() => document.querySelector("main tbody tr, main li"));
+  return [first, await secondsUntil(() => !document.querySelector("[aria-busy]"))];
+}"""
 
 
 def main() -> None:
@@ -35,12 +45,8 @@ def main() -> None:
         with running_console(rig.postgres) as address, chromium() as browser:
             for view in views:
                 page = open_page(browser, f"{address}#recover")
-                start = time.perf_counter()
-                page.evaluate("view => location.hash = view", view)
-                page.locator(ANY_ROW).first.element_handle()
-                first = time.perf_counter() - start
-                settle(page)
-                print(f"| `{view}` | {first:.2f} | {time.perf_counter() - start:.2f} |", flush=True)
+                first, whole = page.evaluate(TIME_VIEW, view)
+                print(f"| `{view}` | {first:.2f} | {whole:.2f} |", flush=True)
                 page.context.close()
 
 

@@ -1,6 +1,6 @@
 // The timeline: a chart of the changes in a range, and below it the bursts of that range.
 //
-// Both take longer for each transaction of the range. So both read its newest part first, and show that while they go on.
+// Both take longer for each transaction of the range. So both show its newest part while they go on.
 
 import { Chart, legend } from "../chart.js";
 import { burstId, choiceBox } from "../choice.js";
@@ -18,10 +18,12 @@ import { addressForm, empty, field, grid, linkButton, notice, operation, section
 /** @typedef {{since: number, until: number}} TimeRange It includes `since`, and not `until`. */
 /** @typedef {{first: number, last: number}} SeqRange */
 
-/** The chart's first query reads at most this many changes. So does the first look for bursts. */
-const SLICE = 1_000_000;
-/** After a query that took less than this, the chart's next one reads four times as much. */
+/** The chart's first query reads at most this many changes. So does a look at the newest bursts. */
+const SLICE = 250_000;
+/** After a query that took less than this, the chart's next one reads eight times as much. */
 const QUICK_QUERY = SECOND / 4;
+/** If the search for bursts takes longer than this, the newest ones are shown meanwhile. */
+const PATIENCE = SECOND / 2;
 const MOST_BURSTS = 200;
 const MOST_FLAGS = 5;
 /** A burst with this score is worth a look. */
@@ -155,7 +157,7 @@ function chartAndBursts(signal, range, seqs) {
       const buckets = { origin: asMoment(histogram.origin), step: `${histogram.step} ms` };
       const start = Date.now();
       histogram.add(await load.rows("counts", { ...slice, ...buckets, table: parameter("table") }));
-      sliceLength *= Date.now() - start < QUICK_QUERY ? 4 : 1;
+      sliceLength *= Date.now() - start < QUICK_QUERY ? 8 : 1;
       uncounted = slice.first - 1;
       chart.draw(uncounted < seqs.first);
       const share = (seqs.last - uncounted) / (seqs.last - seqs.first + 1);
@@ -175,20 +177,24 @@ function chartAndBursts(signal, range, seqs) {
  */
 async function findBursts(load, seqs, chart) {
   /** @param {number} first */
-  const burstsFrom = async (first) => {
-    const bursts = await load.rows("bursts", { first, last: seqs.last, table: parameter("table"), limit: MOST_BURSTS });
+  const burstsFrom = (first) =>
+    load.rows("bursts", { first, last: seqs.last, table: parameter("table"), limit: MOST_BURSTS });
+  /** @param {Burst[]} bursts */
+  const show = (bursts) => {
     const suspects = bursts.filter((burst) => burst.score >= SUSPECT_SCORE).slice(0, MOST_FLAGS);
     chart.showFlags(
       suspects.map((burst, index) => ({ instant: Date.parse(burst.first_at), flag: flag(burst, index) })),
     );
     return burstList(load.signal, bursts, suspects);
   };
-  if (seqs.last - seqs.first > 2 * SLICE) {
+  const whole = burstsFrom(seqs.first);
+  const answered = await Promise.race([whole, new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
+  if (!answered && seqs.last - seqs.first > 2 * SLICE) {
     const message = "These are only the bursts of the range's newest part.";
     const hint = "The whole range is being searched. A shorter one is quicker.";
-    load.showSoFar([notice("info", { message, hint }), await burstsFrom(seqs.last - SLICE)]);
+    load.showSoFar([notice("info", { message, hint }), show(await burstsFrom(seqs.last - SLICE))]);
   }
-  return burstsFrom(seqs.first);
+  return show(await whole);
 }
 
 /**

@@ -10,6 +10,7 @@
 //! | a row | a row | replace | remove the row that was found, and insert |
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use model::change::{Change, Op, Seq};
 use model::jsonb::TooLarge;
@@ -29,7 +30,8 @@ pub struct Writes {
 }
 
 struct PendingChange {
-    key: Vec<u8>,
+    /// The range lies in the buffer of all keys.
+    key: Range<usize>,
     txn: Seq,
     /// This is the row that the change found. For a table with a key it is empty, as only its presence matters.
     found: Option<Vec<u8>>,
@@ -43,11 +45,12 @@ pub struct NetChanges {
     /// Whether the target is known to hold what each change found.
     is_exact: bool,
     changes: Vec<PendingChange>,
+    keys: Vec<u8>,
 }
 
 impl NetChanges {
     pub fn new(has_key: bool, is_exact: bool) -> Self {
-        Self { has_key, is_exact, changes: Vec::new() }
+        Self { has_key, is_exact, changes: Vec::new(), keys: Vec::new() }
     }
 
     /// Adds a change, and returns the bytes that it takes. Changes must come in the order of their `Seq`s. `project`
@@ -67,7 +70,8 @@ impl NetChanges {
         };
         let size =
             size_of::<PendingChange>() + change.key.len() + change.image.len() + found.as_ref().map_or(0, Vec::len);
-        let key = change.key.to_vec();
+        let key = self.keys.len()..self.keys.len() + change.key.len();
+        self.keys.extend_from_slice(change.key);
         let image = project(change.image.into())?;
         self.changes.push(PendingChange { key, txn: change.txn, found, image, leaves_row: change.op.leaves_row() });
         Ok(size)
@@ -77,13 +81,17 @@ impl NetChanges {
         self.changes.is_empty()
     }
 
-    /// The order of the keys is the quickest for an index. The sorts are stable, so each key's changes stay in their order.
-    fn take_by_key(&mut self) -> Vec<PendingChange> {
+    /// Shows `take` the changes of each key, in their order. The keys come in order too, which is quickest for an index.
+    fn take_by_key(&mut self, mut take: impl FnMut(&mut [PendingChange])) {
+        let keys = std::mem::take(&mut self.keys);
+        let key_of = |change: &PendingChange| &keys[change.key.clone()];
         let mut changes = std::mem::take(&mut self.changes);
         // The ranks lie side by side in memory, so sorting by them first leaves few keys to be fetched and compared.
-        changes.sort_by_cached_key(|change| rank(&change.key));
-        changes.sort_by(|a, b| a.key.cmp(&b.key));
-        changes
+        changes.sort_by_cached_key(|change| rank(key_of(change)));
+        changes.sort_by_key(key_of);
+        for of_key in changes.chunk_by_mut(|a, b| key_of(a) == key_of(b)) {
+            take(of_key);
+        }
     }
 
     /// Returns what each transaction left of each key. `bound_of` is asked for the transactions in their order.
@@ -94,9 +102,10 @@ impl NetChanges {
         }
         let bound = |txn: Seq| bounds[bounds.partition_point(|(other, _)| *other < txn)].1;
         let mut writes = VersionWrites::default();
-        for of_key in self.take_by_key().chunk_by_mut(|a, b| a.key == b.key) {
+        let has_key = self.has_key;
+        self.take_by_key(|of_key| {
             if let Some(found) = of_key[0].found.take() {
-                let row = if self.has_key { of_key[0].image.clone() } else { found };
+                let row = if has_key { of_key[0].image.clone() } else { found };
                 writes.ended.push(EndedVersion { row, to: bound(of_key[0].txn) });
             }
             for index in 0..of_key.len() {
@@ -107,23 +116,23 @@ impl NetChanges {
                     writes.new.push(NewVersion { row, from: bound(change.txn), to: next_txn.map(bound) });
                 }
             }
-        }
+        });
         writes
     }
 
     /// Returns what all the changes together left of each key.
     pub fn take(&mut self) -> Writes {
-        let mut changes = self.take_by_key();
+        let has_key = self.has_key;
         let mut writes = Writes::default();
-        for of_key in changes.chunk_by_mut(|a, b| a.key == b.key) {
+        self.take_by_key(|of_key| {
             let found = of_key[0].found.take();
             let last = &mut of_key[of_key.len() - 1];
             let image = std::mem::take(&mut last.image);
             match (found, last.leaves_row) {
                 (None, false) => {}
                 (None, true) => writes.inserted.push(image),
-                (Some(_), true) if self.has_key => writes.replaced.push(image),
-                (Some(_), false) if self.has_key => writes.removed.push(image),
+                (Some(_), true) if has_key => writes.replaced.push(image),
+                (Some(_), false) if has_key => writes.removed.push(image),
                 (Some(found), leaves_row) => {
                     writes.removed.push(found);
                     if leaves_row {
@@ -131,7 +140,7 @@ impl NetChanges {
                     }
                 }
             }
-        }
+        });
         writes
     }
 }

@@ -11,6 +11,10 @@ use super::view::{OpenBlock, PackView};
 use crate::history::ranges::{Direction, SeqRange};
 use crate::history::reader::{ChangeVisitor, StreakVisitor, VersionFilter};
 
+/// Once a scan has passed a larger pack, it drops the blocks from the cache, and so uses their memory again for the next.
+/// The small packs of the tail stay, as several sinks may read them in turn.
+const MOST_KEPT_CHANGES: usize = 4096;
+
 /// See [`History::scan_versions`](crate::history::History::scan_versions).
 pub fn scan(
     view: &PackView,
@@ -81,6 +85,13 @@ fn scan_pack(
     for (PlaceBySeq { block, entry, .. }, run) in places {
         let block = open_blocks[run][block as usize].get_or_insert_with(|| view.row_block(pack, run, block as usize));
         visit(block.change(view, entry as usize, WantedParts::All, &mut buffers))?;
+    }
+    let is_passed =
+        range.contains(if direction == Direction::Forward { pack.seqs.last } else { pack.seqs.after.next() });
+    if is_passed && pack.size.changes > MOST_KEPT_CHANGES {
+        for block in open_blocks.iter().flatten().flatten() {
+            block.forget(view);
+        }
     }
     ControlFlow::Continue(())
 }
