@@ -36,7 +36,8 @@ def main() -> None:
         servers.remove()
         # What was measured before a failure is still worth seeing.
         if races:
-            print(report.table(races), f"{report.hardware()}; {versions}; scale {SCALE:g}.", sep="\n\n")
+            setting = f"{report.hardware()}; {versions}; scale {SCALE:g}."
+            print(report.table(races), report.stage_table(races), setting, sep="\n\n")
     is_whole = names == list(WORKLOADS) and SCALE == 1
     chart = ROOT / ("docs" if is_whole else "target") / "performance.svg"
     chart.parent.mkdir(exist_ok=True)

@@ -63,8 +63,7 @@ def ten_times(track: Track) -> list[Race]:
     size = track.stored_bytes()
     effort = track.work(track.rig.add_source)
     expect(OURS, track.pg.one("SELECT count(*) FROM mysql_cdc.as_of('sbtest1')"), rows)
-    each = (track.stored_bytes() - size) / rows
-    lap = Lap(OURS, rows / effort.seconds, None, each, effort.cpu_seconds, effort.peak_mib)
+    lap = effort.lap(rows, track.stored_bytes() - size)
     return [Race(f"First copy of {rows:,} rows", Unit.RATE, lap)]
 
 

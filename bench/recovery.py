@@ -119,8 +119,7 @@ def read_dump(track: Track) -> list[Race]:
     with_dump = json.dumps({"dump": str(dump)})
     effort = track.work(lambda: track.pg.call("add_source", track.rig.name, f"file://{logs}", options=with_dump))
     expect(OURS, track.pg.one("SELECT count(*) FROM mysql_cdc.as_of('sbtest1')"), ROWS)
-    each = (track.stored_bytes() - size) / ROWS
-    ours = Lap(OURS, ROWS / effort.seconds, None, each, effort.cpu_seconds, effort.peak_mib)
+    ours = effort.lap(ROWS, track.stored_bytes() - size)
     return [Race("Reading a dump", Unit.RATE, ours, [Lap("mysql", ROWS / loading)])]
 
 

@@ -9,6 +9,9 @@ from pathlib import Path
 from .results import Race, Unit
 
 HEADINGS = ["workload", "tool", "result", "our speed ÷ its", "binlog MB/s", "bytes a change", "CPU s", "peak MiB"]
+STAGE_HEADINGS = ["workload", "stream", "copy", "write", "pack", "cores that it can use"]
+# The kernel counts CPU time in hundredths of a second.
+SHORTEST_TIME = 0.01
 WIDTH, LABELS, LONGEST_BAR, LINE = 720, 230, 360, 20
 
 
@@ -16,6 +19,10 @@ def _number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{float(f'{value:.3g}'):,.0f}" if value >= 99.95 else f"{value:.3g}"
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
 
 
 def hardware() -> str:
@@ -32,7 +39,18 @@ def table(races: list[Race]) -> str:
             title, lead = (race.title, "") if lap is race.ours else ("", f"{_number(race.lead_over(lap))}×")
             costs = map(_number, (lap.binlog_mb_per_second, lap.bytes_per_change, lap.cpu_seconds, lap.peak_mib))
             rows.append([title, lap.tool, f"{_number(lap.value)} {race.unit.value}", lead, *costs])
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
+    return _markdown(rows)
+
+
+def stage_table(races: list[Race]) -> str:
+    """The last column says how many cores the busiest stage that has only one thread can keep busy."""
+    rows = [STAGE_HEADINGS, ["---"] + ["--:"] * (len(STAGE_HEADINGS) - 1)]
+    for race in races:
+        if stages := race.ours.stages:
+            times = [stages.stream, stages.copy, stages.write, stages.pack]
+            cores = sum(times) / max(stages.stream, stages.copy, stages.write, SHORTEST_TIME)
+            rows.append([race.title, *(f"{time:.2f}" for time in times), f"{cores:.1f}"])
+    return _markdown(rows)
 
 
 def chart(races: list[Race]) -> str:

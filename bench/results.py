@@ -12,6 +12,16 @@ class Unit(Enum):
 
 
 @dataclass
+class StageSeconds:
+    """The worker's CPU time, by the stage whose threads took it."""
+
+    stream: float
+    copy: float
+    write: float
+    pack: float
+
+
+@dataclass
 class Lap:
     """One tool's result. CPU time and memory are the worker's, without Postgres's shared buffers."""
 
@@ -21,6 +31,7 @@ class Lap:
     bytes_per_change: float | None = None
     cpu_seconds: float | None = None
     peak_mib: float | None = None
+    stages: StageSeconds | None = None
 
 
 @dataclass

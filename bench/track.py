@@ -4,9 +4,10 @@ import os
 import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from support.postgres import PRELOAD, Postgres
 from support.rig import Rig
 from support.settings import INSTALLS
 
-from .results import OURS, Lap
+from .results import OURS, Lap, StageSeconds
 
 FLAVOR = "mysql84"
 MYSQL_BIN = INSTALLS / FLAVOR / "bin"
@@ -56,6 +57,10 @@ class Effort:
     seconds: float
     cpu_seconds: float
     peak_mib: float
+    stages: StageSeconds
+
+    def lap(self, rows: int, stored_bytes: int) -> Lap:
+        return Lap(OURS, rows / self.seconds, None, stored_bytes / rows, self.cpu_seconds, self.peak_mib, self.stages)
 
 
 class Track:
@@ -98,7 +103,7 @@ class Track:
                 taken = time.perf_counter() - began
             finally:
                 done.set()
-        return Effort(taken, cpu_seconds(process), peak.result())
+        return Effort(taken, cpu_seconds(process), peak.result(), stage_seconds(process))
 
     def catch_up(self, write: Callable[[], int], captured: int | None = None) -> tuple[Backlog, Lap]:
         """Has `write` run behind a paused source. `captured` rows must arrive: by default, all."""
@@ -110,7 +115,7 @@ class Track:
         expect(OURS, self.pg.one("SELECT count(*) FROM mysql_cdc.changes_since(%s)", since), wanted)
         lap = backlog.lap(OURS, effort.seconds)
         lap.bytes_per_change = (self.stored_bytes() - size) / wanted
-        lap.cpu_seconds, lap.peak_mib = effort.cpu_seconds, effort.peak_mib
+        lap.cpu_seconds, lap.peak_mib, lap.stages = effort.cpu_seconds, effort.peak_mib, effort.stages
         return backlog, lap
 
     def stored_bytes(self) -> int:
@@ -134,6 +139,18 @@ def new_track(servers: Servers) -> Iterator[Track]:
 def cpu_seconds(process: Path) -> float:
     user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def stage_seconds(worker: Path) -> StageSeconds:
+    """A thread ends with the pack that it compresses, so packing is what the process took beyond its lasting threads."""
+    by_name: defaultdict[str, float] = defaultdict(float)
+    for thread in (worker / "task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name = "write" if thread.name == worker.name else (thread / "comm").read_text().strip()
+            by_name[name] += cpu_seconds(thread)
+    stream = by_name["stream"] + by_name["probe"] + by_name["files"]
+    pack = cpu_seconds(worker) - stream - by_name["copy"] - by_name["write"]
+    return StageSeconds(stream, by_name["copy"], by_name["write"], pack)
 
 
 def peak_mib(process: Path, done: threading.Event) -> float:

@@ -39,8 +39,7 @@ def first_copy(track: Track) -> list[Race]:
     rival, size = dump_and_load(track, "sbtest1", ROWS), track.stored_bytes()
     effort = track.work(track.rig.add_source)
     expect(OURS, track.pg.one("SELECT count(*) FROM mysql_cdc.as_of('sbtest1')"), ROWS)
-    each = (track.stored_bytes() - size) / ROWS
-    ours = Lap(OURS, ROWS / effort.seconds, None, each, effort.cpu_seconds, effort.peak_mib)
+    ours = effort.lap(ROWS, track.stored_bytes() - size)
     return [Race("First copy", Unit.RATE, ours, [rival])]
 
 

@@ -66,13 +66,20 @@ impl WorkerSlot {
         self.with(|slot| slot.follows = source.0);
     }
 
+    fn is_followed_by(self, slot: &SharedSlot) -> bool {
+        slot.database == self.database && slot.follows == self.job.number()
+    }
+
+    /// Whether this source has a sink that runs.
+    pub fn has_followers(self) -> bool {
+        shared::with(|_, slots| slots.iter().any(|slot| self.is_followed_by(slot)))
+    }
+
     /// Tells this source's sinks that it has committed.
     pub fn wake_followers(self) {
         let mut pids = Vec::new();
         shared::with(|_, slots| {
-            for slot in
-                slots.iter_mut().filter(|slot| slot.database == self.database && slot.follows == self.job.number())
-            {
+            for slot in slots.iter_mut().filter(|slot| self.is_followed_by(slot)) {
                 slot.has_news = true;
                 if slot.pid != NO_PROCESS && !pids.contains(&slot.pid) {
                     pids.push(slot.pid);

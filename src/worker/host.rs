@@ -54,6 +54,10 @@ impl SessionHost for WorkerHost<'_> {
         catalog::is_database_wanted()
     }
 
+    fn has_sinks(&self) -> bool {
+        self.slot.has_followers()
+    }
+
     fn committed(&mut self) {
         self.slot.wake_followers();
     }

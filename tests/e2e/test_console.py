@@ -124,6 +124,7 @@ def test_an_accident_is_found_and_undone_by_keyboard(rig, visit):
     assert cells(part(page, "Chosen")) == [[f"{rig.name}.orders", "update", "60"]]
     assert cells(part(page, "Conflicts"))[0][:4] == [f'{rig.name}.orders {{"id": 7}}', "status", "lost", "shipped"]
     expect(part(page, "Script").get_by_role("alert")).to_contain_text("Refused")
+    expect(part(page, "Script").get_by_role("alert")).to_contain_text("Under Conflicts, choose Skip")
     expect(page.get_by_role("link", name="Download undo.sql")).to_be_disabled()
     page.get_by_role("radio", name="Skip").check()
     expect(part(page, "Script")).to_contain_text("1 have changed since, and are skipped")

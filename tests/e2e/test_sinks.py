@@ -117,7 +117,7 @@ def indexed_columns(sink, table):
                     WHERE table_schema = DATABASE() AND table_name = '{table}' AND index_name <> 'PRIMARY'
                     GROUP BY index_name"""
     else:
-        query = rf"""SELECT substring(pg_get_indexdef(indexrelid) FROM '\((.*)\)$') FROM pg_index
+        query = rf"""SELECT substring(pg_get_indexdef(indexrelid) FROM '\((.*)\) WITH') FROM pg_index
                      WHERE indrelid = '{table}'::regclass AND NOT indisprimary"""
     return sorted(columns for (columns,) in sink.run(query))
 

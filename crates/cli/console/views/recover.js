@@ -1,5 +1,6 @@
 // Recover: what an undo of the chosen changes would meet, and its script. The console never runs the script.
 
+import { QueryError } from "../api.js";
 import { KINDS, NOUNS, setChoice } from "../choice.js";
 import { el, fill } from "../dom.js";
 import { count, counted, foldedText, omission, showValue } from "../format.js";
@@ -25,6 +26,24 @@ const TRIGGER_POLICIES = {
   bypass: ["Bypass", "Fire none. This needs the right to run BINLOG statements."],
   fire: ["Fire", "Let them fire, and write what they write."],
 };
+
+/** The extension's hints name the arguments of its functions. These say the same in the words of this page. */
+const PAGE_HINTS = {
+  "on_conflict =>": "Under Conflicts, choose Skip to leave those rows alone, or Overwrite to lose the later changes.",
+  "triggers =>": "Under Triggers, choose Fire. Or drop the table's triggers, and create them again afterwards.",
+};
+
+/**
+ * @param {unknown} error
+ * @returns {never}
+ */
+function rewordHint(error) {
+  if (error instanceof QueryError) {
+    const reworded = Object.entries(PAGE_HINTS).find(([argument]) => error.report.hint?.includes(argument));
+    error.report.hint = reworded?.[1] ?? error.report.hint;
+  }
+  throw error;
+}
 
 /** @param {AbortSignal} signal */
 export function recoverView(signal) {
@@ -205,7 +224,7 @@ function scriptPanel(signal, choice, download) {
     fetch: async (load, page) => {
       const request = { ...choice, on_conflict: policy("on_conflict"), triggers: policy("triggers") };
       fill(download, downloadButton(null));
-      const statements = await load.rows("script", { ...request, ...page });
+      const statements = await load.rows("script", { ...request, ...page }).catch(rewordHint);
       fill(download, downloadButton(`undo.sql?${queryString(request)}`));
       return statements;
     },

@@ -14,6 +14,8 @@ use crate::postgres::names::{cut_with_suffix, identifier};
 
 const OWN_MARK: &str = "_cdc";
 pub const OWN_INDEX_PATTERN: &str = "_cdc[0-9a-f]{8}$";
+/// An index that takes random writes settles at about this fill. If it were loaded fuller, a backlog would split most pages.
+pub const INDEX_STORAGE: &str = "WITH (fillfactor = 70)";
 /// A B-tree refuses an entry of over 2,704 bytes. This leaves room for a tenant's name.
 const MOST_ENTRY_BYTES: u32 = 2400;
 
@@ -108,11 +110,9 @@ pub fn add_missing(database: &mut dyn MirrorDatabase, held: &HeldTable, wanted: 
     for index in &missing {
         // A table that had this one's name may have taken the same index along.
         let name = cut_with_suffix(&held.name.table, &format!("_{:x}{}", held.oid, index.suffix()));
-        change(
-            database,
-            held,
-            &format!("CREATE INDEX {} ON {} USING {}", identifier(&name), held.sql(), index.definition),
-        )?;
+        let sql =
+            format!("CREATE INDEX {} ON {} USING {} {INDEX_STORAGE}", identifier(&name), held.sql(), index.definition);
+        change(database, held, &sql)?;
     }
     Ok(!missing.is_empty())
 }

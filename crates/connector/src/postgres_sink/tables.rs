@@ -8,9 +8,11 @@ use model::schema::TableName;
 use super::database::{LOCK_TIMEOUT, MirrorDatabase, comma_list};
 use super::form::{HISTORY_COLUMNS, HISTORY_TYPES, TableForm};
 use super::held::HeldTable;
-use super::indexes::OWN_INDEX_PATTERN;
+use super::indexes::{INDEX_STORAGE, OWN_INDEX_PATTERN};
 use crate::postgres::names::{cut_with_suffix, identifier, qualified};
 
+/// Room on each page lets most updates leave the indexes alone.
+const TABLE_STORAGE: &str = "WITH (fillfactor = 80)";
 /// Autovacuum gives way to a lock only after `deadlock_timeout`, which is a second by default.
 const WAIT_FOR_AUTOVACUUM: &str = "1500ms";
 
@@ -43,7 +45,7 @@ pub fn alter_table(database: &mut dyn MirrorDatabase, held: &HeldTable, action: 
 pub fn key_clause(table: &TableName, columns: &[String]) -> String {
     let name = cut_with_suffix(&table.table, &format!("_pkey_{:08x}", fastrand::u32(..)));
     format!(
-        "CONSTRAINT {} PRIMARY KEY ({})",
+        "CONSTRAINT {} PRIMARY KEY ({}) {INDEX_STORAGE}",
         identifier(&name),
         comma_list(columns.iter().map(|name| identifier(name)))
     )
@@ -68,8 +70,7 @@ pub fn create(database: &mut dyn MirrorDatabase, form: &TableForm, shape: &Targe
     if !key.is_empty() {
         parts.push(key_clause(&shape.name, &key));
     }
-    // Room on each page lets most updates leave the indexes alone.
-    database.script(&format!("CREATE TABLE {} ({}) WITH (fillfactor = 90)", qualified(&shape.name), comma_list(parts)))
+    database.script(&format!("CREATE TABLE {} ({}) {TABLE_STORAGE}", qualified(&shape.name), comma_list(parts)))
 }
 
 /// A table changes its schema under a passing name, since either of its own may be taken on the way.

@@ -59,6 +59,8 @@ pub trait SessionHost {
     fn has_new_settings(&self) -> bool;
     /// Whether someone waits for the session to end, such as a `DROP DATABASE`.
     fn must_leave(&self) -> bool;
+    /// Whether a running sink delivers what the session commits.
+    fn has_sinks(&self) -> bool;
     /// Is told of each commit.
     fn committed(&mut self);
 

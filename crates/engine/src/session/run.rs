@@ -20,6 +20,8 @@ use crate::upkeep::UpkeepSchedule;
 
 /// Rows wait at most this long for a commit while more keep coming.
 const LONGEST_GROUP: Duration = Duration::from_secs(1);
+/// They wait only this long if the source has sinks, so that those work on a backlog side by side with capture.
+const LONGEST_GROUP_FOR_SINKS: Duration = Duration::from_millis(80);
 /// They wait at most this long while the queues are empty, but the server is known to have more.
 const LONGEST_PAUSE: Duration = Duration::from_millis(300);
 /// The watermark is written this often when only its position and time have moved.
@@ -287,7 +289,8 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         }
         let is_more_queued = is_busy && self.pipeline.has_more();
         let is_more_coming = self.oldest_probe_age() > BEHIND_AFTER && waited < LONGEST_PAUSE;
-        self.has_news() && (!(is_more_queued || is_more_coming) || waited > LONGEST_GROUP)
+        let is_overdue = waited > LONGEST_GROUP || (waited > LONGEST_GROUP_FOR_SINKS && self.host.has_sinks());
+        self.has_news() && (is_overdue || !(is_more_queued || is_more_coming))
     }
 
     fn commit(&mut self) -> Option<SessionEnd> {

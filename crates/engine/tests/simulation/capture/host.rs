@@ -61,6 +61,10 @@ impl SessionHost for SimulatedHost {
         false
     }
 
+    fn has_sinks(&self) -> bool {
+        false
+    }
+
     fn committed(&mut self) {
         trace!(
             "committed {:?}",
