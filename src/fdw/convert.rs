@@ -207,8 +207,8 @@ impl Converter {
         if self.from == Type::Json {
             return value.escaped(JSON_TAG).map_or_else(|| value.to_json().into(), Cow::from);
         }
-        if matches!(value.kind, Kind::String) {
-            return String::from_utf8_lossy(value.bytes);
+        if let Some(text) = value.as_str() {
+            return text.into();
         }
         if let Some(charset) = self.from.charset()
             && let Some(bytes) = stored_bytes(value)

@@ -156,7 +156,7 @@ impl<Bytes: AsRef<[u8]>> Change<Bytes> {
 
 impl<Bytes> Change<Bytes> {
     /// The same change, with its bytes in another form.
-    #[inline]
+    #[inline(always)]
     pub fn map<'a, New>(&'a self, convert: impl Fn(&'a Bytes) -> New) -> Change<New> {
         Change {
             seq: self.seq,

@@ -12,6 +12,8 @@
 //! | string | [`TEXT`], its UTF-8, `00` |
 //! | anything else | [`DOCUMENT`], its JSON text, `00` |
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -144,21 +146,70 @@ fn write_number(number: Number<'_>, out: &mut Vec<u8>) {
     }
 }
 
-/// Returns a number that is never lower for a later key. It settles most comparisons of a sort.
-#[inline]
-pub fn rank(key: &[u8]) -> u128 {
-    // The number is the key's first 16 bytes. A copy of a varying length would take longer than all the rest.
-    let eight_bytes = |bytes: &[u8]| match bytes.first_chunk() {
-        Some(first) => u64::from_be_bytes(*first),
-        None => bytes.iter().enumerate().fold(0, |number, (place, &byte)| number | u64::from(byte) << (56 - 8 * place)),
-    };
-    u128::from(eight_bytes(key)) << 64 | u128::from(eight_bytes(key.get(8..).unwrap_or_default()))
+/// A key's first 15 bytes, and then its length up to 16. Heads sort as their keys do, and compare much faster.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyHead(u128);
+
+impl KeyHead {
+    pub const AFTER_ALL: Self = Self(u128::MAX);
+    const CUT_LENGTH: u8 = 16;
+
+    #[inline]
+    pub fn of(key: &[u8]) -> Self {
+        // A copy of a varying length would take longer than all the rest.
+        let eight_bytes = |bytes: &[u8]| match bytes.first_chunk() {
+            Some(first) => u64::from_be_bytes(*first),
+            None => {
+                bytes.iter().enumerate().fold(0, |number, (place, &byte)| number | u64::from(byte) << (56 - 8 * place))
+            }
+        };
+        let start = u128::from(eight_bytes(key)) << 64 | u128::from(eight_bytes(key.get(8..).unwrap_or_default()));
+        Self(start & !0xFF | key.len().min(Self::CUT_LENGTH.into()) as u128)
+    }
+
+    /// Whether other keys may have the same head.
+    #[inline]
+    pub fn is_cut(self) -> bool {
+        self.0 as u8 == Self::CUT_LENGTH
+    }
+
+    /// Gives the order of two keys. `of_whole_keys` is called only if their heads do not tell it.
+    #[inline]
+    pub fn order(self, other: Self, of_whole_keys: impl FnOnce() -> Ordering) -> Ordering {
+        if self == other && self.is_cut() { of_whole_keys() } else { self.cmp(&other) }
+    }
+
+    /// The key, unless the head is cut.
+    #[inline]
+    pub fn whole_key(self, buffer: &mut [u8; 16]) -> Option<&[u8]> {
+        *buffer = self.0.to_be_bytes();
+        (!self.is_cut()).then(|| &buffer[..usize::from(self.0 as u8)])
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::jsonb::write_json;
+
+    #[test]
+    fn heads_sort_as_their_keys_do_unless_both_are_cut() {
+        let mut keys = Vec::new();
+        for length in 0..20 {
+            for (filling, last) in [(0, 0), (0, 1), (7, 0), (7, 7), (0xFF, 0xFF)] {
+                keys.push(vec![filling; length]);
+                keys.push([vec![filling; length], vec![last]].concat());
+            }
+        }
+        for key in &keys {
+            let head = KeyHead::of(key);
+            assert!(head < KeyHead::AFTER_ALL);
+            assert_eq!(head.whole_key(&mut [0; 16]), (key.len() < 16).then_some(&key[..]));
+            for other in &keys {
+                assert_eq!(head.order(KeyHead::of(other), || key.cmp(other)), key.cmp(other), "{key:?} and {other:?}");
+            }
+        }
+    }
 
     fn key(kind: &Type, json: &str) -> Vec<u8> {
         let mut bytes = Vec::new();

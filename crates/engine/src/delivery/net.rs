@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use model::change::{Change, Op, Seq};
 use model::jsonb::TooLarge;
-use model::key::rank;
+use model::key::KeyHead;
 
 use super::row_versions::{EndedVersion, NewVersion, VersionBound, VersionWrites};
 
@@ -86,8 +86,8 @@ impl NetChanges {
         let keys = std::mem::take(&mut self.keys);
         let key_of = |change: &PendingChange| &keys[change.key.clone()];
         let mut changes = std::mem::take(&mut self.changes);
-        // The ranks lie side by side in memory, so sorting by them first leaves few keys to be fetched and compared.
-        changes.sort_by_cached_key(|change| rank(key_of(change)));
+        // The heads lie side by side in memory, so sorting by them first leaves few keys to be fetched and compared.
+        changes.sort_by_cached_key(|change| KeyHead::of(key_of(change)));
         changes.sort_by_key(key_of);
         for of_key in changes.chunk_by_mut(|a, b| key_of(a) == key_of(b)) {
             take(of_key);

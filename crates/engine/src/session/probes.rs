@@ -27,6 +27,7 @@ pub struct PendingProbe {
 pub struct ProbeQueue {
     pending: VecDeque<PendingProbe>,
     last: Option<LastProbe>,
+    has_reached_any: bool,
 }
 
 struct LastProbe {
@@ -55,7 +56,12 @@ impl ProbeQueue {
         if !stream.position.has_reached(&oldest.probe.position) {
             return Ok(None);
         }
+        self.has_reached_any = true;
         Ok(self.pending.pop_front())
+    }
+
+    pub fn has_reached_any(&self) -> bool {
+        self.has_reached_any
     }
 
     /// When the server was last heard from.

@@ -22,11 +22,11 @@ use crate::upkeep::UpkeepSchedule;
 const LONGEST_GROUP: Duration = Duration::from_secs(1);
 /// They wait only this long if the source has sinks, so that those work on a backlog side by side with capture.
 const LONGEST_GROUP_FOR_SINKS: Duration = Duration::from_millis(80);
-/// They wait at most this long while the queues are empty, but the server is known to have more.
+/// They wait at most this long for the next batch while the queues are empty, but the server is known to have more.
 const LONGEST_PAUSE: Duration = Duration::from_millis(300);
 /// The watermark is written this often when only its position and time have moved.
 const IDLE_SAVE_EVERY: Duration = Duration::from_millis(1500);
-/// The server is known to have more once a probe has waited this long for the stream.
+/// The server is known to have more until the stream first reaches a probe, and then if one has waited this long.
 const BEHIND_AFTER: Duration = Duration::from_millis(100);
 /// The stream counts as caught up while it reaches each probe this soon.
 const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(2);
@@ -77,6 +77,7 @@ pub struct Session<W, P, H> {
     /// Whether the stream has proved which log it is reading.
     is_stream_open: bool,
     last_commit: Instant,
+    last_recorded: Instant,
     failure: Option<PipelineFailure>,
 }
 
@@ -93,6 +94,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             monitor: Monitor::new(settings.clock.clone()),
             is_stream_open: false,
             last_commit: settings.clock.now(),
+            last_recorded: settings.clock.now(),
             failure: None,
             settings,
         }
@@ -180,6 +182,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             self.take_stream_message(message);
         }
         self.recorder.advance();
+        self.last_recorded = self.settings.clock.now();
         self.pipeline.keep_copying(self.recorder.request_id());
         if let Some(table) = self.recorder.take_outdated() {
             self.pipeline.recheck_table(table);
@@ -288,7 +291,9 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             return true;
         }
         let is_more_queued = is_busy && self.pipeline.has_more();
-        let is_more_coming = self.oldest_probe_age() > BEHIND_AFTER && waited < LONGEST_PAUSE;
+        let is_behind = !self.probes.has_reached_any() || self.oldest_probe_age() > BEHIND_AFTER;
+        let has_paused = self.failure.is_some() || self.settings.clock.since(self.last_recorded) > LONGEST_PAUSE;
+        let is_more_coming = is_behind && !has_paused;
         let is_overdue = waited > LONGEST_GROUP || (waited > LONGEST_GROUP_FOR_SINKS && self.host.has_sinks());
         self.has_news() && (is_overdue || !(is_more_queued || is_more_coming))
     }

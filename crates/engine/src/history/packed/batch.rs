@@ -97,6 +97,13 @@ impl PackBatch {
         Self { changes, bytes: Vec::with_capacity((self.bytes.len() + 4096).min(16 << 20)), ..Self::default() }
     }
 
+    /// An empty batch that uses this one's memory again.
+    pub fn emptied(mut self) -> Self {
+        self.changes.clear();
+        self.bytes.clear();
+        Self { changes: self.changes, bytes: self.bytes, ..Self::default() }
+    }
+
     pub fn size(&self) -> PackSize {
         PackSize {
             changes: self.changes.len(),
@@ -179,7 +186,7 @@ impl PackBatch {
         &self.bytes[self.changes[index].key.clone()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn change(&self, index: usize) -> Change<BatchRow<'_>> {
         self.changes[index].map(|range| {
             let first = self.holes.partition_point(|hole| hole.row < range.start);

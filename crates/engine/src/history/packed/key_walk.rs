@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use model::change::Seq;
-use model::key::rank;
+use model::key::KeyHead;
 
 use super::cache::IndexParts;
 use super::index_block::{IndexBlock, IndexMark, SortedEntries};
@@ -34,26 +34,6 @@ impl MarksAround {
     #[inline]
     fn then(self, later: Self) -> Self {
         Self { before: later.before.or(self.before), after: self.after.or(later.after) }
-    }
-}
-
-/// A key's first 15 bytes, and then its length up to 16. Heads sort as their keys do, and compare much faster.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct KeyHead(u128);
-
-impl KeyHead {
-    const AFTER_ALL: Self = Self(u128::MAX);
-    const CUT_LENGTH: u8 = 16;
-
-    #[inline]
-    fn of(key: &[u8]) -> Self {
-        Self(rank(key) & !0xFF | key.len().min(Self::CUT_LENGTH.into()) as u128)
-    }
-
-    /// Whether other keys may have the same head.
-    #[inline]
-    fn is_cut(self) -> bool {
-        self.0 as u8 == Self::CUT_LENGTH
     }
 }
 
@@ -312,29 +292,5 @@ impl<'a> KeyWalk<'a> {
             && *at == 0
             && block.dead_from.is_some_and(|dead_from| dead_from <= self.moment)
             && self.cursors.iter().enumerate().all(is_beyond)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn heads_sort_as_their_keys_do_unless_both_are_cut() {
-        let mut keys = Vec::new();
-        for length in 0..20 {
-            for (filling, last) in [(0, 0), (0, 1), (7, 0), (7, 7), (0xFF, 0xFF)] {
-                keys.push(vec![filling; length]);
-                keys.push([vec![filling; length], vec![last]].concat());
-            }
-        }
-        for key in &keys {
-            assert!(KeyHead::of(key) < KeyHead::AFTER_ALL);
-            for other in &keys {
-                let by_heads = KeyHead::of(key).cmp(&KeyHead::of(other));
-                let is_undecided = by_heads.is_eq() && KeyHead::of(key).is_cut();
-                assert!(is_undecided || by_heads == key.cmp(other), "{key:?} and {other:?}");
-            }
-        }
     }
 }

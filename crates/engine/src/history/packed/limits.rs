@@ -34,7 +34,7 @@ impl PackLimits {
     pub const USUAL: Self = Self {
         pack_changes: 16_384,
         pack_bytes: 8 << 20,
-        row_block_bytes: 24 << 10,
+        row_block_bytes: 48 << 10,
         sheet_bytes: 8 << 10,
         large_value_bytes: 8 << 10,
         log_block_bytes: 32 << 10,

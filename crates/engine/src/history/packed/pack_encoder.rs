@@ -1,11 +1,11 @@
 //! Turns a batch into a pack. It needs no store until the pack is written, so any thread can do it.
 
-use model::change::Seq;
-use model::key::{KeySpace, rank};
+use model::change::{Change, Seq};
+use model::key::{KeyHead, KeySpace};
 use model::version::VersionId;
 
 use super::address::{self, PackPart, Shelf};
-use super::batch::PackBatch;
+use super::batch::{BatchRow, PackBatch};
 use super::column::{ColumnEncoder, put_value};
 use super::directory::{Extent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun, SheetPlace, digest};
 use super::frame::{FramePlace, plain_record, put_frame};
@@ -21,6 +21,7 @@ use crate::history::ranges::SeqRange;
 const LONGEST_INLINE: usize = 1500;
 /// A transaction counts as so many bytes of a log block, and as four times that if it starts a segment.
 const COMMIT_WEIGHT: usize = 32;
+const CACHE_LINE_BYTES: usize = 64;
 
 /// The frames of one part of a pack.
 struct PackBody {
@@ -47,10 +48,16 @@ impl PackBody {
 /// A change of the batch, with what it is sorted by.
 struct SortedChange {
     version: VersionId,
-    has_key: bool,
-    rank: u128,
+    head: KeyHead,
     seq: Seq,
-    index: usize,
+    index: u32,
+}
+
+impl SortedChange {
+    #[inline]
+    fn key<'a>(&self, batch: &'a PackBatch) -> &'a [u8] {
+        batch.key(self.index as usize)
+    }
 }
 
 pub struct EncodedPack {
@@ -67,7 +74,10 @@ impl EncodedPack {
         let mut uncounted_large = Vec::from_iter(large_values.iter().map(|extent| extent.length));
         let mut runs = Vec::new();
         let mut numbers = Vec::new();
-        for changes in sorted.chunk_by(|a, b| is_same_run(batch, a, b)) {
+        let mut rest = &sorted[..];
+        while let Some(first) = rest.first() {
+            let changes;
+            (changes, rest) = rest.split_at(rest.partition_point(|change| is_same_run(batch, first, change)));
             runs.push(encode_run(batch, changes, limits, &mut uncounted_large, &mut numbers, &mut rows));
         }
         let sheets = encode_sheets(&numbers, &mut runs, limits, &mut rows);
@@ -118,19 +128,28 @@ fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<Extent> {
 
 fn sort(batch: &PackBatch) -> Vec<SortedChange> {
     let mut sorted = Vec::from_iter((0..batch.size().changes).map(|index| {
-        let change = batch.change(index);
-        let key = change.key.bytes;
-        SortedChange { version: change.version, has_key: !key.is_empty(), rank: rank(key), seq: change.seq, index }
+        let Change { version, key, seq, .. } = batch.change(index);
+        SortedChange { version, head: KeyHead::of(key.bytes), seq, index: index as u32 }
     }));
     sorted.sort_by(|a, b| {
-        let by_key = || batch.key(a.index).cmp(batch.key(b.index));
-        (a.version, a.has_key, a.rank).cmp(&(b.version, b.has_key, b.rank)).then_with(by_key).then(a.seq.cmp(&b.seq))
+        let by_key = || a.head.order(b.head, || a.key(batch).cmp(b.key(batch)));
+        a.version.cmp(&b.version).then_with(by_key).then(a.seq.cmp(&b.seq))
     });
     sorted
 }
 
 fn is_same_run(batch: &PackBatch, a: &SortedChange, b: &SortedChange) -> bool {
-    a.version == b.version && KeySpace::prefix_of(batch.key(a.index)) == KeySpace::prefix_of(batch.key(b.index))
+    a.version == b.version && KeySpace::prefix_of(a.key(batch)) == KeySpace::prefix_of(b.key(batch))
+}
+
+/// The batch has its rows in seq order, so in key order each is far from the last. A tight loop lets the processor wait
+/// for many of them at once, where the encoder would wait for one after the other.
+fn fetch_into_cache(block: &[Change<BatchRow<'_>>]) {
+    let mut seen = 0;
+    for row in block.iter().flat_map(|change| [change.image, change.previous]) {
+        seen ^= row.bytes.iter().step_by(CACHE_LINE_BYTES).fold(0, |seen, byte| seen ^ byte);
+    }
+    std::hint::black_box(seen);
 }
 
 /// Adds the text to the body, and the numbers to those of the pack. `uncounted_large` has the size of each large value
@@ -145,7 +164,7 @@ fn encode_run(
 ) -> RowRun {
     let seqs = sorted.iter().map(|change| change.seq);
     let mut run = RowRun {
-        keyspace: KeySpace::prefix_of(batch.key(sorted[0].index)).to_vec(),
+        keyspace: KeySpace::prefix_of(sorted[0].key(batch)).to_vec(),
         version: sorted[0].version,
         seqs: SeqRange::new(seqs.clone().min().unwrap_or_default().previous(), seqs.max().unwrap_or_default()),
         stored_bytes: 0,
@@ -156,7 +175,7 @@ fn encode_run(
     let mut block = Vec::new();
     let mut block_bytes = 0;
     for (position, SortedChange { index, .. }) in sorted.iter().enumerate() {
-        let change = batch.change(*index);
+        let change = batch.change(*index as usize);
         for hole in change.image.holes.iter().chain(change.previous.holes) {
             run.stored_bytes += std::mem::take(&mut uncounted_large[hole.value as usize]) as u64;
         }
@@ -166,6 +185,7 @@ fn encode_run(
             continue;
         }
         let offset = numbers.len();
+        fetch_into_cache(&block);
         encode_rows(&block, &mut encoder, numbers);
         let text = body.add_unless_empty(&encoder.text);
         run.stored_bytes += text.length as u64;

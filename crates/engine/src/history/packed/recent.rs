@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use model::key::rank;
+use model::key::KeyHead;
 
 use super::index_block::{IndexBlock, IndexMark, SortedEntries};
 use super::strings::ByteStrings;
@@ -70,20 +70,52 @@ impl RecentEntries {
         let blocks = self.sorted.split_off(first);
         let keys = std::mem::take(&mut self.unsorted_keys);
         let marks = std::mem::take(&mut self.unsorted_marks);
-        let mut all = Vec::with_capacity(marks.len());
+        let mut sorter = EntrySorter { entries: Vec::with_capacity(marks.len()), long_keys: Vec::new() };
         for (key, marks) in blocks.iter().flat_map(|block| entries_of(block).iter()) {
-            all.extend(marks.iter().map(|&mark| (rank(key).to_be_bytes(), key, mark)));
+            sorter.push(key, marks);
         }
-        all.extend(keys.iter().zip(marks).map(|(key, mark)| (rank(key).to_be_bytes(), key, mark)));
-        // The rank is held as bytes, since a number of its size would need padding.
-        all.sort_by(|a, b| {
-            u128::from_be_bytes(a.0).cmp(&u128::from_be_bytes(b.0)).then_with(|| (a.1, a.2).cmp(&(b.1, b.2)))
+        for (key, mark) in keys.iter().zip(marks) {
+            sorter.push(key, &[mark]);
+        }
+        sorter.finish()
+    }
+}
+
+/// Most keys fit their heads, and so are never fetched from elsewhere in memory while they are sorted.
+struct EntrySorter<'a> {
+    entries: Vec<UnsortedEntry>,
+    long_keys: Vec<&'a [u8]>,
+}
+
+struct UnsortedEntry {
+    head: KeyHead,
+    mark: IndexMark,
+    /// If the head is cut, this is the number of the long key.
+    long_key: usize,
+}
+
+impl<'a> EntrySorter<'a> {
+    #[inline]
+    fn push(&mut self, key: &'a [u8], marks: &[IndexMark]) {
+        let head = KeyHead::of(key);
+        let long_key = self.long_keys.len();
+        if head.is_cut() {
+            self.long_keys.push(key);
+        }
+        self.entries.extend(marks.iter().map(|&mark| UnsortedEntry { head, mark, long_key }));
+    }
+
+    fn finish(self) -> SortedEntries {
+        let Self { mut entries, long_keys } = self;
+        entries.sort_by(|a, b| {
+            a.head.order(b.head, || long_keys[a.long_key].cmp(long_keys[b.long_key])).then(a.mark.cmp(&b.mark))
         });
-        let mut joined = SortedEntries::default();
-        for (_, key, mark) in all {
-            joined.push(key, mark);
+        let mut sorted = SortedEntries::default();
+        let mut buffer = [0; 16];
+        for UnsortedEntry { head, mark, long_key } in entries {
+            sorted.push(head.whole_key(&mut buffer).unwrap_or_else(|| long_keys[long_key]), mark);
         }
-        joined
+        sorted
     }
 }
 

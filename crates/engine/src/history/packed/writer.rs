@@ -23,7 +23,7 @@ use super::view::PackView;
 use crate::history::ranges::{KeyRange, SeqRange, just_after};
 use crate::history::reader::StoredCommit;
 
-/// A full batch that a thread is compressing.
+/// A batch that is being compressed.
 struct BatchInFlight {
     seqs: SeqRange,
     batch: Arc<PackBatch>,
@@ -137,39 +137,47 @@ impl PackWriter {
         self.unstored.open.push_statement(PackedStatement { first, last, text: text.into() });
     }
 
-    /// Takes the open batch, and starts one that carries its last transaction on.
-    fn take_batch(&mut self) -> (SeqRange, PackBatch) {
-        let mut next = self.unstored.open.with_same_room();
+    /// Starts to encode the open batch, on a thread unless it is small. The next batch carries its last transaction on,
+    /// and has the memory of `spare`, since memory that is new to the process costs more than the bytes that go into it.
+    fn encode_open_batch(&mut self, view: &PackView, spare: Option<PackBatch>) {
+        let limits = self.limits;
+        let mut next = spare.map_or_else(|| self.unstored.open.with_same_room(), PackBatch::emptied);
         next.commits.extend(self.unstored.open.commits.last().cloned());
+        let batch = Arc::new(std::mem::replace(&mut self.unstored.open, next));
         let seqs = self.seqs;
         self.seqs.after = seqs.last;
         self.unindexed_packs += 1;
-        (seqs, std::mem::replace(&mut self.unstored.open, next))
+
+        let is_small = !batch.size().is_settled(&limits);
+        let id = view.store.new_id();
+        let (sender, encoded) = mpsc::channel();
+        self.unstored.in_flight.push_back(BatchInFlight { seqs, batch: batch.clone(), encoded });
+        let encode = move || {
+            let pack = EncodedPack::new(id, seqs, &batch, &limits);
+            drop(batch);
+            _ = sender.send(pack);
+        };
+        if is_small { encode() } else { view.store.spawn(Box::new(encode)) }
     }
 
-    /// Hands the open batch to a thread.
+    /// Ends the open batch, which is full.
     fn seal(&mut self) {
         let view = self.view();
-        self.store_in_flight(&view, self.limits.threads.saturating_sub(1));
-        let (seqs, batch) = self.take_batch();
-        let is_huge = batch.size().large_bytes > 3 * self.limits.pack_bytes;
-        let batch = Arc::new(batch);
-        let (sender, encoded) = mpsc::channel();
-        let id = view.store.new_id();
-        let limits = self.limits;
-        self.unstored.in_flight.push_back(BatchInFlight { seqs, batch: batch.clone(), encoded });
-        view.store.spawn(Box::new(move || _ = sender.send(EncodedPack::new(id, seqs, &batch, &limits))));
+        let is_huge = self.unstored.open.size().large_bytes > 3 * self.limits.pack_bytes;
+        let spare = self.store_in_flight(&view, self.limits.threads.saturating_sub(1));
+        self.encode_open_batch(&view, spare);
         // Memory has no room for a second batch of huge values beside this one.
         if is_huge {
             self.store_in_flight(&view, 0);
         }
-        if self.keys.recent.memory() >= limits.unindexed_bytes {
+        if self.keys.recent.memory() >= self.limits.unindexed_bytes {
             self.write_run(&view);
         }
     }
 
-    /// Waits for the oldest batches and stores them, until at most `left` are in flight.
-    fn store_in_flight(&mut self, view: &PackView, left: usize) {
+    /// Waits for the oldest batches and stores them, until at most `left` are in flight. Returns the last that it stored.
+    fn store_in_flight(&mut self, view: &PackView, left: usize) -> Option<PackBatch> {
+        let mut stored = None;
         while self.unstored.in_flight.len() > left
             && let Some(BatchInFlight { seqs, batch, encoded }) = self.unstored.in_flight.pop_front()
         {
@@ -177,7 +185,9 @@ impl PackWriter {
             let encode = |_| EncodedPack::new(view.store.new_id(), seqs, &batch, &self.limits);
             encoded.recv().unwrap_or_else(encode).write(&*view.store);
             view.extend(seqs.last);
+            stored = Arc::into_inner(batch);
         }
+        stored
     }
 
     /// Indexes all changes so far. The open batch must be empty.
@@ -201,15 +211,13 @@ impl PackWriter {
         self.seqs.last = self.seqs.last.max(last);
         if !self.seqs.is_empty() {
             let view = self.view();
-            let (seqs, batch) = self.take_batch();
-            let pack = EncodedPack::new(view.store.new_id(), seqs, &batch, &self.limits);
+            self.encode_open_batch(&view, None);
             let PackLimits { unindexed_entries, unindexed_packs, .. } = self.limits;
             // A run is written only along with a pack, since readers look for new runs only when the end has moved.
             if self.keys.recent.len() >= unindexed_entries || self.unindexed_packs >= unindexed_packs {
                 self.write_run(&view);
             }
             self.store_in_flight(&view, 0);
-            pack.write(&*view.store);
         }
         if let Some(view) = &self.view {
             self.lookups.flush(view, &self.limits);
