@@ -1,6 +1,6 @@
 //! MySQL's packets over a socket, with every wait cut into slices that answer a cancel.
 
-use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
@@ -24,9 +24,29 @@ use crate::tls;
 /// A server that sends nothing for this long, not even a heartbeat, is taken to be gone.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(15);
 const BUFFER_LENGTH: usize = 512 << 10;
+/// TLS asks for 4 kB at a time, which would be a system call for each few rows.
+const READ_AHEAD_LENGTH: usize = 128 << 10;
+
+struct BufferedSocket(BufReader<Socket>);
+
+impl Read for BufferedSocket {
+    fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
+        self.0.read(room)
+    }
+}
+
+impl Write for BufferedSocket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.get_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.get_mut().flush()
+    }
+}
 
 pub struct Wire {
-    socket: Socket,
+    socket: BufferedSocket,
     tls: Option<ClientConnection>,
     cancel: Cancel,
     is_blocking: bool,
@@ -44,7 +64,10 @@ pub struct Wire {
 impl Wire {
     pub fn connect(endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
         Ok(Self {
-            socket: dial_until_cancelled(endpoint, cancel)?,
+            socket: BufferedSocket(BufReader::with_capacity(
+                READ_AHEAD_LENGTH,
+                dial_until_cancelled(endpoint, cancel)?,
+            )),
             tls: None,
             cancel: cancel.clone(),
             is_blocking: true,
@@ -163,7 +186,7 @@ impl Wire {
             self.buffer.resize(needed, 0);
         }
         if self.is_blocking != wait {
-            self.socket.set_nonblocking(!wait).map_err(unreachable)?;
+            self.socket.0.get_ref().set_nonblocking(!wait).map_err(unreachable)?;
             self.is_blocking = wait;
         }
         let room = &mut self.buffer[self.unread.end..];

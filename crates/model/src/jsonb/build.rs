@@ -1,6 +1,6 @@
 //! Puts values into containers, and takes an object apart so that it can be put together again.
 
-use super::format::{COUNT_MASK, HAS_OFFSET, IS_ARRAY, IS_OBJECT, Kind, MAX_BYTES, STRIDE, TooLarge};
+use super::format::{COUNT_MASK, HAS_OFFSET, IS_ARRAY, IS_OBJECT, Kind, MAX_BYTES, STRIDE, TooLarge, key_bytes_order};
 use super::read::Value;
 
 /// Appends an object. Its keys must be distinct and in [`key_order`](super::key_order).
@@ -51,7 +51,7 @@ pub fn split_object<'a>(object: &'a [u8], parts: &mut Vec<Value<'a>>) -> Option<
             return None;
         }
         if index < count {
-            let is_in_order = index == 0 || (last_key.len(), last_key) < (bytes.len(), bytes);
+            let is_in_order = index == 0 || key_bytes_order(last_key, bytes).is_lt();
             if kind != Kind::String || !is_in_order {
                 return None;
             }

@@ -68,5 +68,10 @@ impl Kind {
 
 /// Orders an object's keys: shorter ones first, and then by their bytes.
 pub fn key_order(a: &str, b: &str) -> Ordering {
+    key_bytes_order(a.as_bytes(), b.as_bytes())
+}
+
+#[inline]
+pub fn key_bytes_order(a: &[u8], b: &[u8]) -> Ordering {
     (a.len(), a).cmp(&(b.len(), b))
 }

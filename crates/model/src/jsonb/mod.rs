@@ -15,7 +15,7 @@ mod tests;
 
 pub use build::{Builder, split_object, write_array, write_object};
 pub use cells::Cells;
-pub use format::{Kind, MAX_BYTES, TooLarge, key_order};
+pub use format::{Kind, MAX_BYTES, TooLarge, key_bytes_order, key_order};
 pub use number::{Number, write_decimal, write_integer, write_number, write_scaled};
 pub use parse::{write_json, write_loose_json};
 pub use read::{ANNOTATED_TAG, Container, Value, write_text};

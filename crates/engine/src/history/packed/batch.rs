@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use model::change::{Change, Op, Seq};
 use model::jsonb::{Builder, Kind, Value, split_object};
+use model::key::KeyHead;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -78,6 +79,8 @@ impl PackSize {
 #[derive(Default)]
 pub struct PackBatch {
     changes: Vec<Change<Range<usize>>>,
+    /// Each change has the head of its key here, so that sorting them fetches no row.
+    pub heads: Vec<KeyHead>,
     bytes: Vec<u8>,
     /// These are in the order of their seqs. The first may have begun in an earlier pack.
     pub commits: Vec<StoredCommit>,
@@ -100,8 +103,9 @@ impl PackBatch {
     /// An empty batch that uses this one's memory again.
     pub fn emptied(mut self) -> Self {
         self.changes.clear();
+        self.heads.clear();
         self.bytes.clear();
-        Self { changes: self.changes, bytes: self.bytes, ..Self::default() }
+        Self { changes: self.changes, heads: self.heads, bytes: self.bytes, ..Self::default() }
     }
 
     pub fn size(&self) -> PackSize {
@@ -120,6 +124,7 @@ impl PackBatch {
 
     pub fn push_change(&mut self, change: Change<&[u8]>, limits: &PackLimits) {
         let Change { seq, txn, version, op, origin, .. } = change;
+        self.heads.push(KeyHead::of(change.key));
         let key = self.append(change.key);
         let image = self.append_row(change.image, limits);
         let previous = self.append_row(change.previous, limits);
@@ -189,10 +194,15 @@ impl PackBatch {
     #[inline(always)]
     pub fn change(&self, index: usize) -> Change<BatchRow<'_>> {
         self.changes[index].map(|range| {
-            let first = self.holes.partition_point(|hole| hole.row < range.start);
-            let end = self.holes.partition_point(|hole| hole.row < range.end);
-            BatchRow { bytes: &self.bytes[range.clone()], holes: &self.holes[first..end] }
+            let holes = if self.holes.is_empty() { &[] } else { self.holes_in(range) };
+            BatchRow { bytes: &self.bytes[range.clone()], holes }
         })
+    }
+
+    fn holes_in(&self, row: &Range<usize>) -> &[LargeHole] {
+        let first = self.holes.partition_point(|hole| hole.row < row.start);
+        let end = self.holes.partition_point(|hole| hole.row < row.end);
+        &self.holes[first..end]
     }
 
     pub fn in_seq_order(&self) -> impl Iterator<Item = Change<BatchRow<'_>>> {

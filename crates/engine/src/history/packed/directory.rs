@@ -74,8 +74,14 @@ pub struct RowRun {
 impl RowRun {
     /// The only block that can have this change.
     pub fn block_for(&self, key: &[u8], seq: Seq) -> Option<usize> {
-        let block = self.last_keys.partition_point(|block, last| (last, self.blocks[block].last_seq) < (key, seq));
+        let block = self.last_keys.partition_point(|block, _| self.ends_before(block, key, seq));
         (block < self.blocks.len()).then_some(block)
+    }
+
+    /// Whether all entries of the block come before this change.
+    #[inline]
+    pub fn ends_before(&self, block: usize, key: &[u8], seq: Seq) -> bool {
+        (self.last_keys.get(block), self.blocks[block].last_seq) < (key, seq)
     }
 
     fn write(&self, out: &mut Vec<u8>) {

@@ -24,7 +24,7 @@ const MOST_PLACES: usize = 256;
 
 /// This is the entry that was last fetched from one pack.
 struct PackPlace {
-    /// These are the pack's seqs. They are here, so that a search among the places stays in one stretch of memory.
+    /// These are the pack's seqs.
     seqs: SeqRange,
     block: OpenBlock,
     entry: usize,
@@ -35,6 +35,8 @@ struct PackPlace {
 pub struct ChangeFetcher {
     /// The places are in the order of their packs.
     places: Vec<PackPlace>,
+    /// These are the last seqs of those packs. They lie side by side, so that a search among them is quick.
+    pack_ends: Vec<Seq>,
     /// This is the number of the place that was used last.
     last: usize,
     /// The keys come in order, so a block that was left behind is dropped from the cache. A long scan then uses the same
@@ -78,7 +80,7 @@ impl ChangeFetcher {
     fn place_for(&self, seq: Seq) -> usize {
         match self.places.get(self.last) {
             Some(place) if place.seqs.contains(seq) => self.last,
-            _ => self.places.partition_point(|place| place.seqs.last < seq),
+            _ => self.pack_ends.partition_point(|&end| end < seq),
         }
     }
 
@@ -95,11 +97,14 @@ impl ChangeFetcher {
     }
 
     fn open_block(&mut self, view: &PackView, key: &[u8], seq: Seq) -> Option<()> {
-        let (block, entry) = view.locate(key, seq)?;
         if self.places.len() == MOST_PLACES {
             self.places.clear();
+            self.pack_ends.clear();
         }
-        self.last = self.place_for(seq);
+        let number = self.place_for(seq);
+        let in_next_block = self.places.get(number).and_then(|old| old.block.locate_in_next(view, key, seq));
+        let (block, entry) = in_next_block.or_else(|| view.locate(key, seq))?;
+        self.last = number;
         let place = PackPlace { seqs: block.pack_seqs(), block, entry };
         match self.places.get_mut(self.last).filter(|old| old.seqs.contains(seq)) {
             Some(old) => {
@@ -108,7 +113,10 @@ impl ChangeFetcher {
                 }
                 *old = place;
             }
-            None => self.places.insert(self.last, place),
+            None => {
+                self.pack_ends.insert(self.last, place.seqs.last);
+                self.places.insert(self.last, place);
+            }
         }
         Some(())
     }

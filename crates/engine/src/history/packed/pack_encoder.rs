@@ -127,9 +127,9 @@ fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<Extent> {
 }
 
 fn sort(batch: &PackBatch) -> Vec<SortedChange> {
-    let mut sorted = Vec::from_iter((0..batch.size().changes).map(|index| {
-        let Change { version, key, seq, .. } = batch.change(index);
-        SortedChange { version, head: KeyHead::of(key.bytes), seq, index: index as u32 }
+    let mut sorted = Vec::from_iter(batch.heads.iter().enumerate().map(|(index, &head)| {
+        let Change { version, seq, .. } = batch.change(index);
+        SortedChange { version, head, seq, index: index as u32 }
     }));
     sorted.sort_by(|a, b| {
         let by_key = || a.head.order(b.head, || a.key(batch).cmp(b.key(batch)));

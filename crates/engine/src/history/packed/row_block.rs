@@ -12,11 +12,13 @@
 //! no object in `jsonb`'s own form, so that whatever was stored comes back byte for byte.
 
 use std::cell::OnceCell;
+use std::cmp::Ordering;
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::rc::Rc;
 
 use model::change::{Change, Op, Origin, Seq};
-use model::jsonb::{Builder, Kind, MAX_BYTES, Value, split_object};
+use model::jsonb::{Builder, Kind, MAX_BYTES, Value, key_bytes_order, split_object};
 use model::version::VersionId;
 
 use super::batch::BatchRow;
@@ -153,12 +155,14 @@ impl<'a> ValueTable<'a> {
         let mut column = 0;
         for (position, (name, &value)) in names.iter().zip(values).enumerate() {
             let name = name.bytes;
-            while self.names.get(column) != Some(&name) {
-                if self.names.get(column).is_some_and(|known| (known.len(), *known) < (name.len(), name)) {
-                    column += 1;
-                } else {
-                    self.names.insert(column, name);
-                    self.values.splice(column * rows..column * rows, std::iter::repeat_n(ColumnValue::Absent, rows));
+            loop {
+                match self.names.get(column).map(|known| key_bytes_order(known, name)) {
+                    Some(Ordering::Equal) => break,
+                    Some(Ordering::Less) => column += 1,
+                    Some(Ordering::Greater) | None => {
+                        self.names.insert(column, name);
+                        self.values.splice(column * rows..column * rows, repeat_n(ColumnValue::Absent, rows));
+                    }
                 }
             }
             self.values[column * rows + index] = match row.holes.iter().find(|hole| hole.position == position) {

@@ -329,6 +329,19 @@ impl OpenBlock {
         self.run == other.run && self.block < other.block
     }
 
+    /// Does what [`PackView::locate`] does, if the change lies in the block after this one.
+    pub fn locate_in_next(&self, view: &PackView, key: &[u8], seq: Seq) -> Option<(Self, usize)> {
+        let run = &self.pack.runs[self.run];
+        let next = self.block + 1;
+        let may_have_it = run.seqs.contains(seq)
+            && next < run.blocks.len()
+            && run.ends_before(self.block, key, seq)
+            && !run.ends_before(next, key, seq);
+        let block = may_have_it.then(|| view.row_block(&self.pack, self.run, next))?;
+        let entry = block.find(view, 0..block.rows.entries.len(), key, seq)?;
+        Some((block, entry))
+    }
+
     /// Drops the block from the cache.
     pub fn forget(&self, view: &PackView) {
         view.cache.rows.remove(&(self.pack.id, self.pack.runs[self.run].blocks[self.block].numbers.offset));
