@@ -142,7 +142,7 @@ def cpu_seconds(process: Path) -> float:
 
 
 def stage_seconds(worker: Path) -> StageSeconds:
-    """A thread ends with the pack that it compresses, so packing is what the process took beyond its lasting threads."""
+    """A thread ends with the pack that it compresses, so packing is what the lasting threads did not take."""
     by_name: defaultdict[str, float] = defaultdict(float)
     for thread in (worker / "task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):
