@@ -51,9 +51,10 @@ def test_only_the_chosen_tables_are_counted(shop):
         shop.pg.rows(query, ["nothing"], shop.name)
 
 
-def test_an_empty_bucket_and_a_pruned_moment_are_errors(shop):
-    with raises(BAD_INPUT, "bucket"):
-        shop.pg.rows("SELECT * FROM mysql_cdc.change_counts('0 s', source => %s)", shop.name)
+def test_an_unusable_bucket_and_a_pruned_moment_are_errors(shop):
+    for name, value in [("bucket", "0 s"), ("bucket", "10000 years"), ("aligned_to", "infinity")]:
+        with raises(BAD_INPUT, name):
+            shop.pg.rows(f"SELECT * FROM mysql_cdc.change_counts({name} => %s, source => %s)", value, shop.name)
     shop.call("prune", 40)
     with raises(REFUSED):
         shop.pg.rows("SELECT * FROM mysql_cdc.change_counts(since => 20, source => %s)", shop.name)

@@ -192,7 +192,11 @@ async function findBursts(load, seqs, chart) {
   if (!answered && seqs.last - seqs.first > 2 * SLICE) {
     const message = "These are only the bursts of the range's newest part.";
     const hint = "The whole range is being searched. A shorter one is quicker.";
-    load.showSoFar([notice("info", { message, hint }), show(await burstsFrom(seqs.last - SLICE))]);
+    // The preview neither holds up the whole answer, nor takes its place by failing.
+    const preview = await Promise.race([whole.then(() => null), burstsFrom(seqs.last - SLICE).catch(() => null)]);
+    if (preview) {
+      load.showSoFar([notice("info", { message, hint }), show(preview)]);
+    }
   }
   return show(await whole);
 }

@@ -25,6 +25,10 @@ pub struct ChangeCount {
     pub changes: u64,
 }
 
+const YEAR: Duration = Duration::from_hours(366 * 24);
+const LONGEST_BUCKET: Duration = YEAR.saturating_mul(100);
+const FURTHEST_ALIGNMENT: Duration = YEAR.saturating_mul(10_000);
+
 /// Cuts time into buckets of equal length.
 #[derive(Clone, Copy)]
 pub struct TimeBuckets {
@@ -35,15 +39,24 @@ pub struct TimeBuckets {
 impl TimeBuckets {
     /// One of the buckets begins at `aligned_to`.
     pub fn new(length: Duration, aligned_to: Time) -> Result<Self> {
-        match i64::try_from(length.as_micros()) {
-            Ok(microseconds @ 1..) => Ok(Self { microseconds, aligned_to }),
-            _ => Err(Error::new(
+        let microseconds = length.min(LONGEST_BUCKET).as_micros() as i64;
+        if microseconds == 0 || length > LONGEST_BUCKET {
+            return Err(Error::new(
                 ErrorCode::BadArgument,
                 "bucket is no usable length of time",
                 "Changes are counted in buckets that each last this long.",
-                "Give an interval above zero, such as '1 hour'.",
-            )),
+                "Give an interval above zero and of at most 100 years, such as '1 hour'.",
+            ));
         }
+        if aligned_to.0.unsigned_abs() > FURTHEST_ALIGNMENT.as_micros() as u64 {
+            return Err(Error::new(
+                ErrorCode::BadArgument,
+                "aligned_to is no usable time",
+                "It is infinite, or many thousands of years away.",
+                "Give a time at which one of the buckets is to begin, such as '2026-01-01 00:00'.",
+            ));
+        }
+        Ok(Self { microseconds, aligned_to })
     }
 
     fn start_of(self, time: Time) -> Time {

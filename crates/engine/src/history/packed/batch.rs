@@ -80,7 +80,7 @@ impl PackSize {
 pub struct PackBatch {
     changes: Vec<Change<Range<usize>>>,
     /// Each change has the head of its key here, so that sorting them fetches no row.
-    pub heads: Vec<KeyHead>,
+    heads: Vec<KeyHead>,
     bytes: Vec<u8>,
     /// These are in the order of their seqs. The first may have begun in an earlier pack.
     pub commits: Vec<StoredCommit>,
@@ -97,7 +97,9 @@ impl PackBatch {
     /// An empty batch with room for as much as this one holds.
     pub fn with_same_room(&self) -> Self {
         let changes = Vec::with_capacity(self.changes.len() + 1);
-        Self { changes, bytes: Vec::with_capacity((self.bytes.len() + 4096).min(16 << 20)), ..Self::default() }
+        let heads = Vec::with_capacity(self.heads.len() + 1);
+        let bytes = Vec::with_capacity((self.bytes.len() + 4096).min(16 << 20));
+        Self { changes, heads, bytes, ..Self::default() }
     }
 
     /// An empty batch that uses this one's memory again.
@@ -184,6 +186,10 @@ impl PackBatch {
     pub fn large_value(&self, number: u32) -> Value<'_> {
         let (kind, bytes) = &self.large_values[number as usize];
         Value { kind: *kind, bytes }
+    }
+
+    pub fn heads(&self) -> &[KeyHead] {
+        &self.heads
     }
 
     #[inline]

@@ -127,7 +127,7 @@ fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<Extent> {
 }
 
 fn sort(batch: &PackBatch) -> Vec<SortedChange> {
-    let mut sorted = Vec::from_iter(batch.heads.iter().enumerate().map(|(index, &head)| {
+    let mut sorted = Vec::from_iter(batch.heads().iter().enumerate().map(|(index, &head)| {
         let Change { version, seq, .. } = batch.change(index);
         SortedChange { version, head, seq, index: index as u32 }
     }));

@@ -20,6 +20,7 @@ use super::batch::PackBatch;
 use super::column::ColumnEncoder;
 use super::index_block::{IndexMark, SortedEntries};
 use super::log_block::encode_log;
+use super::outline::encode_outline;
 use super::row_block::encode_rows;
 use super::*;
 use crate::history::memory::blocks::{BlockTransaction, MemoryBlocks};
@@ -412,8 +413,13 @@ fn no_bytes_make_a_reader_panic() {
     let mut log = Vec::new();
     encode_log(&[PackedCommitLog::new(model.view()).holding(Seq(0)).unwrap()], &[], &mut log);
     let directory = model.view().pack_at(Seq(9)).unwrap().to_bytes();
-    for sound in [rows, log, directory, entries.to_bytes()] {
+    let outline = encode_outline(&batch);
+    for (number, sound) in [rows, log, directory, outline, entries.to_bytes()].into_iter().enumerate() {
         assert!(read_untrusted(&sound) > 0);
+        // The fuzzer starts from the same blocks.
+        if let Ok(folder) = std::env::var("FUZZ_SEEDS") {
+            std::fs::write(format!("{folder}/sound-{number}"), &sound).unwrap();
+        }
         for _ in 0..3000 {
             let mut bytes = sound.clone();
             for _ in 0..model.dice.u8(1..4) {
