@@ -59,6 +59,5 @@ def test_an_unusable_bucket_and_a_pruned_moment_are_errors(shop):
     with raises(REFUSED):
         shop.pg.rows("SELECT * FROM mysql_cdc.change_counts(since => 20, source => %s)", shop.name)
     total = "SELECT sum(changes) FROM mysql_cdc.change_counts(source => %s)"
-    assert shop.pg.one(total, shop.name) == len(
-        shop.pg.rows("SELECT FROM mysql_cdc.changes WHERE source = %s", shop.name)
-    )
+    kept = shop.pg.one("SELECT count(*) FROM mysql_cdc.changes WHERE source = %s", shop.name)
+    assert shop.pg.one(total, shop.name) == kept > 0
