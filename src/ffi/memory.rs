@@ -1,4 +1,4 @@
-//! Postgres's memory contexts.
+//! Postgres's memory contexts, and the allocator below them.
 
 use pgrx::pg_sys;
 
@@ -23,5 +23,16 @@ pub fn in_scratch_memory<T>(work: impl FnOnce() -> T) -> T {
         pg_sys::MemoryContextSwitchTo(outer);
         pg_sys::MemoryContextDelete(scratch);
         result
+    }
+}
+
+/// Has the allocator of a worker keep freed memory for its next use. Each pack needs buffers of some megabytes, and
+/// would otherwise get them from the system anew, a page fault at a time.
+pub fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for option in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        const KEPT_BYTES: i32 = 16 << 20;
+        // SAFETY: the call only sets a number.
+        unsafe { libc::mallopt(option, KEPT_BYTES) };
     }
 }

@@ -25,4 +25,5 @@ mod strings;
 pub mod transaction;
 
 use memory::in_scratch_memory;
+pub use memory::keep_freed_memory;
 use strings::{c_string, pg_string, rust_string};

@@ -353,5 +353,5 @@ pub fn show_activity(text: &str) {
 /// Sleeps before the next look at something that has been awaited since `started`. The sleep is short at first, for a
 /// caller who is about to be answered.
 pub fn sleep_between_polls(started: Instant) {
-    sleep((started.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(20)), None);
+    sleep((started.elapsed() / 100).clamp(Duration::from_millis(1), Duration::from_millis(20)), None);
 }

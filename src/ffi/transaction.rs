@@ -45,6 +45,12 @@ pub fn show_own_writes() {
     unsafe { pg_sys::CommandCounterIncrement() }
 }
 
+/// Has the WAL writer flush what this transaction has written so far, so that the commit has little to wait for.
+pub fn flush_in_background() {
+    // SAFETY: the position is the end of a record that this process has inserted, or zero.
+    unsafe { pg_sys::XLogSetAsyncXactLSN(pg_sys::XactLastRecEnd) }
+}
+
 /// Rolls back the worker's transaction, if one is open.
 pub fn abort() {
     // SAFETY: the call is allowed with or without a transaction.

@@ -27,6 +27,8 @@ use crate::registry::WorkerSlot;
 const ROW_BYTES: usize = 8112;
 /// Room for a read of up to so many pieces is made at once.
 const USUAL_PIECES: usize = 4;
+/// The WAL of a record of this size starts on its way to the disk before the commit.
+const EARLY_FLUSH_BYTES: usize = 256 << 10;
 /// A process keeps the caches of so many sources.
 const CACHED_SOURCES: usize = 3;
 /// Long work in a worker gives a sign of life after this many reads.
@@ -121,6 +123,9 @@ impl BlockStore for PostgresBlocks {
             [Cell::Int(self.source.0), Cell::Int(piece as i32), Cell::bytes(address), Cell::bytes(bytes)]
         });
         insert_rows(self.scan.borrow().table(), rows);
+        if bytes.len() >= EARLY_FLUSH_BYTES {
+            transaction::flush_in_background();
+        }
         self.keep_alive();
     }
 

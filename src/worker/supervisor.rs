@@ -63,6 +63,7 @@ pub fn run(database: u32, job: i32) {
         return;
     }
     connect(database);
+    ffi::keep_freed_memory();
     let hint = "The worker is started again, and nothing is lost. The Postgres log has the details.";
     process::observing_errors(|| supervise(slot), |error| slot.edit_report(|report| report.fail(error, hint)));
 }

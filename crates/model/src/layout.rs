@@ -1,18 +1,20 @@
 //! How one version's rows look as `jsonb` objects, and what can be done with two of them.
 
-use super::jsonb::{Cells, Container, TooLarge, Value, key_order, write_object};
+use super::jsonb::{Cells, Container, ObjectHead, TooLarge, Value, key_order, write_object};
 use super::schema::{Column, ColumnId};
 use super::version::Version;
 
 /// A layout gives each stored column of a version its *slot*: its place among an object's pairs, which are in `jsonb`'s
 /// order and not the table's.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     pub version: Version,
     /// For each slot, this holds the column's index in the definition.
     pub indexes: Vec<usize>,
     /// These are the slots of the key's columns.
     pub key: Vec<usize>,
+    /// Every row starts with this.
+    row_head: ObjectHead,
 }
 
 impl Layout {
@@ -21,7 +23,8 @@ impl Layout {
         let mut indexes =
             Vec::from_iter((0..columns.len()).filter(|&index| !version.omitted.contains(&columns[index].id)));
         indexes.sort_by(|&a, &b| key_order(&columns[a].name, &columns[b].name));
-        let mut layout = Self { version, indexes, key: Vec::new() };
+        let row_head = ObjectHead::new(indexes.iter().map(|&index| columns[index].name.as_bytes()));
+        let mut layout = Self { version, indexes, key: Vec::new(), row_head };
         layout.key = layout.slots(&layout.version.definition.key).unwrap_or_default();
         layout
     }
@@ -76,7 +79,12 @@ impl Layout {
 
     /// Appends the row whose values are given by slot.
     pub fn write_row(&self, cells: &Cells, out: &mut Vec<u8>) -> Result<(), TooLarge> {
-        write_object(self.columns().map(|column| column.name.as_str()).zip(cells.iter()), out)
+        debug_assert_eq!(cells.len(), self.indexes.len(), "a row has a value in each slot");
+        let mut builder = self.row_head.begin(out);
+        for slot in 0..self.indexes.len() {
+            builder.push(cells.get(slot), out);
+        }
+        builder.finish(out)
     }
 
     /// Appends the key of the row that has `value` in each slot.

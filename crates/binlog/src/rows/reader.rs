@@ -64,6 +64,11 @@ impl RowReader {
         Ok(Rows { reader: self, kind: event.kind, walker: RowWalker::new(&self.framings, event)? })
     }
 
+    /// Returns an image for [`Rows::next`] to fill.
+    pub fn empty_image<'a>(&self) -> Image<'a> {
+        Image { fields: Vec::with_capacity(self.framings.len()) }
+    }
+
     /// Appends the value of a [`Field::Bytes`]. `column` is an index into the definition's columns.
     #[inline]
     pub fn write(&self, column: usize, bytes: &[u8], out: &mut Vec<u8>) -> Result<Kind, Unreadable> {

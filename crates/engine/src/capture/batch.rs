@@ -223,6 +223,14 @@ impl Default for Batch {
 }
 
 impl Batch {
+    /// Returns an empty batch with room for a little more than this one holds, up to `most_bytes` of rows.
+    pub(super) fn with_same_room(&self, most_bytes: usize) -> Self {
+        let room = |used: usize| used + used / 8;
+        let steps = Vec::with_capacity(room(self.steps.len()));
+        let rows = RowBuffer(Vec::with_capacity(room(self.rows.size().min(most_bytes))));
+        Self { steps, rows, ..Self::default() }
+    }
+
     /// Returns the position of the batch's checkpoint, if it has one.
     pub fn position(&self) -> Option<&Position> {
         self.end.as_ref().map(|end| &end.resume_point.position)

@@ -86,9 +86,8 @@ impl NetChanges {
         let keys = std::mem::take(&mut self.keys);
         let key_of = |change: &PendingChange| &keys[change.key.clone()];
         let mut changes = std::mem::take(&mut self.changes);
-        // The heads lie side by side in memory, so sorting by them first leaves few keys to be fetched and compared.
-        changes.sort_by_cached_key(|change| KeyHead::of(key_of(change)));
-        changes.sort_by_key(key_of);
+        // The heads lie side by side in memory, so few keys have to be fetched and compared.
+        changes.sort_by_cached_key(|change| (KeyHead::of(key_of(change)), key_of(change)));
         for of_key in changes.chunk_by_mut(|a, b| key_of(a) == key_of(b)) {
             take(of_key);
         }

@@ -237,11 +237,10 @@ impl<'a> Routes<'a> {
         let map = self.column_map(path);
 
         // The version's columns take the ids of the target's, and keep their slots.
-        let mut renumbered = first.layout.version.clone();
-        for column in &mut renumbered.definition.columns {
+        let mut own = Layout::clone(&first.layout);
+        for column in &mut own.version.definition.columns {
             column.id = map.get(&column.id).copied().unwrap_or(ColumnId(u32::MAX));
         }
-        let own = Layout { version: renumbered, indexes: first.layout.indexes.clone(), key: first.layout.key.clone() };
 
         let is_on_path = |loss: &&Loss| path.iter().any(|version| version.range.id == loss.old.range.id);
         let left = path.array_windows().find(|[from, to]| from.range.table != to.range.table);

@@ -63,8 +63,32 @@ pub fn split_object<'a>(object: &'a [u8], parts: &mut Vec<Value<'a>>) -> Option<
     (start == data.len()).then_some(())
 }
 
+/// This is the start of an object, up to its values. Objects with the same keys can share it.
+#[derive(Clone, Debug)]
+pub struct ObjectHead {
+    bytes: Vec<u8>,
+    builder: Builder,
+}
+
+impl ObjectHead {
+    /// The keys must be distinct and in [`key_order`](super::key_order).
+    pub fn new<'a>(keys: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let mut bytes = Vec::new();
+        let builder = Builder::with_keys(keys, &mut bytes);
+        Self { bytes, builder }
+    }
+
+    /// Begins an object, whose builder then takes a value for each key.
+    #[inline]
+    pub fn begin(&self, out: &mut Vec<u8>) -> Builder {
+        let start = out.len();
+        out.extend_from_slice(&self.bytes);
+        Builder { start, data: start + self.builder.data, index: self.builder.index }
+    }
+}
+
 /// A builder appends one container to a buffer. An object takes all its keys first, then all its values.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Builder {
     /// The container's header is at this offset in the buffer.
     start: usize,
@@ -85,6 +109,16 @@ impl Builder {
         Self::new(IS_OBJECT | count as u32, 2 * count, out)
     }
 
+    /// Begins an object with all its keys, so that only the values are left.
+    #[inline]
+    pub fn with_keys<'a>(keys: impl Iterator<Item = &'a [u8]> + Clone, out: &mut Vec<u8>) -> Self {
+        let mut builder = Self::object(keys.clone().count(), out);
+        for bytes in keys {
+            builder.push(Value { kind: Kind::String, bytes }, out);
+        }
+        builder
+    }
+
     #[inline]
     fn new(header: u32, entries: usize, out: &mut Vec<u8>) -> Self {
         let start = out.len();
@@ -94,7 +128,7 @@ impl Builder {
         Self { start, data, index: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
         let from = out.len();
         for _ in 0..self.padding(value.kind, from) {

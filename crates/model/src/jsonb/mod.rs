@@ -13,7 +13,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-pub use build::{Builder, split_object, write_array, write_object};
+pub use build::{Builder, ObjectHead, split_object, write_array, write_object};
 pub use cells::Cells;
 pub use format::{Kind, MAX_BYTES, TooLarge, key_bytes_order, key_order};
 pub use number::{Number, write_decimal, write_integer, write_number, write_scaled};

@@ -220,7 +220,8 @@ impl BatchBuilder {
     }
 
     fn take(&mut self, end: Option<Checkpoint>) -> Batch {
-        let mut batch = mem::take(&mut self.batch);
+        let next = self.batch.with_same_room(MAX_BATCH_BYTES);
+        let mut batch = mem::replace(&mut self.batch, next);
         self.text_size = 0;
         if let Some(xid) = &self.preparing_xid {
             batch = self.pack_prepared(batch, xid.clone());

@@ -15,7 +15,7 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
-use binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind};
+use binlog::rows::{Field, RowReader, RowsEvent, RowsKind};
 use model::change::Op;
 use model::jsonb::{Cells, Kind, TooLarge, Value, write_object};
 use model::layout::Layout;
@@ -56,8 +56,8 @@ impl RowEncoder {
         out: &mut RowBuffer,
     ) -> Result<Range<usize>, RowEncodingError> {
         let start = out.size();
-        let mut before = Image::default();
-        let mut after = Image::default();
+        let mut before = reader.empty_image();
+        let mut after = reader.empty_image();
         let mut rows = reader.rows(event)?;
         let mut image_number = 0;
         while let Some(kind) = rows.next(&mut before, &mut after)? {

@@ -76,9 +76,23 @@ impl PackSize {
     }
 }
 
+/// This tells where a key or a row lies in the bytes of a batch, which is cut long before they reach 4 GiB.
+#[derive(Clone, Copy)]
+pub struct BatchExtent {
+    start: u32,
+    end: u32,
+}
+
+impl BatchExtent {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
 #[derive(Default)]
 pub struct PackBatch {
-    changes: Vec<Change<Range<usize>>>,
+    changes: Vec<Change<BatchExtent>>,
     /// Each change has the head of its key here, so that sorting them fetches no row.
     heads: Vec<KeyHead>,
     bytes: Vec<u8>,
@@ -145,13 +159,19 @@ impl PackBatch {
         self.statements.push(statement);
     }
 
-    fn append(&mut self, bytes: &[u8]) -> Range<usize> {
+    fn append(&mut self, bytes: &[u8]) -> BatchExtent {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
-        start..self.bytes.len()
+        self.extent_from(start)
     }
 
-    fn append_row(&mut self, row: &[u8], limits: &PackLimits) -> Range<usize> {
+    #[inline]
+    fn extent_from(&self, start: usize) -> BatchExtent {
+        let end = u32::try_from(self.bytes.len()).expect("a batch is cut at a few megabytes");
+        BatchExtent { start: start as u32, end }
+    }
+
+    fn append_row(&mut self, row: &[u8], limits: &PackLimits) -> BatchExtent {
         let mut parts = Vec::new();
         if row.len() <= limits.large_value_bytes || split_object(row, &mut parts).is_none() {
             return self.append(row);
@@ -165,7 +185,7 @@ impl PackBatch {
             }
         }
         build_object(&parts, &mut self.bytes);
-        start..self.bytes.len()
+        self.extent_from(start)
     }
 
     fn add_large(&mut self, value: Value<'_>) -> u32 {
@@ -194,14 +214,24 @@ impl PackBatch {
 
     #[inline]
     pub fn key(&self, index: usize) -> &[u8] {
-        &self.bytes[self.changes[index].key.clone()]
+        &self.bytes[self.changes[index].key.range()]
+    }
+
+    #[inline]
+    pub fn extents(&self, index: usize) -> Change<BatchExtent> {
+        self.changes[index]
     }
 
     #[inline(always)]
     pub fn change(&self, index: usize) -> Change<BatchRow<'_>> {
-        self.changes[index].map(|range| {
-            let holes = if self.holes.is_empty() { &[] } else { self.holes_in(range) };
-            BatchRow { bytes: &self.bytes[range.clone()], holes }
+        self.change_at(&self.changes[index])
+    }
+
+    #[inline(always)]
+    pub fn change_at(&self, extents: &Change<BatchExtent>) -> Change<BatchRow<'_>> {
+        extents.map(|extent| {
+            let holes = if self.holes.is_empty() { &[] } else { self.holes_in(&extent.range()) };
+            BatchRow { bytes: &self.bytes[extent.range()], holes }
         })
     }
 

@@ -34,7 +34,7 @@ const HEX_START: &[u8] = b"\\x";
 pub enum ColumnValue<'a> {
     Absent,
     Plain(Value<'a>),
-    Large(u32),
+    Large(usize),
 }
 
 #[derive(Default)]
@@ -50,13 +50,13 @@ impl ColumnEncoder {
     /// Adds a value, given the value before it and the number that it is probably near. Returns the value as a scaled
     /// number, if it was stored as one.
     #[inline]
-    pub fn push(&mut self, value: ColumnValue<'_>, before: ColumnValue<'_>, near: i64) -> Option<i64> {
-        match value {
+    pub fn push(&mut self, value: &ColumnValue<'_>, before: &ColumnValue<'_>, near: i64) -> Option<i64> {
+        match *value {
             ColumnValue::Absent => self.tags.push(ABSENT),
             _ if value == before => self.tags.push(SAME),
             ColumnValue::Large(number) => {
                 self.tags.push(LARGE);
-                self.numbers.put_number(number.into());
+                self.numbers.put_size(number);
             }
             ColumnValue::Plain(value) => match self.scaled(value) {
                 Some((tag, scaled)) => {

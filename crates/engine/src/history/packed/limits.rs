@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug)]
 pub struct PackLimits {
-    /// A pack is full at this many changes, transactions or statements.
+    /// A pack is full at this many changes or transactions.
     pub pack_changes: usize,
     /// It is also full at this many bytes of rows and statements, or twice as many bytes of distinct large values.
     pub pack_bytes: usize,

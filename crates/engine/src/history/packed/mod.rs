@@ -1,5 +1,5 @@
-//! The packed format: how changes, transactions and lookup entries lie in a [`BlockStore`]. `docs/storage.md` has the
-//! bytes, and this comment the ideas.
+//! The packed format: how changes, transactions and lookup entries lie in a [`BlockStore`]. This comment has the ideas,
+//! and each module lays out its own kind of record.
 //!
 //! # Packs
 //!
@@ -57,6 +57,7 @@ mod pack_encoder;
 mod recent;
 mod rewrite;
 mod row_block;
+mod row_block_encoder;
 mod seq_scan;
 mod state;
 mod store;

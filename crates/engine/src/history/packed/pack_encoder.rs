@@ -12,7 +12,7 @@ use super::frame::{FramePlace, plain_record, put_frame};
 use super::limits::PackLimits;
 use super::log_block::{encode_log, shares_segment};
 use super::outline::encode_outline;
-use super::row_block::encode_rows;
+use super::row_block_encoder::encode_rows;
 use super::store::BlockStore;
 use super::strings::ByteStrings;
 use crate::history::ranges::SeqRange;
@@ -68,6 +68,8 @@ pub struct EncodedPack {
 impl EncodedPack {
     pub fn new(id: u64, seqs: SeqRange, batch: &PackBatch, limits: &PackLimits) -> Self {
         let mut rows = PackBody::new(id, PackPart::Rows);
+        // Rows seldom take more than half their size, and room that is never used costs nothing.
+        rows.bytes.reserve(batch.size().bytes / 2);
         let mut log = PackBody::new(id, PackPart::Log);
         let large_values = encode_large_values(batch, &mut rows);
         let sorted = sort(batch);
@@ -128,7 +130,7 @@ fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<Extent> {
 
 fn sort(batch: &PackBatch) -> Vec<SortedChange> {
     let mut sorted = Vec::from_iter(batch.heads().iter().enumerate().map(|(index, &head)| {
-        let Change { version, seq, .. } = batch.change(index);
+        let Change { version, seq, .. } = batch.extents(index);
         SortedChange { version, head, seq, index: index as u32 }
     }));
     sorted.sort_by(|a, b| {
@@ -174,8 +176,10 @@ fn encode_run(
     let mut encoder = ColumnEncoder::default();
     let mut block = Vec::new();
     let mut block_bytes = 0;
-    for (position, SortedChange { index, .. }) in sorted.iter().enumerate() {
-        let change = batch.change(*index as usize);
+    // These lie far apart as the rows do, and so are fetched in a tight loop too.
+    let in_key_order = Vec::from_iter(sorted.iter().map(|change| batch.extents(change.index as usize)));
+    for (position, extents) in in_key_order.iter().enumerate() {
+        let change = batch.change_at(extents);
         for hole in change.image.holes.iter().chain(change.previous.holes) {
             run.stored_bytes += std::mem::take(&mut uncounted_large[hole.value as usize]) as u64;
         }

@@ -12,166 +12,27 @@
 //! no object in `jsonb`'s own form, so that whatever was stored comes back byte for byte.
 
 use std::cell::OnceCell;
-use std::cmp::Ordering;
-use std::iter::repeat_n;
 use std::ops::Range;
 use std::rc::Rc;
 
 use model::change::{Change, Op, Origin, Seq};
-use model::jsonb::{Builder, Kind, MAX_BYTES, Value, key_bytes_order, split_object};
+use model::jsonb::{Builder, MAX_BYTES, ObjectHead, Value};
 use model::version::VersionId;
 
-use super::batch::BatchRow;
-use super::column::{ABSENT, CellContent, ColumnCell, ColumnEncoder, ColumnValue, get_value, unpack_column};
+use super::column::{ABSENT, CellContent, ColumnCell, get_value, unpack_column};
 use super::strings::ByteStrings;
-use super::wire::{Corrupt, Unpacked, WireReader, WireWriter};
+use super::wire::{Corrupt, Unpacked, WireReader};
 
 /// The forms of an image, or of an update's old values.
-const EMPTY: u8 = 0;
-const OBJECT: u8 = 1;
-const OPAQUE: u8 = 2;
+pub const EMPTY: u8 = 0;
+pub const OBJECT: u8 = 1;
+pub const OPAQUE: u8 = 2;
 
 /// The two objects of a change.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RowSide {
     Image = 0,
     Previous = 1,
-}
-
-/// Appends the numbers of a block, and leaves its text in the encoder.
-pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
-    let table = ValueTable::of(changes);
-    out.put_size(changes.len());
-    for (change, forms) in changes.iter().zip(table.forms.as_chunks::<2>().0) {
-        out.extend_from_slice(&[change.op as u8, change.origin as u8, forms[0] << 4 | forms[1]]);
-    }
-    let mut seq_before = 0;
-    for change in changes {
-        out.put_delta(change.seq.0, seq_before);
-        seq_before = change.seq.0;
-    }
-    out.put_bytes(&encode_keys(changes));
-    out.put_bytes(&encode_transactions(changes));
-    out.put_size(table.names.len());
-    for name in &table.names {
-        out.put_bytes(name);
-    }
-    encoder.text.clear();
-    for column in table.values.chunks(2 * changes.len()) {
-        encode_column(column.as_chunks().0, encoder, out);
-    }
-}
-
-fn encode_keys(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
-    let mut keys = ByteStrings::default();
-    for change in changes {
-        keys.push(change.key.bytes);
-    }
-    let mut out = Vec::with_capacity(keys.memory());
-    keys.write(&mut out);
-    out
-}
-
-/// A transaction is either that of the entry before, which is written as 0, or begins shortly before the change.
-fn encode_transactions(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
-    let mut out = Vec::with_capacity(2 * changes.len());
-    let mut txn_before = Seq::NONE;
-    for change in changes {
-        debug_assert!(change.txn <= change.seq, "a transaction is known by its first seq");
-        out.put_number(if change.txn == txn_before { 0 } else { 1 + change.seq.0.abs_diff(change.txn.0) });
-        txn_before = change.txn;
-    }
-    out
-}
-
-/// Each entry has its image's value, and its old value.
-fn encode_column(entries: &[[ColumnValue<'_>; 2]], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
-    let mut scaled = Vec::with_capacity(entries.len());
-    let mut text_offset = encoder.text.len();
-    let mut last_number = 0;
-    let mut before = ColumnValue::Absent;
-    for &[value, _] in entries {
-        let number = encoder.push(value, before, last_number);
-        last_number = number.unwrap_or(last_number);
-        let repeated = scaled.last().copied().filter(|_| number.is_none() && value == before);
-        scaled.push(number.or(repeated).unwrap_or(0));
-        before = value;
-    }
-    finish_column(encoder, text_offset, out);
-
-    text_offset = encoder.text.len();
-    before = ColumnValue::Absent;
-    for (&[value, old], near) in entries.iter().zip(scaled) {
-        encoder.push(old, before, near);
-        before = value;
-    }
-    finish_column(encoder, text_offset, out);
-}
-
-/// A column that no row has takes no tags.
-fn finish_column(encoder: &mut ColumnEncoder, text_offset: usize, out: &mut Vec<u8>) {
-    let is_used = encoder.tags.iter().any(|&tag| tag != ABSENT);
-    out.put_bytes(if is_used { &encoder.tags } else { &[] });
-    if is_used {
-        out.put_bytes(&encoder.numbers);
-        out.put_size(text_offset);
-    }
-    encoder.tags.clear();
-    encoder.numbers.clear();
-}
-
-/// The objects of a block, taken apart. Its *rows* are each change's image and then its old values.
-struct ValueTable<'a> {
-    names: Vec<&'a [u8]>,
-    forms: Vec<u8>,
-    /// Each column has a value for each row. The column of opaque bytes comes last.
-    values: Vec<ColumnValue<'a>>,
-}
-
-impl<'a> ValueTable<'a> {
-    fn of(changes: &[Change<BatchRow<'a>>]) -> Self {
-        let rows = 2 * changes.len();
-        let mut table = Self { names: Vec::new(), forms: Vec::with_capacity(rows), values: Vec::new() };
-        table.values.resize(rows, ColumnValue::Absent);
-        let mut parts = Vec::new();
-        for (index, row) in changes.iter().flat_map(|change| [change.image, change.previous]).enumerate() {
-            parts.clear();
-            if row.bytes.is_empty() {
-                table.forms.push(EMPTY);
-            } else if split_object(row.bytes, &mut parts).is_some() {
-                table.forms.push(OBJECT);
-                table.add_object(index, rows, row, &parts);
-            } else {
-                table.forms.push(OPAQUE);
-                let opaque = Value { kind: Kind::Container, bytes: row.bytes };
-                table.values[table.names.len() * rows + index] = ColumnValue::Plain(opaque);
-            }
-        }
-        table
-    }
-
-    fn add_object(&mut self, index: usize, rows: usize, row: BatchRow<'a>, parts: &[Value<'a>]) {
-        let (names, values) = parts.split_at(parts.len() / 2);
-        let mut column = 0;
-        for (position, (name, &value)) in names.iter().zip(values).enumerate() {
-            let name = name.bytes;
-            loop {
-                match self.names.get(column).map(|known| key_bytes_order(known, name)) {
-                    Some(Ordering::Equal) => break,
-                    Some(Ordering::Less) => column += 1,
-                    Some(Ordering::Greater) | None => {
-                        self.names.insert(column, name);
-                        self.values.splice(column * rows..column * rows, repeat_n(ColumnValue::Absent, rows));
-                    }
-                }
-            }
-            self.values[column * rows + index] = match row.holes.iter().find(|hole| hole.position == position) {
-                Some(hole) => ColumnValue::Large(hole.value),
-                None => ColumnValue::Plain(value),
-            };
-            column += 1;
-        }
-    }
 }
 
 /// What a scan needs to know of every change that it passes.
@@ -227,7 +88,7 @@ pub struct RowBlock {
     packed_transactions: Range<usize>,
     names: Vec<Range<usize>>,
     /// This is the start of each image, up to its values, if all images have all columns.
-    image_head: OnceCell<Option<(Vec<u8>, Builder)>>,
+    image_head: OnceCell<Option<ObjectHead>>,
     columns: Vec<[LazyColumn; 2]>,
     numbers: Vec<u8>,
     text: OnceCell<Vec<u8>>,
@@ -305,8 +166,8 @@ impl RowBlock {
         Ok(self.transactions.get_or_init(|| transactions))
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.names.iter().map(|name| &self.numbers[name.clone()])
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        (0..self.names.len()).map(|column| self.name(column))
     }
 
     /// About how much memory the block takes once all of it but its text is unpacked.
@@ -413,11 +274,8 @@ impl RowBlock {
         let shared_head = if side == RowSide::Image { self.image_head() } else { None };
         let present = (0..self.names.len()).filter(|&column| shared_head.is_some() || self.has(column, side, entry));
         let mut builder = match shared_head {
-            Some((head, builder)) => {
-                out.extend_from_slice(head);
-                builder.clone()
-            }
-            None => self.put_head(present.clone(), out),
+            Some(head) => head.begin(out),
+            None => Builder::with_keys(present.clone().map(|column| self.name(column)), out),
         };
         for column in present {
             if out.len() > MAX_BYTES {
@@ -428,24 +286,18 @@ impl RowBlock {
         builder.finish(out).map_err(|_| Corrupt)
     }
 
-    /// Begins an object with these columns.
-    fn put_head(&self, columns: impl Iterator<Item = usize> + Clone, out: &mut Vec<u8>) -> Builder {
-        let mut builder = Builder::object(columns.clone().count(), out);
-        for column in columns {
-            builder.push(Value { kind: Kind::String, bytes: &self.numbers[self.names[column].clone()] }, out);
-        }
-        builder
+    #[inline]
+    fn name(&self, column: usize) -> &[u8] {
+        &self.numbers[self.names[column].clone()]
     }
 
     #[inline]
-    fn image_head(&self) -> Option<&(Vec<u8>, Builder)> {
+    fn image_head(&self) -> Option<&ObjectHead> {
         let make = || {
             let is_in_all = |[image, _]: &[LazyColumn; 2]| {
                 !image.tags.is_empty() && !self.numbers[image.tags.clone()].contains(&ABSENT)
             };
-            let mut head = Vec::with_capacity(24 * self.names.len());
-            let builder = self.put_head(0..self.names.len(), &mut head);
-            self.columns[..self.names.len()].iter().all(is_in_all).then_some((head, builder))
+            self.columns[..self.names.len()].iter().all(is_in_all).then(|| ObjectHead::new(self.names()))
         };
         self.image_head.get_or_init(make).as_ref()
     }

@@ -21,7 +21,7 @@ use super::column::ColumnEncoder;
 use super::index_block::{IndexMark, SortedEntries};
 use super::log_block::encode_log;
 use super::outline::encode_outline;
-use super::row_block::encode_rows;
+use super::row_block_encoder::encode_rows;
 use super::*;
 use crate::history::memory::blocks::{BlockTransaction, MemoryBlocks};
 use crate::history::{AsOfRule, CommitLog, Direction, KeyIndex, KeyRange, SeqRange, Side, StoredCommit};

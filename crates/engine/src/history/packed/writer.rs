@@ -211,7 +211,8 @@ impl PackWriter {
         self.seqs.last = self.seqs.last.max(last);
         if !self.seqs.is_empty() {
             let view = self.view();
-            self.encode_open_batch(&view, None);
+            let spare = self.store_in_flight(&view, self.limits.threads.saturating_sub(1));
+            self.encode_open_batch(&view, spare);
             let PackLimits { unindexed_entries, unindexed_packs, .. } = self.limits;
             // A run is written only along with a pack, since readers look for new runs only when the end has moved.
             if self.keys.recent.len() >= unindexed_entries || self.unindexed_packs >= unindexed_packs {
