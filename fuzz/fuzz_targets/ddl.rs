@@ -2,10 +2,10 @@
 
 #![no_main]
 
-use ddl::{Context, Encoding, Statement, TableBody};
+use ddl::{Context, Statement, TableBody};
 use libfuzzer_sys::fuzz_target;
 use model::charset::Charset;
-use model::schema::TableName;
+use model::schema::{Encoding, TableName};
 use model::server::Server;
 
 const TABLE: &[u8] = b"CREATE TABLE t (a int NOT NULL, b varchar(9), c decimal(6,2), d datetime(3), e enum('x','y'), \

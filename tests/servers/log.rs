@@ -18,7 +18,7 @@ struct Seen {
     events: String,
     row_bytes: usize,
     last_statement: String,
-    fate: TransactionOutcome,
+    outcome: TransactionOutcome,
     gtid: Option<Gtid>,
     time: Time,
     connection_id: Option<u32>,
@@ -62,7 +62,7 @@ fn read(session: &mut Session, log: &mut BinlogStream) -> Vec<Seen> {
     let (end, name, mut all) = (end(session), session.database.as_bytes(), Vec::new());
     while log.resume_point().position < end {
         let StreamItem::Transaction(mut transaction) = log.next(true).unwrap() else { continue };
-        let mut ours = format!("{:?}", transaction.fate).contains(&hex::encode(name));
+        let mut ours = format!("{:?}", transaction.outcome).contains(&hex::encode(name));
         let (mut events, mut row_bytes, mut last_statement) = (Vec::new(), 0, String::new());
         while let Some(logged) = transaction.next_event().unwrap() {
             let word = match logged.event {
@@ -89,7 +89,7 @@ fn read(session: &mut Session, log: &mut BinlogStream) -> Vec<Seen> {
             events: events.join(" "),
             row_bytes,
             last_statement,
-            fate: transaction.fate,
+            outcome: transaction.outcome,
             gtid: transaction.gtid,
             time: transaction.time,
             connection_id: transaction.connection_id,
@@ -199,13 +199,14 @@ fn xa_transactions_meet_their_fate_under_one_name() {
             ),
         );
         assert_eq!(events(&seen), ["rows", "", "rows", "", "rows"]);
-        let (TransactionOutcome::Prepared(a), TransactionOutcome::Prepared(b)) = (&seen[0].fate, &seen[2].fate) else {
+        let (TransactionOutcome::Prepared(a), TransactionOutcome::Prepared(b)) = (&seen[0].outcome, &seen[2].outcome)
+        else {
             panic!()
         };
         assert_eq!(a.to_string(), "X'6c6f675f7861',X'5a27',7");
-        assert_eq!(seen[1].fate, TransactionOutcome::XaCommitted(a.clone()));
-        assert_eq!(seen[3].fate, TransactionOutcome::XaRolledBack(b.clone()));
-        assert_eq!(seen[4].fate, TransactionOutcome::Committed);
+        assert_eq!(seen[1].outcome, TransactionOutcome::XaCommitted(a.clone()));
+        assert_eq!(seen[3].outcome, TransactionOutcome::XaRolledBack(b.clone()));
+        assert_eq!(seen[4].outcome, TransactionOutcome::Committed);
     }
 }
 
@@ -238,7 +239,7 @@ fn compressed_transactions_read_as_plain_ones() {
              SELECT RANDOM_BYTES(1024) FROM n, n AS m",
         );
         assert_eq!(events(&seen), ["CREATE", "text rows", "CREATE text rows", "text rows", "", "text rows"]);
-        assert!(matches!(seen[3].fate, TransactionOutcome::Prepared(_)) && seen[1].connection_id.is_some());
+        assert!(matches!(seen[3].outcome, TransactionOutcome::Prepared(_)) && seen[1].connection_id.is_some());
         assert!(seen[5].row_bytes > 135 * 135 * 1024);
         resume(&reader(&session), &seen[5].resume_point);
     }

@@ -139,6 +139,20 @@ impl Bitmap<'_> {
     }
 }
 
+/// Appends what [`ByteReader::packed`] reads.
+pub fn push_packed(value: u64, out: &mut Vec<u8>) {
+    let (marker, width) = match value {
+        ..251 => (None, 1),
+        251..0x1_0000 => (Some(252), 2),
+        0x1_0000..0x100_0000 => (Some(253), 3),
+        _ => (Some(254), 8),
+    };
+    if let Some(marker) = marker {
+        out.push(marker);
+    }
+    out.extend_from_slice(&value.to_le_bytes()[..width]);
+}
+
 #[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte))

@@ -5,5 +5,6 @@
 //! events inside a transaction. Both read their fields with [`bytes::ByteReader`].
 
 pub mod bytes;
+mod compressed;
 pub mod events;
 pub mod rows;

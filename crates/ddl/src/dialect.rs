@@ -48,7 +48,11 @@ impl SqlDialect {
     pub fn zeroes_odd_dates(self) -> bool {
         let refuses_some =
             self.has(mode::NO_ZERO_IN_DATE) || !(self.server.is_mariadb() || self.has(mode::ALLOW_INVALID_DATES));
-        refuses_some && !self.has(mode::STRICT_TRANS_TABLES | mode::STRICT_ALL_TABLES)
+        refuses_some && !self.is_strict()
+    }
+
+    pub fn is_strict(self) -> bool {
+        self.has(mode::STRICT_TRANS_TABLES | mode::STRICT_ALL_TABLES)
     }
 
     pub fn mysql_since(self, version: u32) -> bool {

@@ -52,8 +52,7 @@ pub use dump::{
     DumpContents, DumpError, DumpInsert, DumpReader, DumpRowDecoder, DumpRowError, DumpSettings, DumpTable, DumpTuples,
     read_schema_dump,
 };
-pub use model::schema::Encoding;
 pub use parse::{Outline, Subject, outline, parse, tables_read};
 pub use restore::{fill_of_new_column, keeps_every_value};
-pub use statement::{Statement, TableBody, TriggerChange, TriggerPlace};
+pub use statement::{EncodingChange, Statement, TableBody, TriggerChange, TriggerPlace};
 pub use syntax::{Alteration, TableSpec};

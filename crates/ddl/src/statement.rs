@@ -2,8 +2,9 @@
 
 use model::details::Trigger;
 use model::schema::{Encoding, TableName};
+use model::server::Server;
 
-use crate::syntax::{Alteration, TableSpec};
+use crate::syntax::{Alteration, EncodingSpec, TableSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
@@ -34,8 +35,7 @@ pub enum Statement {
     },
     AlterDatabase {
         name: String,
-        /// It is `None` if the encoding stays as it was.
-        encoding: Option<Encoding>,
+        change: EncodingChange,
     },
     DropDatabase(String),
     /// Rows may have changed without being logged. The schema has not.
@@ -56,6 +56,20 @@ pub enum Statement {
         /// This is the first keyword, and never a user's text.
         verb: String,
     },
+}
+
+/// This is what an `ALTER DATABASE` says of the database's defaults.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EncodingChange {
+    pub(crate) spec: EncodingSpec,
+    pub(crate) server: Server,
+}
+
+impl EncodingChange {
+    /// Returns `None` if the result depends on an old encoding that is not known.
+    pub fn applied_to(&self, old: Option<&Encoding>) -> Option<Encoding> {
+        self.spec.resolve(old, self.server)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

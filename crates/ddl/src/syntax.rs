@@ -7,14 +7,6 @@ use model::server::Server;
 
 use crate::dialect::SqlDialect;
 
-/// Whether two names of columns, indexes or constraints are one to the server.
-pub fn same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        return a.eq_ignore_ascii_case(b);
-    }
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Literal {
     Null,

@@ -60,6 +60,7 @@ fn logged_dml_tells_what_it_reads_unless_it_may_call_a_stored_function() {
     let reads = |text: &str| tables_read(text.as_bytes(), &context("8.4.2"));
     assert_eq!(reads("REPLACE INTO beat (id, at) VALUES (1, NOW())"), Some(vec![]));
     assert_eq!(reads("INSERT INTO sums SELECT COUNT(*) FROM a"), Some(vec![table("a")]));
+    assert_eq!(reads("INSERT INTO sums SELECT 1 FROM a, (v)"), None);
     assert_eq!(reads("UPDATE beat SET n = bump(n)"), None);
     assert_eq!(reads("UPDATE beat SET n = d.now()"), None);
 }
@@ -80,6 +81,10 @@ fn logged_dml_is_attributed() {
     for (text, verb, targets) in [
         ("INSERT IGNORE INTO a VALUES (1)", "INSERT", &["a"][..]),
         ("UPDATE a x JOIN b USING (id), c SET x.n = 1, m = 2", "UPDATE", &["a", "b", "c"]),
+        ("UPDATE a USE INDEX FOR ORDER BY (i), b SET b.n = 1", "UPDATE", &["a", "b"]),
+        ("UPDATE a, (b) SET b.n = 1", "UPDATE", &[]),
+        ("UPDATE a JOIN (b, c) SET c.n = 1", "UPDATE", &[]),
+        ("DELETE FROM a USING a, b", "DELETE", &["a", "b"]),
         ("WITH w AS (SELECT 1) DELETE FROM a WHERE n", "DELETE", &["a"]),
         ("ANALYZE UPDATE a SET n = 1", "UPDATE", &["a"]),
         ("LOAD DATA INFILE 'x' INTO TABLE a", "LOAD", &["a"]),
@@ -227,4 +232,44 @@ fn deep_and_damaged_text_is_survived() {
             assert!(new.definition.columns.len() >= old.columns.len());
         }
     }
+}
+
+#[test]
+fn a_collation_without_a_character_set_keeps_that_of_the_database() {
+    let Statement::AlterDatabase { change, .. } = read("ALTER DATABASE d COLLATE uca1400_ai_ci") else { panic!() };
+    let old = definition("a int").encoding;
+    assert_eq!(change.applied_to(old.as_ref()).unwrap().collation.unwrap(), "utf8mb4_uca1400_ai_ci");
+    assert_eq!(change.applied_to(None), None);
+}
+
+#[test]
+fn a_keyword_in_an_expression_is_no_column() {
+    let old =
+        definition("a datetime, day int, date date AS (CAST(a AS DATE)), CONSTRAINT c CHECK (a + INTERVAL 1 DAY)");
+    let new = change(&old, "RENAME COLUMN date TO d, DROP day").definition;
+    assert_eq!(new.columns[1].details.generation.as_deref(), Some("GENERATED ALWAYS AS (CAST(a AS DATE))"));
+    assert_eq!(new.details.unwrap().checks.len(), 1);
+
+    // Only the grammar of each function tells what its first word is.
+    let old = definition("a datetime, day int, b int AS (EXTRACT(DAY FROM a))");
+    assert!(!old.lacks_details() && change(&old, "RENAME COLUMN day TO d").definition.lacks_details());
+}
+
+#[test]
+fn a_default_among_labels_that_may_be_equal_is_not_known() {
+    let lax = Context { sql_mode: 0, ..context("8.4.2") };
+    let text = "ALTER TABLE t ADD c ENUM('é','e') NOT NULL DEFAULT 'e'".as_bytes();
+    assert!(matches!(altered(&definition("a int"), text, &lax).unwrap().effect, RowEffect::Rewritten(_)));
+    assert_eq!(altered(&definition("a int"), text, &context("8.4.2")).unwrap().effect, RowEffect::Kept);
+}
+
+#[test]
+fn checks_count_towards_the_limit_of_clauses() {
+    let add_checks = |count| {
+        let text = format!("ALTER TABLE t {}", vec!["ADD CHECK (a)"; count].join(", "));
+        altered(&definition("a int"), text.as_bytes(), &context("10.11.19-MariaDB"))
+    };
+    let checks = add_checks(5_000).unwrap().definition.details.unwrap().checks;
+    assert_eq!(checks.last().unwrap().name, "CONSTRAINT_5000");
+    assert_eq!(add_checks(5_001), None);
 }

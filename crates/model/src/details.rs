@@ -39,7 +39,7 @@ pub struct ColumnDetails {
     /// This is the 1 of `tinyint(1)`.
     #[serde(skip_serializing_if = "is_default")]
     pub display_width: Option<u32>,
-    /// This is `GENERATED ALWAYS AS …`, with `VIRTUAL` or `STORED`.
+    /// This is `GENERATED ALWAYS AS …`, with `STORED` if the column is stored.
     #[serde(skip_serializing_if = "is_default")]
     pub generation: Option<String>,
     /// This is what follows `DEFAULT`.

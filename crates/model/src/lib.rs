@@ -29,6 +29,7 @@
 pub mod account;
 pub mod change;
 pub mod charset;
+mod declaration;
 pub mod details;
 pub mod dump;
 pub mod error;

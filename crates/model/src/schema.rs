@@ -55,6 +55,14 @@ pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+/// Whether two names of columns, indexes or constraints are one to the server.
+pub fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
 /// An id stays with its column through renames, moves and changes of type, and is never given to another column of that
 /// table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -332,8 +340,7 @@ impl Definition {
 
     /// MySQL's column names ignore letter case.
     pub fn column_named(&self, name: &str) -> Option<&Column> {
-        let name = name.to_lowercase();
-        self.columns.iter().find(|column| column.name.to_lowercase() == name)
+        self.columns.iter().find(|column| same_name(&column.name, name))
     }
 
     /// Gives each column the id and fill that the column of that name has in `old`, or else an id that `old` never

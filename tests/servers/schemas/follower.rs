@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ddl::{Altered, Context, Encoding, RowEffect, Statement, TableBody};
+use ddl::{Altered, Context, RowEffect, Statement, TableBody};
 use model::charset::Charset;
 use model::jsonb::{Value, write_json};
-use model::schema::{Column, ColumnId, Definition, IndexKind, TableName};
+use model::schema::{Column, ColumnId, Definition, Encoding, IndexKind, TableName};
 use model::server::Server;
 use model::value::{selection, write_selected};
 
@@ -147,8 +147,8 @@ impl Follower {
                 self.tables.retain(|name, _| !names.contains(name));
                 Ok(())
             }
-            Statement::AlterDatabase { encoding, .. } => {
-                self.encoding = encoding.or(self.encoding.take());
+            Statement::AlterDatabase { change, .. } => {
+                self.encoding = change.applied_to(self.encoding.as_ref());
                 Ok(())
             }
             Statement::Unknown { verb } if verb == "SET" => {

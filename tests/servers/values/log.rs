@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind, TableMap, is_rows_event, table_id};
+use binlog::rows::{Field, Image, RowReader, RowsEvent, RowsKind, TableMap, kind_of, table_id};
 use futures_util::StreamExt;
 use model::schema::{Definition, TableName};
 use model::server::Server;
@@ -40,7 +40,7 @@ pub fn logged(session: &mut Session, table: &str, statements: &[impl AsRef<str>]
             if event_type == TABLE_MAP {
                 maps.insert(table_id(body), TableMap::parse(body, server).unwrap());
             } else if let Some(map) =
-                maps.get(&table_id(body)).filter(|map| is_rows_event(event_type) && map.name == name)
+                maps.get(&table_id(body)).filter(|map| kind_of(event_type).is_some() && map.name == name)
             {
                 found.push(TransactionEvent { map: map.clone(), event_type, body: body.into() });
             }

@@ -149,7 +149,7 @@ impl Assembler {
             gtid: buffer.gtid_event.gtid.clone(),
             connection_id: buffer.connection_id,
             server_id: (!buffer.gtid_event.was_committed_before).then_some(self.last_server_id),
-            fate: buffer.fate.clone(),
+            outcome: buffer.outcome.clone(),
             spool: &mut buffer.spool,
             undone: &buffer.undone,
         }

@@ -38,7 +38,7 @@ pub struct TransactionBuffer {
     pub stage: TransactionStage,
     pub gtid_event: GtidEvent,
     pub connection_id: Option<u32>,
-    pub fate: TransactionOutcome,
+    pub outcome: TransactionOutcome,
     pub spool: Spool,
     /// The ranges of the spool that were rolled back, in order.
     pub undone: Vec<Range<u64>>,
@@ -53,7 +53,7 @@ impl TransactionBuffer {
             stage: TransactionStage::Between,
             gtid_event: GtidEvent::default(),
             connection_id: None,
-            fate: TransactionOutcome::Committed,
+            outcome: TransactionOutcome::Committed,
             spool: Spool::new(spool_folder),
             undone: Vec::new(),
             keeps_rows: true,
@@ -67,7 +67,7 @@ impl TransactionBuffer {
         self.stage = if gtid_event.begins { TransactionStage::Begun } else { TransactionStage::Opened };
         self.gtid_event = gtid_event;
         self.connection_id = None;
-        self.fate = TransactionOutcome::Committed;
+        self.outcome = TransactionOutcome::Committed;
     }
 
     /// Drops the events that are held.
@@ -98,12 +98,12 @@ impl TransactionBuffer {
             kind::XA_PREPARE => {
                 let mut bytes = ByteReader::new(body);
                 let one_phase = bytes.u8()? != 0;
-                let fate = if one_phase {
+                let outcome = if one_phase {
                     TransactionOutcome::Committed
                 } else {
                     TransactionOutcome::Prepared(Xid::read(&mut bytes)?)
                 };
-                self.end(fate);
+                self.end(outcome);
             }
             kind::INCIDENT => {
                 self.incident()?;
@@ -135,10 +135,10 @@ impl TransactionBuffer {
         self.keep(kind::INCIDENT, &[])
     }
 
-    pub fn end(&mut self, fate: TransactionOutcome) {
+    pub fn end(&mut self, outcome: TransactionOutcome) {
         self.ensure_open();
         self.stage = TransactionStage::Ended;
-        self.fate = fate;
+        self.outcome = outcome;
     }
 
     fn ensure_open(&mut self) {

@@ -1,13 +1,12 @@
 //! Parses query events, each of which holds a statement and the session settings that it ran under.
 
-use std::io::Read;
-
 use model::charset::Charset;
 use model::server::Server;
 
 use super::damage::Cause;
-use super::header::{EventHeader, MAX_EVENT_LENGTH, THREAD_SPECIFIC, kind};
-use crate::bytes::{ByteReader, Malformed, big_endian};
+use super::header::{EventHeader, THREAD_SPECIFIC, kind};
+use crate::bytes::{ByteReader, Malformed};
+use crate::compressed::inflate;
 
 /// From this version on, MariaDB logs `explicit_defaults_for_timestamp` among the session's flags.
 const MARIADB_TIMESTAMP_FLAG_SINCE: u32 = 101_001;
@@ -164,17 +163,9 @@ fn read_opened_databases<'a>(bytes: &mut ByteReader<'a>) -> Result<Option<&'a [u
 }
 
 /// Returns the body of the plain query event that one of MariaDB's compressed ones stands for. Only the text is
-/// compressed: it is a header byte, the full length, and then a zlib stream.
+/// compressed.
 pub fn unpack(body: &[u8]) -> Result<Vec<u8>, Cause> {
-    const LENGTH_BYTES: u8 = 0x07;
     let (query, _settings) = Query::split(kind::QUERY, body)?;
-    let mut plain = body[..body.len() - query.text.len()].to_vec();
-    let mut packed = ByteReader::new(query.text);
-    let length_bytes = packed.u8()? & LENGTH_BYTES;
-    let length = big_endian(packed.take(length_bytes.into())?);
-    let mut text = flate2::bufread::ZlibDecoder::new(packed.rest()).take(length.min(MAX_EVENT_LENGTH as u64) + 1);
-    match text.read_to_end(&mut plain) {
-        Ok(read) if read as u64 == length => Ok(plain),
-        _ => Err(Cause::Bytes("a compressed statement cannot be decompressed")),
-    }
+    let text = inflate(query.text).map_err(|_| Cause::Bytes("a compressed statement cannot be decompressed"))?;
+    Ok([&body[..body.len() - query.text.len()], &text].concat())
 }

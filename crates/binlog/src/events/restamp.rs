@@ -6,7 +6,7 @@
 
 use super::gtids::{LOGICAL_CLOCK_LENGTH, TIME_LENGTH, tagged_field};
 use super::header::{FRAME_LENGTH, kind};
-use crate::bytes::{ByteReader, Malformed};
+use crate::bytes::{ByteReader, Malformed, push_packed};
 
 /// The values that replace those in the event.
 #[derive(Clone, Copy)]
@@ -100,20 +100,6 @@ fn rewrite_tagged(mut bytes: ByteReader<'_>, stamp: GtidStamp) -> Result<Vec<u8>
             return Ok(out);
         }
     }
-}
-
-/// Appends what [`ByteReader::packed`] reads.
-fn push_packed(value: u64, out: &mut Vec<u8>) {
-    let (marker, width) = match value {
-        ..251 => (None, 1),
-        251..0x1_0000 => (Some(252), 2),
-        0x1_0000..0x100_0000 => (Some(253), 3),
-        _ => (Some(254), 8),
-    };
-    if let Some(marker) = marker {
-        out.push(marker);
-    }
-    out.extend_from_slice(&value.to_le_bytes()[..width]);
 }
 
 /// Appends what [`ByteReader::varint`] reads.

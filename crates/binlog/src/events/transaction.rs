@@ -26,7 +26,7 @@ pub struct Transaction<'a> {
     /// The server on which that connection was. It is `None` if the log shows that the transaction was committed
     /// before, and is here only replicated or replayed.
     pub server_id: Option<u32>,
-    pub fate: TransactionOutcome,
+    pub outcome: TransactionOutcome,
     pub(super) spool: &'a mut Spool,
     /// The ranges of the spool that were rolled back, in order.
     pub(super) undone: &'a [Range<u64>],

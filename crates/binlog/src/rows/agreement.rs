@@ -4,11 +4,11 @@
 //! then look plausible and be false, so any disagreement is an error. Each error here is a phrase for the user.
 
 use model::charset::{Charset, Codec};
-use model::schema::{Column, Definition, IndexKind, Label, Type, Versioning, quote};
+use model::schema::{Column, Definition, IndexKind, Label, Type, Versioning, quote, same_name};
 use model::server::Server;
 use model::value::has_twins;
 
-use super::column::{ColumnLayout, LoggedColumn};
+use super::column::{ColumnLayout, LoggedColumn, enum_bytes, set_bytes};
 use super::temporal::{self, Temporal, TemporalShape};
 use super::value_format::{Labels, ValueFormat};
 use super::walker::Framing;
@@ -107,7 +107,7 @@ fn agree_on_column(
 /// Compares the name, the nullability, the sign and the character set, as far as they are logged.
 fn check_attributes(logged: &LoggedColumn, column: &Column) -> Result<(), String> {
     if let Some(name) = &logged.name
-        && name.to_lowercase() != column.name.to_lowercase()
+        && !same_name(name, &column.name)
     {
         return Err(format!("is named {} in the binlog", quote(name)));
     }
@@ -189,10 +189,10 @@ fn value_format(logged: &LoggedColumn, kind: &Type, server: Server) -> Result<Va
             Logged::Blob { length_bytes, compressed },
             Type::Text { length_bytes: declared, .. } | Type::Blob { length_bytes: declared },
         ) if length_bytes == *declared => string_format(text_codec, compressed),
-        (Logged::Enum { bytes }, Type::Enum { labels, charset }) if usize::from(bytes) == enum_bytes(labels) => {
+        (Logged::Enum { bytes }, Type::Enum { labels, charset }) if bytes == enum_bytes(labels) => {
             ValueFormat::Enum(agree_on_labels(logged, labels, codec_of(charset)?)?)
         }
-        (Logged::Set { bytes }, Type::Set { labels, charset }) if usize::from(bytes) == set_bytes(labels) => {
+        (Logged::Set { bytes }, Type::Set { labels, charset }) if bytes == set_bytes(labels) => {
             ValueFormat::Set(agree_on_labels(logged, labels, codec_of(charset)?)?)
         }
         (Logged::Json { .. }, Type::Json) => ValueFormat::Json(server),
@@ -222,14 +222,6 @@ fn max_bytes(kind: &Type, length: u32) -> u64 {
 
 fn header_bytes(compressed: bool) -> u64 {
     if compressed { 1 } else { 0 }
-}
-
-fn enum_bytes(labels: &[Label]) -> usize {
-    if labels.len() > 255 { 2 } else { 1 }
-}
-
-fn set_bytes(labels: &[Label]) -> usize {
-    if labels.len() > 32 { 8 } else { labels.len().div_ceil(8) }
 }
 
 /// Returns the format of a string of varying length, which is binary if it has no codec.

@@ -1,6 +1,7 @@
 //! What a table map says of one column.
 
 use model::charset::Charset;
+use model::schema::Label;
 use model::server::Server;
 use model::value::Unreadable;
 
@@ -236,4 +237,14 @@ fn byte_up_to(most: u8, metadata: &mut ByteReader<'_>) -> Result<u8, Unreadable>
         Ok(byte) if byte <= most => Ok(byte),
         _ => Err(DAMAGED_MAP),
     }
+}
+
+/// Returns how many bytes a value of an `ENUM` with these labels takes.
+pub fn enum_bytes(labels: &[Label]) -> u8 {
+    if labels.len() < 256 { 1 } else { 2 }
+}
+
+/// Returns how many bytes a value of a `SET` with these labels takes.
+pub fn set_bytes(labels: &[Label]) -> u8 {
+    if labels.len() > 32 { 8 } else { labels.len().div_ceil(8) as u8 }
 }

@@ -1,6 +1,7 @@
 //! Derives a table's definition from its map alone, where the server logs with `binlog_row_metadata = FULL`.
 
-use model::schema::{Column, ColumnId, Definition, Index, IndexKind, IndexPart, Label, Type};
+use model::details::quote_text;
+use model::schema::{Column, ColumnId, Definition, Index, IndexKind, IndexPart, Type};
 use model::server::Server;
 
 use super::column::{ColumnLayout, LoggedColumn, LoggedKeyPart};
@@ -28,13 +29,20 @@ pub fn from_logged(logged: &[LoggedColumn], logged_key: &[LoggedKeyPart], server
         indexes.push(Index { name: "PRIMARY".into(), kind: IndexKind::Primary, parts, details: Default::default() });
     }
     let next_column = ColumnId(columns.len() as u32);
-    Some(Definition { columns, key, indexes, next_column, ..Definition::default() })
+    Some(Definition { columns, key, indexes, next_column, engine: String::new(), ..Definition::default() })
 }
 
 fn column_of(logged: &LoggedColumn, id: ColumnId) -> Option<Column> {
     let name = logged.name.clone()?;
     let kind = type_of(logged)?;
-    Some(Column { id, name, declared: declaration(&kind), kind, nullable: logged.nullable, ..Column::default() })
+    Some(Column {
+        id,
+        name,
+        declared: kind.declaration(quote_text),
+        kind,
+        nullable: logged.nullable,
+        ..Column::default()
+    })
 }
 
 /// In MariaDB's maps, `UUID` and `INET` look like `BINARY`, an old temporal type hides its size, and hidden columns
@@ -91,58 +99,4 @@ fn type_of(column: &LoggedColumn) -> Option<Type> {
         ColumnLayout::Geometry { .. } => Type::Geometry,
         ColumnLayout::Vector { .. } => Type::Vector,
     })
-}
-
-/// Spells a type as `SHOW CREATE TABLE` does.
-fn declaration(kind: &Type) -> String {
-    match kind {
-        Type::Integer { bytes, unsigned } => {
-            let name = match bytes {
-                1 => "tinyint",
-                2 => "smallint",
-                3 => "mediumint",
-                4 => "int",
-                _ => "bigint",
-            };
-            if *unsigned { format!("{name} unsigned") } else { name.into() }
-        }
-        Type::Decimal { precision, scale } => format!("decimal({precision},{scale})"),
-        Type::Bit { bits } => format!("bit({bits})"),
-        Type::Time { digits } => with_digits("time", *digits),
-        Type::DateTime { digits } => with_digits("datetime", *digits),
-        Type::Timestamp { digits } => with_digits("timestamp", *digits),
-        Type::Char { length, .. } => format!("char({length})"),
-        Type::VarChar { length, .. } => format!("varchar({length})"),
-        Type::Binary { length } => format!("binary({length})"),
-        Type::VarBinary { length } => format!("varbinary({length})"),
-        Type::Text { length_bytes, .. } => with_size("text", *length_bytes),
-        Type::Blob { length_bytes } => with_size("blob", *length_bytes),
-        Type::Enum { labels, .. } => with_labels("enum", labels),
-        Type::Set { labels, .. } => with_labels("set", labels),
-        // The rest are spelled as their variants are.
-        plain => format!("{plain:?}").to_lowercase(),
-    }
-}
-
-fn with_digits(name: &str, digits: u8) -> String {
-    if digits == 0 { name.into() } else { format!("{name}({digits})") }
-}
-
-fn with_size(name: &str, length_bytes: u8) -> String {
-    let size = match length_bytes {
-        1 => "tiny",
-        3 => "medium",
-        4 => "long",
-        _ => "",
-    };
-    format!("{size}{name}")
-}
-
-fn with_labels(name: &str, labels: &[Label]) -> String {
-    let mut quoted = Vec::new();
-    for label in labels {
-        let escaped = label.as_deref().unwrap_or("?").replace('\\', "\\\\").replace('\'', "''");
-        quoted.push(format!("'{escaped}'"));
-    }
-    format!("{name}({})", quoted.join(","))
 }

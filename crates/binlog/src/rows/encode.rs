@@ -6,6 +6,7 @@ use model::schema::{Column, Type};
 
 use super::encode_value::{describe_type, write_value};
 use super::event::RowsKind;
+use crate::bytes::push_packed;
 use crate::events::header::{self, EventHeader, kind};
 
 /// Any number serves, since a table map holds only until its statement ends.
@@ -78,7 +79,7 @@ impl<'a> RowsEncoder<'a> {
         body.extend((STATEMENT_END | NO_FOREIGN_KEY_CHECKS).to_le_bytes());
         // The length of the extra data counts its own two bytes.
         body.extend([2, 0]);
-        write_count(count, &mut body)?;
+        push_packed(count as u64, &mut body);
         for slots in [&self.before, &self.after].into_iter().filter(|slots| !slots.is_empty()) {
             body.extend(bitmap((0..count).map(|index| slots.iter().any(|&slot| self.layout.indexes[slot] == index))));
         }
@@ -101,12 +102,12 @@ impl<'a> RowsEncoder<'a> {
             body.push(name.len().try_into().ok()?);
             body.extend(name.bytes().chain([0]));
         }
-        write_count(columns.len(), &mut body)?;
+        push_packed(columns.len() as u64, &mut body);
         let mut metadata = Vec::new();
         for column in columns {
             body.push(describe_type(column, &mut metadata)?);
         }
-        write_count(metadata.len(), &mut body)?;
+        push_packed(metadata.len() as u64, &mut body);
         body.extend(metadata);
         body.extend(bitmap(columns.iter().map(|column| column.nullable)));
         write_dimensions(columns, &mut body)?;
@@ -117,15 +118,15 @@ impl<'a> RowsEncoder<'a> {
 /// Appends the one optional field that MySQL insists on: the dimensions of each `VECTOR`, if there is any.
 fn write_dimensions(columns: &[Column], out: &mut Vec<u8>) -> Option<()> {
     const VECTOR_DIMENSIONALITY: u8 = 13;
-    const DEFAULT_DIMENSIONS: usize = 2048;
+    const DEFAULT_DIMENSIONS: u64 = 2048;
     let mut field = Vec::new();
     for column in columns.iter().filter(|column| column.kind == Type::Vector) {
         let declared = column.declared.split(['(', ')']).nth(1);
-        write_count(declared.map_or(Some(DEFAULT_DIMENSIONS), |digits| digits.parse().ok())?, &mut field)?;
+        push_packed(declared.map_or(Some(DEFAULT_DIMENSIONS), |digits| digits.parse().ok())?, &mut field);
     }
     if !field.is_empty() {
         out.push(VECTOR_DIMENSIONALITY);
-        write_count(field.len(), out)?;
+        push_packed(field.len() as u64, out);
         out.extend(field);
     }
     Some(())
@@ -134,14 +135,4 @@ fn write_dimensions(columns: &[Column], out: &mut Vec<u8>) -> Option<()> {
 fn bitmap(bits: impl Iterator<Item = bool>) -> Vec<u8> {
     let byte = |bits: &[bool]| bits.iter().rfold(0, |byte, &bit| byte << 1 | u8::from(bit));
     Vec::from_iter(bits).chunks(8).map(byte).collect()
-}
-
-/// Appends a length-encoded integer.
-fn write_count(count: usize, out: &mut Vec<u8>) -> Option<()> {
-    const TWO_BYTES_FOLLOW: u8 = 252;
-    match u16::try_from(count).ok()? {
-        small @ ..=250 => out.push(small as u8),
-        large => out.extend([TWO_BYTES_FOLLOW].into_iter().chain(large.to_le_bytes())),
-    }
-    Some(())
 }

@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use chrono::NaiveDateTime;
 use model::jsonb::Value;
 use model::schema::{Column, Label, Type};
-use model::value::BYTES_TAG;
+use model::value::{BYTES_TAG, unhex};
 
-use super::column::code;
+use super::column::{code, enum_bytes, set_bytes};
 use super::temporal::{self, TemporalShape};
 use super::{decimal, encode_json};
 
@@ -63,14 +63,6 @@ fn capacity(column: &Column) -> Option<u16> {
         _ => return None,
     };
     (bytes + u32::from(column.details.compressed)).try_into().ok()
-}
-
-fn enum_bytes(labels: &[Label]) -> u8 {
-    if labels.len() < 256 { 1 } else { 2 }
-}
-
-fn set_bytes(labels: &[Label]) -> u8 {
-    if labels.len() > 32 { 8 } else { labels.len().div_ceil(8) as u8 }
 }
 
 /// Returns `None` if the value is NULL, or is not of that type.
@@ -142,10 +134,6 @@ fn string_bytes(kind: &Type, value: Value<'_>, annotation: Option<&str>) -> Opti
         Type::Inet6 => Some(value.as_str()?.parse::<Ipv6Addr>().ok()?.octets().to_vec()),
         _ => unhex(value.as_str()?),
     }
-}
-
-fn unhex(text: &str) -> Option<Vec<u8>> {
-    hex::decode(text.strip_prefix("\\x")?).ok()
 }
 
 /// A server does not check that an event's value fits its column, so this does.

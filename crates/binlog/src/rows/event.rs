@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use model::value::Unreadable;
 
-use super::compressed;
 use super::table_map::TABLE_ID_LENGTH;
 use crate::bytes::{Bitmap, ByteReader, Malformed};
+use crate::compressed;
 use crate::events::header::kind;
 
 pub(super) const DAMAGED_ROWS: Unreadable = Unreadable::Damaged("a rows event");
@@ -39,11 +39,6 @@ pub struct RowsEvent<'a> {
     pub(super) after_columns: Bitmap<'a>,
     /// The row images, one after another and not compressed.
     pub(super) rows: Cow<'a, [u8]>,
-}
-
-/// Tells whether this is a type of rows event that can be read, which those of version 0 cannot.
-pub fn is_rows_event(event_type: u8) -> bool {
-    kind_of(event_type).is_some()
 }
 
 /// Tells whether a rows event is marked as the last of its statement. Until it meets this mark, a server that applies

@@ -29,7 +29,6 @@
 
 mod agreement;
 mod column;
-mod compressed;
 mod count;
 mod decimal;
 mod definition;
@@ -52,7 +51,7 @@ mod value_format;
 mod walker;
 
 pub use count::RowCounter;
-pub use event::{RowsEvent, RowsKind, ends_statement, is_rows_event, kind_of, mark_statement_end};
+pub use event::{RowsEvent, RowsKind, ends_statement, kind_of, mark_statement_end};
 pub use map_cache::TableMapCache;
 pub use model::value::Unreadable;
 pub use reader::{Image, RowReader, Rows};

@@ -7,8 +7,9 @@ use model::server::Server;
 use model::value::{Unreadable, check_key, trim_padding, write_bytes, write_float, write_string, write_vector};
 
 use super::temporal::{Temporal, TemporalParts};
-use super::{compressed, decimal, json, mariadb_types};
+use super::{decimal, json, mariadb_types};
 use crate::bytes::{big_endian, little_endian, little_endian_signed};
+use crate::compressed;
 
 const DAMAGED: Unreadable = Unreadable::Damaged("a value in a row");
 

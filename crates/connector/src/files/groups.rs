@@ -28,7 +28,7 @@ pub struct EventGroup {
 pub struct TransactionEnd {
     pub time: Time,
     pub gtid: Option<Gtid>,
-    pub fate: TransactionOutcome,
+    pub outcome: TransactionOutcome,
 }
 
 pub struct EventGroups {
@@ -70,7 +70,7 @@ impl EventGroups {
 
     fn transaction_end(&mut self) -> TransactionEnd {
         let transaction = self.assembler.transaction();
-        TransactionEnd { time: transaction.time, gtid: transaction.gtid, fate: transaction.fate }
+        TransactionEnd { time: transaction.time, gtid: transaction.gtid, outcome: transaction.outcome }
     }
 
     /// Returns the offset after the last whole group.

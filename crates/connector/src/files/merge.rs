@@ -72,7 +72,7 @@ impl<'a> LogMerge<'a> {
         let Some(PendingTransaction { range, end }) = log.pending.take() else { return Ok(()) };
         let Some(file) = &mut log.file else { return Ok(()) };
         let is_wanted = self.request.covers(log.clock);
-        let was_copied = match end.fate {
+        let was_copied = match end.outcome {
             TransactionOutcome::Committed => is_wanted && self.copy(&mut file.events, &range)?,
             TransactionOutcome::Prepared(xid) => {
                 log.prepared.insert(xid, PreparedRows { path: file.path, range });

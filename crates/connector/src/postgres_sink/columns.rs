@@ -13,7 +13,7 @@ use model::error::Result;
 use super::batch::tenant_condition;
 use super::database::MirrorDatabase;
 use super::form::TableForm;
-use super::held::{HeldTable, HeldTables};
+use super::held::{CatalogTable, HeldTables};
 use super::retype::ColumnRetyper;
 use super::tables::{alter_table, key_clause};
 use crate::postgres::names::{cut_with_suffix, identifier, text_literal};
@@ -29,18 +29,18 @@ pub fn former_name(name: &str, number: i16) -> String {
     cut_with_suffix(name, &format!("_former_{number}"))
 }
 
-pub struct ColumnEditor<'a> {
+pub struct MirrorColumnEditor<'a> {
     pub database: &'a mut dyn MirrorDatabase,
     pub tables: &'a mut HeldTables,
     pub retyper: &'a mut ColumnRetyper,
     pub form: &'a TableForm,
-    pub held: Rc<HeldTable>,
+    pub held: Rc<CatalogTable>,
     pub shape: &'a TargetShape,
     /// Other tenants are written to the table in these shapes.
     pub partners: &'a [TargetShape],
 }
 
-impl ColumnEditor<'_> {
+impl MirrorColumnEditor<'_> {
     pub fn take(&mut self, step: &ShapeChange, fill: Option<ColumnFill<'_>>) -> Result<()> {
         match step {
             ShapeChange::Add(field, _) => self.add(field, fill),
@@ -144,6 +144,6 @@ impl ColumnEditor<'_> {
 /// Returns `None` if the rows get NULL.
 fn literal_of(fill: ColumnFill<'_>) -> Option<String> {
     let mut text = String::new();
-    let fate = write_input(&fill.column.kind, fill.value, &mut text);
-    matches!(fate, ValueFate::Exact | ValueFate::Altered).then(|| text_literal(&text))
+    let outcome = write_input(&fill.column.kind, fill.value, &mut text);
+    matches!(outcome, ValueFate::Exact | ValueFate::Altered).then(|| text_literal(&text))
 }

@@ -31,7 +31,7 @@ const DESCRIBE: &str = "
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1::name AND relname = $2::name";
 
 #[derive(Deserialize)]
-pub struct HeldTable {
+pub struct CatalogTable {
     pub oid: u32,
     pub name: TableName,
     /// Whether the sink has the rights of the table's owner.
@@ -58,7 +58,7 @@ pub struct HeldKey {
     pub numbers: Vec<i16>,
 }
 
-impl HeldTable {
+impl CatalogTable {
     /// Returns the name as it goes into a statement.
     pub fn sql(&self) -> String {
         qualified(&self.name)
@@ -84,11 +84,11 @@ impl HeldTable {
 
 /// This keeps each description until the transaction ends, or the sink changes the table.
 #[derive(Default)]
-pub struct HeldTables(HashMap<TableName, Rc<HeldTable>>);
+pub struct HeldTables(HashMap<TableName, Rc<CatalogTable>>);
 
 impl HeldTables {
     /// Describes whatever relation has the name.
-    pub fn find(&mut self, database: &mut dyn MirrorDatabase, name: &TableName) -> Result<Option<Rc<HeldTable>>> {
+    pub fn find(&mut self, database: &mut dyn MirrorDatabase, name: &TableName) -> Result<Option<Rc<CatalogTable>>> {
         if !self.0.contains_key(name) {
             let arguments = [&name.database, &name.table].map(SqlArgument::text);
             let Some(json) = database.query(DESCRIBE, &arguments)?.into_value() else { return Ok(None) };

@@ -8,7 +8,7 @@ use model::layout::Layout;
 
 use super::database::{MirrorDatabase, comma_list};
 use super::form::TableForm;
-use super::held::HeldTable;
+use super::held::CatalogTable;
 use super::tables::change;
 use crate::postgres::names::{cut_with_suffix, identifier};
 
@@ -28,7 +28,7 @@ pub struct WantedIndex {
 
 impl WantedIndex {
     /// `define` is given a way to write a column.
-    fn new(held: &HeldTable, define: impl Fn(&dyn Fn(&str) -> String) -> String) -> Self {
+    fn new(held: &CatalogTable, define: impl Fn(&dyn Fn(&str) -> String) -> String) -> Self {
         let number = |name: &str| held.find_column(name).map_or(0, |column| column.number).to_string();
         Self { definition: define(&identifier), checksum: crc32fast::hash(define(&number).as_bytes()) }
     }
@@ -45,7 +45,7 @@ pub fn row_hash(values: impl IntoIterator<Item = String>) -> String {
 
 /// Returns the source's indexes, and one by which the sink finds its rows unless the primary key does that.
 pub fn wanted_indexes(
-    held: &HeldTable,
+    held: &CatalogTable,
     form: &TableForm,
     shape: &TargetShape,
     layout: &Layout,
@@ -73,7 +73,7 @@ fn btree(form: &TableForm, write: &dyn Fn(&str) -> String, parts: Vec<String>) -
 }
 
 /// A B-tree takes the first columns whose values are sure to fit. If there is none, a hash index takes the first.
-fn from_source(held: &HeldTable, form: &TableForm, index: &TargetIndex) -> WantedIndex {
+fn from_source(held: &CatalogTable, form: &TableForm, index: &TargetIndex) -> WantedIndex {
     let mut room = Some(MOST_ENTRY_BYTES);
     let mut fitting = Vec::new();
     for part in &index.parts {
@@ -94,7 +94,7 @@ fn own_suffix(name: &str) -> Option<&str> {
 }
 
 /// Returns whether there was any to drop.
-pub fn drop_others(database: &mut dyn MirrorDatabase, held: &HeldTable, wanted: &[WantedIndex]) -> Result<bool> {
+pub fn drop_others(database: &mut dyn MirrorDatabase, held: &CatalogTable, wanted: &[WantedIndex]) -> Result<bool> {
     let is_unwanted = |suffix: &str| wanted.iter().all(|index| index.suffix() != suffix);
     let unwanted = Vec::from_iter(held.indexes.iter().filter(|name| own_suffix(name).is_some_and(is_unwanted)));
     for name in &unwanted {
@@ -104,7 +104,7 @@ pub fn drop_others(database: &mut dyn MirrorDatabase, held: &HeldTable, wanted: 
 }
 
 /// Returns whether there was any to add.
-pub fn add_missing(database: &mut dyn MirrorDatabase, held: &HeldTable, wanted: &[WantedIndex]) -> Result<bool> {
+pub fn add_missing(database: &mut dyn MirrorDatabase, held: &CatalogTable, wanted: &[WantedIndex]) -> Result<bool> {
     let is_missing = |index: &&WantedIndex| held.indexes.iter().all(|name| !name.ends_with(&index.suffix()));
     let missing = Vec::from_iter(wanted.iter().filter(is_missing));
     for index in &missing {

@@ -14,7 +14,7 @@ use model::version::TableId;
 use serde::Deserialize;
 
 use super::database::MirrorDatabase;
-use super::held::HeldTable;
+use super::held::CatalogTable;
 use crate::target_host::TargetHost;
 use crate::target_watermark::parse_stored;
 
@@ -70,7 +70,7 @@ impl MirrorLedger {
         Ok(notes)
     }
 
-    pub fn is_own(&self, held: &HeldTable) -> bool {
+    pub fn is_own(&self, held: &CatalogTable) -> bool {
         self.relations.get(&held.name) == Some(&held.oid)
     }
 
@@ -116,7 +116,7 @@ impl MirrorLedger {
         database: &mut dyn MirrorDatabase,
         host: &dyn TargetHost,
         noted: &TargetTable,
-        held: &HeldTable,
+        held: &CatalogTable,
     ) -> Result<TableCreation> {
         let refuse = |detail: String, hint: &str| {
             Ok(TableCreation::Refused(stopped(format!("the table {} already exists", held.name), detail, hint)))
@@ -160,7 +160,7 @@ impl MirrorLedger {
         &self,
         database: &mut dyn MirrorDatabase,
         noted: &TargetTable,
-        held: &HeldTable,
+        held: &CatalogTable,
     ) -> Result<Option<RelationClaim>> {
         let sql = "SELECT to_json(claim)::text FROM (
                        (SELECT * FROM ledger WHERE relation = $2::oid AND tenant = $3 ORDER BY token = $1 DESC)

@@ -21,7 +21,7 @@ use model::error::{Error, Result};
 
 use super::batch::write_copy_line;
 use super::database::{CopyIn, MirrorDatabase, comma_list};
-use super::held::{HeldColumn, HeldTable};
+use super::held::{CatalogTable, HeldColumn};
 use super::tables::{alter_table, change};
 use super::views::{drop_views, restore_views};
 use crate::postgres::names::identifier;
@@ -61,11 +61,11 @@ impl ColumnRetyper {
         Self { temporary_folder, awaited: HashMap::new(), new_storage: BTreeSet::new() }
     }
 
-    pub fn note_created(&mut self, held: &HeldTable) {
+    pub fn note_created(&mut self, held: &CatalogTable) {
         self.new_storage.insert(held.oid);
     }
 
-    pub fn has_new_storage(&self, held: &HeldTable) -> bool {
+    pub fn has_new_storage(&self, held: &CatalogTable) -> bool {
         self.new_storage.contains(&held.oid)
     }
 
@@ -79,7 +79,7 @@ impl ColumnRetyper {
     pub fn retype(
         &mut self,
         database: &mut dyn MirrorDatabase,
-        held: &HeldTable,
+        held: &CatalogTable,
         column: &HeldColumn,
         kind: &str,
     ) -> Result<()> {
@@ -97,7 +97,7 @@ impl ColumnRetyper {
         restore_views(database, &views)
     }
 
-    fn require_older_snapshots_gone(&mut self, database: &mut dyn MirrorDatabase, held: &HeldTable) -> Result<()> {
+    fn require_older_snapshots_gone(&mut self, database: &mut dyn MirrorDatabase, held: &CatalogTable) -> Result<()> {
         let open = BTreeSet::from_iter(database.query(OPEN_SNAPSHOTS, &[])?.into_column());
         let awaited = self.awaited.entry(held.oid).or_insert_with(|| open.clone());
         awaited.retain(|transaction| open.contains(transaction));
@@ -111,7 +111,7 @@ impl ColumnRetyper {
         ))
     }
 
-    fn rewrite(&mut self, database: &mut dyn MirrorDatabase, held: &HeldTable, action: &str) -> Result<()> {
+    fn rewrite(&mut self, database: &mut dyn MirrorDatabase, held: &CatalogTable, action: &str) -> Result<()> {
         let table = held.sql();
         let oid = [SqlArgument::text(held.oid)];
         // A table to which a foreign key refers cannot be truncated.
@@ -146,7 +146,7 @@ struct SavedRows {
 impl SavedRows {
     fn fetch(
         database: &mut dyn MirrorDatabase,
-        held: &HeldTable,
+        held: &CatalogTable,
         columns: &[String],
         file: io::Result<File>,
     ) -> Result<Self> {

@@ -7,7 +7,7 @@ use model::schema::TableName;
 
 use super::database::{LOCK_TIMEOUT, MirrorDatabase, comma_list};
 use super::form::{HISTORY_COLUMNS, HISTORY_TYPES, TableForm};
-use super::held::HeldTable;
+use super::held::CatalogTable;
 use super::indexes::{INDEX_STORAGE, OWN_INDEX_PATTERN};
 use crate::postgres::names::{cut_with_suffix, identifier, qualified};
 
@@ -29,7 +29,7 @@ const IS_IN_USE: &str = "
                    AND NOT EXISTS (SELECT FROM pg_class i WHERE (i.tableoid, i.oid) = (classid, objid) AND i.relname ~ $2)))";
 
 /// Runs DDL on a table. It first takes a lock that disturbs no reader, for which it can wait until autovacuum has gone.
-pub fn change(database: &mut dyn MirrorDatabase, held: &HeldTable, ddl: &str) -> Result<()> {
+pub fn change(database: &mut dyn MirrorDatabase, held: &CatalogTable, ddl: &str) -> Result<()> {
     database.script(&format!(
         "SET LOCAL lock_timeout = '{WAIT_FOR_AUTOVACUUM}'; LOCK TABLE ONLY {} IN SHARE UPDATE EXCLUSIVE MODE;
          SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'; {ddl}",
@@ -37,7 +37,7 @@ pub fn change(database: &mut dyn MirrorDatabase, held: &HeldTable, ddl: &str) ->
     ))
 }
 
-pub fn alter_table(database: &mut dyn MirrorDatabase, held: &HeldTable, action: &str) -> Result<()> {
+pub fn alter_table(database: &mut dyn MirrorDatabase, held: &CatalogTable, action: &str) -> Result<()> {
     change(database, held, &format!("ALTER TABLE {} {action}", held.sql()))
 }
 
@@ -74,7 +74,7 @@ pub fn create(database: &mut dyn MirrorDatabase, form: &TableForm, shape: &Targe
 }
 
 /// A table changes its schema under a passing name, since either of its own may be taken on the way.
-pub fn rename(database: &mut dyn MirrorDatabase, held: &HeldTable, to: &TableName) -> Result<()> {
+pub fn rename(database: &mut dyn MirrorDatabase, held: &CatalogTable, to: &TableName) -> Result<()> {
     let mut name = held.name.clone();
     let mut ddl = String::new();
     if name.database != to.database {
@@ -87,7 +87,7 @@ pub fn rename(database: &mut dyn MirrorDatabase, held: &HeldTable, to: &TableNam
     change(database, held, &format!("{ddl} ALTER TABLE {} RENAME TO {}", qualified(&name), identifier(&to.table)))
 }
 
-pub fn is_in_use(database: &mut dyn MirrorDatabase, held: &HeldTable) -> Result<bool> {
+pub fn is_in_use(database: &mut dyn MirrorDatabase, held: &CatalogTable) -> Result<bool> {
     let arguments = [SqlArgument::text(held.oid), SqlArgument::text(OWN_INDEX_PATTERN)];
     Ok(!database.query(IS_IN_USE, &arguments)?.rows.is_empty())
 }

@@ -20,10 +20,10 @@ use model::schema::TableName;
 use model::version::TableId;
 
 use super::batch::{BatchEncoder, BatchSender, WarnedColumns, tenant_condition};
-use super::columns::ColumnEditor;
+use super::columns::MirrorColumnEditor;
 use super::database::MirrorDatabase;
 use super::form::TableForm;
-use super::held::{HeldTable, HeldTables};
+use super::held::{CatalogTable, HeldTables};
 use super::ledger::{LedgerIdentity, MirrorLedger};
 use super::retype::ColumnRetyper;
 use super::{indexes, rows, tables, versions};
@@ -80,21 +80,25 @@ impl PostgresTarget {
         })
     }
 
-    fn find_own(&mut self, name: &TableName) -> Result<Option<Rc<HeldTable>>> {
+    fn find_own(&mut self, name: &TableName) -> Result<Option<Rc<CatalogTable>>> {
         Ok(self.tables.find(&mut *self.database, name)?.filter(|held| self.ledger.is_own(held)))
     }
 
-    fn require_own(&mut self, name: &TableName) -> Result<Rc<HeldTable>> {
+    fn require_own(&mut self, name: &TableName) -> Result<Rc<CatalogTable>> {
         self.find_own(name)?.ok_or_else(|| {
             let hint = "The sink makes it again if the name is free.";
             stopped(format!("the table {name} is gone"), "It was dropped or renamed.", hint)
         })
     }
 
-    fn edit(&mut self, noted: &TargetTable, work: impl FnOnce(&mut ColumnEditor<'_>) -> Result<()>) -> Result<()> {
+    fn edit(
+        &mut self,
+        noted: &TargetTable,
+        work: impl FnOnce(&mut MirrorColumnEditor<'_>) -> Result<()>,
+    ) -> Result<()> {
         let held = self.require_own(&noted.shape.name)?;
         let partners = self.partners(noted)?;
-        work(&mut ColumnEditor {
+        work(&mut MirrorColumnEditor {
             database: &mut *self.database,
             tables: &mut self.tables,
             retyper: &mut self.retyper,
@@ -122,7 +126,7 @@ impl PostgresTarget {
         work(&mut BatchSender { database: &mut *self.database, encoder, is_careful: self.is_careful, is_frozen })
     }
 
-    fn begin_load(&mut self, held: &HeldTable) {
+    fn begin_load(&mut self, held: &CatalogTable) {
         self.loaded.entry(held.oid).or_insert(LoadedTable { name: held.name.clone(), has_rows: false });
     }
 

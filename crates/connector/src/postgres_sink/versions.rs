@@ -13,7 +13,7 @@ use super::batch::{BatchEncoder, BatchRow, BatchSender, tenant_condition};
 use super::columns::former_name;
 use super::database::{MirrorDatabase, comma_list};
 use super::form::HISTORY_COLUMNS;
-use super::held::{HeldColumn, HeldTable};
+use super::held::{CatalogTable, HeldColumn};
 use crate::postgres::names::identifier;
 
 fn time_text(time: Time) -> String {
@@ -40,7 +40,12 @@ impl BatchRow for NewVersion {
 }
 
 /// Ends each version that stands and meets the condition. One that began in the same transaction never stood.
-pub fn end_all(database: &mut dyn MirrorDatabase, held: &HeldTable, condition: &str, to: VersionBound) -> Result<()> {
+pub fn end_all(
+    database: &mut dyn MirrorDatabase,
+    held: &CatalogTable,
+    condition: &str,
+    to: VersionBound,
+) -> Result<()> {
     let (table, seq, time) = (held.sql(), to.seq, time_text(to.time));
     database.script(&format!(
         "DELETE FROM ONLY {table} t WHERE {condition} AND to_seq IS NULL AND from_seq = {seq};

@@ -6,7 +6,7 @@ use model::error::Result;
 use serde::Deserialize;
 
 use super::database::MirrorDatabase;
-use super::held::{HeldColumn, HeldTable};
+use super::held::{CatalogTable, HeldColumn};
 use crate::target_watermark::parse_stored;
 
 /// Each view comes after those that it reads.
@@ -58,7 +58,7 @@ pub struct DroppedView {
 /// so that the sink never waits for a reader who waits for it.
 pub fn drop_views(
     database: &mut dyn MirrorDatabase,
-    held: &HeldTable,
+    held: &CatalogTable,
     column: &HeldColumn,
 ) -> Result<Vec<DroppedView>> {
     let described = database.query(DESCRIBE, &[SqlArgument::text(held.oid), SqlArgument::text(column.number)])?;

@@ -12,7 +12,7 @@ use engine::query::{FeedEntry, Source};
 use model::change::{Op, Seq};
 use model::error::{Error, Result};
 
-use super::entries::EntryStretch;
+use super::entries::EntryReader;
 use super::progress::{StoredTables, WebhookProgress};
 
 const FILE_BUFFER_BYTES: usize = 256 << 10;
@@ -96,7 +96,7 @@ pub struct BatchCutter {
     max_bytes: usize,
     /// The next batch starts here.
     next: WebhookProgress,
-    stretch: Option<EntryStretch>,
+    stretch: Option<EntryReader>,
 }
 
 impl BatchCutter {
@@ -126,7 +126,7 @@ impl BatchCutter {
     pub fn cut(&mut self, last: Seq) -> Result<Option<WebhookBatch>> {
         let stretch = match self.stretch.take() {
             Some(stretch) => Some(stretch),
-            None => EntryStretch::after(&self.source, &self.next, &self.wanted, last)?,
+            None => EntryReader::after(&self.source, &self.next, &self.wanted, last)?,
         };
         let Some(mut stretch) = stretch else { return Ok(None) };
         let cut_towards = stretch.last;
@@ -142,7 +142,7 @@ impl BatchCutter {
     }
 
     /// Returns the body's last entry if the body is full, and `None` if it has the rest of the stretch.
-    fn fill(&self, body: &mut BatchBody, stretch: &mut EntryStretch) -> Result<Option<FeedEntry>> {
+    fn fill(&self, body: &mut BatchBody, stretch: &mut EntryReader) -> Result<Option<FeedEntry>> {
         let mut cut: Option<BatchCut> = None;
         // These entries came after the cut. Until there is a cut, only the last one is kept.
         let mut uncut: Vec<FeedEntry> = Vec::new();

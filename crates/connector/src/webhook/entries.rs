@@ -18,7 +18,7 @@ use super::progress::{SnapshotPlace, StoredTables, WebhookProgress};
 const STRETCH_CHANGES: i64 = 200_000;
 
 /// These entries follow on some progress.
-pub struct EntryStretch {
+pub struct EntryReader {
     entries: Box<dyn Iterator<Item = Result<FeedEntry>>>,
     /// These were taken and put back. The next one is the last.
     returned: Vec<FeedEntry>,
@@ -29,7 +29,7 @@ pub struct EntryStretch {
     pub last: Seq,
 }
 
-impl EntryStretch {
+impl EntryReader {
     /// Returns `None` if there is nothing to send up to `last`.
     pub fn after(
         source: &Source,

@@ -1,10 +1,13 @@
 //! Drops, adds and names checks.
 
+use std::collections::HashSet;
+
 use model::details::CheckConstraint;
+use model::schema::same_name;
 use model::server::Server;
 
 use crate::parse::mentions_column;
-use crate::syntax::{DetailChange, TableChanges, same_name};
+use crate::syntax::{DetailChange, TableChanges};
 
 /// `dropped_columns` are those that the statement drops. A check on such a column goes with it.
 pub fn apply(checks: &mut Vec<CheckConstraint>, table: &str, dropped_columns: &[&str], changes: &TableChanges) {
@@ -20,6 +23,9 @@ pub fn apply(checks: &mut Vec<CheckConstraint>, table: &str, dropped_columns: &[
         }
     }
     let mut last_number = checks.iter().filter_map(|check| generated_number(check, table)).max().unwrap_or(0);
+    // MySQL counts on from the greatest number, and MariaDB takes the least that is free.
+    let mut taken_numbers = HashSet::<u64>::from_iter(checks.iter().filter_map(|check| mariadb_number(&check.name)));
+    let mut free_number = 1;
     for change in &changes.details {
         match change {
             // Only `IF NOT EXISTS` lets a statement repeat a name.
@@ -27,12 +33,18 @@ pub fn apply(checks: &mut Vec<CheckConstraint>, table: &str, dropped_columns: &[
             DetailChange::AddCheck { name, condition, enforced } => {
                 let name = match name {
                     Some(name) => name.clone(),
-                    None if dialect.server.is_mariadb() => free_mariadb_name(checks),
+                    None if dialect.server.is_mariadb() => {
+                        while taken_numbers.contains(&free_number) {
+                            free_number += 1;
+                        }
+                        format!("CONSTRAINT_{free_number}")
+                    }
                     None => {
                         last_number += 1;
                         format!("{}{last_number}", generated_prefix(table))
                     }
                 };
+                taken_numbers.extend(mariadb_number(&name));
                 checks.push(CheckConstraint { name, condition: condition.clone(), enforced: *enforced });
             }
             DetailChange::EnforceCheck { name, enforced } => {
@@ -80,9 +92,6 @@ fn generated_number(check: &CheckConstraint, table: &str) -> Option<u64> {
     check.name.strip_prefix(&generated_prefix(table))?.parse::<u32>().ok().map(u64::from)
 }
 
-fn free_mariadb_name(checks: &[CheckConstraint]) -> String {
-    let taken: Vec<u64> =
-        checks.iter().filter_map(|check| check.name.to_uppercase().strip_prefix("CONSTRAINT_")?.parse().ok()).collect();
-    let number = (1..).find(|number| !taken.contains(number)).unwrap_or(0);
-    format!("CONSTRAINT_{number}")
+fn mariadb_number(name: &str) -> Option<u64> {
+    name.to_uppercase().strip_prefix("CONSTRAINT_")?.parse().ok()
 }

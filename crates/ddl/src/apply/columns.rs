@@ -3,11 +3,11 @@
 //! The server does not take clauses one after another. Drops and changes name the old columns, all at once. Then new
 //! and moved columns are placed, in the order written, by the new names.
 
-use model::schema::{Column, ColumnId, Definition, Type, Versioning};
+use model::schema::{Column, ColumnId, Definition, Type, Versioning, same_name};
 
 use super::types::{self, ResolvedType};
 use crate::dialect::SqlDialect;
-use crate::syntax::{Clause, ColumnSpec, Object, Place, TableChanges, same_name};
+use crate::syntax::{Clause, ColumnSpec, Object, Place, TableChanges};
 
 pub fn apply(old: &Definition, new: &mut Definition, changes: &TableChanges) -> Option<()> {
     drop_columns(new, changes)?;

@@ -4,10 +4,10 @@
 //! that, and generated columns are computed anew. The log does not say whether the server copied, so this errs on the
 //! side of doubt.
 
-use model::schema::{Column, Definition, IndexKind, Type};
+use model::schema::{Column, Definition, IndexKind, Type, same_name};
 
 use super::effect::RowEffect;
-use crate::syntax::{TableChanges, same_name};
+use crate::syntax::TableChanges;
 
 pub fn effect(old: &Definition, new: &Definition, changes: &TableChanges) -> RowEffect {
     let dialect = changes.dialect;

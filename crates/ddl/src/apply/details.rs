@@ -1,15 +1,16 @@
 //! Follows a statement in the details of a table, once its columns and indexes are settled.
 
 use model::details::TableDetails;
-use model::schema::{Column, Definition, TableName, Type};
+use model::schema::{Column, Definition, TableName, Type, same_name};
 
 use super::{checks, partitions};
-use crate::parse::rename_columns;
-use crate::syntax::{DetailChange, TableChanges, same_name};
+use crate::parse::{may_mistake_column, rename_columns};
+use crate::syntax::{DetailChange, TableChanges};
 
 const LOCAL_TIME: &str = "the default of a TIMESTAMP was written in a time zone other than UTC";
 
 pub fn apply(old: &Definition, new: &mut Definition, table: &TableName, changes: &TableChanges) {
+    doubt_mistakable_columns(old, new, changes);
     follow_renames(old, new, changes);
     for change in &changes.details {
         change_part(new, change);
@@ -37,6 +38,24 @@ fn follow_renames(old: &Definition, new: &mut Definition, changes: &TableChanges
     if renames.is_empty() {
         return;
     }
+    for expression in kept_expressions(old, new, changes) {
+        rename_columns(expression, &renames, server);
+    }
+}
+
+fn doubt_mistakable_columns(old: &Definition, new: &mut Definition, changes: &TableChanges) {
+    let has_lost_name = |column: &&Column| new.column(column.id).is_none_or(|after| after.name != column.name);
+    let lost_names = Vec::from_iter(old.columns.iter().filter(has_lost_name).map(|column| &column.name));
+    let is_unclear = |expression: &&mut String| {
+        lost_names.iter().any(|name| may_mistake_column(expression, name, changes.dialect.server))
+    };
+    if kept_expressions(old, new, changes).iter().any(is_unclear) {
+        new.doubt_details("a column was renamed or dropped, and an expression has its name as a word");
+    }
+}
+
+/// Returns the expressions that the table had before the statement.
+fn kept_expressions<'a>(old: &Definition, new: &'a mut Definition, changes: &TableChanges) -> Vec<&'a mut String> {
     let mut expressions = Vec::new();
     for column in &mut new.columns {
         if !is_defined_by(column, old, changes) {
@@ -53,9 +72,7 @@ fn follow_renames(old: &Definition, new: &mut Definition, changes: &TableChanges
             expressions.extend(&mut partitioning.subpartitioning);
         }
     }
-    for expression in expressions {
-        rename_columns(expression, &renames, server);
-    }
+    expressions
 }
 
 /// Whether the statement gave the column its whole definition.

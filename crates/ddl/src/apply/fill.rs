@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 use model::charset::Charset;
 use model::schema::{Column, Label, Type};
 
-use super::types::{capacity, text_of};
+use super::types::{are_distinct, capacity, text_of};
 use crate::dialect::SqlDialect;
 use crate::syntax::{ColumnSpec, Literal};
 
@@ -96,6 +96,8 @@ fn explicit(column: &Column, literal: &Literal, dialect: SqlDialect) -> Option<S
         }
         Type::Binary { length } => binary(bytes_within(*length)?, *length),
         Type::VarBinary { length } => binary(bytes_within(*length)?, 0),
+        // Only strict mode refuses labels that are equal under the collation.
+        Type::Enum { labels, .. } | Type::Set { labels, .. } if !dialect.is_strict() && !are_distinct(labels) => None,
         Type::Enum { labels, charset } if text.is_some() => {
             let label = text_of(literal, charset)?;
             label_position(labels, &label)?;

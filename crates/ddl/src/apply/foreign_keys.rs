@@ -1,10 +1,10 @@
 //! Drops, adds and names foreign keys. They are kept in the order of their names.
 
-use model::schema::{Definition, ForeignKey, TableName};
+use model::schema::{Definition, ForeignKey, TableName, same_name};
 
 use super::columns::column_named;
 use crate::dialect::SqlDialect;
-use crate::syntax::{Clause, ForeignKeySpec, Object, TableChanges, same_name};
+use crate::syntax::{Clause, ForeignKeySpec, Object, TableChanges};
 
 const MAX_FOREIGN_KEYS: usize = 1_024;
 

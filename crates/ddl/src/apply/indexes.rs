@@ -1,12 +1,12 @@
 //! Drops, adds and names indexes.
 
 use model::details::IndexDetails;
-use model::schema::{Definition, ForeignKey, Index, IndexKind, IndexPart, Type, Versioning};
+use model::schema::{Definition, ForeignKey, Index, IndexKind, IndexPart, Type, Versioning, same_name};
 
 use super::columns::column_named;
 use super::foreign_keys;
 use crate::dialect::SqlDialect;
-use crate::syntax::{Clause, ForeignKeySpec, IndexSpec, Object, PartSpec, TableChanges, same_name};
+use crate::syntax::{Clause, ForeignKeySpec, IndexSpec, Object, PartSpec, TableChanges};
 
 /// Servers allow 64, or 128 if built so. Each foreign key asks for one more before those that repeat are dropped.
 const MAX_INDEXES: usize = 512;

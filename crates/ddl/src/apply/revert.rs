@@ -4,12 +4,12 @@
 //! not after `DROP COLUMN`, `MODIFY` or `DROP FOREIGN KEY`, since nothing says what was there before.
 
 use model::details::IndexDetails;
-use model::schema::{ColumnId, Definition, Index, IndexKind, IndexPart, TableName};
+use model::schema::{ColumnId, Definition, Index, IndexKind, IndexPart, TableName, same_name};
 
 use super::columns::column_named;
 use super::row_key;
 use super::table::alter;
-use crate::syntax::{Alteration, Clause, ForeignKeySpec, IndexSpec, Object, TableChanges, same_name};
+use crate::syntax::{Alteration, Clause, ForeignKeySpec, IndexSpec, Object, TableChanges};
 
 /// Returns the definition from which the alteration leads to `new`, if it can be known. `name` is the table's old one.
 pub fn revert(new: &Definition, name: &TableName, alteration: &Alteration) -> Option<Definition> {

@@ -21,7 +21,7 @@ pub fn resolve(spec: &ColumnSpec, table: Option<&Encoding>, dialect: SqlDialect)
     }
     let Encoding { charset, collation } = spec.encoding.resolve(table, dialect.server)?;
     let kind = in_charset(&spec.datatype, charset, dialect)?;
-    let declared = spell(&kind)?;
+    let declared = kind.declaration(quote_text);
     let collation = if kind.charset().is_some() { collation } else { None };
     Some(ResolvedType { kind, declared, collation })
 }
@@ -41,7 +41,7 @@ pub fn convert(column: &mut Column, target: &Encoding, dialect: SqlDialect) -> O
         charset.clone_from(&target.charset);
     } else {
         column.kind = in_charset(&length_in_characters(&column.kind)?, target.charset.clone(), dialect)?;
-        column.declared = spell(&column.kind)?;
+        column.declared = column.kind.declaration(quote_text);
     }
     column.collation.clone_from(&target.collation);
     Some(())
@@ -134,22 +134,11 @@ fn label(literal: &Literal, charset: &Charset, dialect: SqlDialect) -> Label {
     Some(if charset.name() == "binary" { text } else { text.trim_end_matches(' ').into() })
 }
 
-/// Spells a type of text or bytes as the catalogue does.
-fn spell(kind: &Type) -> Option<String> {
-    let size = |length_bytes: &u8| ["tiny", "", "medium", "long"].get(usize::from(*length_bytes).checked_sub(1)?);
-    let list = |labels: &[Label]| {
-        let quote = |label: &Label| quote_text(label.as_deref().unwrap_or("?"));
-        Vec::from_iter(labels.iter().map(quote)).join(",")
-    };
-    Some(match kind {
-        Type::Char { length, .. } => format!("char({length})"),
-        Type::VarChar { length, .. } => format!("varchar({length})"),
-        Type::Binary { length } => format!("binary({length})"),
-        Type::VarBinary { length } => format!("varbinary({length})"),
-        Type::Text { length_bytes, .. } => format!("{}text", size(length_bytes)?),
-        Type::Blob { length_bytes } => format!("{}blob", size(length_bytes)?),
-        Type::Enum { labels, .. } => format!("enum({})", list(labels)),
-        Type::Set { labels, .. } => format!("set({})", list(labels)),
-        _ => return None,
-    })
+/// Whether the labels are plain ASCII that differs by more than letter case.
+pub fn are_distinct(labels: &[Label]) -> bool {
+    let plain = |label: &&String| label.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+    let mut folded = Vec::from_iter(labels.iter().flatten().filter(plain).map(|label| label.to_ascii_lowercase()));
+    folded.sort_unstable();
+    folded.dedup();
+    folded.len() == labels.len()
 }

@@ -4,7 +4,7 @@ use model::charset::Charset;
 use model::schema::{Column, Label, Type};
 
 use super::effect::RowEffect;
-use super::types::capacity;
+use super::types::{are_distinct, capacity};
 use crate::dialect::{SqlDialect, mode};
 
 /// `redefined` is whether the statement spells the column anew, and `strict` whether it would have failed on a value
@@ -94,7 +94,7 @@ pub fn widens(old: &Column, new: &Column, pads_chars: bool, strict: bool) -> boo
         // Strict mode refuses labels that are equal under the collation, of which only the first would be kept.
         (Type::Enum { labels: from, .. }, Type::Enum { labels: to, .. })
         | (Type::Set { labels: from, .. }, Type::Set { labels: to, .. }) => {
-            (strict || distinct(to)) && only_appends(from, to)
+            (strict || are_distinct(to)) && only_appends(from, to)
         }
         _ => false,
     }
@@ -119,13 +119,4 @@ fn only_appends(old: &[Label], new: &[Label]) -> bool {
 fn fits(characters: u64, charset: &Charset, length_bytes: u8) -> bool {
     length_bytes == 4
         || charset.max_bytes().is_some_and(|width| characters * u64::from(width) <= capacity(length_bytes))
-}
-
-/// Whether the labels are plain ASCII that differs by more than letter case.
-fn distinct(labels: &[Label]) -> bool {
-    let plain = |label: &&String| label.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
-    let mut folded = Vec::from_iter(labels.iter().flatten().filter(plain).map(|label| label.to_ascii_lowercase()));
-    folded.sort_unstable();
-    folded.dedup();
-    folded.len() == labels.len()
 }

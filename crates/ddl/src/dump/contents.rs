@@ -114,11 +114,13 @@ impl DumpContents {
                     self.databases.insert(name, encoding);
                 }
             }
-            Statement::AlterDatabase { name, encoding: Some(new) } => {
-                self.databases.entry(name).and_modify(|encoding| *encoding = new);
+            Statement::AlterDatabase { name, change } => {
+                if let Some(new) = self.databases.get(&name).and_then(|old| change.applied_to(Some(old))) {
+                    self.databases.insert(name, new);
+                }
             }
             Statement::Harmless | Statement::Trigger(_) | Statement::Optimize(..) => {}
-            Statement::DropDatabase(_) | Statement::AlterDatabase { .. } => {}
+            Statement::DropDatabase(_) => {}
             _ => return Err("The file has a statement that mysqldump does not write".into()),
         }
         Ok(())

@@ -11,12 +11,11 @@
 
 use std::borrow::Cow;
 
-use model::schema::{Column, Definition, Type};
+use model::schema::{Column, Definition, Type, same_name};
 
-use super::value::{PrintedValue, ValueLoss, ValueReader};
+use super::value::{DumpedValue, ValueLoss, ValueReader};
 use crate::context::Context;
 use crate::parse::{Token, TokenCursor};
-use crate::syntax::same_name;
 
 const MAX_DEPTH: usize = 32;
 const MAX_ARGUMENTS: usize = 64;
@@ -194,7 +193,7 @@ fn is_text(kind: &Type) -> bool {
 pub struct FormulaInputs<'a> {
     pub columns: &'a [Column],
     pub readers: &'a [ValueReader],
-    pub values: &'a [PrintedValue<'a>],
+    pub values: &'a [DumpedValue<'a>],
 }
 
 /// The result of an expression is `None` for NULL.
@@ -202,8 +201,8 @@ type Computed<T> = Result<Option<T>, ValueLoss>;
 
 impl FormulaInputs<'_> {
     /// The result is absent if an input is, and if the server would have had to cut it to fit its column.
-    pub fn compute(&self, formula: &ColumnFormula) -> PrintedValue<'static> {
-        let Some(column) = self.columns.get(formula.column) else { return PrintedValue::Absent };
+    pub fn compute(&self, formula: &ColumnFormula) -> DumpedValue<'static> {
+        let Some(column) = self.columns.get(formula.column) else { return DumpedValue::Absent };
         let stored = match &formula.expression {
             FormulaExpression::Number(expression) => {
                 self.number(expression).map(|number| number.map(|number| number.stored_in(column)))
@@ -213,9 +212,9 @@ impl FormulaInputs<'_> {
             }
         };
         match stored {
-            Ok(Some(Some(bytes))) => PrintedValue::Bytes(bytes.into()),
-            Ok(None) if column.nullable => PrintedValue::Null,
-            _ => PrintedValue::Absent,
+            Ok(Some(Some(bytes))) => DumpedValue::Bytes(bytes.into()),
+            Ok(None) if column.nullable => DumpedValue::Null,
+            _ => DumpedValue::Absent,
         }
     }
 
@@ -271,6 +270,8 @@ impl FormulaInputs<'_> {
 }
 
 fn text_stored_in(text: &str, column: &Column) -> Option<Vec<u8>> {
+    // A formula that reads this column finds no padding in it.
+    let text = if matches!(column.kind, Type::Char { .. }) { text.trim_end_matches(' ') } else { text };
     let stored = column.kind.charset()?.encode(text)?;
     let fits = match column.kind {
         Type::Char { length, .. } | Type::VarChar { length, .. } => text.chars().count() <= length as usize,

@@ -6,13 +6,12 @@ use model::charset::Charset;
 use model::jsonb::Cells;
 use model::layout::Layout;
 use model::listing::Listed;
-use model::schema::{Column, TableName};
+use model::schema::{Column, TableName, same_name};
 
 use super::contents::DumpTable;
 use super::formula::{ColumnFormula, FormulaInputs};
-use super::value::{PrintSettings, PrintedValue, ValueReader};
+use super::value::{DumpedValue, PrintSettings, ValueReader};
 use crate::parse::{Lexer, Token};
-use crate::syntax::same_name;
 
 /// This is one `INSERT` or `REPLACE` of a dump.
 pub struct DumpInsert<'a> {
@@ -42,7 +41,7 @@ pub struct DumpTuples<'a> {
     lexer: Lexer<'a>,
     is_at_end: bool,
     /// The last row's values are in the order of the table's columns.
-    values: Vec<PrintedValue<'a>>,
+    values: Vec<DumpedValue<'a>>,
 }
 
 impl<'a> DumpInsert<'a> {
@@ -68,19 +67,19 @@ impl<'a> DumpTuples<'a> {
         Some(())
     }
 
-    fn value(&mut self) -> Option<PrintedValue<'a>> {
+    fn value(&mut self) -> Option<DumpedValue<'a>> {
         Some(match self.lexer.next() {
-            Token::Number(digits) => PrintedValue::Text(digits.into()),
+            Token::Number(digits) => DumpedValue::Text(digits.into()),
             Token::Symbol(b'-') => {
                 let Token::Number(digits) = self.lexer.next() else { return None };
-                PrintedValue::Text([b"-", digits].concat().into())
+                DumpedValue::Text([b"-", digits].concat().into())
             }
-            Token::Text(quote, raw) => PrintedValue::Text(self.unquote(quote, raw)),
-            Token::Hex(digits) => PrintedValue::Bytes(hex::decode(digits).ok()?.into()),
-            Token::Word(word) if word.eq_ignore_ascii_case(b"NULL") => PrintedValue::Null,
+            Token::Text(quote, raw) => DumpedValue::Text(self.unquote(quote, raw)),
+            Token::Hex(digits) => DumpedValue::Bytes(hex::decode(digits).ok()?.into()),
+            Token::Word(word) if word.eq_ignore_ascii_case(b"NULL") => DumpedValue::Null,
             Token::Word(b"_binary") => match self.lexer.next() {
-                Token::Text(quote, raw) => PrintedValue::Bytes(self.unquote(quote, raw)),
-                Token::Hex(digits) => PrintedValue::Bytes(hex::decode(digits).ok()?.into()),
+                Token::Text(quote, raw) => DumpedValue::Bytes(self.unquote(quote, raw)),
+                Token::Hex(digits) => DumpedValue::Bytes(hex::decode(digits).ok()?.into()),
                 _ => return None,
             },
             _ => return None,
@@ -143,7 +142,7 @@ impl DumpRowDecoder {
         }
         let columns = &layout.version.definition.columns;
         tuples.values.clear();
-        tuples.values.resize(columns.len(), PrintedValue::Absent);
+        tuples.values.resize(columns.len(), DumpedValue::Absent);
         tuples.read(&self.places).ok_or_else(DumpRowError::malformed)?;
         for formula in &self.formulas {
             let computed = FormulaInputs { columns, readers: &self.readers, values: &tuples.values }.compute(formula);

@@ -177,5 +177,7 @@ fn a_generated_column_is_computed_where_that_is_exact() {
     assert_eq!(computed(label, r#"1,'é','{"k":"x"}'"#).unwrap(), r#""é-x""#);
     assert_eq!(computed(label, "1,'é','{}'").unwrap(), "null");
     assert_eq!(computed(label, r#"1,'long','{"k":"x"}'"#), None);
+    let chained = "CHAR(9) AS (concat(`b`,' ')), h VARCHAR(9) AS (concat(`g`,'!'))";
+    assert_eq!(computed(chained, "1,'Ann',NULL").unwrap(), r#""Ann!""#);
     assert_eq!(computed("INT AS ((`a` / 3))", "1,'',NULL"), None);
 }

@@ -11,7 +11,7 @@ use model::value::{Unreadable, write_selected};
 const MAX_EXACT_DECIMALS: i32 = 15;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum PrintedValue<'a> {
+pub enum DumpedValue<'a> {
     Null,
     /// This is a number, or quoted text in the dump's character set.
     Text(Cow<'a, [u8]>),
@@ -85,7 +85,7 @@ impl ValueReader {
     }
 
     /// Appends the value as `jsonb`.
-    pub fn write(&self, value: &PrintedValue<'_>, out: &mut Vec<u8>) -> Result<Kind, ValueLoss> {
+    pub fn write(&self, value: &DumpedValue<'_>, out: &mut Vec<u8>) -> Result<Kind, ValueLoss> {
         let Some(stored) = self.stored_bytes(value)? else { return Ok(Kind::Null) };
         if let Some(loss) = self.loss
             && (loss == ValueLoss::UnknownCentury || stored.iter().any(|byte| matches!(byte, b'1'..=b'9')))
@@ -101,12 +101,12 @@ impl ValueReader {
     }
 
     /// Returns the value in the column's own character set, or `None` for NULL.
-    pub fn stored_bytes<'v>(&self, value: &'v PrintedValue<'_>) -> Result<Option<Cow<'v, [u8]>>, ValueLoss> {
+    pub fn stored_bytes<'v>(&self, value: &'v DumpedValue<'_>) -> Result<Option<Cow<'v, [u8]>>, ValueLoss> {
         match (value, &self.conversion) {
-            (PrintedValue::Null, _) => Ok(None),
-            (PrintedValue::Absent, _) => Err(ValueLoss::Absent),
-            (PrintedValue::Text(text), Some(conversion)) => conversion.apply(text).map(Some),
-            (PrintedValue::Text(bytes) | PrintedValue::Bytes(bytes), _) => Ok(Some(Cow::Borrowed(bytes))),
+            (DumpedValue::Null, _) => Ok(None),
+            (DumpedValue::Absent, _) => Err(ValueLoss::Absent),
+            (DumpedValue::Text(text), Some(conversion)) => conversion.apply(text).map(Some),
+            (DumpedValue::Text(bytes) | DumpedValue::Bytes(bytes), _) => Ok(Some(Cow::Borrowed(bytes))),
         }
     }
 }

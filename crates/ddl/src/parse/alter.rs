@@ -178,7 +178,7 @@ fn alter_items(cursor: &mut TokenCursor, changes: &mut TableChanges) -> Option<(
         } else if !cursor.eat_symbol(b',') {
             alter_item(cursor, changes)?;
         }
-        if changes.clauses.len() > MAX_CLAUSES {
+        if changes.clauses.len().max(changes.details.len()) > MAX_CLAUSES {
             return None;
         }
     }

@@ -255,7 +255,7 @@ fn attribute(cursor: &mut TokenCursor, column: &mut ColumnSpec) -> Option<()> {
         }
         Some("FIRST") => column.place = Some(Place::First),
         Some("AFTER") => column.place = Some(Place::After(cursor.name()?)),
-        Some(_) => {}
+        Some(_) => return None,
         None if cursor.eat_any(NEEDLESS).is_some() => {}
         None if cursor.eat_any(OPTIONS).is_some() => {
             cursor.skip_value()?;

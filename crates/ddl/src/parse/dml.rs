@@ -10,6 +10,7 @@ use crate::statement::Statement;
 /// MySQL joins at most 61 tables.
 const MAX_TARGETS: usize = 64;
 const VERBS: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "DO", "CALL"];
+const ENDS_OF_TABLES: &[&str] = &["SET", "WHERE", "GROUP", "ORDER", "LIMIT", "RETURNING", "ON DUPLICATE"];
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"];
 
 /// These words may stand before a parenthesis and never name a stored function there. They are keywords, and the
@@ -94,7 +95,7 @@ pub fn tables_read(text: &[u8], context: &Context) -> Option<Vec<TableName>> {
             if clauses > MAX_TARGETS || cursor.is_symbol(b'(') {
                 return None;
             }
-            tables.extend(joined_tables(cursor));
+            tables.extend(joined_tables(cursor)?);
         }
     }
     Some(tables)
@@ -115,10 +116,10 @@ pub fn dml(cursor: &mut TokenCursor) -> Option<Statement> {
 fn targets(mut cursor: TokenCursor, verb: &str) -> Option<Vec<TableName>> {
     match verb {
         "INSERT" | "REPLACE" => Some(vec![cursor.table_name()?]),
-        "UPDATE" => Some(joined_tables(cursor)),
+        "UPDATE" => joined_tables(cursor),
         "DELETE" => {
             cursor.skip_past("FROM")?;
-            Some(joined_tables(cursor))
+            joined_tables(cursor)
         }
         "LOAD" => {
             cursor.skip_past("INTO TABLE")?;
@@ -128,18 +129,23 @@ fn targets(mut cursor: TokenCursor, verb: &str) -> Option<Vec<TableName>> {
     }
 }
 
-fn joined_tables(mut cursor: TokenCursor) -> Vec<TableName> {
-    let mut tables = Vec::from_iter(cursor.attempt(TokenCursor::table_name));
-    while tables.len() < MAX_TARGETS && !cursor.is_any(&["SET", "WHERE", "ORDER", "LIMIT", "RETURNING"]) {
+/// Returns `None` unless each item of the list is a plain name, since one in parentheses may hide any table.
+fn joined_tables(mut cursor: TokenCursor) -> Option<Vec<TableName>> {
+    let mut tables = vec![cursor.table_name()?];
+    while !cursor.is_any(ENDS_OF_TABLES) {
+        let lists_columns = cursor.attempt(|ahead| ahead.expect("USING").and_then(|()| ahead.skip_parentheses()));
+        // An index hint has the words of a later clause.
+        if lists_columns.is_some() || cursor.eat_any(&["FOR ORDER BY", "FOR GROUP BY", "FOR JOIN"]).is_some() {
+            continue;
+        }
         if cursor.eat_symbol(b',') || cursor.eat_any(&["JOIN", "STRAIGHT_JOIN", "USING"]).is_some() {
-            if let Some(table) = cursor.attempt(TokenCursor::table_name)
-                && !tables.contains(&table)
-            {
+            let table = cursor.table_name().filter(|_| tables.len() < MAX_TARGETS)?;
+            if !tables.contains(&table) {
                 tables.push(table);
             }
         } else if cursor.skip().is_none() {
             break;
         }
     }
-    tables
+    Some(tables)
 }

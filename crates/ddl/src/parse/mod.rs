@@ -34,5 +34,5 @@ pub use dml::tables_read;
 pub use lexer::{DoubleByteCharset, Lexer, Token};
 pub use logged::parse;
 pub use outline::{Outline, Subject, outline};
-pub use spelling::{mentions_column, rename_columns};
+pub use spelling::{may_mistake_column, mentions_column, rename_columns};
 pub use statement::{parse_catalogue, statement_or_unknown};

@@ -4,14 +4,39 @@
 //! texts stay names and texts in any session, and comments are gone.
 
 use model::details::quote_text;
-use model::schema::quote;
+use model::schema::{quote, same_name};
 use model::server::Server;
 
 use super::cursor::{TokenCursor, decode};
 use super::lexer::Token;
 use crate::context::catalog_context;
 use crate::dialect::mode;
-use crate::syntax::same_name;
+
+/// These words of an expression can also be the names of columns, with no quotes.
+const UNRESERVED_KEYWORDS: &[&str] = &[
+    "MICROSECOND",
+    "SECOND",
+    "MINUTE",
+    "HOUR",
+    "DAY",
+    "WEEK",
+    "MONTH",
+    "QUARTER",
+    "YEAR",
+    "DATE",
+    "TIME",
+    "DATETIME",
+    "TIMESTAMP",
+    "JSON",
+    "SIGNED",
+    "END",
+    "ESCAPE",
+    "UNKNOWN",
+    "ALWAYS",
+    "HASH",
+    "LIST",
+    "COLUMNS",
+];
 
 /// Runs `read`, and returns the SQL of what it stepped over.
 pub fn spelled<'a, T>(
@@ -25,21 +50,23 @@ pub fn spelled<'a, T>(
 
 /// Returns the SQL of the tokens from `start` up to `end`.
 pub fn spell(start: TokenCursor, end: &TokenCursor) -> String {
-    respell(start, Some(end), |_| None)
+    respell(start, Some(end), |_, _| None)
 }
 
-/// Spells each token, or what `replace` gives in its place. Tokens that touched still touch, as those of `<=` must.
+/// Spells each token, or what `replace` gives for it and the token before. Tokens that touched still touch, as those of
+/// `<=` must.
 fn respell(
     mut cursor: TokenCursor,
     end: Option<&TokenCursor>,
-    mut replace: impl FnMut(&TokenCursor) -> Option<String>,
+    mut replace: impl FnMut(&TokenCursor, Option<&TokenCursor>) -> Option<String>,
 ) -> String {
     let mut sql = String::new();
     let mut previous = cursor;
     while end.map_or(!cursor.at_end(), |end| cursor.is_before(end)) {
         let touches = previous.rest().len() == cursor.remaining().len();
         let follows_introducer = matches!(previous.token, Token::Word([b'_', ..]));
-        let token = replace(&cursor).unwrap_or_else(|| spell_token(&cursor, follows_introducer));
+        let replaced = replace(&cursor, (!sql.is_empty()).then_some(&previous));
+        let token = replaced.unwrap_or_else(|| spell_token(&cursor, follows_introducer));
         // Two dashes and a space would start a comment, and an introducer must not run into `X'…'`.
         let must_part = (sql.ends_with('-') && token == "-") || (follows_introducer && token.starts_with("X'"));
         if !sql.is_empty() && (!touches || must_part) {
@@ -99,12 +126,23 @@ pub fn spelling_doubt(mut cursor: TokenCursor) -> Option<&'static str> {
 
 /// Whether an expression that was spelled here names the column.
 pub fn mentions_column(expression: &str, column: &str, server: Server) -> bool {
+    any_column(expression, server, |name, _| same_name(name, column))
+}
+
+/// Whether such an expression has a bare word that may be the column, or may be a keyword of the same spelling.
+pub fn may_mistake_column(expression: &str, column: &str, server: Server) -> bool {
+    any_column(expression, server, |name, cursor| same_name(name, column) && cursor.is_any(UNRESERVED_KEYWORDS))
+}
+
+fn any_column(expression: &str, server: Server, test: impl Fn(&str, &TokenCursor) -> bool) -> bool {
     let context = catalog_context(server, "", false);
     let mut cursor = TokenCursor::new(expression.as_bytes(), &context);
+    let mut previous = None;
     while !cursor.at_end() {
-        if column_at(&cursor).is_some_and(|name| same_name(&name, column)) {
+        if column_at(&cursor, previous.as_ref()).is_some_and(|name| test(&name, &cursor)) {
             return true;
         }
+        previous = Some(cursor);
         cursor.advance();
     }
     false
@@ -113,14 +151,20 @@ pub fn mentions_column(expression: &str, column: &str, server: Server) -> bool {
 /// Gives the columns in such an expression their new names. Each pair is an old name and its new one.
 pub fn rename_columns(expression: &mut String, renames: &[(String, String)], server: Server) {
     let context = catalog_context(server, "", false);
-    *expression = respell(TokenCursor::new(expression.as_bytes(), &context), None, |cursor| {
-        let name = column_at(cursor)?;
+    *expression = respell(TokenCursor::new(expression.as_bytes(), &context), None, |cursor, previous| {
+        let name = column_at(cursor, previous)?;
         renames.iter().find(|(old, _)| same_name(old, &name)).map(|(_, new)| quote(new))
     });
 }
 
-/// Returns the name at the cursor, unless it is that of a function or a typed literal.
-fn column_at(cursor: &TokenCursor) -> Option<String> {
+/// Returns the name at the cursor, unless it is that of a function, a typed literal, a type or a unit of time.
+fn column_at(cursor: &TokenCursor, previous: Option<&TokenCursor>) -> Option<String> {
+    let ends_operand = |previous: &TokenCursor| {
+        matches!(previous.token, Token::Number(_) | Token::Text(..) | Token::Name(..) | Token::Symbol(b')'))
+    };
+    if previous.is_some_and(|previous| previous.is_any(&["AS"]) || ends_operand(previous)) {
+        return None;
+    }
     let mut ahead = *cursor;
     let name = ahead.name()?;
     (!matches!(ahead.token, Token::Symbol(b'(') | Token::Text(..))).then_some(name)

@@ -9,7 +9,7 @@ use super::options::database_options;
 use super::table::create_table;
 use super::trigger::trigger_change;
 use crate::context::Context;
-use crate::statement::Statement;
+use crate::statement::{EncodingChange, Statement};
 use crate::syntax::{Alteration, TableChanges};
 
 /// One statement may list at most so many tables. Reading them takes linear time.
@@ -183,7 +183,7 @@ fn alter_database(cursor: &mut TokenCursor) -> Option<Statement> {
         Some(spec) => (cursor.default_database()?, spec),
         None => (cursor.stored_name()?, database_options(cursor)?),
     };
-    Some(Statement::AlterDatabase { name, encoding: spec.resolve(None, cursor.dialect.server) })
+    Some(Statement::AlterDatabase { name, change: EncodingChange { spec, server: cursor.dialect.server } })
 }
 
 fn drop_object(cursor: &mut TokenCursor) -> Option<Statement> {

@@ -99,5 +99,5 @@ pub fn element(cursor: &mut TokenCursor, changes: &mut TableChanges, if_not_exis
         changes.clauses.push(Clause::AddColumn { column: added.column, if_not_exists });
         changes.clauses.extend(added.keys);
     }
-    (changes.clauses.len() <= MAX_CLAUSES).then_some(())
+    (changes.clauses.len().max(changes.details.len()) <= MAX_CLAUSES).then_some(())
 }

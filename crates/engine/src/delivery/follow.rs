@@ -116,8 +116,8 @@ pub fn write_changes(
     let mut table_of: FxHashMap<VersionId, TableId> = FxHashMap::default();
     let mut fates = BTreeMap::from_iter(arranged.keys().map(|&table| (table, ChangeFate::of(table, round, target))));
     let mut after = round.from;
-    for fate in fates.values() {
-        if let ChangeFate::Followed(followed) = fate {
+    for outcome in fates.values() {
+        if let ChangeFate::Followed(followed) = outcome {
             after = after.min(followed.from);
         }
     }
@@ -126,26 +126,26 @@ pub fn write_changes(
         target.record.attended = None;
         after = visit_changes(source, SeqRange::new(after, round.to), |change| {
             let table = *table_of.entry(change.version).or_insert_with(|| history.layout(change.version).version.table);
-            let fate = fates.entry(table).or_insert_with(|| ChangeFate::of(table, round, target));
-            if let ChangeFate::Followed(followed) = fate
+            let outcome = fates.entry(table).or_insert_with(|| ChangeFate::of(table, round, target));
+            if let ChangeFate::Followed(followed) = outcome
                 && !round.options.skips(change.op)
             {
                 bytes += followed.add(history, change)?;
             }
             Ok(if bytes < NET_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
-        for (&table, fate) in &mut fates {
-            if let ChangeFate::Followed(followed) = fate {
+        for (&table, outcome) in &mut fates {
+            if let ChangeFate::Followed(followed) = outcome {
                 followed.write(round, target)?;
                 if target.record.waiting.contains(&table) {
-                    *fate = ChangeFate::Ignored;
+                    *outcome = ChangeFate::Ignored;
                 }
             }
         }
     }
     let mut broken = TableLayouts::new();
-    for (table, fate) in fates {
-        if let ChangeFate::Broken(layout) = fate {
+    for (table, outcome) in fates {
+        if let ChangeFate::Broken(layout) = outcome {
             broken.insert(table, layout);
         }
     }

@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use model::error::{Error, ErrorCode, Result};
 use model::jsonb::{Cells, Container, Kind, Value, write_json, write_number};
 use model::layout::Layout;
-use model::schema::{Column, Type};
+use model::schema::{Column, Type, same_name};
 
 use super::source::{Caller, Source};
 
@@ -62,7 +62,7 @@ fn by_column<'a>(given: Value<'a>, columns: &[&Column]) -> std::result::Result<V
         (None, 1) => Ok(vec![given]),
         (Some(object), count) if object.len() == count => {
             let value_of = |column: &&Column| {
-                let pair = object.pairs().find(|(name, _)| name.to_lowercase() == column.name.to_lowercase());
+                let pair = object.pairs().find(|(name, _)| same_name(name, &column.name));
                 pair.map(|(_, value)| value).ok_or_else(|| format!("It has no value for {}.", column.name))
             };
             columns.iter().map(value_of).collect()

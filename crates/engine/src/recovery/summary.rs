@@ -69,8 +69,8 @@ impl ScriptSummary<'_> {
             actions.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{verb} {count} row(s)"));
         let mut work = Vec::from_iter(actions).join(", ") + ".";
         if counts.conflicts > 0 {
-            let fate = if self.options.on_conflict == OnConflict::Skip { "skipped" } else { "overwritten" };
-            work += &format!(" Of those, {} have changed since, and are {fate}.", counts.conflicts);
+            let outcome = if self.options.on_conflict == OnConflict::Skip { "skipped" } else { "overwritten" };
+            work += &format!(" Of those, {} have changed since, and are {outcome}.", counts.conflicts);
         }
         if counts.kept_values > 0 {
             work += &format!(" {} value(s) were written again since, and are kept.", counts.kept_values);

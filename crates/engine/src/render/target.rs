@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use model::charset::Charset;
 use model::jsonb::Value;
-use model::schema::{Column, Label, Type, quote};
+use model::schema::{Column, Type, quote};
 use model::server::Server;
 use model::value::{JSON_TAG, literal};
+
+/// The type does not tell a vector's length, so the target's column takes the longest.
+const MOST_VECTOR_DIMENSIONS: u32 = 16_383;
 
 /// A dialect describes what a target has to offer.
 pub struct TargetDialect {
@@ -36,7 +39,10 @@ impl TargetDialect {
     /// Returns the column's type as it goes into DDL, for a session with `NO_BACKSLASH_ESCAPES`.
     pub fn declare(&self, column: &Column) -> String {
         let kind = self.native(&column.kind);
-        let mut declaration = type_name(&kind);
+        let mut declaration = kind.declaration(|label| format!("'{}'", label.replace('\'', "''")));
+        if kind == Type::Vector {
+            declaration += &format!("({MOST_VECTOR_DIMENSIONS})");
+        }
         if let Some(charset) = kind.charset() {
             declaration += &format!(" CHARACTER SET {}", quote(charset.name()));
             if let Some(collation) = self.collation(column, charset) {
@@ -64,60 +70,6 @@ impl TargetDialect {
         let spellings = [name.replace("utf8_", "utf8mb3_"), name.replace("utf8mb3_", "utf8_")];
         spellings.iter().find_map(|spelling| self.collations.get(spelling))
     }
-}
-
-fn type_name(kind: &Type) -> String {
-    match kind {
-        Type::Integer { bytes, unsigned: false } => integer_name(*bytes).into(),
-        Type::Integer { bytes, unsigned: true } => format!("{} unsigned", integer_name(*bytes)),
-        Type::Decimal { precision, scale } => format!("decimal({precision},{scale})"),
-        Type::Bit { bits } => format!("bit({bits})"),
-        Type::Time { digits } => format!("time({digits})"),
-        Type::DateTime { digits } => format!("datetime({digits})"),
-        Type::Timestamp { digits } => format!("timestamp({digits})"),
-        Type::Char { length, .. } => format!("char({length})"),
-        Type::VarChar { length, .. } => format!("varchar({length})"),
-        Type::Binary { length } => format!("binary({length})"),
-        Type::VarBinary { length } => format!("varbinary({length})"),
-        Type::Text { length_bytes, .. } => format!("{}text", size_prefix(*length_bytes)),
-        Type::Blob { length_bytes } => format!("{}blob", size_prefix(*length_bytes)),
-        Type::Enum { labels, .. } => format!("enum({})", label_list(labels)),
-        Type::Set { labels, .. } => format!("set({})", label_list(labels)),
-        Type::Float => "float".into(),
-        Type::Double => "double".into(),
-        Type::Year => "year".into(),
-        Type::Date => "date".into(),
-        Type::Json => "json".into(),
-        Type::Geometry => "geometry".into(),
-        Type::Vector => "vector(16383)".into(),
-        Type::Uuid => "uuid".into(),
-        Type::Inet4 => "inet4".into(),
-        Type::Inet6 => "inet6".into(),
-    }
-}
-
-fn integer_name(bytes: u8) -> &'static str {
-    match bytes {
-        1 => "tinyint",
-        2 => "smallint",
-        3 => "mediumint",
-        4 => "int",
-        _ => "bigint",
-    }
-}
-
-fn size_prefix(length_bytes: u8) -> &'static str {
-    match length_bytes {
-        0 | 1 => "tiny",
-        2 => "",
-        3 => "medium",
-        _ => "long",
-    }
-}
-
-fn label_list(labels: &[Label]) -> String {
-    let quoted = labels.iter().flatten().map(|label| format!("'{}'", label.replace('\'', "''")));
-    Vec::from_iter(quoted).join(",")
 }
 
 /// Returns the string that stands for a value in a type that the target lacks, or `None` if the value serves as it is.

@@ -21,7 +21,7 @@ pub fn finish_document(kind: Kind, start: usize, types: &JsonTypes, out: &mut Ve
 fn escape_document(kind: Kind, start: usize, out: &mut Vec<u8>) -> Result<Kind, Unreadable> {
     let document = Value { kind, bytes: &out[start..] };
     let like_escape = document.as_container().is_some_and(|object| object.len() == 1 && object.get(JSON_TAG).is_some());
-    if !(document.is_null() || like_escape || has_nul(document)) {
+    if !(document.is_null() || document.is_redacted() || like_escape || has_nul(document)) {
         return Ok(kind);
     }
     let text = document.to_json();

@@ -86,7 +86,8 @@ fn vector(value: Value<'_>) -> Option<String> {
     Some(format!("/*!90000 STRING_TO_VECTOR('{floats:?}') */ /*M! {bytes} */"))
 }
 
-fn unhex(text: &str) -> Option<Vec<u8>> {
+/// Returns the bytes that a binary value spells.
+pub fn unhex(text: &str) -> Option<Vec<u8>> {
     hex::decode(text.strip_prefix("\\x")?).ok()
 }
 

@@ -22,7 +22,7 @@ pub use escape::{BYTES_TAG, JSON_TAG};
 pub use json::{finish_document, write_json_double};
 pub use json_literal::{as_double, survives_json_parser};
 pub use json_types::{JsonScalarType, JsonTypes, for_each_scalar, is_ambiguous_scalar};
-pub use literal::{is_refused_when_strict, literal};
+pub use literal::{is_refused_when_strict, literal, unhex};
 pub use quoting::{bytes_literal, text_literal};
 pub use scalar::{trim_padding, write_bytes, write_float, write_string, write_vector};
 pub use selected::{selection, write_selected, write_selected_document};

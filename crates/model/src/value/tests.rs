@@ -29,6 +29,7 @@ fn text_that_jsonb_cannot_hold_keeps_its_bytes() {
 fn documents_that_cannot_stand_for_themselves_are_escaped() {
     assert_eq!(selected(&Type::Json, b"null"), [r#"{"$json": "null"}"#, "CAST('null' AS JSON)"]);
     assert_eq!(selected(&Type::Json, br#"{"$json":1}"#)[0], r#"{"$json": "{\"$json\": 1}"}"#);
+    assert_eq!(selected(&Type::Json, br#"{"$redacted":true}"#)[0], r#"{"$json": "{\"$redacted\": true}"}"#);
     assert_eq!(selected(&Type::Json, b"[{\"\0\": 1}]")[0], r#"{"$json": "[{\"\\u0000\": 1}]"}"#);
     assert_eq!(selected(&Type::Json, br#"[null, {"$json": 1}]"#)[0], r#"[null, {"$json": 1}]"#);
 }

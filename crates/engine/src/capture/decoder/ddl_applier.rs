@@ -60,15 +60,14 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
                 }
                 self.create_database(name, if_not_exists, encoding);
             }
-            Statement::AlterDatabase { name, encoding: Some(encoding) } => {
-                self.alter_database(name, encoding);
+            Statement::AlterDatabase { name, change } => {
+                if let Some(encoding) = change.applied_to(self.schema.database(&name)) {
+                    self.alter_database(name, encoding);
+                }
             }
             Statement::DropDatabase(name) => self.drop_database(&name),
             Statement::Trigger(change) => trigger_changes::apply(self.schema, self.cx.batch, change),
-            Statement::AlterDatabase { encoding: None, .. }
-            | Statement::Dml { .. }
-            | Statement::Harmless
-            | Statement::Unknown { .. } => {}
+            Statement::Dml { .. } | Statement::Harmless | Statement::Unknown { .. } => {}
         }
         self.cx.batch.forget_statement();
         self.schema.advance_generation();

@@ -131,13 +131,13 @@ impl<H: DecoderHost> Decoder<H> {
     /// Decodes the log's next transaction. Its steps may wait in the batch until a later call.
     pub fn transaction(&mut self, mut transaction: Transaction<'_>) -> Result<(), H::Error> {
         let at = transaction.resume_point;
-        if let TransactionOutcome::Prepared(xid) = &transaction.fate {
+        if let TransactionOutcome::Prepared(xid) = &transaction.outcome {
             self.send_partial()?;
             self.batch.start_xa_prepare(xid.to_string());
         }
         self.batch.begin(&transaction);
         self.decode_events(&mut transaction)?;
-        match &transaction.fate {
+        match &transaction.outcome {
             TransactionOutcome::Committed => {}
             TransactionOutcome::Prepared(_) => {
                 self.send_partial()?;

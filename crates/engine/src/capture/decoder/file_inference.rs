@@ -154,7 +154,7 @@ pub(super) fn adopt_row_metadata(
         return layout;
     }
     let Some(logged) = map.definition() else { return layout };
-    let definition = Definition { engine: String::new(), ..logged.with_ids_of(&layout.version.definition) };
+    let definition = logged.with_ids_of(&layout.version.definition);
     let draft = VersionDraft::after(&layout).with_known_definition(definition);
     schema.define(
         batch,

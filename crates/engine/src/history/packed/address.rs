@@ -27,9 +27,9 @@ pub enum PackPart {
 
 /// A series of records, each of which lies under the last seq or stamp that it covers.
 #[derive(Clone, Copy)]
-pub struct Shelf(u8);
+pub struct RecordSeries(u8);
 
-impl Shelf {
+impl RecordSeries {
     pub const DIRECTORIES: Self = Self(DIRECTORY);
     /// These are the lookup entries that are in no run yet.
     pub const LOOKUP_LOG: Self = Self(b'j');
@@ -53,7 +53,7 @@ impl Shelf {
         self.from(Seq(0))
     }
 
-    /// The seq in an address of any shelf.
+    /// The seq in an address of any series.
     pub fn seq_in(address: &[u8]) -> Seq {
         address.last_chunk().map_or(Seq::NONE, |bytes| Seq(i64::from_be_bytes(*bytes)))
     }

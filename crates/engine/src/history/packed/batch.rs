@@ -32,12 +32,12 @@ pub struct LargeHole {
 
 /// An object of a batch.
 #[derive(Clone, Copy)]
-pub struct BatchRow<'a> {
+pub struct PackRow<'a> {
     pub bytes: &'a [u8],
     pub holes: &'a [LargeHole],
 }
 
-impl AsRef<[u8]> for BatchRow<'_> {
+impl AsRef<[u8]> for PackRow<'_> {
     fn as_ref(&self) -> &[u8] {
         self.bytes
     }
@@ -223,15 +223,15 @@ impl PackBatch {
     }
 
     #[inline(always)]
-    pub fn change(&self, index: usize) -> Change<BatchRow<'_>> {
+    pub fn change(&self, index: usize) -> Change<PackRow<'_>> {
         self.change_at(&self.changes[index])
     }
 
     #[inline(always)]
-    pub fn change_at(&self, extents: &Change<BatchExtent>) -> Change<BatchRow<'_>> {
+    pub fn change_at(&self, extents: &Change<BatchExtent>) -> Change<PackRow<'_>> {
         extents.map(|extent| {
             let holes = if self.holes.is_empty() { &[] } else { self.holes_in(&extent.range()) };
-            BatchRow { bytes: &self.bytes[extent.range()], holes }
+            PackRow { bytes: &self.bytes[extent.range()], holes }
         })
     }
 
@@ -241,7 +241,7 @@ impl PackBatch {
         &self.holes[first..end]
     }
 
-    pub fn in_seq_order(&self) -> impl Iterator<Item = Change<BatchRow<'_>>> {
+    pub fn in_seq_order(&self) -> impl Iterator<Item = Change<PackRow<'_>>> {
         let mut indexes = Vec::from_iter(0..self.changes.len());
         indexes.sort_unstable_by_key(|&index| self.changes[index].seq);
         indexes.into_iter().map(|index| self.change(index))
@@ -255,7 +255,7 @@ impl PackBatch {
         Some(change.map(|row| self.with_large_values(*row)))
     }
 
-    fn with_large_values(&self, row: BatchRow<'_>) -> Vec<u8> {
+    fn with_large_values(&self, row: PackRow<'_>) -> Vec<u8> {
         let mut parts = Vec::new();
         if row.holes.is_empty() || split_object(row.bytes, &mut parts).is_none() {
             return row.bytes.to_vec();

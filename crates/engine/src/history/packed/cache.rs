@@ -14,7 +14,7 @@ use super::directory::PackDirectory;
 use super::index_block::IndexBlock;
 use super::index_run::IndexRun;
 use super::log_block::LogBlock;
-use super::outline::Outline;
+use super::outline::PackOutline;
 use super::recent::RecentEntries;
 use super::row_block::{LargeBytes, RowBlock};
 
@@ -103,13 +103,13 @@ pub struct PlaceBySeq {
 
 /// An index as it stood at one time.
 #[derive(Clone, Default)]
-pub struct IndexParts {
+pub struct IndexSnapshot {
     /// The oldest run comes first.
     pub runs: Vec<IndexRun>,
     pub recent: RecentEntries,
 }
 
-impl IndexParts {
+impl IndexSnapshot {
     /// The runs cover all seqs up to this one.
     pub fn indexed(&self) -> Seq {
         self.runs.last().map_or(Seq::NONE, |run| run.seqs.last)
@@ -124,7 +124,7 @@ pub struct EpochCache {
     epoch: u64,
     /// Each directory is under its last seq.
     pub directories: BoundedMap<Seq, Rc<PackDirectory>>,
-    pub key_index: UpTo<IndexParts>,
+    pub key_index: UpTo<IndexSnapshot>,
     pub stored_bytes: UpTo<FxHashMap<VersionId, u64>>,
 }
 
@@ -132,7 +132,7 @@ pub struct EpochCache {
 pub struct PackCache {
     epoch: RefCell<Option<Rc<EpochCache>>>,
     pub(super) sheets: BoundedMap<PackItem, Rc<Vec<u8>>>,
-    pub(super) outlines: BoundedMap<PackItem, Rc<Outline>>,
+    pub(super) outlines: BoundedMap<PackItem, Rc<PackOutline>>,
     pub(super) rows: BoundedMap<PackItem, Rc<RowBlock>>,
     pub(super) large_values: BoundedMap<PackItem, LargeBytes>,
     pub(super) logs: BoundedMap<PackItem, Rc<LogBlock>>,

@@ -13,12 +13,12 @@ use crate::history::ranges::SeqRange;
 
 /// Where a frame lies in a body, or a block among the numbers of its pack.
 #[derive(Clone, Copy, Default)]
-pub struct Extent {
+pub struct FrameExtent {
     pub offset: usize,
     pub length: usize,
 }
 
-impl Extent {
+impl FrameExtent {
     pub fn range(self) -> Range<usize> {
         self.offset..self.offset + self.length
     }
@@ -44,7 +44,7 @@ impl Extent {
 pub struct SheetPlace {
     /// The sheet ends here, among the pack's numbers.
     pub end: usize,
-    pub frame: Extent,
+    pub frame: FrameExtent,
 }
 
 #[derive(Clone)]
@@ -52,9 +52,9 @@ pub struct RowBlockPlace {
     /// This is the seq of the block's last entry.
     pub last_seq: Seq,
     /// It lies within one sheet.
-    pub numbers: Extent,
+    pub numbers: FrameExtent,
     /// Its length is 0 if the block has no text.
-    pub text: Extent,
+    pub text: FrameExtent,
     pub text_memory: usize,
 }
 
@@ -106,8 +106,8 @@ impl RowRun {
         let seqs = reader.seqs()?;
         let stored_bytes = reader.number()?;
         let last_keys = ByteStrings::read(reader)?;
-        let mut numbers = Extent { offset: reader.size()?, length: 0 };
-        let mut text = Extent { offset: reader.size()?, length: 0 };
+        let mut numbers = FrameExtent { offset: reader.size()?, length: 0 };
+        let mut text = FrameExtent { offset: reader.size()?, length: 0 };
         let mut blocks = Vec::with_capacity(last_keys.len());
         for _ in 0..last_keys.len() {
             let last_seq = Seq(reader.delta(seqs.after.0)?);
@@ -125,7 +125,7 @@ pub struct LogBlockPlace {
     /// The block's last transaction begins at this seq.
     pub last_begun: Seq,
     pub has_statements: bool,
-    pub frame: Extent,
+    pub frame: FrameExtent,
 }
 
 #[derive(Clone)]
@@ -138,11 +138,11 @@ pub struct PackDirectory {
     /// The runs are in the order of their key spaces.
     pub runs: Vec<RowRun>,
     pub sheets: Vec<SheetPlace>,
-    pub large_values: Vec<Extent>,
+    pub large_values: Vec<FrameExtent>,
     /// There are none once the transactions were freed.
     pub logs: Vec<LogBlockPlace>,
     /// It lies beside the transactions, and is freed with them.
-    pub outline: Option<Extent>,
+    pub outline: Option<FrameExtent>,
     /// A small pack has its bodies here, so that it is one record.
     pub inline: Option<[Vec<u8>; 2]>,
 }
@@ -221,7 +221,7 @@ impl PackDirectory {
                 seqs: reader.seqs()?,
                 last_begun: reader.seq()?,
                 has_statements: reader.flag()?,
-                frame: Extent::read(reader)?,
+                frame: FrameExtent::read(reader)?,
             })
         };
         Ok(Self {
@@ -235,10 +235,10 @@ impl PackDirectory {
             },
             digest: reader.number()?,
             runs: reader.list(RowRun::read)?,
-            sheets: reader.list(|reader| Ok(SheetPlace { end: reader.size()?, frame: Extent::read(reader)? }))?,
-            large_values: reader.list(Extent::read)?,
+            sheets: reader.list(|reader| Ok(SheetPlace { end: reader.size()?, frame: FrameExtent::read(reader)? }))?,
+            large_values: reader.list(FrameExtent::read)?,
             logs: reader.list(read_log)?,
-            outline: if reader.flag()? { Some(Extent::read(reader)?) } else { None },
+            outline: if reader.flag()? { Some(FrameExtent::read(reader)?) } else { None },
             inline: if reader.flag()? { Some([reader.bytes()?.to_vec(), reader.bytes()?.to_vec()]) } else { None },
         })
     }

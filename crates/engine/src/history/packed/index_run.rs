@@ -2,7 +2,7 @@
 
 use model::change::Seq;
 
-use super::address::{self, IndexFamily, Shelf};
+use super::address::{self, IndexFamily, RecordSeries};
 use super::frame::{plain_record, record_content};
 use super::index_block::{IndexBlock, IndexMark, SortedEntries};
 use super::limits::PackLimits;
@@ -50,12 +50,12 @@ impl IndexRun {
         content.put_signed(self.freed.0);
         content.put_bytes(&self.first_key);
         content.put_bytes(&self.last_key);
-        let address = Shelf::runs(family).at(self.seqs.last);
+        let address = RecordSeries::runs(family).at(self.seqs.last);
         store.insert(&address, &plain_record(&address, &content));
     }
 
     pub fn delete(&self, store: &dyn BlockStore, family: IndexFamily) {
-        store.delete(&KeyRange::only(Shelf::runs(family).at(self.seqs.last)));
+        store.delete(&KeyRange::only(RecordSeries::runs(family).at(self.seqs.last)));
         delete_blocks(store, self.id);
     }
 }

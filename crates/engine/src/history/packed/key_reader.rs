@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use model::change::{Change, Seq};
 
-use super::cache::IndexParts;
+use super::cache::IndexSnapshot;
 use super::deciding_change::DecidingChange;
 use super::key_walk::{KeyWalk, MarksAround, last_stretch, mark_after, mark_before};
 use super::row_block::{ChangeBuffers, WantedParts};
@@ -124,7 +124,7 @@ impl ChangeFetcher {
 
 pub struct KeyReader {
     view: PackView,
-    index: Rc<IndexParts>,
+    index: Rc<IndexSnapshot>,
     fetcher: ChangeFetcher,
 }
 

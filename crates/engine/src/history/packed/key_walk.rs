@@ -5,7 +5,7 @@ use std::rc::Rc;
 use model::change::Seq;
 use model::key::KeyHead;
 
-use super::cache::IndexParts;
+use super::cache::IndexSnapshot;
 use super::index_block::{IndexBlock, IndexMark, SortedEntries};
 use super::index_run::IndexRun;
 use super::recent::RecentEntries;
@@ -155,14 +155,14 @@ fn marks_in_memory(block: &IndexBlock, key: &[u8], moment: Seq) -> MarksAround {
 }
 
 /// The key's last mark at or before the moment. The search stops at the newest run that has one.
-pub fn mark_before(view: &PackView, index: &IndexParts, key: &[u8], moment: Seq) -> Option<IndexMark> {
+pub fn mark_before(view: &PackView, index: &IndexSnapshot, key: &[u8], moment: Seq) -> Option<IndexMark> {
     let in_memory = index.recent.blocks().iter().rev().find_map(|block| marks_in_memory(block, key, moment).before);
     let mut runs = index.runs.iter().rev().filter(|run| run.seqs.after < moment);
     in_memory.or_else(|| runs.find_map(|run| marks_in_run(view, run, key, moment).before))
 }
 
 /// The key's first mark after the moment.
-pub fn mark_after(view: &PackView, index: &IndexParts, key: &[u8], moment: Seq) -> Option<IndexMark> {
+pub fn mark_after(view: &PackView, index: &IndexSnapshot, key: &[u8], moment: Seq) -> Option<IndexMark> {
     let mut runs = index.runs.iter().filter(|run| run.seqs.last > moment);
     let stored = runs.find_map(|run| marks_in_run(view, run, key, moment).after);
     stored.or_else(|| index.recent.blocks().iter().find_map(|block| marks_in_memory(block, key, moment).after))
@@ -173,7 +173,7 @@ const STRETCH_KEYS: usize = 256;
 
 /// The end of a range, cut so that it holds at most one block's keys of each run. A run can only be read forward, so a
 /// backward scan reads such stretches and turns each one round. A stretch is the whole range, or holds at least one key.
-pub fn last_stretch(view: &PackView, index: &IndexParts, range: &KeyRange) -> KeyRange {
+pub fn last_stretch(view: &PackView, index: &IndexSnapshot, range: &KeyRange) -> KeyRange {
     let mut from = range.from.clone();
     let mut start_at = |key: &[u8]| {
         if *key > *from {

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::change::Seq;
 use model::key::successor;
 
-use super::address::{IndexFamily, Shelf};
-use super::cache::IndexParts;
+use super::address::{IndexFamily, RecordSeries};
+use super::cache::IndexSnapshot;
 use super::frame::{plain_record, record_content};
 use super::index_block::{IndexMark, SortedEntries};
 use super::index_run::RunWriter;
@@ -30,9 +30,9 @@ pub struct Clearings {
 impl Clearings {
     pub fn read(view: &PackView) -> Self {
         let mut clearings = Self::default();
-        for record in view.records(Shelf::CLEARINGS, Seq(0)) {
+        for record in view.records(RecordSeries::CLEARINGS, Seq(0)) {
             let prefix = record_content(&record.address, &record.bytes).unwrap_or_else(|_| lost_entries(view));
-            clearings.add(prefix, Shelf::seq_in(&record.address));
+            clearings.add(prefix, RecordSeries::seq_in(&record.address));
         }
         clearings
     }
@@ -59,7 +59,7 @@ fn lost_entries(view: &PackView) -> ! {
 }
 
 pub struct LookupSet {
-    index: IndexParts,
+    index: IndexSnapshot,
     /// The runs were listed in this epoch.
     epoch: u64,
     clearings: Clearings,
@@ -72,18 +72,18 @@ pub struct LookupSet {
 impl LookupSet {
     pub fn load(view: &PackView) -> Self {
         let runs = view.runs_after(IndexFamily::Lookups, Seq::NONE);
-        let mut index = IndexParts { runs, recent: RecentEntries::default() };
+        let mut index = IndexSnapshot { runs, recent: RecentEntries::default() };
         let clearings = Clearings::read(view);
         let mut stamp = index.indexed().max(clearings.last_stamp());
         let mut log_records = 0;
-        for record in view.records(Shelf::LOOKUP_LOG, Seq(0)) {
+        for record in view.records(RecordSeries::LOOKUP_LOG, Seq(0)) {
             let entries = record_content(&record.address, &record.bytes).and_then(|bytes| SortedEntries::read(&bytes));
             for (entry, marks) in entries.unwrap_or_else(|_| lost_entries(view)).iter() {
                 for &mark in marks {
                     index.recent.push(entry, mark);
                 }
             }
-            stamp = stamp.max(Shelf::seq_in(&record.address));
+            stamp = stamp.max(RecordSeries::seq_in(&record.address));
             log_records += 1;
         }
         Self { index, epoch: view.state.epoch, clearings, unlogged: RecentEntries::default(), log_records, stamp }
@@ -141,7 +141,7 @@ impl LookupSet {
             return false;
         }
         let stamp = self.next_stamp();
-        let address = Shelf::CLEARINGS.at(stamp);
+        let address = RecordSeries::CLEARINGS.at(stamp);
         view.store.insert(&address, &plain_record(&address, prefix));
         self.clearings.add(prefix.to_vec(), stamp);
         true
@@ -152,7 +152,7 @@ impl LookupSet {
         if self.index.recent.len() >= limits.unindexed_entries || self.log_records >= limits.unindexed_packs {
             self.write_run(view, limits);
         } else if self.unlogged.len() > 0 {
-            let address = Shelf::LOOKUP_LOG.at(self.stamp);
+            let address = RecordSeries::LOOKUP_LOG.at(self.stamp);
             view.store.insert(&address, &plain_record(&address, &self.unlogged.take().to_bytes()));
             self.log_records += 1;
         }
@@ -171,7 +171,7 @@ impl LookupSet {
         let run = writer.finish(store);
         run.publish(store, IndexFamily::Lookups);
         self.index.runs.push(run);
-        store.delete(&Shelf::LOOKUP_LOG.all());
+        store.delete(&RecordSeries::LOOKUP_LOG.all());
         self.unlogged = RecentEntries::default();
         self.log_records = 0;
     }

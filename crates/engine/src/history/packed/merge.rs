@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use model::change::Seq;
 use model::key::KeySpace;
 
-use super::address::{IndexFamily, Shelf};
+use super::address::{IndexFamily, RecordSeries};
 use super::index_block::IndexMark;
 use super::index_run::{IndexRun, RunWriter, delete_blocks};
 use super::key_walk::RunCursor;
@@ -101,7 +101,7 @@ impl RunMerge {
         }
         run.publish(store, self.family);
         if self.family == IndexFamily::Lookups && self.has_oldest {
-            store.delete(&KeyRange { to: Shelf::CLEARINGS.at(run.seqs.last), ..Shelf::CLEARINGS.all() });
+            store.delete(&KeyRange { to: RecordSeries::CLEARINGS.at(run.seqs.last), ..RecordSeries::CLEARINGS.all() });
         }
         editor.start_epoch(|state| state.merging = 0);
         None

@@ -10,7 +10,7 @@ use model::jsonb::{Value, split_object};
 use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
-use super::batch::{BatchRow, PackBatch};
+use super::batch::{PackBatch, PackRow};
 use super::wire::{Corrupt, Unpacked, WireReader, WireWriter};
 use crate::history::ranges::SeqRange;
 use crate::history::streak::{ChangeEffect, Streak};
@@ -22,7 +22,7 @@ struct PackedStreak {
     effect: usize,
 }
 
-pub struct Outline {
+pub struct PackOutline {
     effects: Vec<ChangeEffect>,
     streaks: Vec<PackedStreak>,
 }
@@ -38,7 +38,7 @@ struct EffectList<'a> {
 }
 
 impl<'a> EffectList<'a> {
-    fn number_of(&mut self, change: Change<BatchRow<'a>>) -> usize {
+    fn number_of(&mut self, change: Change<PackRow<'a>>) -> usize {
         self.parts.clear();
         let is_object = split_object(change.previous.bytes, &mut self.parts).is_some();
         let names = if is_object { &self.parts[..self.parts.len() / 2] } else { &[] };
@@ -98,7 +98,7 @@ fn read_effect(reader: &mut WireReader<'_>) -> Unpacked<ChangeEffect> {
     })
 }
 
-impl Outline {
+impl PackOutline {
     pub fn read(bytes: &[u8]) -> Unpacked<Self> {
         let mut reader = WireReader(bytes);
         let effects = reader.list(read_effect)?;

@@ -4,10 +4,10 @@ use model::change::{Change, Seq};
 use model::key::{KeyHead, KeySpace};
 use model::version::VersionId;
 
-use super::address::{self, PackPart, Shelf};
-use super::batch::{BatchRow, PackBatch};
+use super::address::{self, PackPart, RecordSeries};
+use super::batch::{PackBatch, PackRow};
 use super::column::{ColumnEncoder, put_value};
-use super::directory::{Extent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun, SheetPlace, digest};
+use super::directory::{FrameExtent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun, SheetPlace, digest};
 use super::frame::{FramePlace, plain_record, put_frame};
 use super::limits::PackLimits;
 use super::log_block::{encode_log, shares_segment};
@@ -34,14 +34,14 @@ impl PackBody {
         Self { place: FramePlace::record(&address::body(pack, part)), bytes: Vec::new() }
     }
 
-    fn add_unless_empty(&mut self, content: &[u8]) -> Extent {
-        if content.is_empty() { Extent { offset: self.bytes.len(), length: 0 } } else { self.add(content) }
+    fn add_unless_empty(&mut self, content: &[u8]) -> FrameExtent {
+        if content.is_empty() { FrameExtent { offset: self.bytes.len(), length: 0 } } else { self.add(content) }
     }
 
-    fn add(&mut self, content: &[u8]) -> Extent {
+    fn add(&mut self, content: &[u8]) -> FrameExtent {
         let offset = self.bytes.len();
         put_frame(self.place.within(offset), content, &mut self.bytes);
-        Extent { offset, length: self.bytes.len() - offset }
+        FrameExtent { offset, length: self.bytes.len() - offset }
     }
 }
 
@@ -115,11 +115,11 @@ impl EncodedPack {
 }
 
 pub fn write_directory(store: &dyn BlockStore, directory: &PackDirectory) {
-    let address = Shelf::DIRECTORIES.at(directory.seqs.last);
+    let address = RecordSeries::DIRECTORIES.at(directory.seqs.last);
     store.insert(&address, &plain_record(&address, &directory.to_bytes()));
 }
 
-fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<Extent> {
+fn encode_large_values(batch: &PackBatch, body: &mut PackBody) -> Vec<FrameExtent> {
     let mut encode = |number| {
         let mut content = vec![0];
         content[0] = put_value(batch.large_value(number), &mut content);
@@ -146,7 +146,7 @@ fn is_same_run(batch: &PackBatch, a: &SortedChange, b: &SortedChange) -> bool {
 
 /// The batch has its rows in seq order, so in key order each is far from the last. A tight loop lets the processor wait
 /// for many of them at once, where the encoder would wait for one after the other.
-fn fetch_into_cache(block: &[Change<BatchRow<'_>>]) {
+fn fetch_into_cache(block: &[Change<PackRow<'_>>]) {
     let mut seen = 0;
     for row in block.iter().flat_map(|change| [change.image, change.previous]) {
         seen ^= row.bytes.iter().step_by(CACHE_LINE_BYTES).fold(0, |seen, byte| seen ^ byte);
@@ -196,7 +196,7 @@ fn encode_run(
         run.last_keys.push(change.key.bytes);
         run.blocks.push(RowBlockPlace {
             last_seq: change.seq,
-            numbers: Extent { offset, length: numbers.len() - offset },
+            numbers: FrameExtent { offset, length: numbers.len() - offset },
             text,
             text_memory: encoder.text.len(),
         });

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use model::change::{Change, Seq};
 
-use super::address::{self, PackPart, Shelf};
+use super::address::{self, PackPart, RecordSeries};
 use super::batch::{PackBatch, PackedStatement};
 use super::directory::PackDirectory;
 use super::limits::PackLimits;
@@ -83,8 +83,8 @@ impl PackEditor {
         let (Some(first), Some(last)) = (packs.first(), packs.last()) else { return };
         let store = &*self.view.store;
         let seqs = SeqRange::new(first.seqs.after, last.seqs.last);
-        let from = Shelf::DIRECTORIES.at(first.seqs.last);
-        store.delete(&KeyRange { from, to: Shelf::DIRECTORIES.at(seqs.last.next()) });
+        let from = RecordSeries::DIRECTORIES.at(first.seqs.last);
+        store.delete(&KeyRange { from, to: RecordSeries::DIRECTORIES.at(seqs.last.next()) });
         for pack in packs.iter().filter(|pack| pack.inline.is_none()) {
             store.delete(&KeyRange::only(address::body(pack.id, PackPart::Rows)));
             store.delete(&KeyRange::only(address::body(pack.id, PackPart::Log)));
@@ -103,7 +103,7 @@ impl PackEditor {
             Some(bodies) => bodies[PackPart::Log as usize].clear(),
             None => store.delete(&KeyRange::only(address::body(pack.id, PackPart::Log))),
         }
-        store.delete(&KeyRange::only(Shelf::DIRECTORIES.at(pack.seqs.last)));
+        store.delete(&KeyRange::only(RecordSeries::DIRECTORIES.at(pack.seqs.last)));
         write_directory(store, &directory);
     }
 }

@@ -6,14 +6,14 @@ use std::iter::repeat_n;
 use model::change::{Change, Seq};
 use model::jsonb::{Kind, Value, key_bytes_order, split_object};
 
-use super::batch::BatchRow;
+use super::batch::PackRow;
 use super::column::{ABSENT, ColumnEncoder, ColumnValue};
 use super::row_block::{EMPTY, OBJECT, OPAQUE};
 use super::strings::ByteStrings;
 use super::wire::WireWriter;
 
 /// Appends the numbers of a block, and leaves its text in the encoder.
-pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
+pub fn encode_rows(changes: &[Change<PackRow<'_>>], encoder: &mut ColumnEncoder, out: &mut Vec<u8>) {
     let table = ValueTable::of(changes);
     out.put_size(changes.len());
     for (change, forms) in changes.iter().zip(table.forms.as_chunks::<2>().0) {
@@ -36,7 +36,7 @@ pub fn encode_rows(changes: &[Change<BatchRow<'_>>], encoder: &mut ColumnEncoder
     }
 }
 
-fn encode_keys(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
+fn encode_keys(changes: &[Change<PackRow<'_>>]) -> Vec<u8> {
     let mut keys = ByteStrings::default();
     for change in changes {
         keys.push(change.key.bytes);
@@ -47,7 +47,7 @@ fn encode_keys(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
 }
 
 /// A transaction is either that of the entry before, which is written as 0, or begins shortly before the change.
-fn encode_transactions(changes: &[Change<BatchRow<'_>>]) -> Vec<u8> {
+fn encode_transactions(changes: &[Change<PackRow<'_>>]) -> Vec<u8> {
     let mut out = Vec::with_capacity(2 * changes.len());
     let mut txn_before = Seq::NONE;
     for change in changes {
@@ -103,7 +103,7 @@ struct ValueTable<'a> {
 }
 
 impl<'a> ValueTable<'a> {
-    fn of(changes: &[Change<BatchRow<'a>>]) -> Self {
+    fn of(changes: &[Change<PackRow<'a>>]) -> Self {
         let rows = 2 * changes.len();
         let mut table = Self { names: Vec::new(), forms: Vec::with_capacity(rows), values: Vec::new() };
         table.values.resize(rows, ColumnValue::Absent);
@@ -124,7 +124,7 @@ impl<'a> ValueTable<'a> {
         table
     }
 
-    fn add_object(&mut self, index: usize, rows: usize, row: BatchRow<'a>, parts: &[Value<'a>]) {
+    fn add_object(&mut self, index: usize, rows: usize, row: PackRow<'a>, parts: &[Value<'a>]) {
         let (names, values) = parts.split_at(parts.len() / 2);
         let mut column = 0;
         for (position, (name, value)) in names.iter().zip(values).enumerate() {

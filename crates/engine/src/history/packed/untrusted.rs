@@ -9,7 +9,7 @@ use super::directory::PackDirectory;
 use super::frame::decompress;
 use super::index_block::{IndexBlock, SortedEntries};
 use super::log_block::LogBlock;
-use super::outline::Outline;
+use super::outline::PackOutline;
 use super::row_block::{BlockSupply, ChangeBuffers, LargeBytes, RowBlock, WantedParts};
 use super::wire::Unpacked;
 use crate::history::ranges::SeqRange;
@@ -39,7 +39,7 @@ pub fn read_untrusted(bytes: &[u8]) -> usize {
     if let Ok(log) = LogBlock::read(bytes) {
         read += (0..log.commit_count()).filter(|&index| log.commit(index).is_ok()).count();
     }
-    if let Ok(outline) = Outline::read(bytes) {
+    if let Ok(outline) = PackOutline::read(bytes) {
         read += outline.within(SeqRange::new(Seq::NONE, Seq::MAX)).count();
     }
     if let Ok(entries) = SortedEntries::read(bytes) {

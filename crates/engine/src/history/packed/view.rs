@@ -10,14 +10,14 @@ use model::error::{Error, ErrorCode};
 use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
-use super::address::{self, IndexFamily, PackPart, Shelf};
-use super::cache::{EpochCache, IndexParts, PackCache, UpTo};
-use super::directory::{Extent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun};
+use super::address::{self, IndexFamily, PackPart, RecordSeries};
+use super::cache::{EpochCache, IndexSnapshot, PackCache, UpTo};
+use super::directory::{FrameExtent, LogBlockPlace, PackDirectory, RowBlockPlace, RowRun};
 use super::frame::{FramePlace, frame_content, record_content};
 use super::index_block::{IndexBlock, IndexMark};
 use super::index_run::IndexRun;
 use super::log_block::LogBlock;
-use super::outline::Outline;
+use super::outline::PackOutline;
 use super::recent::RecentEntries;
 use super::row_block::{BlockSupply, ChangeBuffers, LargeBytes, RowBlock, WantedParts};
 use super::state::PackState;
@@ -51,8 +51,8 @@ fn seqs_text(seqs: SeqRange) -> String {
 impl PackView {
     pub fn open(store: Rc<dyn BlockStore>, cache: Rc<PackCache>) -> Self {
         let state = PackState::read(&*store).unwrap_or_else(|_| store.fail(damage("the state of packing and pruning")));
-        let last_pack = store.first(&Shelf::DIRECTORIES.all(), Direction::Backward);
-        let end = last_pack.map_or(Seq::NONE, |record| Shelf::seq_in(&record.address));
+        let last_pack = store.first(&RecordSeries::DIRECTORIES.all(), Direction::Backward);
+        let end = last_pack.map_or(Seq::NONE, |record| RecordSeries::seq_in(&record.address));
         Self { epoch: cache.of_epoch(state.epoch), store, cache, state, end: end.into() }
     }
 
@@ -90,12 +90,12 @@ impl PackView {
         self.lost(format_args!("a part of the index of the changes {}", seqs_text(run.seqs)))
     }
 
-    /// The records of a shelf from a seq on.
-    pub(super) fn records(&self, shelf: Shelf, first: Seq) -> impl Iterator<Item = StoredRecord> {
+    /// The records of a series from a seq on.
+    pub(super) fn records(&self, series: RecordSeries, first: Seq) -> impl Iterator<Item = StoredRecord> {
         let mut next = first;
         std::iter::from_fn(move || {
-            let record = self.store.first(&shelf.from(next), Direction::Forward)?;
-            next = Shelf::seq_in(&record.address).next();
+            let record = self.store.first(&series.from(next), Direction::Forward)?;
+            next = RecordSeries::seq_in(&record.address).next();
             Some(record)
         })
     }
@@ -113,7 +113,7 @@ impl PackView {
             return Some(pack);
         }
         self.store.keep_alive();
-        let record = self.store.first(&Shelf::DIRECTORIES.from(seq), Direction::Forward).ok_or(Corrupt);
+        let record = self.store.first(&RecordSeries::DIRECTORIES.from(seq), Direction::Forward).ok_or(Corrupt);
         let pack = record.and_then(|record| PackDirectory::read(&record_content(&record.address, &record.bytes)?));
         let Some(pack) = pack.ok().filter(|pack| pack.seqs.contains(seq)).map(Rc::new) else {
             self.lost(format_args!("the directory of the changes around seq {seq}"))
@@ -127,7 +127,7 @@ impl PackView {
         std::iter::from_fn(move || self.pack_at(after.next()).inspect(|pack| after = pack.seqs.last))
     }
 
-    fn frame(&self, pack: &PackDirectory, part: PackPart, extent: Extent) -> Unpacked<Vec<u8>> {
+    fn frame(&self, pack: &PackDirectory, part: PackPart, extent: FrameExtent) -> Unpacked<Vec<u8>> {
         self.store.keep_alive();
         let address = address::body(pack.id, part);
         let place = FramePlace::record(&address).within(extent.offset);
@@ -149,7 +149,7 @@ impl PackView {
                 content
             }
         };
-        let within = Extent { offset: place.numbers.offset - start, ..place.numbers };
+        let within = FrameExtent { offset: place.numbers.offset - start, ..place.numbers };
         Ok(content.get(within.range()).ok_or(Corrupt)?.to_vec())
     }
 
@@ -206,11 +206,11 @@ impl PackView {
     }
 
     /// It gives `None` once the pack's transactions were freed.
-    pub(super) fn outline(&self, pack: &PackDirectory) -> Option<Rc<Outline>> {
+    pub(super) fn outline(&self, pack: &PackDirectory) -> Option<Rc<PackOutline>> {
         let extent = pack.outline?;
         let item = (pack.id, extent.offset);
         Some(self.cache.outlines.get(&item).unwrap_or_else(|| {
-            let outline = self.frame(pack, PackPart::Log, extent).and_then(|bytes| Outline::read(&bytes));
+            let outline = self.frame(pack, PackPart::Log, extent).and_then(|bytes| PackOutline::read(&bytes));
             let lost = |_| self.lost(format_args!("the outline of the changes {}", seqs_text(pack.seqs)));
             let outline = Rc::new(outline.unwrap_or_else(lost));
             self.cache.outlines.insert(item, outline.clone(), outline.memory());
@@ -245,7 +245,7 @@ impl PackView {
     /// The runs of an index that end after a seq, the oldest first.
     pub(super) fn runs_after(&self, family: IndexFamily, mut after: Seq) -> Vec<IndexRun> {
         let mut runs = Vec::new();
-        for record in self.records(Shelf::runs(family), after.next()) {
+        for record in self.records(RecordSeries::runs(family), after.next()) {
             let Some(run) = IndexRun::read(&record).ok().filter(|run| run.seqs.after == after) else {
                 self.lost(format_args!("the index of the changes after seq {after}"))
             };
@@ -255,7 +255,7 @@ impl PackView {
         runs
     }
 
-    pub(super) fn key_index(&self) -> Rc<IndexParts> {
+    pub(super) fn key_index(&self) -> Rc<IndexSnapshot> {
         self.up_to_end(&self.epoch.key_index, |index, known| {
             let new_runs = self.runs_after(IndexFamily::Keys, index.indexed());
             if !new_runs.is_empty() {

@@ -10,7 +10,7 @@ use model::progress::Commit;
 
 use super::address::IndexFamily;
 use super::batch::{PackBatch, PackedStatement};
-use super::cache::{IndexParts, PackCache};
+use super::cache::{IndexSnapshot, PackCache};
 use super::index_block::IndexMark;
 use super::index_run::RunWriter;
 use super::key_reader::ChangeFetcher;
@@ -60,7 +60,7 @@ pub struct PackWriter {
     unstored: UnstoredChanges,
     /// These are the seqs of the open batch.
     seqs: SeqRange,
-    keys: IndexParts,
+    keys: IndexSnapshot,
     /// The runs of `keys` were listed in this epoch.
     epoch: u64,
     unindexed_packs: usize,
@@ -71,7 +71,7 @@ impl PackWriter {
     /// It must be called within a transaction, and so will `open_store` be.
     pub fn open(limits: PackLimits, open_store: Box<dyn Fn() -> Rc<dyn BlockStore>>) -> Self {
         let view = PackView::open(open_store(), Rc::default());
-        let keys = IndexParts::clone(&view.key_index());
+        let keys = IndexSnapshot::clone(&view.key_index());
         Self {
             limits,
             open_store,

@@ -1,5 +1,5 @@
-//! Inflates MariaDB's compressed rows and columns. Each is a header byte, the full length, and then a zlib or raw
-//! deflate stream.
+//! Inflates MariaDB's compressed statements, rows and columns. Each is a header byte, the full length, and then a zlib
+//! or raw deflate stream.
 
 use std::borrow::Cow;
 use std::io::Read;
