@@ -6,6 +6,7 @@ use client::options::{Scope, SourceOptions};
 use client::patterns::PatternCheck;
 use connector::admit;
 use model::error::{Error, ErrorCode, Result};
+use model::pattern::PatternLists;
 
 use super::options::{ForeignServer, OptionChanges, check_in_postgres, json_options, store_changes};
 use crate::blocking;
@@ -128,7 +129,8 @@ fn check_excluded_columns(source: Option<String>, options: Option<Vec<String>>) 
     // The user mapping's options do not matter here, but the parser wants a user.
     pairs.push(("user".into(), "-".into()));
     let Ok(options) = SourceOptions::parse(&pairs) else { return Ok(Reply::VOID) };
-    if catalog.patterns.is_none_or(|old| column_patterns(&old) == column_patterns(&options.patterns)) {
+    let excluded_columns = PatternLists::read(&options.patterns).exclude_columns;
+    if catalog.patterns.is_none_or(|old| PatternLists::read(&old).exclude_columns == excluded_columns) {
         return Ok(Reply::VOID);
     }
     let mut check = PatternCheck::new(&options, catalog.lower_case_names);
@@ -137,9 +139,4 @@ fn check_excluded_columns(source: Option<String>, options: Option<Vec<String>>) 
     }
     check.finish()?;
     Ok(Reply::VOID)
-}
-
-/// Returns the part of a source's patterns that comes from `exclude_columns`, which is their last line.
-fn column_patterns(patterns: &str) -> Option<&str> {
-    patterns.rsplit('\n').next()
 }

@@ -4,7 +4,7 @@
 //! where a slip is by far the likelier cause, and otherwise a warning.
 
 use model::error::{Error, ErrorCode};
-use model::pattern::{Filter, split_list};
+use model::pattern::{Filter, PatternLists, split_list};
 use model::schema::{Definition, TableName};
 
 use crate::options::SourceOptions;
@@ -22,10 +22,9 @@ pub struct PatternCheck {
 
 impl PatternCheck {
     pub fn new(options: &SourceOptions, lower_case_names: bool) -> Self {
-        // The first line is `include`, and the last is `exclude_columns`.
-        let mut lists = options.patterns.split('\n').map(split_list);
-        let includes = lists.next().unwrap_or_default();
-        let excluded_columns = lists.next_back().unwrap_or_default();
+        let lists = PatternLists::read(&options.patterns);
+        let includes = split_list(lists.include);
+        let excluded_columns = split_list(lists.exclude_columns);
         Self {
             filter: folded_if(lower_case_names, options.filter.clone()),
             includes: includes.into_iter().map(|text| IncludePattern::new(text, lower_case_names)).collect(),

@@ -97,6 +97,11 @@ impl Op {
     }
 }
 
+/// Whether a client of MySQL made such a change. Copies, repairs and gaps are capture's own.
+pub fn is_by_client(op: Op, origin: Origin) -> bool {
+    op != Op::Gap && !origin.is_copy()
+}
+
 /// An origin says how a row of the history became known. It is stored as its letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]

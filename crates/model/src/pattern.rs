@@ -253,6 +253,26 @@ impl Filter {
     }
 }
 
+/// These are a source's three options with patterns, each as a list with commas. Joined in one text, they are stored with
+/// the catalogue, so that a change of them is noticed.
+pub struct PatternLists<'a> {
+    pub include: &'a str,
+    pub exclude: &'a str,
+    pub exclude_columns: &'a str,
+}
+
+impl<'a> PatternLists<'a> {
+    pub fn read(joined: &'a str) -> Self {
+        let mut lines = joined.split('\n');
+        let mut next = || lines.next().unwrap_or_default();
+        Self { include: next(), exclude: next(), exclude_columns: next() }
+    }
+
+    pub fn joined(&self) -> String {
+        [self.include, self.exclude, self.exclude_columns].join("\n")
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use model::error::Result;
 use model::moment::Moment;
-use model::pattern::Filter;
+use model::pattern::{Filter, PatternLists};
 
 use super::endpoint::read_endpoint;
 use super::names::Scope;
@@ -58,7 +58,7 @@ pub struct SourceOptions {
     pub endpoint: Endpoint,
     pub files: Option<FileOptions>,
     pub filter: Filter,
-    /// This text changes when the filter does. It has one line each for `include`, `exclude` and `exclude_columns`.
+    /// This text changes when the filter does. [`PatternLists`] reads it.
     pub patterns: String,
     /// This and `stop_at` are moments. Only Postgres can tell whether a moment by the clock is well formed.
     pub start_at: Option<String>,
@@ -126,13 +126,19 @@ impl SourceOptions {
         for (name, _) in values.0 {
             Scope::require(name)?;
         }
+        let list = |name| values.list(name).join(",");
         Ok(Self {
             filter: read_filter(values)?,
             verify_every: read_verify_every(values)?,
             endpoint: read_endpoint(values, DEFAULT_PORT)?,
             binlog_filters: values.word("binlog_filters", BINLOG_FILTERS_WORDS)?.unwrap_or_default(),
             files: read_files(values)?,
-            patterns: ["include", "exclude", "exclude_columns"].map(|name| values.list(name).join(",")).join("\n"),
+            patterns: PatternLists {
+                include: &list("include"),
+                exclude: &list("exclude"),
+                exclude_columns: &list("exclude_columns"),
+            }
+            .joined(),
             start_at: read_moment(values, "start_at")?,
             stop_at: read_moment(values, "stop_at")?,
             snapshot: values.word("snapshot", BOOLEANS)?.unwrap_or(true),

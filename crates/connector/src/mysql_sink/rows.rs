@@ -9,7 +9,7 @@ use engine::delivery::options::SinkOptions;
 use engine::delivery::shape::TargetShape;
 use engine::delivery::target::{SlottedColumn, search_slots, slots};
 use engine::render::Unrenderable;
-use engine::render::copy::{SqlFragment, TargetDialect, TargetRowRenderer};
+use engine::render::sink_rows::{SqlFragment, TargetDialect, TargetRowRenderer};
 use model::error::{Error, ErrorCode, Result};
 use model::layout::Layout;
 

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use engine::delivery::errors::stopped;
 use engine::delivery::shape::{KeyPart, ShapeChange, TargetColumn, TargetShape};
 use engine::delivery::target::ColumnFill;
-use engine::render::copy::{TargetDialect, default_literal};
+use engine::render::sink_rows::{TargetDialect, default_literal};
 use model::error::{Error, Result};
 use model::schema::{TableName, Type, quote};
 use model::server::Server;

@@ -12,7 +12,7 @@ use engine::delivery::shape::{KeyPart, ShapeChange, TargetColumn, TargetShape};
 use engine::delivery::target::{ColumnFill, RecalledState, SinkTarget, TableCreation};
 use engine::delivery::target_table::TargetTable;
 use engine::query::Source;
-use engine::render::copy::TargetDialect;
+use engine::render::sink_rows::TargetDialect;
 use model::change::{Op, Seq};
 use model::error::{Error, Result};
 use model::layout::Layout;

@@ -1,7 +1,6 @@
 //! Carries out the recorder's snapshot requests: reads a table, and hands it over in chunks of `jsonb` rows.
 
 use std::cell::RefCell;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use client::queries::{Barrier, Client, CopyPlan};
@@ -69,7 +68,7 @@ pub(super) fn run(shared: &PipelineState, requests: &Receiver<SnapshotRequest>, 
 
 impl TableCopier<'_> {
     fn is_wanted(&self) -> bool {
-        self.shared.request_id.load(Ordering::Relaxed) == self.request.request_id
+        *self.shared.request_id.lock() == Some(self.request.request_id)
     }
 
     fn send(&self, position: Position, rows: RowBuffer, status: ChunkStatus) -> Result<()> {

@@ -12,7 +12,6 @@ mod stream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use client::options::SourceOptions;
@@ -75,7 +74,7 @@ struct PipelineState {
     cancel: Cancel,
     wake_worker: Box<dyn Fn() + Send + Sync>,
     /// This is the id of the one snapshot request that is still wanted.
-    request_id: AtomicU64,
+    request_id: Mutex<Option<u64>>,
     received: Mutex<Option<Position>>,
     queued_bytes: Mutex<usize>,
     dequeued: Condvar,
@@ -94,7 +93,7 @@ impl ThreadedPipeline {
             spool_folder,
             cancel: Cancel::default(),
             wake_worker: Box::new(wake_worker),
-            request_id: AtomicU64::default(),
+            request_id: Mutex::default(),
             received: Mutex::default(),
             queued_bytes: Mutex::default(),
             dequeued: Condvar::new(),
@@ -155,12 +154,12 @@ impl Pipeline for ThreadedPipeline {
     }
 
     fn copy(&mut self, request: SnapshotRequest) {
-        self.keep_copying(request.request_id);
+        self.keep_copying(Some(request.request_id));
         _ = self.snapshot_requests.send(request);
     }
 
-    fn keep_copying(&mut self, request_id: u64) {
-        self.shared.request_id.store(request_id, Ordering::Relaxed);
+    fn keep_copying(&mut self, request_id: Option<u64>) {
+        *self.shared.request_id.lock() = request_id;
     }
 
     fn recheck_table(&mut self, table: TableId) {

@@ -10,17 +10,19 @@ pub mod memory;
 pub mod packed;
 mod ranges;
 mod reader;
+mod seq_set;
 mod streak;
 mod upkeep;
 mod writer;
 
-pub use as_of_rule::{AsOfRule, Claim};
+pub use as_of_rule::AsOfRule;
 pub use catalog_state::CatalogState;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{
     AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, KeyVisitor, SchemaChange, SourceId,
     SourceState, StoredCommit, StreakVisitor, TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
 };
+pub use seq_set::SeqSet;
 pub use streak::{ChangeEffect, Streak};
 pub use upkeep::{HistoryUpkeep, Horizon};
 pub use writer::{CaptureState, HistoryWriter, StoredState, TableSize, TableStatus, TransactionalWriter};

@@ -178,7 +178,7 @@ impl Feed {
         Self { details, ..self }
     }
 
-    pub fn peek(&mut self) -> Result<Option<&FeedEntry>> {
+    fn peek(&mut self) -> Result<Option<&FeedEntry>> {
         while self.page.is_empty() && !self.pager.is_done() {
             self.read_page()?;
         }

@@ -7,15 +7,17 @@ use std::sync::Arc;
 
 use model::change::{Op, Seq};
 use model::error::Result;
+use model::jsonb::Value;
 use model::layout::Layout;
 use model::schema::{Column, ColumnId};
 use model::version::TableId;
 
-use super::key::stored_key;
+use super::key::key_values;
 use super::row_cursor::KeyCursor;
 use super::source::Source;
 use crate::history::{Side, VersionRange, VersionSearch};
 
+#[derive(Clone)]
 pub struct LineageVersion {
     pub range: VersionRange,
     pub layout: Arc<Layout>,
@@ -59,12 +61,25 @@ pub fn has_same_key(layout: &Layout, other: &Layout) -> bool {
 
 /// Every change of every row that has had the key, under whatever key the change was made. `key` is the user's argument.
 pub fn changes_of_key(source: &Source, layout: &Layout, key: &[u8]) -> Result<BTreeSet<Seq>> {
-    let values = stored_key(source, layout, key)?.split_off(layout.version.keyspace.prefix().len());
-    let mut stored_keys = BTreeSet::new();
-    for version in versions(source, layout).iter().filter(|version| has_same_key(layout, &version.layout)) {
-        stored_keys.insert([&version.range.key_prefix[..], &values].concat());
-    }
+    let values = key_values(source, layout, key)?;
+    let stored_keys = same_keys(&versions(source, layout), layout, &Vec::from_iter(values.iter()));
     Ok(changes_under(source, stored_keys))
+}
+
+/// Returns the stored key for these values of `layout`'s key, in each of the versions that has the same key.
+pub fn same_keys<'a>(
+    versions: impl IntoIterator<Item = &'a LineageVersion>,
+    layout: &Layout,
+    values: &[Value<'_>],
+) -> BTreeSet<Vec<u8>> {
+    let mut keys = BTreeSet::new();
+    for other in versions.into_iter().filter(|other| layout.has_key() && has_same_key(layout, &other.layout)) {
+        let types = layout.key.iter().map(|&slot| &layout.column(slot).kind);
+        let mut key = Vec::new();
+        other.layout.version.keyspace.write_key(types.zip(values.iter().copied()), &mut key);
+        keys.insert(key);
+    }
+    keys
 }
 
 /// Every change of every row that has had one of these stored keys, under whatever key the change was made.

@@ -17,7 +17,7 @@ mod locate;
 pub mod lookalike;
 pub mod moment;
 pub mod names;
-mod paging;
+pub(crate) mod paging;
 pub mod range;
 pub mod row_cursor;
 pub mod row_history;

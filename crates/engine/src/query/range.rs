@@ -34,7 +34,9 @@ pub fn transactions_between(source: &Source, since: &FixedMoment, until: &FixedM
 /// The one transaction that a seq, a GTID or the position of its end names.
 pub fn transaction_named(source: &Source, moment: &FixedMoment) -> Result<SeqRange> {
     let last = moment.resolve(source)?;
-    let holding = source.history.commit_log().holding(last);
+    // With `exact` off, the nearest moment stands in for one outside the history.
+    let is_in_history = matches!(moment.locate(source)?, Located::At(_));
+    let holding = source.history.commit_log().holding(last).filter(|_| is_in_history);
     let named = holding.filter(|stored| match &moment.moment {
         Moment::Seq(_) => stored.first_seq > Seq(0),
         Moment::Gtids(gtids) => stored.commit.gtid().is_some_and(|own| gtids.is_just(&own)),

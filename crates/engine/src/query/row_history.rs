@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::change::{Op, Seq};
-use model::error::Result;
+use model::error::{Error, ErrorCode, Result};
 use model::layout::Layout;
 use model::pattern::TableRef;
 
@@ -31,12 +31,27 @@ pub fn row_history(
     {
         source.caller.warn(warning);
     }
+    warn_of_other_key(source, &layout, kept);
     seqs.append(&mut removals(source, &layout, &seqs));
     seqs.retain(|seq| kept.contains(*seq));
     let source = source.clone();
     Ok(seqs
         .into_iter()
         .flat_map(move |seq| Feed::new(&source, SeqRange::only(seq), Direction::Forward, Selection::All)))
+}
+
+/// While the table had another key, its rows cannot be found by the present one.
+fn warn_of_other_key(source: &Source, layout: &Layout, kept: SeqRange) {
+    let versions = lineage::versions(source, layout);
+    let with_other_key = versions.iter().filter(|version| !lineage::has_same_key(layout, &version.layout));
+    if let Some(until) = with_other_key.map(|version| version.range.until).filter(|until| kept.contains(*until)).max() {
+        source.caller.warn(Error::new(
+            ErrorCode::Refused,
+            format!("the row's earlier changes in {} are left out", layout.version.name),
+            format!("The table had another key until {}.", source.describe(until)),
+            "Search for them with mysql_cdc.changes_since().",
+        ));
+    }
 }
 
 /// Each `TRUNCATE` or `DROP` that removed a row which one of these changes had left.

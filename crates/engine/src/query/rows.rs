@@ -62,6 +62,15 @@ pub fn row_with_key(table: &TableAt, key: &[u8]) -> Result<Option<Vec<u8>>> {
 }
 
 impl TableRows {
+    pub fn count(table: TableAt) -> Result<u64> {
+        let mut rows = Self::all(table);
+        let mut count = 0;
+        while rows.next_stored()?.is_some() {
+            count += 1;
+        }
+        Ok(count)
+    }
+
     pub fn all(table: TableAt) -> Self {
         let keyspace = KeyRange::with_prefix(table.layout.version.keyspace.prefix());
         Self::within(table, vec![keyspace])

@@ -17,9 +17,8 @@ use model::layout::Layout;
 use model::schema::{Action, ForeignKey, TableName};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::seq_set::SeqSet;
-use super::stored::{StoredChanges, changes_row};
-use crate::history::{Direction, SeqRange, VersionRange, VersionSearch};
+use super::stored::{changes_row, stored_changes};
+use crate::history::{Direction, SeqRange, SeqSet, VersionRange, VersionSearch};
 use crate::query::Source;
 use crate::query::lookalike::fold;
 
@@ -119,9 +118,9 @@ impl CascadeGraph {
         if !self.0.is_empty() {
             let whole = SeqRange::new(source.horizon(), source.history.watermark()?.seq);
             for scan in chosen.scans(Direction::Forward) {
-                let onward = StoredChanges::new(source, SeqRange::new(scan.after, whole.last), Direction::Forward);
+                let onward = stored_changes(source, SeqRange::new(scan.after, whole.last), Direction::Forward);
                 self.follow_onward(source, &chosen, scan, onward, &mut found)?;
-                let back = StoredChanges::new(source, SeqRange::new(whole.after, scan.last), Direction::Backward);
+                let back = stored_changes(source, SeqRange::new(whole.after, scan.last), Direction::Backward);
                 self.follow_back(source, &chosen, scan, back, &mut found)?;
             }
         }
@@ -134,7 +133,7 @@ impl CascadeGraph {
         source: &Source,
         chosen: &SeqSet,
         scan: SeqRange,
-        changes: StoredChanges,
+        changes: impl Iterator<Item = Result<Change<Vec<u8>>>>,
         found: &mut Vec<SeqRange>,
     ) -> Result<()> {
         let mut ancestors = Vec::new();
@@ -189,7 +188,7 @@ impl CascadeGraph {
         source: &Source,
         chosen: &SeqSet,
         scan: SeqRange,
-        changes: StoredChanges,
+        changes: impl Iterator<Item = Result<Change<Vec<u8>>>>,
         found: &mut Vec<SeqRange>,
     ) -> Result<()> {
         // There is at most one for each table.

@@ -7,9 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::cascades::CascadeGraph;
 use super::request::UndoChoice;
-use super::seq_set::SeqSet;
-use super::stored::StoredChanges;
-use crate::history::{Direction, SeqRange};
+use super::stored::stored_changes;
+use crate::history::{Direction, SeqRange, SeqSet};
 use crate::query::{Selection, Source};
 
 pub struct ChosenChanges {
@@ -52,7 +51,7 @@ impl ChosenChanges {
     pub fn changes(&self, direction: Direction) -> impl Iterator<Item = Result<Change<Vec<u8>>>> {
         let mut is_selected: FxHashMap<VersionId, bool> = FxHashMap::default();
         let scans = self.seqs.scans(direction).into_iter();
-        scans.flat_map(move |scan| StoredChanges::new(&self.source, scan, direction)).filter(move |change| {
+        scans.flat_map(move |scan| stored_changes(&self.source, scan, direction)).filter(move |change| {
             let Ok(change) = change else { return true };
             let by_name = || self.tables.has(&self.source.history.layout(change.version).version.name);
             self.seqs.contains(change.seq) && *is_selected.entry(change.version).or_insert_with(by_name)

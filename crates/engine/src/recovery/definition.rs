@@ -243,7 +243,8 @@ impl<'a> DefinitionSql<'a> {
     fn parent_of(&self, key: &ForeignKey) -> TableName {
         if key.parent == self.version.name {
             self.name.clone()
-        } else if key.parent.database == self.version.name.database {
+        } else if self.name.database != self.version.name.database {
+            // A table in another database must not be tied to the live ones.
             TableName::new(&self.name.database, &key.parent.table)
         } else {
             key.parent.clone()
@@ -296,27 +297,24 @@ impl<'a> DefinitionSql<'a> {
     /// Returns the statements that create the triggers, each under its own `sql_mode`.
     ///
     /// A body with a `;` stands between two `DELIMITER` lines, which are commands of the `mysql` client and no SQL.
-    /// MySQL before 8.0.29 has no way to keep a trigger that exists, and fails.
-    pub fn create_triggers(&self, if_exists: IfExists) -> Vec<String> {
+    pub fn create_triggers(&self) -> Vec<String> {
         if self.triggers().is_empty() {
             return Vec::new();
         }
         let mut out = vec!["SET @mysql_cdc_trigger_mode = @@session.sql_mode;".to_owned()];
         for trigger in self.triggers() {
             out.push(format!("SET sql_mode = {};", trigger.sql_mode));
-            out.extend(delimited(&self.create_trigger(trigger, if_exists)));
+            out.extend(delimited(&self.create_trigger(trigger)));
         }
         out.push("SET sql_mode = @mysql_cdc_trigger_mode;".to_owned());
         out
     }
 
-    fn create_trigger(&self, trigger: &Trigger, if_exists: IfExists) -> String {
+    fn create_trigger(&self, trigger: &Trigger) -> String {
         let definer = trigger.definer.as_ref().map(|definer| format!("DEFINER={definer} ")).unwrap_or_default();
-        let condition =
-            if if_exists == IfExists::Keep { "/*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ " } else { "" };
         let name = TableName::new(&self.name.database, &trigger.name).quoted();
         let table = self.name.quoted();
-        format!("CREATE {definer}TRIGGER {condition}{name} {} ON {table} FOR EACH ROW {}", trigger.event, trigger.body)
+        format!("CREATE {definer}TRIGGER {name} {} ON {table} FOR EACH ROW {}", trigger.event, trigger.body)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Scripts that create tables as they were at a moment: `create_table_sql`, and with their rows, `dump_sql`.
 //!
-//! Every reason to refuse is found before the first statement. A dump then goes in this order:
+//! Every reason to refuse is found before the first statement, except a value that no literal can hold. A dump goes in
+//! this order:
 //!
 //! ```text
 //! settings ─▶ check that no table exists ─▶ databases ─▶ tables ─▶ rows, table by table ─▶ triggers ─▶ settings
@@ -40,7 +41,7 @@ pub fn create_table_script(source: &Source, name: &TableRef, at: &FixedMoment) -
         create_database(&layout.version.name.database, definition.database_encoding()),
         commented(&unknowns, &definition.create_table(IfExists::Fail)),
     ];
-    statements.extend(definition.create_triggers(IfExists::Fail));
+    statements.extend(definition.create_triggers());
     Ok(in_definition_session(statements))
 }
 
@@ -182,7 +183,7 @@ impl DumpStatements {
             self.filling = table.rows.take().map(|rows| InsertWriter::new(&table, rows));
             self.to_finish.push_back(table);
         } else if let Some(table) = self.to_finish.pop_front() {
-            self.ready.extend(table.definition().create_triggers(IfExists::Fail));
+            self.ready.extend(table.definition().create_triggers());
         } else if !self.is_closed {
             self.is_closed = true;
             self.ready.extend(leave_definition_session());

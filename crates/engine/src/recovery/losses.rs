@@ -12,17 +12,18 @@ use super::definition::DefinitionSql;
 use super::notes::ScriptNotes;
 use super::request::{ScriptOptions, advice};
 use super::stored::transaction_of;
-use super::succession::{PathVersion, TableSuccession};
+use super::succession::TableSuccession;
 use crate::history::SeqRange;
 use crate::query::Source;
 use crate::query::coverage::through_cleared_doubts;
+use crate::query::lineage::LineageVersion;
 
 /// This is what one DDL statement took from one table.
 pub struct Loss {
     pub seq: Seq,
     pub transaction: SeqRange,
     /// This is the table's last version before the statement.
-    pub old: PathVersion,
+    pub old: LineageVersion,
     pub kind: LossKind,
 }
 
@@ -32,7 +33,7 @@ pub enum LossKind {
     Triggers(Vec<Trigger>),
     /// An `ALTER` dropped columns. If it `rewrote`, values or rows may differ too.
     Values {
-        new: PathVersion,
+        new: LineageVersion,
         rewrote: bool,
     },
 }
@@ -118,11 +119,13 @@ fn loss_of(source: &Source, change: &Change<Vec<u8>>, succession: &mut TableSucc
 
 /// A statement that may have changed stored values ends the table's span. So does one that gives the table another
 /// key, but then the next span starts with the same rows.
-fn has_rewritten(source: &Source, old: &PathVersion, new: &PathVersion, transaction: SeqRange) -> bool {
+fn has_rewritten(source: &Source, old: &LineageVersion, new: &LineageVersion, transaction: SeqRange) -> bool {
     let table = new.range.table;
-    let Some(span) = source.history.span_at(table, transaction.after) else {
-        return new.layout.version.schema_state != SchemaState::Known;
-    };
+    let is_known = new.layout.version.schema_state == SchemaState::Known;
+    let Some(span) = source.history.span_at(table, transaction.after) else { return !is_known };
+    if !is_known && !span.holds(transaction.after) {
+        return true;
+    }
     let has_ended = through_cleared_doubts(source, span).until.is_some_and(|end| transaction.contains(end));
     let has_moved = old.layout.version.keyspace != new.layout.version.keyspace
         && source.history.span_at(table, transaction.last).is_some_and(|next| next.copied == Some(next.opened));

@@ -4,12 +4,14 @@ use std::cmp::Ordering;
 
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
+use rustc_hash::FxHashSet;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::losses::{Loss, LossKind};
 use super::request::{ScriptOptions, advice};
 use super::rewind::{Rewinder, Rewound};
 use super::routes::Route;
-use super::succession::PathVersion;
+use crate::query::lineage::LineageVersion;
 use crate::query::{Source, TableAt, TableRows};
 use crate::render::StepKind;
 
@@ -81,7 +83,15 @@ impl LostRows<'_> {
                 _ => Ok(()),
             })?;
         }
+        // Without a key, a statement finds its row by the values that are known. If some are not, it cannot tell the
+        // row that it has restored from an equal one that it has not.
+        let needs_distinct_rows = !route.target.has_key() && !route.unknown.is_empty();
+        let mut row_hashes = FxHashSet::default();
         self.pair(new, &route, &new_route, &mut |old, new| match (old, new) {
+            (Some(_), Some(new)) if needs_distinct_rows && !row_hashes.insert(xxh3_128(&new.row)) => {
+                let detail = "The table has no key, and some of its rows differ only in the values that were lost.";
+                Err(self.options.refusal(&route.target.version.name, detail, advice::SIDE_BY_SIDE))
+            }
             (Some(old), Some(new)) => sink(&route, rewinder.values(&route, &old.key, loss.seq, &old.row, new.row)?),
             (Some(KeyedRow { key, row }), None) => {
                 sink(&route, rewinder.row(&route, removal, &key, loss.seq, (Some(row), None))?)
@@ -93,7 +103,7 @@ impl LostRows<'_> {
     /// Shows `visit` the rows that each key has before the `ALTER` and after it.
     fn pair(
         &self,
-        new: &PathVersion,
+        new: &LineageVersion,
         old_route: &Route,
         new_route: &Route,
         visit: &mut dyn FnMut(Option<KeyedRow>, Option<KeyedRow>) -> Result<()>,
@@ -122,7 +132,7 @@ impl LostRows<'_> {
     }
 
     /// `side` is `before` or `after`.
-    fn rows(&self, version: &PathVersion, moment: Seq, side: &str) -> Result<TableRows> {
+    fn rows(&self, version: &LineageVersion, moment: Seq, side: &str) -> Result<TableRows> {
         let explain = |error: Error| {
             if error.code != ErrorCode::Refused {
                 return error;

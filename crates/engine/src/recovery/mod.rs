@@ -13,7 +13,7 @@
 mod cascades;
 mod chosen;
 mod conflicts;
-pub mod definition;
+mod definition;
 pub mod dump;
 mod losses;
 mod lost_rows;
@@ -24,7 +24,6 @@ mod rewind;
 mod routes;
 mod schema_repair;
 mod script;
-mod seq_set;
 mod spool;
 mod step_store;
 mod stored;

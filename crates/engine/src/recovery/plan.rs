@@ -13,7 +13,7 @@ use super::routes::{Destination, Route, Routes};
 use super::stored::changes_row;
 use super::survey::ChoiceSurvey;
 use crate::history::Direction;
-use crate::render::RowStep;
+use crate::render::{OnConflict, RowStep};
 
 /// This is what is known once every step has been found.
 pub struct ScriptPlan {
@@ -37,7 +37,10 @@ pub fn plan(
     let mut rewinder = Rewinder::new(chosen, options, &mut routes, &mut notes);
     let mut checked_sink = |route: &Route, seq, rewound: Rewound| {
         if let Some(step) = &rewound.step {
-            require_exact(chosen, route, step)?;
+            // An update that overwrites puts its whole row back, if that is gone.
+            let is_gone = rewound.conflicts.iter().any(|conflict| conflict.slot.is_none() && conflict.found.is_none());
+            let from = step.from.as_deref().filter(|_| !(is_gone && options.on_conflict == OnConflict::Overwrite));
+            require_exact(chosen, route, from, step.to.as_deref())?;
         }
         sink(route, seq, rewound)
     };
@@ -73,13 +76,13 @@ pub fn plan(
 }
 
 /// Refuses a step that would write an invented or altered value.
-fn require_exact(chosen: &ChosenChanges, route: &Route, step: &RowStep) -> Result<()> {
-    let Some(to) = &step.to else { return Ok(()) };
-    if let Some(refusal) = route.unknown_fill.as_ref().filter(|_| step.from.is_none()) {
+fn require_exact(chosen: &ChosenChanges, route: &Route, from: Option<&[u8]>, to: Option<&[u8]>) -> Result<()> {
+    let Some(to) = to else { return Ok(()) };
+    if let Some(refusal) = route.unknown_fill.as_ref().filter(|_| from.is_none()) {
         chosen.source.refuse(refusal.clone())?;
     }
     for (slot, refusal) in &route.lossy {
-        let is_written = step.from.as_ref().is_none_or(|from| differing(from, to).contains(slot));
+        let is_written = from.is_none_or(|from| differing(from, to).contains(slot));
         if is_written && !Container(to).value(*slot).is_null() {
             chosen.source.refuse(refusal.clone())?;
         }

@@ -18,8 +18,9 @@ use super::notes::ScriptNotes;
 use super::request::{ScriptOptions, advice};
 use super::schema_repair::{SchemaRepair, reads_alike};
 use super::stored::transaction_of;
-use super::succession::{PathVersion, TableSuccession};
+use super::succession::TableSuccession;
 use crate::history::Side;
+use crate::query::lineage::LineageVersion;
 use crate::render::{OnConflict, Triggers};
 
 pub struct Destination {
@@ -131,7 +132,7 @@ impl<'a> Routes<'a> {
 
     /// The copy that an online schema change fills only repeats its original. A table that was both created and dropped
     /// by the chosen changes has nothing to go back to.
-    fn is_in_script(&mut self, path: &[PathVersion], notes: &mut ScriptNotes) -> Result<bool> {
+    fn is_in_script(&mut self, path: &[LineageVersion], notes: &mut ScriptNotes) -> Result<bool> {
         let (Some(first), Some(last)) = (path.first(), path.last()) else { return Ok(false) };
         let name = &first.layout.version.name;
         let seqs = &self.chosen.seqs;
@@ -151,7 +152,7 @@ impl<'a> Routes<'a> {
         Ok(self.chosen.tables.has(name))
     }
 
-    fn destination_of(&mut self, last: &PathVersion) -> usize {
+    fn destination_of(&mut self, last: &LineageVersion) -> usize {
         self.destinations.iter().position(|destination| destination.last == last.range.id).unwrap_or_else(|| {
             let version = &last.layout.version;
             let is_created = !last.range.is_current() && self.succession.is_revived(last.range.table);
@@ -163,7 +164,7 @@ impl<'a> Routes<'a> {
     }
 
     /// Returns the id that each column of the path's first version has in its destination.
-    fn column_map(&mut self, path: &[PathVersion]) -> FxHashMap<ColumnId, ColumnId> {
+    fn column_map(&mut self, path: &[LineageVersion]) -> FxHashMap<ColumnId, ColumnId> {
         let mut map = FxHashMap::default();
         for first in path.iter().take(1).flat_map(|first| &first.layout.version.definition.columns) {
             let mut id = Some(first.id);
@@ -181,7 +182,7 @@ impl<'a> Routes<'a> {
     }
 
     /// The losses must come newest first, so that each finds the table as the later ones have left it.
-    fn repair(&mut self, loss: &Loss, path: &[PathVersion]) -> Result<()> {
+    fn repair(&mut self, loss: &Loss, path: &[LineageVersion]) -> Result<()> {
         let Some(last) = path.last() else { return Ok(()) };
         let destination = self.destination_of(last);
         if let LossKind::Triggers(triggers) = &loss.kind {
@@ -200,6 +201,12 @@ impl<'a> Routes<'a> {
             if old.slot(lost.id).is_none() && !lost.generated {
                 let detail = format!("The option exclude_columns left out the dropped column {}.", lost.name);
                 return Err(self.options.refusal(&old.version.name, detail, advice::FROM_A_DUMP));
+            }
+            let namesake = repair.version.definition.column_named(&lost.name);
+            if namesake.is_some_and(|namesake| map.values().any(|id| *id == namesake.id)) {
+                let detail =
+                    format!("Another column has since been renamed to {}, the name of a dropped one.", lost.name);
+                return Err(self.options.refusal(&old.version.name, detail, advice::SIDE_BY_SIDE));
             }
             let id = repair.restore_column(old, lost, &|id| map.get(&id).copied());
             map.insert(lost.id, id);
@@ -230,7 +237,7 @@ impl<'a> Routes<'a> {
         Ok(route)
     }
 
-    fn along(&mut self, path: &[PathVersion], notes: &mut ScriptNotes) -> Result<Route> {
+    fn along(&mut self, path: &[LineageVersion], notes: &mut ScriptNotes) -> Result<Route> {
         let (first, last) = path.first().zip(path.last()).expect("a version is on its own path");
         let destination = self.destination_of(last);
         let target = self.destinations[destination].layout.clone();
@@ -269,7 +276,7 @@ impl<'a> Routes<'a> {
         Ok(route)
     }
 
-    fn move_on(&self, path: &[PathVersion]) -> Result<Option<KeySpaceMove>> {
+    fn move_on(&self, path: &[LineageVersion]) -> Result<Option<KeySpaceMove>> {
         let mut moved: Option<KeySpaceMove> = None;
         for [from, to] in path.array_windows() {
             let (old, new) = (&from.layout.version, &to.layout.version);
@@ -286,7 +293,7 @@ impl<'a> Routes<'a> {
         moved.map(end).transpose()
     }
 
-    fn obstacle(&self, path: &[PathVersion], route: &Route) -> Option<Error> {
+    fn obstacle(&self, path: &[LineageVersion], route: &Route) -> Option<Error> {
         let (first, last) = path.first().zip(path.last())?;
         let source = &self.chosen.source;
         let refusal = |detail: String, hint| Some(self.options.refusal(&first.layout.version.name, detail, hint));
@@ -322,7 +329,7 @@ impl<'a> Routes<'a> {
     }
 
     /// Finds the columns of the target in which the version's rows cannot be written exactly.
-    fn check_columns(&mut self, path: &[PathVersion], own: &Layout, route: &mut Route) {
+    fn check_columns(&mut self, path: &[LineageVersion], own: &Layout, route: &mut Route) {
         let refusal = |detail: String, hint| self.options.refusal(&own.version.name, detail, hint);
         let goes_into_namesake = path.array_windows().any(|[from, to]| {
             from.range.table != to.range.table
@@ -376,7 +383,7 @@ impl<'a> Routes<'a> {
     }
 
     /// Whether MySQL gave the older rows a value in the column that the history cannot tell.
-    fn has_unknown_fill(&self, path: &[PathVersion], column: &Column) -> bool {
+    fn has_unknown_fill(&self, path: &[LineageVersion], column: &Column) -> bool {
         let Some(last) = path.last() else { return false };
         let in_last_table = path.iter().filter(|version| version.range.table == last.range.table);
         let born = in_last_table

@@ -11,6 +11,7 @@ use model::value::text_literal;
 use model::version::Version;
 
 use super::definition::{self, DefinitionSql, IfExists};
+use crate::render::Fault;
 
 /// This is a statement that runs only if its condition holds.
 #[derive(Clone)]
@@ -20,6 +21,8 @@ pub struct GuardedDdl {
     pub statement: String,
     /// This completes "It … ", for the script's opening comment.
     pub summary: String,
+    /// This stops the script if the statement would do harm.
+    pub fault: Option<Fault>,
 }
 
 /// This gives a column of an older version the id that it has in the repaired table.
@@ -73,7 +76,12 @@ impl SchemaRepair {
             details.options.insert("AUTO_INCREMENT".into(), next_id.to_string());
         }
         let statement = DefinitionSql::new(&version).create_table(IfExists::Keep).trim_end_matches(';').to_owned();
-        Some(GuardedDdl { condition: "TRUE".into(), statement, summary: format!("creates {}", version.name) })
+        Some(GuardedDdl {
+            condition: "TRUE".into(),
+            statement,
+            summary: format!("creates {}", version.name),
+            fault: None,
+        })
     }
 
     /// Brings back the triggers whose names no other has taken.
@@ -86,13 +94,29 @@ impl SchemaRepair {
         }
     }
 
+    /// A trigger's name is unique in its database, and another table's trigger must not be dropped for it.
+    pub fn trigger_faults(&self) -> impl Iterator<Item = Fault> {
+        self.triggers.iter().map(|trigger| {
+            let TableName { database, table } = &self.version.name;
+            let message = format!("{}: another table now has a trigger named {}", self.version.name, trigger.name);
+            let [database, table, name] = [database, table, &trigger.name].map(|text| text_literal(text));
+            Fault {
+                condition: format!(
+                    "EXISTS (SELECT 1 FROM information_schema.triggers \
+                     WHERE trigger_schema = {database} AND trigger_name = {name} AND event_object_table <> {table})"
+                ),
+                message: text_literal(&message),
+            }
+        })
+    }
+
     /// An earlier run may have created some of the triggers, and MySQL 5.7 has no `CREATE TRIGGER IF NOT EXISTS`.
     pub fn trigger_statements(&self) -> Vec<String> {
         let mut version = self.version.clone();
         version.definition.details.get_or_insert_default().triggers.clone_from(&self.triggers);
         let name = |trigger: &Trigger| TableName::new(&version.name.database, &trigger.name).quoted();
         let drops = self.triggers.iter().map(|trigger| format!("DROP TRIGGER IF EXISTS {};", name(trigger)));
-        drops.chain(DefinitionSql::new(&version).create_triggers(IfExists::Fail)).collect()
+        drops.chain(DefinitionSql::new(&version).create_triggers()).collect()
     }
 
     fn alter(&self, condition: String, clause: String, summary: String) -> GuardedDdl {
@@ -101,6 +125,7 @@ impl SchemaRepair {
             condition,
             statement: format!("ALTER TABLE {} {clause}", name.quoted()),
             summary: format!("{summary} of {name}"),
+            fault: None,
         }
     }
 
@@ -161,12 +186,34 @@ impl SchemaRepair {
         if !is_comparable {
             self.unverified.push(id);
         }
+        let fault = self.rounding_fault(&present, &lost.kind);
         let fill = present.fill.filter(|_| is_comparable);
         let column = Column { id, name: present.name, fill, ..self.as_declared(old, lost) };
         let clause = format!("MODIFY {}", DefinitionSql::new(&self.version).column(&column));
         let summary = format!("gives the type {} back to the column {}", column.declared, column.name);
-        self.before_rows.push(self.alter("TRUE".into(), clause, summary));
+        self.before_rows.push(GuardedDdl { fault, ..self.alter("TRUE".into(), clause, summary) });
         self.version.definition.columns[place] = column;
+    }
+
+    /// Even in strict mode, MySQL rounds a value that has more decimals than its new type, with nothing but a note.
+    fn rounding_fault(&self, present: &Column, kind: &Type) -> Option<Fault> {
+        let cast = match kind {
+            // A `FLOAT` seldom equals the number that it was made of, and has no more digits to lose.
+            _ if present.kind == Type::Float => return None,
+            Type::Integer { .. } => "DECIMAL(65, 0)".to_owned(),
+            Type::Decimal { scale, .. } => format!("DECIMAL(65, {scale})"),
+            Type::Date => "DATE".to_owned(),
+            Type::Time { digits } => format!("TIME({digits})"),
+            Type::DateTime { digits } | Type::Timestamp { digits } => format!("DATETIME({digits})"),
+            _ => return None,
+        };
+        let table = &self.version.name;
+        let column = quote(&present.name);
+        let message = format!("{table}: the old type would round a value in {}; round it yourself first", present.name);
+        Some(Fault {
+            condition: format!("EXISTS (SELECT 1 FROM {} WHERE {column} <> CAST({column} AS {cast}))", table.quoted()),
+            message: text_literal(&message),
+        })
     }
 
     /// Returns the column as DDL can make it again.

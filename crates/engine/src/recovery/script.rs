@@ -18,7 +18,7 @@ use super::chosen::ChosenChanges;
 use super::definition::{DefinitionSql, create_database, enter_definition_session, leave_definition_session};
 use super::plan::{ScriptPlan, plan};
 use super::request::{ScriptOptions, ScriptRequest, advice};
-use super::schema_repair::GuardedDdl;
+use super::schema_repair::{GuardedDdl, SchemaRepair};
 use super::spool::{RecordSpool, SpoolPlace};
 use super::step_store::StepStore;
 use super::summary::ScriptSummary;
@@ -144,10 +144,7 @@ impl ScriptAssembly<'_> {
         let mut rows = counts.inserts;
         if destination.repair.created.is_none() {
             let layout = source.history.layout(destination.layout.version.id);
-            let mut present = TableRows::all(TableAt { source: source.clone(), layout, rule: AsOfRule::LAST });
-            while present.next_stored()?.is_some() {
-                rows += 1;
-            }
+            rows += TableRows::count(TableAt { source: source.clone(), layout, rule: AsOfRule::LAST })?;
         }
         Ok(Some(RestoredProbe { rows: rows.saturating_sub(counts.deletes), sample }))
     }
@@ -167,6 +164,7 @@ impl ScriptAssembly<'_> {
                     condition: "TRUE".into(),
                     statement,
                     summary: format!("creates the database {database}"),
+                    fault: None,
                 });
                 repair.unknowns.push(format!("The views, routines and events of {database} are not recorded."));
             }
@@ -236,6 +234,8 @@ impl ScriptAssembly<'_> {
             self.plan.destinations.iter().flat_map(|destination| destination.repair.trigger_statements()),
         );
         if !statements.is_empty() {
+            let repairs = self.plan.destinations.iter().map(|destination| &destination.repair);
+            writer.check(&Vec::from_iter(repairs.flat_map(SchemaRepair::trigger_faults)));
             writer.stop_if_failed();
             for statement in [enter_definition_session(), statements, leave_definition_session()].concat() {
                 writer.push(statement);
@@ -253,8 +253,9 @@ fn run_ddl(statements: &[&GuardedDdl], writer: &mut ScriptWriter) {
     }
     // A value that was written since must stop an ALTER, and not be cut by it.
     writer.push("SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES');");
-    for GuardedDdl { condition, statement, summary } in statements {
+    for GuardedDdl { condition, statement, summary, fault } in statements {
         writer.comment(&[format!("This {summary}.")]);
+        writer.check(fault.as_slice());
         writer.run_if(condition, statement, &format!("MySQL refused the statement that {summary}"));
     }
     for statement in leave_definition_session() {

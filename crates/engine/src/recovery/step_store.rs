@@ -17,6 +17,7 @@ use crate::render::{Foresight, OnConflict, RowStep, StepKind};
 /// A refusal names at most so many rows.
 const MOST_NAMED: usize = 10;
 
+/// A record names each by its place in these lists, so they have the order of the variants.
 const KINDS: [StepKind; 4] = [StepKind::Change, StepKind::LostRow, StepKind::LostValues, StepKind::Replacement];
 const FORESIGHTS: [Foresight; 3] = [Foresight::Clear, Foresight::Conflict, Foresight::Cancelled];
 

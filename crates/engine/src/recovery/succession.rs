@@ -11,7 +11,6 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use model::change::Seq;
 use model::error::Result;
@@ -22,19 +21,13 @@ use rustc_hash::FxHashMap;
 
 use super::stored::transaction_of;
 use crate::history::{AsOfRule, VersionRange, VersionSearch};
+use crate::query::lineage::LineageVersion;
 use crate::query::{Source, TableAt, TableRows};
-
-/// This is one version on a table's path to the present.
-#[derive(Clone)]
-pub struct PathVersion {
-    pub range: VersionRange,
-    pub layout: Arc<Layout>,
-}
 
 pub struct TableSuccession {
     source: Source,
     /// The versions of each table are in order.
-    versions: FxHashMap<TableId, Rc<[PathVersion]>>,
+    versions: FxHashMap<TableId, Rc<[LineageVersion]>>,
     /// The script brings these dropped tables back.
     revived: BTreeSet<TableId>,
 }
@@ -48,26 +41,26 @@ impl TableSuccession {
         self.revived.contains(&table)
     }
 
-    pub fn versions_of(&mut self, table: TableId) -> Rc<[PathVersion]> {
+    pub fn versions_of(&mut self, table: TableId) -> Rc<[LineageVersion]> {
         let history = &self.source.history;
         let load = || {
             let newest_first = Vec::from_iter(history.versions(VersionSearch::Of(table)));
             newest_first
                 .into_iter()
                 .rev()
-                .map(|range| PathVersion { layout: history.layout(range.id), range })
+                .map(|range| LineageVersion { layout: history.layout(range.id), range })
                 .collect()
         };
         self.versions.entry(table).or_insert_with(load).clone()
     }
 
     /// The version of the same table before this one.
-    pub fn previous(&mut self, layout: &Layout) -> Option<PathVersion> {
+    pub fn previous(&mut self, layout: &Layout) -> Option<LineageVersion> {
         self.versions_of(layout.version.table).iter().rfind(|older| older.range.id < layout.version.id).cloned()
     }
 
     /// The version itself, and each one after it, up to the present or to a drop.
-    pub fn path(&mut self, version: VersionId) -> Result<Vec<PathVersion>> {
+    pub fn path(&mut self, version: VersionId) -> Result<Vec<LineageVersion>> {
         let table = self.source.history.layout(version).version.table;
         let mut path = Vec::from_iter(self.versions_of(table).iter().find(|own| own.range.id == version).cloned());
         while let Some(last) = path.last().filter(|last| !last.range.is_current()) {
@@ -77,7 +70,7 @@ impl TableSuccession {
         Ok(path)
     }
 
-    fn next(&mut self, version: &PathVersion) -> Result<Option<PathVersion>> {
+    fn next(&mut self, version: &LineageVersion) -> Result<Option<LineageVersion>> {
         let versions = self.versions_of(version.range.table);
         let own = versions.get(versions.partition_point(|older| older.range.id <= version.range.id)).cloned();
         if own.as_ref().is_some_and(|own| own.range.name == version.range.name) {
@@ -94,22 +87,24 @@ impl TableSuccession {
                 _ => None,
             }
         };
-        Ok(heir.map(|range| PathVersion { layout: self.source.history.layout(range.id), range: range.clone() }).or(own))
+        Ok(heir
+            .map(|range| LineageVersion { layout: self.source.history.layout(range.id), range: range.clone() })
+            .or(own))
     }
 
     /// The later versions of other tables that had the same name, the newest first.
-    fn later_namesakes(&self, version: &PathVersion) -> Vec<VersionRange> {
+    fn later_namesakes(&self, version: &LineageVersion) -> Vec<VersionRange> {
         let own = &version.range;
         let namesakes = self.source.history.versions(VersionSearch::Named(&version.layout.version.name.table));
         namesakes.filter(|other| other.name == own.name && other.table != own.table && other.id > own.id).collect()
     }
 
     /// Whether another table has the version's name now.
-    pub fn is_displaced(&self, version: &PathVersion, by_other_than: TableId) -> bool {
+    pub fn is_displaced(&self, version: &LineageVersion, by_other_than: TableId) -> bool {
         self.later_namesakes(version).iter().any(|other| other.is_current() && other.table != by_other_than)
     }
 
-    fn is_swapped_in(&mut self, old: &PathVersion, new: &VersionRange) -> Result<bool> {
+    fn is_swapped_in(&mut self, old: &LineageVersion, new: &VersionRange) -> Result<bool> {
         let layout = self.source.history.layout(new.id);
         if self.previous(&layout).is_some_and(|before| is_shadow_name(&before.layout, &old.layout)) {
             return Ok(true);
@@ -127,7 +122,7 @@ impl TableSuccession {
 
     /// Whether the version is that of a copy which later took the place of its original. `is_chosen` is asked about
     /// the swap.
-    pub fn is_shadow(&mut self, path: &[PathVersion], is_chosen: impl Fn(Seq) -> bool) -> Result<bool> {
+    pub fn is_shadow(&mut self, path: &[LineageVersion], is_chosen: impl Fn(Seq) -> bool) -> Result<bool> {
         let Some([copy, renamed]) = path.array_windows().find(|[old, new]| old.range.name != new.range.name) else {
             return Ok(false);
         };
@@ -137,15 +132,14 @@ impl TableSuccession {
         let namesakes = self.source.history.versions(VersionSearch::Named(&renamed.layout.version.name.table));
         let original = { namesakes }.find(|other| other.name == renamed.range.name && other.id < renamed.range.id);
         match original.filter(|_| is_chosen(renamed.range.since)) {
-            Some(range) => {
-                self.is_swapped_in(&PathVersion { layout: self.source.history.layout(range.id), range }, &renamed.range)
-            }
+            Some(range) => self
+                .is_swapped_in(&LineageVersion { layout: self.source.history.layout(range.id), range }, &renamed.range),
             None => Ok(false),
         }
     }
 
     /// The id that a column of one version of a path has in the next.
-    pub fn follow_column(&mut self, column: &Column, from: &PathVersion, to: &PathVersion) -> Option<ColumnId> {
+    pub fn follow_column(&mut self, column: &Column, from: &LineageVersion, to: &LineageVersion) -> Option<ColumnId> {
         let definition = &to.layout.version.definition;
         if from.range.table == to.range.table {
             return Some(definition.column(column.id)?.id);

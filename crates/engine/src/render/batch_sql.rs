@@ -17,9 +17,9 @@ use super::batch::{BatchAction, BatchShape, StepBatch, unique_indexes};
 use super::references::ReferenceSide;
 use super::row::{RowValues, require_whole, settable_slots};
 use super::row_set::{RowSet, all_bits};
-use super::session::{Fault, LAX_MODE, STRICT_MODE, ScriptWriter, statement_literal};
+use super::session::{Fault, LAX_MODE, STRICT_MODE, ScriptWriter, binlog_statement, statement_literal};
 use super::step::{OnConflict, RowStep, ScriptTable, StepKind, Triggers, updates_itself};
-use super::triggers::{TriggerWatch, binlog_statement};
+use super::triggers::TriggerWatch;
 use super::unrenderable::Unrenderable;
 
 /// A script lists skipped keys up to so many characters for each table.

@@ -71,7 +71,7 @@ impl Reference {
         if self.leads_to_parent() { &self.parent } else { &self.child }
     }
 
-    pub fn leads_to_parent(&self) -> bool {
+    fn leads_to_parent(&self) -> bool {
         self.side == ReferenceSide::Child
     }
 

@@ -13,6 +13,9 @@
 //! After any failure, or in a new session after a lost connection, nothing more is therefore changed. The script's end
 //! rolls back, prints the cause and raises it as an error.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use binlog::rows::encode;
 use model::value::text_literal;
 
 /// Without `NO_BACKSLASH_ESCAPES`, some clients take a backslash in a name for an escape.
@@ -47,6 +50,7 @@ const CAUSE: &str = "CONCAT_WS(': ', @mysql_cdc_outcome, \
     IF(IFNULL(@mysql_cdc, 'step 0') LIKE 'step %', 'a statement failed, as the first error says', @mysql_cdc))";
 
 /// A fault stops the script if its condition holds.
+#[derive(Clone)]
 pub struct Fault {
     pub condition: String,
     /// This expression names the table, the key and the cause.
@@ -146,6 +150,21 @@ impl ScriptWriter {
         self.confirm(failure, &[], Vec::new());
     }
 
+    /// Stops the script if one of the faults holds.
+    pub fn check(&mut self, faults: &[Fault]) {
+        if !faults.is_empty() {
+            self.step(&[], faults);
+        }
+    }
+
+    /// Lets the session take `BINLOG` statements. It must come before the transaction.
+    pub fn allow_row_events(&mut self) {
+        self.comment(&["BINLOG statements write the rows as a replica would, and so fire no trigger.".into()]);
+        self.push(binlog_statement(&encode::format_description()));
+        self.confirm("this user may not run BINLOG statements", &[], Vec::new());
+        self.push("SET foreign_key_checks = 0 /*!50700 , gtid_next = 'AUTOMATIC' */;");
+    }
+
     pub fn begin(&mut self) {
         self.push("START TRANSACTION;");
         self.confirm("the transaction cannot be started", &[], Vec::new());
@@ -192,4 +211,8 @@ pub(super) fn statement_literal(sql: &str) -> String {
         return text_literal(sql);
     }
     format!("\"{}\"", sql.replace('"', "\"\""))
+}
+
+pub fn binlog_statement(events: &[u8]) -> String {
+    format!("BINLOG '{}';", STANDARD.encode(events))
 }

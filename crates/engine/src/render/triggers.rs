@@ -8,9 +8,6 @@
 //!
 //! `BINLOG` statements fire no trigger, obey the transaction, and are logged as ordinary rows.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use binlog::rows::encode;
 use model::value::text_literal;
 
 use super::batch::BatchAction;
@@ -116,18 +113,4 @@ impl TriggerWatch {
 /// Returns an assignment that switches the trace on MySQL, and does nothing on MariaDB.
 fn trace(state: &str) -> String {
     format!("@mysql_cdc_trace = '{state}' /*!50700 , optimizer_trace = 'enabled={state}' */")
-}
-
-pub fn binlog_statement(events: &[u8]) -> String {
-    format!("BINLOG '{}';", STANDARD.encode(events))
-}
-
-impl ScriptWriter {
-    /// Lets the session take `BINLOG` statements. It must come before the transaction.
-    pub fn allow_row_events(&mut self) {
-        self.comment(&["BINLOG statements write the rows as a replica would, and so fire no trigger.".into()]);
-        self.push(binlog_statement(&encode::format_description()));
-        self.confirm("this user may not run BINLOG statements", &[], Vec::new());
-        self.push("SET foreign_key_checks = 0 /*!50700 , gtid_next = 'AUTOMATIC' */;");
-    }
 }

@@ -61,7 +61,7 @@ pub trait Pipeline {
     /// Has a table read, in place of any other.
     fn copy(&mut self, request: SnapshotRequest);
     /// Gives up any copy but the one with this id.
-    fn keep_copying(&mut self, request_id: u64);
+    fn keep_copying(&mut self, request_id: Option<u64>);
     /// Has the table's tracked schema checked against the catalogue.
     fn recheck_table(&mut self, table: TableId);
 }

@@ -13,7 +13,7 @@ use super::monitor::Monitor;
 use super::pipeline::{Logging, Pipeline, ProbeMessage, StreamMessage};
 use super::probes::{PendingProbe, ProbeQueue};
 use super::requests::RequestStages;
-use crate::capture::{Recorder, SkipAlert};
+use crate::capture::Recorder;
 use crate::clock::Clock;
 use crate::history::TransactionalWriter;
 use crate::upkeep::UpkeepSchedule;
@@ -45,7 +45,7 @@ pub enum SessionEnd {
     SettingsChanged,
     /// The host [must leave](SessionHost::must_leave).
     Left,
-    /// The source or sink has reached its `stop_at`.
+    /// The source has reached its `stop_at`.
     Finished,
 }
 
@@ -187,9 +187,8 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         if let Some(table) = self.recorder.take_outdated() {
             self.pipeline.recheck_table(table);
         }
-        if let Some(SkipAlert(reason)) = self.recorder.take_alert() {
-            let text = format!("has skipped 100 events in a row, because {}. {}", reason.cause(), reason.remedy());
-            self.host.log(LogLevel::Error, &text);
+        if let Some(alert) = self.recorder.take_alert() {
+            self.host.log(LogLevel::Error, &alert.text());
         }
         true
     }
@@ -330,7 +329,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
     }
 
     fn is_copying(&self) -> bool {
-        self.recorder.request_id() != 0
+        self.recorder.request_id().is_some()
     }
 
     fn is_upkeep_due(&self) -> bool {

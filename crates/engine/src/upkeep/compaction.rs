@@ -22,6 +22,8 @@ pub enum Freeing {
 pub struct Compactor {
     /// A user has asked for it. Even the newest small packs are joined, and changes are freed up to this seq.
     asked_up_to: Option<Seq>,
+    /// The lookup entries are yet to be merged into one run. Capture keeps adding runs, so that is done only once.
+    merges_all_lookups: bool,
     tail: TailPacker,
     merge: Option<RunMerge>,
     sweep: Option<Sweep>,
@@ -31,7 +33,7 @@ pub struct Compactor {
 /// that began before that seq may be under way.
 pub fn compact(history: &dyn History, upkeep: &mut dyn HistoryUpkeep, horizon: Seq) -> Result<()> {
     upkeep.lock_packs();
-    let mut compactor = Compactor { asked_up_to: Some(horizon), ..Compactor::default() };
+    let mut compactor = Compactor { asked_up_to: Some(horizon), merges_all_lookups: true, ..Compactor::default() };
     while compactor.step(history, upkeep, Freeing::Always)? {}
     Ok(())
 }
@@ -46,7 +48,7 @@ impl Compactor {
         // The horizon is read before the packs are opened, so that they reach it.
         let horizon = history.state()?.horizon.min(self.asked_up_to.unwrap_or(Seq::MAX));
         let mut editor = upkeep.edit_packs();
-        if self.tail.step(&mut editor, self.is_thorough()) || self.merge_step(history, &mut editor) {
+        if self.tail.step(&mut editor, self.asked_up_to.is_some()) || self.merge_step(history, &mut editor) {
             return Ok(true);
         }
         if freeing == Freeing::NotNow {
@@ -67,17 +69,16 @@ impl Compactor {
         Ok(true)
     }
 
-    fn is_thorough(&self) -> bool {
-        self.asked_up_to.is_some()
-    }
-
     /// Returns whether there was anything to merge.
     fn merge_step(&mut self, history: &dyn History, editor: &mut PackEditor) -> bool {
         let keyspaces = || history.versions(VersionSearch::All).map(|version| version.key_prefix).collect();
-        let is_thorough = self.is_thorough();
+        let is_thorough = self.merges_all_lookups;
         let Some(merge) = self.merge.take().or_else(|| RunMerge::start(editor, is_thorough, &keyspaces)) else {
             return false;
         };
+        if merge.is_of_lookups() {
+            self.merges_all_lookups = false;
+        }
         self.merge = merge.step(editor);
         true
     }

@@ -5,6 +5,7 @@ pub mod erasure;
 mod matching_rows;
 pub mod prune;
 pub mod redact;
+mod row_changes;
 mod row_match;
 mod schedule;
 

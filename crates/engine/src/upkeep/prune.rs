@@ -87,11 +87,11 @@ pub(super) fn finish(history: &dyn History, upkeep: &mut dyn HistoryUpkeep, hori
     for version in Vec::from_iter(history.versions(VersionSearch::All)) {
         tables.insert(version.table);
         let is_unused = version.until <= horizon && !used.contains(&version.id);
-        let is_superseded = || {
-            let later = oldest_kept.get(&version.table);
-            !pinned.contains(&version.id) && later.is_some_and(|later| has_same_names(history, &version, later))
-        };
-        if is_unused && (ended.contains(&version.key_prefix) || is_superseded()) {
+        let later = oldest_kept.get(&version.table);
+        // A foreign table names its columns by a version, for as long as the table exists.
+        let is_pinned = later.is_some() && pinned.contains(&version.id);
+        let is_superseded = || later.is_some_and(|later| has_same_names(history, &version, later));
+        if is_unused && !is_pinned && (ended.contains(&version.key_prefix) || is_superseded()) {
             deleted.push(version.id);
         } else {
             oldest_kept.insert(version.table, version);

@@ -15,7 +15,8 @@ use model::schema::{Column, ColumnId, TableName};
 use model::version::{TableId, VersionId};
 
 use super::erasure::{ErasureSearch, SinkErasure};
-use super::matching_rows::changes_of_matching_rows;
+use super::matching_rows::keys_of_matching_rows;
+use super::row_changes::{StoredKeys, changes_of_rows};
 use super::row_match::{RowMatch, as_key};
 use crate::history::packed::{Erasures, erase};
 use crate::history::{Direction, HistoryUpkeep, SeqRange};
@@ -96,7 +97,8 @@ pub fn redact_matching(
     upkeep.lock_packs();
     let target = RedactionTarget::find(source, table, columns)?;
     let wanted = RowMatch::parse(source, &target.layout, &target.lineage, wanted)?;
-    let seqs = changes_of_matching_rows(source, &target.layout, &target.lineage, &wanted)?;
+    let keys = keys_of_matching_rows(source, &target.layout, &target.lineage, &wanted)?;
+    let seqs = changes_of_rows(source, &target.layout, &target.lineage, keys);
     let mut redacted = erase_changes(source, upkeep, &target, seqs)?;
     if let Some(newest) = target.lineage.iter().find(|version| wanted.applies_to(version.range.id)) {
         let search = wanted.as_search(&newest.layout)?;
@@ -118,7 +120,9 @@ fn erase_changes(
     let mut erasures = Erasures::new();
     let mut warned = BTreeSet::new();
     for seq in seqs {
-        let Some(change) = source.history.changes_at(seq).pop() else { continue };
+        // A change of key has two halves.
+        let halves = source.history.changes_at(seq);
+        let Some(change) = halves.first() else { continue };
         let then = source.history.layout(change.version);
         let mut erased = Vec::new();
         for column in then.columns().filter(|column| choice.has(layout, &then, column)) {
@@ -129,7 +133,9 @@ fn erase_changes(
             }
         }
         erasures.insert(seq, erased);
-        rows_by_version.entry(change.version).or_default().extend(identifying_rows(&then, change.borrowed())?);
+        for half in &halves {
+            rows_by_version.entry(half.version).or_default().extend(identifying_rows(&then, half.borrowed())?);
+        }
     }
     erase(&mut upkeep.edit_packs(), &erasures)?;
     let mut for_sinks = Vec::new();
@@ -205,10 +211,12 @@ fn columns_named(
 
 /// A key that matches no change is an error, since the user would take the values for erased.
 fn changes_of_row(source: &Source, layout: &Layout, lineage: &[LineageVersion], key: &[u8]) -> Result<BTreeSet<Seq>> {
-    let mut seqs = lineage::changes_of_key(source, layout, key)?;
+    let values = key_values(source, layout, key)?;
+    let mut keys = lineage::same_keys(lineage, layout, &Vec::from_iter(values.iter()));
     for version in lineage.iter().filter(|version| !lineage::has_same_key(layout, &version.layout)) {
-        seqs.append(&mut changes_by_values(source, layout, key, version)?);
+        keys.append(&mut keys_by_values(source, layout, &values, version)?);
     }
+    let seqs = changes_of_rows(source, layout, lineage, keys);
     if !seqs.is_empty() {
         return Ok(seqs);
     }
@@ -219,8 +227,7 @@ fn changes_of_row(source: &Source, layout: &Layout, lineage: &[LineageVersion], 
 }
 
 /// While the table had another key, the row is known by those columns of today's key that it had.
-fn changes_by_values(source: &Source, now: &Layout, key: &[u8], then: &LineageVersion) -> Result<BTreeSet<Seq>> {
-    let values = key_values(source, now, key)?;
+fn keys_by_values(source: &Source, now: &Layout, values: &Cells, then: &LineageVersion) -> Result<StoredKeys> {
     let mut wanted_by_slot = Vec::new();
     for (&slot, value) in now.key.iter().zip(values.iter()) {
         if let Some(column) = lineage::counterpart(now, now.column(slot), &then.layout)
@@ -233,25 +240,25 @@ fn changes_by_values(source: &Source, now: &Layout, key: &[u8], then: &LineageVe
         let found = |slot: usize| as_key(&then.layout.column(slot).kind, Container(row).value(slot));
         wanted_by_slot.iter().all(|(slot, wanted)| found(*slot) == *wanted)
     };
-    let mut seqs = BTreeSet::new();
+    let is_wanted = |slot: &usize| wanted_by_slot.iter().any(|(wanted, _)| wanted == slot);
+    let tells_the_row =
+        wanted_by_slot.len() == now.key.len() || (then.layout.has_key() && then.layout.key.iter().all(is_wanted));
+    let mut keys = StoredKeys::new();
     // The rows that pruning kept from before the horizon count too.
     let range = SeqRange::new(then.range.since.previous(), then.range.until);
     source.history.scan_versions(range, Direction::Forward, &mut |version| version == then.range.id, &mut |change| {
         if !change.image.is_empty() && is_the_row(change.image) {
-            seqs.insert(change.seq);
-            if wanted_by_slot.is_empty() {
-                return ControlFlow::Break(());
-            }
+            keys.insert(change.key.to_vec());
         }
-        ControlFlow::Continue(())
+        if tells_the_row || keys.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
-    if wanted_by_slot.is_empty() && !seqs.is_empty() {
+    if !tells_the_row && !keys.is_empty() {
         return Err(Error::new(
             ErrorCode::Refused,
             format!("cannot redact a row of {}", now.version.name),
-            "The table once had none of the columns of its present key, so the row cannot be told there.",
-            "Prune that part of the history first.",
+            "The table once lacked columns of its present key, so the row cannot be told from others there.",
+            "Name the row by other values with mysql_cdc.redact_matching(), or prune that part of the history first.",
         ));
     }
-    Ok(seqs)
+    Ok(keys)
 }

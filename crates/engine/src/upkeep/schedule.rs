@@ -11,6 +11,8 @@ use crate::clock::Clock;
 const RETENTION_EVERY: Duration = Duration::from_secs(5);
 /// What was given up is freed at least this often, however little it is.
 const FREEING_EVERY: Duration = Duration::from_hours(24);
+/// A new session does not know when that was last done, so it does it this soon.
+const FIRST_FREEING_AFTER: Duration = Duration::from_hours(1);
 /// Each so many changes earn upkeep another step, so that it keeps pace with a backlog.
 const CHANGES_PER_STEP: u64 = 8192;
 
@@ -26,7 +28,7 @@ pub struct UpkeepRound {
 pub struct UpkeepSchedule {
     clock: Clock,
     retention_applied: Instant,
-    all_freed: Instant,
+    freeing_due: Instant,
     may_have_more: bool,
     /// So many changes were committed since the last round.
     changes: u64,
@@ -37,7 +39,8 @@ pub struct UpkeepSchedule {
 impl UpkeepSchedule {
     pub fn new(clock: Clock) -> Self {
         let now = clock.now();
-        Self { clock, retention_applied: now, all_freed: now, may_have_more: true, changes: 0, trouble: None }
+        let freeing_due = now + FIRST_FREEING_AFTER;
+        Self { clock, retention_applied: now, freeing_due, may_have_more: true, changes: 0, trouble: None }
     }
 
     /// Is told that a user may have given up more, or that a reader may have moved on.
@@ -69,7 +72,7 @@ impl UpkeepSchedule {
         }
         let freeing = if is_copying {
             Freeing::NotNow
-        } else if self.clock.since(self.all_freed) >= FREEING_EVERY {
+        } else if self.clock.now() >= self.freeing_due {
             Freeing::Always
         } else {
             Freeing::IfWorthwhile
@@ -77,7 +80,7 @@ impl UpkeepSchedule {
         let steps = 1 + std::mem::take(&mut self.changes) / CHANGES_PER_STEP;
         let outcome = round(UpkeepRound { applies_retention, freeing, steps });
         if freeing == Freeing::Always && outcome == Ok(false) {
-            self.all_freed = self.clock.now();
+            self.freeing_due = self.clock.now() + FREEING_EVERY;
         }
         self.may_have_more = outcome == Ok(true);
         self.trouble = outcome.err();

@@ -8,6 +8,7 @@
 //! | `facade`                           | Walks each transaction, and sends the batches.                       |
 //! | `query_handler`                    | Takes a query event, and decides how far to believe it.              |
 //! | `ddl_applier`, `statement_dml`     | Follow DDL; judge a change that was logged without its rows.         |
+//! | `trigger_changes`                  | Follows `CREATE TRIGGER` and `DROP TRIGGER`.                         |
 //! | `rows_handler`                     | Takes a rows event, and says what was lost if it cannot be read.     |
 //! | `router`                           | Checks each table map against the schema.                            |
 //! | `row_encoder`, `generated`         | Turn row images into keys and `jsonb`.                               |

@@ -39,7 +39,7 @@ use std::sync::Arc;
 use model::change::Op;
 use model::layout::Layout;
 use model::listing::{Listed, Listing, PackedListed};
-use model::pattern::{Filter, is_system_database};
+use model::pattern::{Filter, PatternLists, is_system_database};
 use model::position::Position;
 use model::schema::{Definition, Encoding, TableName};
 use model::version::{KeySpace, SchemaState, TableId, Version, VersionId};
@@ -55,7 +55,7 @@ use crate::history::CatalogState;
 
 pub(super) struct SchemaTracker {
     filter: Filter,
-    has_catalogue: bool,
+    has_catalog: bool,
     tables: Tables,
     /// The tables whose state is `Unknown`.
     unknown: BTreeSet<TableId>,
@@ -71,14 +71,14 @@ pub(super) struct SchemaTracker {
 }
 
 impl SchemaTracker {
-    pub fn new(mut filter: Filter, has_catalogue: bool, catalog: CatalogState, tables: &[Arc<Layout>]) -> Self {
+    pub fn new(mut filter: Filter, has_catalog: bool, catalog: CatalogState, tables: &[Arc<Layout>]) -> Self {
         if catalog.lower_case_names {
             filter.fold_case();
         }
         let unknown = tables.iter().filter(|layout| layout.version.schema_state == SchemaState::Unknown);
         Self {
             filter,
-            has_catalogue,
+            has_catalog,
             tables: Tables::new(tables),
             unknown: unknown.map(|layout| layout.version.table).collect(),
             incomplete: BTreeSet::new(),
@@ -134,7 +134,7 @@ impl SchemaTracker {
             return true;
         }
         // Without a catalogue, nobody could be asked about the table later, when the patterns have changed.
-        !self.has_catalogue && !is_system_database(&name.database)
+        !self.has_catalog && !is_system_database(&name.database)
     }
 
     /// Whether a change of this table can cascade into a captured one.
@@ -240,7 +240,7 @@ impl SchemaTracker {
     /// Whether the catalogue could tell more of how the table was declared.
     fn lacks_details(&self, version: &Version) -> bool {
         let definition = &version.definition;
-        self.has_catalogue && version.is_recorded() && definition.granted.is_none() && definition.lacks_details()
+        self.has_catalog && version.is_recorded() && definition.granted.is_none() && definition.lacks_details()
     }
 
     fn catalog_mut(&mut self) -> &mut CatalogState {
@@ -296,7 +296,9 @@ impl SchemaTracker {
         if !needs_listing {
             return Ok(());
         }
-        if old_patterns.is_some_and(|old| column_patterns(old) != column_patterns(&patterns)) {
+        if old_patterns
+            .is_some_and(|old| PatternLists::read(old).exclude_columns != PatternLists::read(&patterns).exclude_columns)
+        {
             self.reconsider_excluded_columns(cx.batch);
         }
         self.relist(cx, after_gap.then_some("changes are missing from the binlog"))?;
@@ -341,14 +343,17 @@ impl SchemaTracker {
         for layout in self.tables.all() {
             let version = &layout.version;
             new_names.remove(&version.name);
-            if self.has_catalogue && version.is_recorded() {
+            if self.has_catalog && version.is_recorded() {
                 self.incomplete.insert(version.table);
             }
             if cause.is_some() || version.schema_state != SchemaState::Known {
                 self.refresh(cx, version.name.clone(), cause)?;
             } else if version.definition.granted.is_some() {
                 self.recheck(cx, &layout)?;
-            } else if version.captured != self.filter.captures(&version.name) {
+            }
+            // A version that was made just now follows the patterns already.
+            let is_current = self.tables.get(version.table).is_some_and(|now| now.version.id == version.id);
+            if is_current && version.captured != self.filter.captures(&version.name) {
                 self.define(cx.batch, VersionDraft::after(&layout), None, ContentsAfterDdl::Kept);
             }
         }
@@ -571,7 +576,7 @@ impl SchemaTracker {
 
     /// Whether a new snapshot would look no harder for the table than this one did.
     fn is_covered(&self, snapshot: &CatalogSnapshot, name: &TableName) -> bool {
-        !self.has_catalogue || self.filter.may_capture_in(&name.database) || snapshot.looked_for(name)
+        !self.has_catalog || self.filter.may_capture_in(&name.database) || snapshot.looked_for(name)
     }
 
     /// Returns those of the tracked tables and `wanted` that a listing of the source's databases would not include.
@@ -596,9 +601,4 @@ fn tells_more(listed: &Definition, tracked: &Definition) -> bool {
 fn next_id(counter: &mut u32) -> u32 {
     *counter += 1;
     *counter
-}
-
-/// The patterns for columns are on the last line.
-fn column_patterns(patterns: &str) -> Option<&str> {
-    patterns.rsplit('\n').next()
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use model::change::{Op, Origin};
-use model::jsonb::{Container, TooLarge};
+use model::jsonb::Container;
 use model::layout::{Layout, merge};
 use model::span::BreakCause;
 
@@ -11,21 +11,12 @@ use super::cascade::CascadeDeriver;
 use super::cascade_links::{CascadeLink, CascadeLinks};
 use super::history_editor::{ChangeBytes, HistoryEditor};
 use super::present_rows::PresentRow;
-use super::skip_ledger::{ROW_TOO_LARGE, SkipLedger};
+use super::skip_ledger::{SkipLedger, UnstorableRow};
 use super::snapshots::Snapshots;
 use super::span_editor::SpanEditor;
 use super::{doubt, orphans, unlogged};
 use crate::capture::batch::LoggedChange;
 use crate::history::HistoryWriter;
-
-/// Why a change cannot be stored.
-struct UnstorableChange(&'static str);
-
-impl From<TooLarge> for UnstorableChange {
-    fn from(_: TooLarge) -> Self {
-        Self(ROW_TOO_LARGE)
-    }
-}
 
 /// The whole row before a change, and after it.
 struct WholeImages<'a> {
@@ -79,7 +70,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
                     }
                 }
                 _ => {
-                    if let Err(UnstorableChange(why)) = self.apply_with_stored_rows(layout, change, links) {
+                    if let Err(UnstorableRow(why)) = self.apply_with_stored_rows(layout, change, links) {
                         let mut spans = SpanEditor { history: self.history.reborrow(), snapshots: self.snapshots };
                         spans.skip_change(self.skips, layout, why);
                     }
@@ -107,7 +98,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         layout: &Layout,
         change: LoggedChange<'_>,
         links: &[CascadeLink],
-    ) -> Result<(), UnstorableChange> {
+    ) -> Result<(), UnstorableRow> {
         let is_captured = layout.version.captured;
         if is_captured {
             self.history.expose(layout.version.table);
@@ -160,7 +151,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         &mut self,
         layout: &Layout,
         change: LoggedChange<'c>,
-    ) -> Result<WholeImages<'c>, UnstorableChange> {
+    ) -> Result<WholeImages<'c>, UnstorableRow> {
         let Some(op) = change.op else { return self.complete_minimal_image(layout, change) };
         let image = Cow::Borrowed(change.image);
         Ok(match op {
@@ -178,13 +169,13 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         &mut self,
         layout: &Layout,
         change: LoggedChange<'c>,
-    ) -> Result<WholeImages<'c>, UnstorableChange> {
+    ) -> Result<WholeImages<'c>, UnstorableRow> {
         let stored = self.history.stored_row(layout, change.key)?;
         let Some(before) = stored.filter(|row| self.history.is_certain(layout, row)) else {
             if self.awaits_comparison(layout) {
                 self.retract(layout);
             }
-            return Err(UnstorableChange(
+            return Err(UnstorableRow(
                 "MySQL logged only some columns of a row that was not stored (binlog_row_image is not FULL)",
             ));
         };
@@ -194,7 +185,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
     }
 
     /// Gives a logged row of a table without a key the id of an equal stored row. Without a base there need be none.
-    fn identify(&mut self, layout: &Layout, row: &mut PresentRow) -> Result<(), UnstorableChange> {
+    fn identify(&mut self, layout: &Layout, row: &mut PresentRow) -> Result<(), UnstorableRow> {
         let history = &mut self.history;
         history.complete_lookups(layout)?;
         if let Some(equal) = history.index.find_present(history.store, history.coverage, layout, &row.image) {
@@ -203,7 +194,7 @@ impl<S: HistoryWriter> RowChangeApplier<'_, S> {
         } else if self.awaits_comparison(layout) {
             self.retract(layout);
         } else if !self.history.coverage.lacks_base(layout.version.table) {
-            return Err(UnstorableChange("MySQL changed a row that is not in the history"));
+            return Err(UnstorableRow("MySQL changed a row that is not in the history"));
         }
         Ok(())
     }

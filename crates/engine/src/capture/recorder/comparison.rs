@@ -8,7 +8,7 @@
 use model::change::{Op, Origin, Seq};
 use model::jsonb::{Container, TooLarge};
 use model::key::successor;
-use model::layout::Layout;
+use model::layout::{Layout, merge};
 use model::value::read_alike;
 
 use super::doubt;
@@ -97,6 +97,9 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
         let rows = self.history.next_rows(pass, self.layout)?;
         let unclaimed = self.unclaimed();
         add_entries(self.history.store, self.layout, &unclaimed, &rows);
+        for row in rows.iter().filter(|row| row.is_redacted()) {
+            self.history.index.note_redactions(self.layout.version.table, row.redactions()?);
+        }
         Ok(())
     }
 
@@ -225,11 +228,22 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
         if !self.has_past {
             return Ok(false);
         }
-        let history = &mut self.history;
-        let equal = history.index.find_present(history.store, history.coverage, self.layout, row);
-        let Some(equal) = equal else { return Ok(false) };
-        let stored = history.stored_row(self.layout, &equal.key)?;
-        Ok(stored.is_some_and(|stored| self.claim(unclaimed, &stored.image)))
+        self.history.complete_lookups(self.layout)?;
+        // A row is listed under the values that it had, or, if DDL has had the lookup built anew, as it is stored.
+        let mut forms = vec![row.to_vec()];
+        for redactions in self.history.index.redactions(self.layout.version.table) {
+            forms.push(merge(row, redactions)?);
+        }
+        for form in forms {
+            let history = &mut self.history;
+            if let Some(equal) = history.index.find_present(history.store, history.coverage, self.layout, &form)
+                && let Some(stored) = history.stored_row(self.layout, &equal.key)?
+                && self.claim(unclaimed, &stored.image)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A key that was neither seen nor changed is gone.

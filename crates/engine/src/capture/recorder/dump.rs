@@ -12,13 +12,12 @@
 
 use model::change::Origin;
 use model::dump::DumpState;
-use model::jsonb::TooLarge;
 use model::layout::Layout;
 use model::value::has_twins;
 use model::version::TableId;
 
 use super::history_editor::HistoryEditor;
-use super::skip_ledger::ROW_TOO_LARGE;
+use super::skip_ledger::UnstorableRow;
 use crate::capture::batch::{DumpPart, RowBuffer};
 use crate::history::HistoryWriter;
 
@@ -33,14 +32,6 @@ pub(super) fn apply(history: &mut HistoryEditor<'_, impl HistoryWriter>, part: D
         DumpPart::Flaw(table, why) => give_up(history, table, why),
         DumpPart::Progress(progress) => history.sequencer.progress.dump = Some(progress),
         DumpPart::End { whole, accepts_losses } => end(history, &whole, accepts_losses),
-    }
-}
-
-struct UnstorableRow(&'static str);
-
-impl From<TooLarge> for UnstorableRow {
-    fn from(_: TooLarge) -> Self {
-        Self(ROW_TOO_LARGE)
     }
 }
 

@@ -290,9 +290,9 @@ impl<S: HistoryWriter> Recorder<S> {
         self.scheduler().next_request(caught_up)
     }
 
-    /// The id of the request that is being carried out, or 0.
-    pub fn request_id(&self) -> u64 {
-        self.snapshots.request_id().unwrap_or(0)
+    /// The id of the request that is being carried out.
+    pub fn request_id(&self) -> Option<u64> {
+        self.snapshots.request_id()
     }
 
     pub fn wants_chunk(&self) -> bool {

@@ -7,7 +7,7 @@ use model::version::TableId;
 
 use super::coverage::Coverage;
 use super::lookup::seen_entry;
-use super::lookup_index::{IndexedRow, LookupIndex};
+use super::lookup_index::{IndexedRow, LookupIndex, has_entry};
 use super::present_rows::{PresentRow, RowPass};
 use super::schema_versions::SchemaVersions;
 use super::sequencer::Sequencer;
@@ -186,10 +186,6 @@ impl<S: HistoryWriter> HistoryEditor<'_, S> {
 
     /// Whether a snapshot has met the key.
     pub fn was_seen(&mut self, layout: &Layout, key: &[u8]) -> bool {
-        self.has_entry_starting_with(&seen_entry(layout, key))
-    }
-
-    pub fn has_entry_starting_with(&mut self, prefix: &[u8]) -> bool {
-        !self.store.entries(prefix, prefix, 1).is_empty()
+        has_entry(self.store, &seen_entry(layout, key))
     }
 }

@@ -1,7 +1,9 @@
 //! Keeps the entries of each table's [lookups](super::lookup) in step with its rows, and searches them.
 
+use std::collections::BTreeSet;
+
 use model::change::Seq;
-use model::jsonb::{Container, TooLarge, Value};
+use model::jsonb::{TooLarge, Value};
 use model::key::successor;
 use model::layout::Layout;
 use model::projection::Projection;
@@ -25,6 +27,8 @@ struct TableLookups {
     unclear_texts: FxHashMap<Vec<u8>, UnclearTexts>,
     /// This says whether the lookup by content may have a tombstone. It is found out on first use.
     has_tombstones: Option<bool>,
+    /// Each set of columns that a snapshot has found redacted in some row, as [`PresentRow::redactions`] gives it.
+    redactions: BTreeSet<Vec<u8>>,
 }
 
 /// A row that has just been stored.
@@ -88,7 +92,7 @@ impl LookupIndex {
             }
             if let Some(row) = before
                 && lookup.is_by_content()
-                && Container(&row.image).values().any(Value::is_redacted)
+                && row.is_redacted()
             {
                 store.add_entry(&lookup.tombstone(row.seq, &row.key));
                 known.has_tombstones = Some(true);
@@ -117,6 +121,7 @@ impl LookupIndex {
         let mut wanted = new.map(Lookup::all_of).unwrap_or_default();
         let known = self.tables.entry(table).or_default();
         known.unclear_texts.clear();
+        known.redactions.clear();
         let had = std::mem::replace(&mut known.lookups, wanted.clone());
         let has_same_values = match (old, new) {
             (Some(old), Some(new)) => Projection::is_reversible(old, new) && Projection::is_reversible(new, old),
@@ -190,6 +195,14 @@ impl LookupIndex {
         }
     }
 
+    pub fn note_redactions(&mut self, table: TableId, redactions: Vec<u8>) {
+        self.tables.entry(table).or_default().redactions.insert(redactions);
+    }
+
+    pub fn redactions(&self, table: TableId) -> impl Iterator<Item = &Vec<u8>> {
+        self.tables.get(&table).into_iter().flat_map(|known| &known.redactions)
+    }
+
     fn next_in_queue(&mut self, store: &mut impl HistoryWriter, bucket: &[u8], start: Vec<u8>) -> Option<Vec<u8>> {
         let from = self.cursors.get(&start).unwrap_or(&start);
         let entry = store.entries(bucket, from, 1).pop()?;
@@ -230,7 +243,8 @@ impl LookupIndex {
     }
 }
 
-fn has_entry(store: &mut impl HistoryWriter, prefix: &[u8]) -> bool {
+/// Whether any entry starts with the prefix.
+pub(super) fn has_entry(store: &mut impl HistoryWriter, prefix: &[u8]) -> bool {
     !store.entries(prefix, prefix, 1).is_empty()
 }
 

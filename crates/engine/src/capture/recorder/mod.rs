@@ -22,7 +22,7 @@
 //! | The public face | `facade`, `settings` |
 //! | Operations on one input | `steps`, `changes`, `schema_change`; `chunks`, `comparison`, `snapshot_end` |
 //! | What to read next, and what to report | `status`, `scheduler`, `eligibility` |
-//! | Operations that those share | `cascade`, `orphans`, `dump`, `doubt`, `span_editor`, `history_editor` |
+//! | Operations that those share | `cascade`, `orphans`, `dump`, `unlogged`, `doubt`, `span_editor`, `history_editor` |
 //! | Parts for snapshots | `snapshots`, `verify_queue`, `backoff`, `snapshot_messages` |
 //! | Parts for rows | `cascade_links`, `lookup_index`, `lookup_builds`, `lookup`, `present_rows`, `schema_versions`, `table_stats` |
 //! | Parts for the course of the history | `accounts`, `skip_ledger`, `coverage`, `sequencer`, `stop` |

@@ -11,6 +11,7 @@ use model::layout::Layout;
 use super::cascade_links::CascadeLinks;
 use super::history_editor::HistoryEditor;
 use super::lookup::values_at;
+use super::lookup_index::has_entry;
 use super::present_rows::{PresentRow, RowPass};
 use super::snapshots::Snapshots;
 use crate::history::HistoryWriter;
@@ -79,7 +80,7 @@ pub(super) fn guard_against_hiding(
             hides_orphan |= certain_row(history, layout, &key)?.is_some();
             history.complete_lookups(layout)?;
             for bucket in buckets_of_children(history, links, layout, after) {
-                hides_orphan |= history.has_entry_starting_with(&bucket);
+                hides_orphan |= has_entry(history.store, &bucket);
                 snapshots.note_cascade(table, &bucket);
             }
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use model::change::{Change, Seq};
-use model::jsonb::{Container, TooLarge};
+use model::jsonb::{Container, TooLarge, Value};
 use model::layout::{Layout, merge, object};
 use model::value::read_alike;
 use model::version::KeySpace;
@@ -60,8 +60,16 @@ impl PresentRow {
         if self.image == image {
             return Ok(Cow::Borrowed(image));
         }
-        let redactions = object(Container(&self.image).pairs().filter(|(_, value)| value.is_redacted()))?;
-        Ok(Cow::Owned(merge(image, &redactions)?))
+        Ok(Cow::Owned(merge(image, &self.redactions()?)?))
+    }
+
+    pub fn is_redacted(&self) -> bool {
+        Container(&self.image).values().any(Value::is_redacted)
+    }
+
+    /// Returns an object of the columns that are redacted in this row.
+    pub fn redactions(&self) -> Result<Vec<u8>, TooLarge> {
+        object(Container(&self.image).pairs().filter(|(_, value)| value.is_redacted()))
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use model::layout::Layout;
 
+use super::coverage::TableCondition;
 use super::eligibility::SnapshotEligibility;
 use super::history_editor::HistoryParts;
 use super::snapshot_messages::SnapshotRequest;
@@ -37,6 +38,7 @@ impl SnapshotScheduler<'_> {
         self.snapshots.checks.clear_asked();
         for layout in self.history.schemas.tables.all() {
             if layout.version.captured && chosen(&layout) {
+                self.retry_failed_check(&layout);
                 self.snapshots.checks.add(layout.version.table, CheckReason::Asked { repair });
             }
         }
@@ -53,9 +55,21 @@ impl SnapshotScheduler<'_> {
 
     fn queue_due_checks(&mut self, reason: CheckReason) {
         for layout in self.history.schemas.tables.all() {
+            if self.snapshots.is_backoff_over(layout.version.table) {
+                self.retry_failed_check(&layout);
+            }
             if self.eligibility().is_check_due(&layout, reason) {
                 self.snapshots.checks.add(layout.version.table, reason);
             }
+        }
+    }
+
+    /// A table with a base gets no copy, so nothing else would notice that it can be read again.
+    fn retry_failed_check(&mut self, layout: &Layout) {
+        let table = layout.version.table;
+        let condition = self.history.coverage.condition(table);
+        if matches!(condition, TableCondition::Based | TableCondition::Diverged) && self.snapshots.is_hopeless(table) {
+            self.snapshots.reset_backoff(table);
         }
     }
 

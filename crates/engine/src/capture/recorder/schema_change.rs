@@ -140,13 +140,18 @@ impl<S: HistoryWriter> SchemaChangeApplier<'_, S> {
     fn move_to_new_key(&mut self, old: &Layout, new: &Layout) {
         let table = new.version.table;
         let keys_may_read_alike = new.key.iter().any(|&slot| has_twins(&new.column(slot).kind));
-        let verified_at = match self.history.coverage.open_span(table) {
-            Some(span) if span.has_base() && !keys_may_read_alike => span.copy.verified_at,
+        let old_span = match self.history.coverage.open_span(table) {
+            Some(span) if span.has_base() && !keys_may_read_alike => span.clone(),
             _ => return self.spans().break_table(new, BreakCause::routine(KEY_REDEFINED)),
         };
         self.spans().close(table, KEY_REDEFINED);
         self.spans().open(new, None);
-        self.history.coverage.edit_span(table, |span| span.copy.verified_at = verified_at);
+        // The rows are no better confirmed than they were.
+        self.history.coverage.edit_span(table, |span| {
+            span.verified = old_span.verified;
+            span.copy.verified_at = old_span.copy.verified_at;
+            span.copy.dump = old_span.copy.dump;
+        });
         self.history.stats.end_pristine(table);
         let are_keys_known = self.carry_rows(old, new).unwrap_or(false);
         if !are_keys_known {

@@ -1,5 +1,6 @@
 //! Counts what capture had to leave out, so that health and the view of skips can report it.
 
+use model::jsonb::TooLarge;
 use model::ledger::{Ledger, Skip, SkipReason};
 
 use super::sequencer::Sequencer;
@@ -9,9 +10,25 @@ pub(super) const ROW_TOO_LARGE: &str = "a row is too large for jsonb";
 /// This many skips with no captured event between them raise a [`SkipAlert`].
 const SKIPS_BEFORE_ALERT: u64 = 100;
 
+/// This says why a row or its change cannot be stored.
+pub(super) struct UnstorableRow(pub &'static str);
+
+impl From<TooLarge> for UnstorableRow {
+    fn from(_: TooLarge) -> Self {
+        Self(ROW_TOO_LARGE)
+    }
+}
+
 /// Capture drops everything that it is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SkipAlert(pub SkipReason);
+pub struct SkipAlert(SkipReason);
+
+impl SkipAlert {
+    /// Completes "The source …", for the log.
+    pub fn text(self) -> String {
+        format!("has skipped {SKIPS_BEFORE_ALERT} events in a row, because {}. {}", self.0.cause(), self.0.remedy())
+    }
+}
 
 /// The skips and gaps since the last commit.
 #[derive(Default)]

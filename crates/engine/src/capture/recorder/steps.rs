@@ -125,7 +125,8 @@ impl<S: HistoryWriter> StepApplier<'_, S> {
             }
         }
         if !has_parts || has_unreadable_part {
-            let cause = "an XA transaction was committed whose rows were logged before capture began";
+            let cause = "an XA transaction was committed whose rows were not stored, as happens if it was prepared \
+                before capture began or the patterns changed";
             self.skips.count(Skip::new(SkipReason::UnhandledRowEvent).with_detail(cause), &self.history.sequencer);
             self.spans().break_all(cause);
         }

@@ -1,4 +1,5 @@
-//! Counts each table's rows and changes. The counts are shown in the status.
+//! Counts each table's rows and changes. The counts are shown in the status, and tell a first copy whether the table is
+//! still untouched.
 
 use std::collections::BTreeSet;
 

@@ -47,6 +47,6 @@ pub(super) fn break_since_last_comparison(spans: &mut SpanEditor<'_, impl Histor
     let cause = if spans.history.coverage.rests_on_dump(table) { WRONG_DUMP } else { UNLOGGED_CHANGES };
     spans.break_table(layout, BreakCause::trouble(cause));
     if let Some(verified) = span.verified {
-        spans.history.coverage.shorten_closed_span(table, span.opened, verified);
+        spans.history.coverage.shorten_closed_span(table, span.opened, verified.max(span.opened));
     }
 }

@@ -36,7 +36,7 @@ pub struct RunMerge {
 
 /// The runs that are worth a merge.
 fn choose(mut runs: Vec<IndexRun>, freed: Seq, takes_all: bool) -> Option<Vec<IndexRun>> {
-    if takes_all && runs.len() > 1 {
+    if takes_all && !runs.is_empty() {
         return Some(runs);
     }
     if runs.first().is_some_and(|oldest| oldest.freed < freed) {
@@ -84,6 +84,10 @@ impl RunMerge {
         }
         editor.edit_state(|state| state.merging = merge.output.id());
         Some(merge)
+    }
+
+    pub fn is_of_lookups(&self) -> bool {
+        self.family == IndexFamily::Lookups
     }
 
     /// Returns the merge, unless it is done or another has taken its place.

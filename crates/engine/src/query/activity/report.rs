@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::Duration;
 
-use model::change::Seq;
+use model::change::{Seq, is_by_client};
 use model::error::{Error, ErrorCode, Result};
 use model::position::Time;
 use rustc_hash::FxHashMap;
@@ -15,7 +15,7 @@ use super::ddl_loss::{DdlLoss, ddl_loss};
 use super::run::{LONGEST_PAUSE, moment_before};
 use super::score::harm;
 use super::sizes::TableSizes;
-use super::summary::{ChangeKind, KindTally, digest_transactions, is_by_client};
+use super::summary::{ChangeKind, KindTally, digest_transactions};
 use crate::history::{Direction, SeqRange};
 use crate::query::coverage::end_of_transaction;
 use crate::query::moment::FixedMoment;
@@ -96,7 +96,7 @@ fn named_range(source: &Source, since: Option<&FixedMoment>, until: &FixedMoment
 fn last_change_by_client(source: &Source, range: SeqRange) -> Option<Seq> {
     let mut found = None;
     source.history.scan_streaks(range, Direction::Backward, &mut |streak| {
-        if !is_by_client(streak.effect) {
+        if !is_by_client(streak.effect.op, streak.effect.origin) {
             return ControlFlow::Continue(());
         }
         found = Some(streak.seqs.last);

@@ -97,7 +97,7 @@ impl TableSizes {
         if let Some(count) = self.counts.get(&(table, moment)) {
             return Ok(*count);
         }
-        let count = answerable(source, table, moment).map(count_rows).transpose()?;
+        let count = answerable(source, table, moment).map(TableRows::count).transpose()?;
         self.counts.insert((table, moment), count);
         Ok(count)
     }
@@ -110,13 +110,4 @@ pub(super) fn answerable(source: &Source, table: TableId, moment: Seq) -> Option
     let layout = source.history.layout(version.id);
     let holds_rows = layout.version.definition.holds_logged_rows();
     holds_rows.then(|| TableAt { source: source.clone(), layout, rule: AsOfRule::of(&span, moment) })
-}
-
-fn count_rows(table: TableAt) -> Result<u64> {
-    let mut rows = TableRows::all(table);
-    let mut count = 0;
-    while rows.next_stored()?.is_some() {
-        count += 1;
-    }
-    Ok(count)
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use model::change::{Op, Seq};
+use model::change::{Op, Seq, is_by_client};
 use model::error::Result;
 use model::layout::Layout;
 use model::position::Time;
@@ -65,11 +65,6 @@ pub(super) struct TransactionDigest {
     pub stamp: CommitStamp,
     pub connection_id: Option<u32>,
     pub tallies: Vec<KindTally>,
-}
-
-/// Whether a client of MySQL made the changes. Copies, repairs and gaps are capture's own.
-pub(super) fn is_by_client(effect: &ChangeEffect) -> bool {
-    effect.op != Op::Gap && !effect.origin.is_copy()
 }
 
 /// Shows `visit` each transaction of the range that has a client's change, for as long as it asks for more. The range
@@ -135,7 +130,7 @@ impl<'a> Digester<'a> {
             NamedLayout { name_hash: xxh3_64(layout.version.name.to_string().as_bytes()), layout }
         });
         let size_before = self.sizes.pass(layout.version.table, streak);
-        if !is_by_client(effect) {
+        if !is_by_client(effect.op, effect.origin) {
             return;
         }
         let id = kind_id(*name_hash, streak, &mut *self.commit_log);

@@ -4,7 +4,7 @@ use model::change::Seq;
 use model::position::Time;
 
 use super::condition::{Relation, ViewCondition, ViewField, ViewOperands};
-use crate::history::{CommitLog, SeqRange};
+use crate::history::{CommitLog, SeqRange, SeqSet};
 use crate::query::selection::Selection;
 use crate::query::source::Source;
 
@@ -31,12 +31,12 @@ pub fn tables(conditions: &[ViewCondition]) -> Selection {
 /// Returns the parts of `whole` that may pass, in order and apart. `whole` must not split a transaction.
 pub fn ranges(conditions: &[ViewCondition], source: &Source, whole: SeqRange) -> Vec<SeqRange> {
     let mut finder = EdgeFinder { source, whole, commit_log: None };
-    let mut left = union(vec![whole]);
+    let mut left = SeqSet::of([whole]).into_ranges();
     for condition in conditions {
         let (field, relation, ViewOperands::Numbers(values)) = condition.parts() else { continue };
         if field.rises() {
             let passing = values.iter().map(|&value| finder.passing(field, relation, value));
-            left = intersection(&left, &union(passing.collect()));
+            left = intersection(&left, &SeqSet::of(passing).into_ranges());
         }
     }
     left
@@ -81,20 +81,6 @@ impl EdgeFinder<'_> {
     fn commit_log(&mut self) -> &mut dyn CommitLog {
         self.commit_log.get_or_insert_with(|| self.source.history.commit_log()).as_mut()
     }
-}
-
-/// Sorts the ranges, drops the empty ones, and joins those that touch.
-fn union(mut ranges: Vec<SeqRange>) -> Vec<SeqRange> {
-    ranges.retain(|range| !range.is_empty());
-    ranges.sort_by_key(|range| range.after);
-    ranges.dedup_by(|next, kept| {
-        let touches = next.after <= kept.last;
-        if touches {
-            kept.last = kept.last.max(next.last);
-        }
-        touches
-    });
-    ranges
 }
 
 /// Both lists are in order and apart, and so is the result.

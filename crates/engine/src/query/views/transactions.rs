@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use model::change::{Change, Op, Seq};
+use model::change::{Op, Seq, is_by_client};
 use model::error::Result;
 use model::layout::Layout;
 use model::progress::Commit;
@@ -76,11 +76,6 @@ fn whole_transactions(read: &SourceRead, range: SeqRange) -> SeqRange {
     SeqRange::new(after, commit_log.end_of_transaction(range.last, read.whole.last))
 }
 
-/// Whether MySQL made the change, and not a copy or a heal.
-fn is_mysqls(change: Change<&[u8]>) -> bool {
-    !change.origin.is_copy() && change.op != Op::Gap
-}
-
 fn read_page(
     source: &Source,
     pager: &mut SeqPager,
@@ -90,7 +85,7 @@ fn read_page(
     let mut page: Vec<TransactionSummary> = Vec::new();
     let mut layouts = BTreeMap::new();
     let read = pager.read_page(&*source.history, &mut |_| true, |change| {
-        if !is_mysqls(change) {
+        if !is_by_client(change.op, change.origin) {
             return None;
         }
         if page.last().is_none_or(|last| last.txn != change.txn) {

@@ -33,7 +33,7 @@ impl SimulatedCopier {
         if self.unsent.is_empty() {
             let request = queues.snapshot_request.take().or(self.request.take());
             self.request = None;
-            if let Some(request) = request.filter(|request| request.request_id == queues.wanted_request) {
+            if let Some(request) = request.filter(|request| Some(request.request_id) == queues.wanted_request) {
                 self.read(server, request, dice);
             }
         }

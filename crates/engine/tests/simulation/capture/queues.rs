@@ -18,7 +18,7 @@ pub struct PipelineQueues {
     pub probe_request: u64,
     pub snapshot_request: Option<SnapshotRequest>,
     /// This is the id of the one snapshot request that is still wanted.
-    pub wanted_request: u64,
+    pub wanted_request: Option<u64>,
     pub rechecks: VecDeque<TableId>,
 }
 
@@ -55,11 +55,11 @@ impl Pipeline for SimulatedPipeline {
     fn copy(&mut self, request: SnapshotRequest) {
         let SnapshotRequest { request_id, layout, after, is_check, .. } = &request;
         trace!("request {request_id} for {} after {after:?}, is_check {is_check}", layout.version.name);
-        self.keep_copying(request.request_id);
+        self.keep_copying(Some(request.request_id));
         self.0.borrow_mut().snapshot_request = Some(request);
     }
 
-    fn keep_copying(&mut self, request_id: u64) {
+    fn keep_copying(&mut self, request_id: Option<u64>) {
         self.0.borrow_mut().wanted_request = request_id;
     }
 

@@ -2,7 +2,7 @@
 
 use model::change::Seq;
 
-use crate::history::{Direction, SeqRange};
+use super::ranges::{Direction, SeqRange};
 
 /// Ranges that lie closer than this are read in one scan.
 const NEAR: i64 = 4096;
@@ -39,6 +39,10 @@ impl SeqSet {
 
     pub fn with(self, more: Vec<SeqRange>) -> Self {
         Self::of(self.ranges.into_iter().chain(more))
+    }
+
+    pub fn into_ranges(self) -> Vec<SeqRange> {
+        self.ranges
     }
 
     pub fn contains(&self, seq: Seq) -> bool {
