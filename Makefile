@@ -14,7 +14,9 @@ export PG_CONFIG
 # A password may hold any character, so the URL is never expanded, and reaches mysql-cdc by its environment alone.
 unexport SOURCE
 MAKEOVERRIDES :=
+ifneq ($(value SOURCE),)
 run demo: export MYSQL_CDC_URL := $(value SOURCE)
+endif
 
 .PHONY: build install package setup run demo test bench lint clean
 .NOTPARALLEL:

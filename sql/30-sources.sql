@@ -84,11 +84,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION _fix_stop(name text, stop_at text) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    EXECUTE format('ALTER SERVER %I OPTIONS (SET stop_at %L)', name, stop_at);
-END $$;
-
 -- PARTITION OF would wait for the writers of all other sources; ATTACH does not. Statistics would keep samples of values.
 CREATE FUNCTION _add_partition(chosen integer) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -1,4 +1,4 @@
--- Typed reads, the story of a row, and undo. The wrappers in SQL are inlined, as those in 50-reading.sql are.
+-- Typed reads, the history of a row, and undo. The wrappers in SQL are inlined, as those in 50-reading.sql are.
 
 CREATE FUNCTION _typed_as_of(anyelement, moment) RETURNS SETOF anyelement LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_typed_as_of';
 CREATE FUNCTION as_of(foreign_table anyelement, at moment) RETURNS SETOF anyelement LANGUAGE sql STABLE

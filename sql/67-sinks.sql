@@ -13,14 +13,6 @@ CREATE FUNCTION alter_sink(name text, tables text[] DEFAULT NULL, rename jsonb D
     RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_alter_sink';
 COMMENT ON FUNCTION alter_sink IS 'Changes what is given of a sink, which then loads what is new. A JSON null resets an option.';
 
--- NULL if the text is no size.
-CREATE FUNCTION _bytes(size text) RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN pg_size_bytes(size);
-EXCEPTION WHEN data_exception THEN
-    RETURN NULL;
-END $$;
-
 -- Runs with the caller's rights.
 CREATE FUNCTION _prepare_schema(name text) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -132,7 +124,7 @@ CREATE VIEW _sink_state AS
     SELECT k.id, k.name, k.source_id, k.target, k.owner, k.token, k.tables, k.options, k.paused, k.failure, k.start, k.seq, k.kept,
            k.waits, k.finished, k.waiting, k.server, p.pid, p.quiet_for, p.report, l.source_id IS NULL AS restored,
            CASE WHEN k.failure IS NOT NULL THEN 'failed'
-                WHEN k.finished THEN 'finished'
+                WHEN k.finished AND NOT EXISTS (SELECT FROM sink_erasure e WHERE e.sink_id = k.id) THEN 'finished'
                 WHEN k.paused OR l.source_id IS NULL THEN 'paused'
                 WHEN p.report ->> 'error' IS NOT NULL OR k.stopped <> '[]' THEN 'retrying'
                 WHEN p.pid IS NOT NULL AND (k.seq IS NULL OR k.waits > 0) THEN 'loading'

@@ -34,8 +34,8 @@ GRANT USAGE ON FOREIGN DATA WRAPPER mysql_cdc, mysql_cdc_sink TO mysql_cdc_admin
 GRANT SELECT ON _servers TO mysql_cdc_admin;
 GRANT EXECUTE ON FUNCTION preflight, discover, add_source, alter_source, start, sync, verify, pause, resume, acknowledge, drop_source, prune, compact, redact, _redact, redact_matching,
     binlog_events, _binlog_events, write_binlog,
-    add_consumer, drop_consumer, add_sink, alter_sink, pause_sink, resume_sink, drop_sink, _prepare_schema, _bytes,
-    _create_server, _fix_stop, _progress TO mysql_cdc_admin;
+    add_consumer, drop_consumer, add_sink, alter_sink, pause_sink, resume_sink, drop_sink, _prepare_schema,
+    _create_server, _progress TO mysql_cdc_admin;
 
 DO $$
 DECLARE

@@ -441,7 +441,7 @@ CREATE OR REPLACE VIEW _sink_state AS
     SELECT k.id, k.name, k.source_id, k.target, k.owner, k.token, k.tables, k.options, k.paused, k.failure, k.start, k.seq, k.kept,
            k.waits, k.finished, k.waiting, k.server, p.pid, p.quiet_for, p.report, l.source_id IS NULL AS restored,
            CASE WHEN k.failure IS NOT NULL THEN 'failed'
-                WHEN k.finished THEN 'finished'
+                WHEN k.finished AND NOT EXISTS (SELECT FROM sink_erasure e WHERE e.sink_id = k.id) THEN 'finished'
                 WHEN k.paused OR l.source_id IS NULL THEN 'paused'
                 WHEN p.report ->> 'error' IS NOT NULL OR k.stopped <> '[]' THEN 'retrying'
                 WHEN p.pid IS NOT NULL AND (k.seq IS NULL OR k.waits > 0) THEN 'loading'
@@ -884,7 +884,7 @@ COMMENT ON FUNCTION add_sink IS 'Delivers a source''s tables to ''schema:NAME'',
 
 CREATE FUNCTION _debezium(text, text, bigint, bigint, timestamptz, text, jsonb, jsonb, text, text, bigint, text, text) RETURNS jsonb
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'mysql_cdc_debezium';
-DROP FUNCTION _quote_big_numbers;
+DROP FUNCTION _quote_big_numbers, _bytes, _fix_stop;
 
 REVOKE ALL ON FUNCTION _wake_sink, _sink_validator, alter_sink, _halt_own_sink, _alter_sink, redact_matching, _typed_as_of, _versions,
     versions, _refresh_statements, refresh_foreign_tables, _debezium FROM PUBLIC;

@@ -41,6 +41,11 @@ impl Reportable for Error {
     }
 }
 
+/// Sends the caller a NOTICE.
+pub fn notify(message: String, detail: String) {
+    ErrorReport::new(ERRCODE_SUCCESSFUL_COMPLETION, message, REPORTER).set_detail(detail).report(PgLogLevel::NOTICE);
+}
+
 fn report(error: Error, level: PgLogLevel) {
     let without_nul = |text: String| text.replace('\0', "\u{FFFD}");
     let mut report = ErrorReport::new(sqlstate(error.code), without_nul(error.message), REPORTER);

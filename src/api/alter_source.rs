@@ -1,22 +1,21 @@
 //! `alter_source` and `drop_source`. Any admin may call them, so the work is done with rights that the caller may lack.
 
-use std::collections::BTreeMap;
-
 use client::options::{Scope, SourceOptions};
 use client::patterns::PatternCheck;
 use connector::admit;
 use model::error::{Error, ErrorCode, Result};
 use model::pattern::PatternLists;
 
-use super::options::{ForeignServer, OptionChanges, check_in_postgres, json_options, store_changes};
+use super::options::{ForeignServer, OptionChanges, check_in_postgres, option_changes, store_changes, with_changes};
 use crate::blocking;
 use crate::caller::parse_moment;
 use crate::fault::Reportable;
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::{self, OptionPairs};
+use crate::ffi::catalog::{self};
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
 use crate::storage::sources;
+use crate::worker::settings;
 
 export!(alter_source(source, options), drop_source(name), check_excluded_columns(source, options));
 
@@ -35,21 +34,20 @@ fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply>
     log::hide_statement();
     let source = sources::named(source.as_deref())?;
     let options = required(options, "options")?;
-    let mut changes = OptionChanges::new();
-    for (name, value) in json_options(Some(options), "options", r#"{"retention": "30 days"}"#)? {
-        changes.insert(name.trim().to_lowercase(), value);
-    }
+    let mut changes = option_changes(Some(options), r#"{"retention": "30 days"}"#)?;
     let server = server_of(source.name())?;
     if let Some(Some(stop_at)) = changes.get_mut("stop_at") {
         *stop_at = parse_moment(stop_at)?.fixed();
+        settings::stop(stop_at)?;
     }
 
-    let before = BTreeMap::from_iter(catalog::split(&server.options));
-    let after = with_changes(before.clone(), &changes)?;
+    check_changes(&changes)?;
+    let before = catalog::split(&server.options);
+    let after = with_changes(before.clone(), &changes);
     // The old options may be invalid, and the call may be meant to mend them.
-    let old = SourceOptions::parse(&Vec::from_iter(before)).ok();
+    let old = SourceOptions::parse(&before).ok();
     let new = SourceOptions::parse(&after)?;
-    let sends_password_elsewhere = old.as_ref().is_some_and(|old| !old.endpoint.has_same_peer(&new.endpoint));
+    let sends_password_elsewhere = old.as_ref().is_none_or(|old| !old.endpoint.has_same_peer(&new.endpoint));
     if sends_password_elsewhere && !server.is_callers {
         require_own_password(source.name(), &changes, &new)?;
     }
@@ -58,8 +56,7 @@ fn alter_source(source: Option<String>, options: Option<Jsonb>) -> Result<Reply>
     Ok(Reply::VOID)
 }
 
-/// Checks each change, and returns the options with the changes made.
-fn with_changes(mut options: BTreeMap<String, String>, changes: &OptionChanges) -> Result<OptionPairs> {
+fn check_changes(changes: &OptionChanges) -> Result<()> {
     for (name, value) in changes {
         Scope::require(name)?;
         if ["start_at", "dump", "dump_losses"].contains(&name.as_str()) {
@@ -72,12 +69,9 @@ fn with_changes(mut options: BTreeMap<String, String>, changes: &OptionChanges) 
         }
         if let Some(value) = value {
             check_in_postgres(name, value)?;
-            options.insert(name.clone(), value.clone());
-        } else {
-            options.remove(name);
         }
     }
-    Ok(Vec::from_iter(options))
+    Ok(())
 }
 
 /// Only a server's owner may know its password, and whoever chooses where it is sent can learn it.

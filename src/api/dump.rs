@@ -5,7 +5,6 @@ use engine::recovery::dump::{DumpStatements, create_table_script};
 use model::error::Result;
 
 use crate::ffi::call::{Reply, export};
-use crate::ffi::datum::Cell;
 use crate::storage::sources;
 
 export!(create_table_sql(table_name, at, source), dump_sql(at, tables, source, database));
@@ -13,7 +12,7 @@ export!(create_table_sql(table_name, at, source), dump_sql(at, tables, source, d
 fn create_table_sql(table_name: String, at: FixedMoment, source: Option<String>) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
     let statements = create_table_script(&source, &names::parse(&table_name)?, &at)?;
-    Ok(reply(statements.into_iter().map(Ok)))
+    Ok(Reply::texts(statements.into_iter().map(Ok)))
 }
 
 fn dump_sql(
@@ -24,9 +23,5 @@ fn dump_sql(
 ) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
     let tables = Selection::new(std::slice::from_ref(&source), tables.as_deref())?;
-    Ok(reply(DumpStatements::new(&source, &at, &tables, database.as_deref())?))
-}
-
-fn reply(statements: impl Iterator<Item = Result<String>> + 'static) -> Reply {
-    Reply::Rows(Box::new(statements.map(|statement| Ok(vec![Cell::text(statement?)]))))
+    Ok(Reply::texts(DumpStatements::new(&source, &at, &tables, database.as_deref())?))
 }

@@ -2,7 +2,7 @@
 
 use engine::history::{Direction, SeqRange, SourceId, StoredCommit};
 use engine::query::views::{MergedRows, ViewField, ViewOrder, ViewRows};
-use engine::query::{Feed, FeedEntry, FixedMoment, Selection, Source, consumer, names, range, row_history as story};
+use engine::query::{Feed, FeedEntry, FixedMoment, Selection, Source, consumer, names, range, row_history};
 use model::change::Seq;
 use model::error::Result;
 use model::moment::Moment;
@@ -60,7 +60,7 @@ fn changes_since(
 
 fn row_history(table_name: String, key: Jsonb, source: Option<String>) -> Result<Reply> {
     let source = sources::named(source.as_deref())?;
-    let entries = story::row_history(&source, &names::parse(&table_name)?, &key.0)?;
+    let entries = row_history::row_history(&source, &names::parse(&table_name)?, &key.0)?;
     Ok(change_rows(source, entries))
 }
 

@@ -110,6 +110,18 @@ pub(super) fn url_and_options(url: Option<String>, options: Option<Jsonb>) -> Re
     Ok(pairs)
 }
 
+/// Reads the argument `options` of a function that alters something.
+pub(super) fn option_changes(options: Option<Jsonb>, example: &str) -> Result<OptionChanges> {
+    let members = json_options(options, "options", example)?;
+    Ok(members.into_iter().map(|(name, value)| (name.trim().to_lowercase(), value)).collect())
+}
+
+pub(super) fn with_changes(options: OptionPairs, changes: &OptionChanges) -> OptionPairs {
+    let mut all = OptionChanges::from_iter(options.into_iter().map(|(name, value)| (name, Some(value))));
+    all.extend(changes.clone());
+    all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
 /// Does what [`json_options`] does, and leaves out the members that are null.
 pub(super) fn json_pairs(json: Option<Jsonb>, argument: &str, example: &str) -> Result<OptionPairs> {
     let members = json_options(json, argument, example)?;

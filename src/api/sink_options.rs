@@ -1,6 +1,6 @@
 //! The arguments `options` and `rename` of a sink.
 
-use client::options::boolean;
+use client::options::{boolean, parse_size};
 use connector::postgres::names::{LONGEST_NAME, SYSTEM_COLUMNS};
 use connector::postgres_sink::HISTORY_COLUMNS;
 use engine::delivery::options::{self, SinkMode, SinkOptions};
@@ -15,8 +15,7 @@ use super::options::{OptionChanges, json_pairs};
 use super::sink_target::connection_options;
 use crate::caller::parse_moment;
 use crate::ffi::call::Jsonb;
-use crate::ffi::datum::{Cell, parse_duration};
-use crate::ffi::spi;
+use crate::ffi::datum::parse_duration;
 use crate::storage::sink::SinkKind;
 
 pub(super) fn invalid(what: &str, detail: impl Into<String>, hint: &str) -> Error {
@@ -155,8 +154,7 @@ fn seconds(text: &str, least: f64) -> Option<f64> {
 }
 
 fn size(text: &str) -> Option<usize> {
-    let bytes = spi::text("SELECT mysql_cdc._bytes($1)::text", &[Cell::text(text)])?;
-    bytes.parse().ok().filter(|bytes| (1..=1 << 30).contains(bytes))
+    parse_size(text).filter(|bytes| (1..=1 << 30).contains(bytes))
 }
 
 fn mode(text: &str) -> Option<SinkMode> {

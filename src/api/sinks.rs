@@ -7,12 +7,13 @@ use model::error::{Error, ErrorCode, Result};
 use serde_json::json;
 
 use super::feed::selection_to_store;
-use super::options::{ForeignServer, OptionChanges, check_name, create_server, json_options, store_changes};
+use super::options::{
+    ForeignServer, OptionChanges, check_name, create_server, option_changes, store_changes, with_changes,
+};
 use super::sink_options::{OptionReader, defaults};
 use super::sink_target::{ParsedTarget, describe};
 use crate::caller::parse_moment;
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::OptionPairs;
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, log, process, spi, transaction};
 use crate::storage::sink::{Sink, SinkKind};
@@ -21,19 +22,9 @@ use crate::worker::sinks::check_login;
 
 export!(add_sink(name, target, source, tables, rename, options), alter_sink(name, tables, rename, options));
 
+const OPTIONS_EXAMPLE: &str = r#"{"frequency": "1 min"}"#;
 /// These options decide what is in the target's tables.
 const FIXED_OPTIONS: [&str; 3] = ["start_at", "mode", "database_column"];
-
-fn option_changes(options: Option<Jsonb>) -> Result<OptionChanges> {
-    let members = json_options(options, "options", r#"{"frequency": "1 min"}"#)?;
-    Ok(members.into_iter().map(|(name, value)| (name.trim().to_lowercase(), value)).collect())
-}
-
-fn with_changes(options: OptionPairs, changes: &OptionChanges) -> OptionPairs {
-    let mut all = OptionChanges::from_iter(options.into_iter().map(|(name, value)| (name, Some(value))));
-    all.extend(changes.clone());
-    all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
-}
 
 /// Runs one of the internal functions that write a sink's row, and returns the sink as it is then.
 fn store(sql: &'static str, facts: &serde_json::Value, name: &str) -> Result<Sink> {
@@ -57,7 +48,7 @@ fn add_sink(
     let source = sources::named(source.as_deref())?;
     let ParsedTarget { kind, home, pairs } = ParsedTarget::parse(&required(target, "target")?)?;
     let mut changes = OptionChanges::from_iter(pairs.into_iter().map(|(name, value)| (name, Some(value))));
-    changes.extend(option_changes(given_options)?.into_iter().filter(|(_, value)| value.is_some()));
+    changes.extend(option_changes(given_options, OPTIONS_EXAMPLE)?.into_iter().filter(|(_, value)| value.is_some()));
     let start_at = changes.remove("start_at").flatten().map_or(Ok(FixedMoment::latest()), |at| parse_moment(&at))?;
 
     let reader = OptionReader { kind, source: &source, first: start(&source, &start_at)? };
@@ -102,7 +93,7 @@ fn alter_sink(
 ) -> Result<Reply> {
     log::hide_statement();
     let name = required(name, "name")?;
-    let changes = option_changes(options)?;
+    let changes = option_changes(options, OPTIONS_EXAMPLE)?;
     if let Some(fixed) = FIXED_OPTIONS.iter().find(|fixed| changes.contains_key(**fixed)) {
         let detail = "The tables in the target depend on it.";
         return Err(Error::new(

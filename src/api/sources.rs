@@ -7,7 +7,7 @@ use model::error::{Error, ErrorCode, Result};
 use model::moment::Moment;
 use model::progress::Progress;
 
-use super::options::{check_name, create_server, parse, url_and_options};
+use super::options::{ForeignServer, OptionChanges, check_name, create_server, parse, store_changes, url_and_options};
 use crate::blocking;
 use crate::caller::parse_moment;
 use crate::fault::{Reportable, stored};
@@ -68,7 +68,7 @@ fn add_source(
 /// Starts capture of a server that was made with `CREATE SERVER`, or resumes it if it is a source already.
 fn start(source: Option<String>) -> Result<Reply> {
     let name = choose_server(source)?;
-    let Some(pairs) = catalog::server_options(&name) else {
+    let Some(server) = ForeignServer::named(&name).filter(|server| server.is_callers) else {
         return Err(Error::new(
             ErrorCode::Forbidden,
             format!("must be owner of server \"{name}\""),
@@ -81,9 +81,11 @@ fn start(source: Option<String>) -> Result<Reply> {
         spi::query("SELECT mysql_cdc.resume($1)", &[Cell::text(name)]);
         return Ok(Reply::VOID);
     }
+    let pairs = catalog::split(&server.options);
     let admitted = AdmittedSource::admit(&pairs)?;
     if let Some(stop_at) = &admitted.stop_at {
-        spi::query("SELECT mysql_cdc._fix_stop($1, $2)", &[Cell::text(&name), Cell::text(stop_at)]);
+        let changes = OptionChanges::from([("stop_at".to_owned(), Some(stop_at.clone()))]);
+        process::as_superuser(|| store_changes(&name, &server.owner, changes, pairs));
     }
     admitted.register(&name);
     Ok(Reply::VOID)

@@ -7,6 +7,7 @@ use engine::query::{FixedMoment, Located, Source};
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
+use crate::fault::notify;
 use crate::ffi::call::{Reply, export};
 use crate::ffi::datum::Cell;
 use crate::ffi::{catalog, process, spi};
@@ -232,7 +233,8 @@ impl WaitTimer {
             ));
         }
         if self.last_notice.elapsed() >= NOTICE_EVERY {
-            pgrx::notice!("{}", progress());
+            // The progress may quote an error with the values of a row, and only a detail is kept from the log.
+            notify(format!("waiting for {who}"), progress());
             self.last_notice = Instant::now();
         }
         process::sleep_between_polls(self.started);

@@ -19,7 +19,7 @@ export!(
 
 fn script(source: Source, choice: UndoChoice, options: ScriptOptions) -> Result<Reply> {
     let statements = ScriptStatements::new(ScriptRequest { source, choice, options })?;
-    Ok(Reply::Rows(Box::new(statements.map(|statement| Ok(vec![Cell::text(statement?)])))))
+    Ok(Reply::texts(statements))
 }
 
 fn selection(source: &Source, tables: Option<Vec<String>>) -> Result<Selection> {

@@ -68,12 +68,17 @@ pub enum Reply {
 impl Reply {
     pub const VOID: Self = Self::Value(Cell::Int(0));
 
-    /// A set of rows, none of which can fail.
     /// Calls `next` for each row, until it gives none.
     pub fn stream(mut next: impl FnMut() -> Result<Option<Row>> + 'static) -> Self {
         Self::Rows(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
+    /// A set of texts, such as the statements of a script.
+    pub fn texts(texts: impl Iterator<Item = Result<String>> + 'static) -> Self {
+        Self::Rows(Box::new(texts.map(|text| Ok(vec![Cell::text(text?)]))))
+    }
+
+    /// A set of rows, none of which can fail.
     pub fn rows(rows: impl IntoIterator<Item = Row> + 'static) -> Self {
         Self::Rows(Box::new(rows.into_iter().map(Ok)))
     }

@@ -174,19 +174,6 @@ pub fn server_exists(name: &str) -> bool {
     unsafe { pg_sys::get_foreign_server_oid(c_string(name).as_ptr(), true) != Oid::INVALID }
 }
 
-/// Returns the options of a server and of its owner's mapping, or `None` unless the caller has the owner's rights.
-pub fn server_options(name: &str) -> Option<OptionPairs> {
-    // SAFETY: each call raises an error where it would return null.
-    unsafe {
-        let server = &*pg_sys::GetForeignServerByName(c_string(name).as_ptr(), false);
-        if !pg_sys::has_privs_of_role(pg_sys::GetUserId(), server.owner) {
-            return None;
-        }
-        let mapping = &*pg_sys::GetUserMapping(server.owner, server.serverid);
-        Some([pairs(server.options), pairs(mapping.options)].concat())
-    }
-}
-
 /// Creates a user mapping for that role, or else for the caller. It is not made through SQL text, which an error
 /// would show, password and all.
 pub fn create_user_mapping(server: &str, role: Option<&str>, options: &OptionPairs) {

@@ -175,16 +175,20 @@ pub fn show_time(time: Time) -> String {
     unsafe { rust_string(pg_sys::timestamptz_to_str(time.0.saturating_sub(EPOCH))) }
 }
 
-/// Returns what a type's input function makes of the text, or `None` if it rejects it.
+/// Returns what a type's input function makes of the text, or `None` if it rejects it. Only the error of
+/// a plain type or an array of one is caught, since a domain within any other may run users' functions.
 fn input(kind: Oid, typmod: i32, text: &str) -> Option<Datum> {
     let mut function = Oid::INVALID;
     let mut parameter = Oid::INVALID;
     // SAFETY: a base type's input function holds no resource, so its errors can be caught without a subtransaction.
     unsafe {
         pg_sys::getTypeInputInfo(kind, &mut function, &mut parameter);
+        let element = pg_sys::get_element_type(kind);
+        let class = pg_sys::get_typtype(if element == Oid::INVALID { kind } else { element }) as u8;
+        let is_plain = matches!(class, pg_sys::TYPTYPE_BASE | pg_sys::TYPTYPE_ENUM);
         let text = pg_string(text);
         PgTryBuilder::new(|| Some(pg_sys::OidInputFunctionCall(function, text, parameter, typmod)))
-            .catch_others(|error| if is_data_exception(&error) { None } else { error.rethrow() })
+            .catch_others(|error| if is_plain && is_data_exception(&error) { None } else { error.rethrow() })
             .execute()
     }
 }

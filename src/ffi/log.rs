@@ -67,8 +67,17 @@ unsafe extern "C-unwind" fn censor(report: *mut pg_sys::ErrorData) {
 /// # Safety
 /// The report's texts are null or valid C strings.
 unsafe fn mask_passwords(line: &mut pg_sys::ErrorData) {
-    for text in [&mut line.message, &mut line.detail, &mut line.detail_log, &mut line.context, &mut line.internalquery]
-    {
+    let texts = [&mut line.message, &mut line.detail, &mut line.detail_log, &mut line.context, &mut line.internalquery];
+    // A statement's parameters stand in another field than its text, so one field decides for all.
+    // SAFETY: the caller vouches for the texts, and the running statement is null or a valid C string.
+    let is_of_interest = unsafe {
+        let all = texts.iter().map(|text| text.cast_const()).chain([pg_sys::debug_query_string]);
+        all.filter(|text| !text.is_null()).any(|text| secrets::is_of_interest(CStr::from_ptr(text).to_bytes()))
+    };
+    if !is_of_interest {
+        return;
+    }
+    for text in texts {
         // SAFETY: the caller vouches for the text.
         if let Some(masked) = unsafe { masked(*text) } {
             *text = pg_string(&masked);

@@ -92,9 +92,10 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn open(index: &str, sight: Visibility) -> Self {
-        let sight = if sight == Visibility::Fresh { FRESH.get() } else { sight };
-        let lock = if sight == Visibility::Own { pg_sys::RowExclusiveLock } else { pg_sys::AccessShareLock } as i32;
+    pub fn open(index: &str, visibility: Visibility) -> Self {
+        let visibility = if visibility == Visibility::Fresh { FRESH.get() } else { visibility };
+        let lock =
+            if visibility == Visibility::Own { pg_sys::RowExclusiveLock } else { pg_sys::AccessShareLock } as i32;
         // SAFETY: the table is locked before its index, and before the snapshot is taken. A catalogue snapshot of a
         // table that is no catalogue is always a new one, and unlike others may be taken in parallel mode. Registering
         // copies it, so it is ours to change.
@@ -110,12 +111,13 @@ impl Scan {
                 pgrx::check_for_interrupts!();
             };
             let index = relation(index);
-            let snapshot = pg_sys::RegisterSnapshot(if sight == Visibility::Statement && pg_sys::ActiveSnapshotSet() {
-                pg_sys::GetActiveSnapshot()
-            } else {
-                pg_sys::GetCatalogSnapshot((*table).rd_id)
-            });
-            if sight == Visibility::Own {
+            let snapshot =
+                pg_sys::RegisterSnapshot(if visibility == Visibility::Statement && pg_sys::ActiveSnapshotSet() {
+                    pg_sys::GetActiveSnapshot()
+                } else {
+                    pg_sys::GetCatalogSnapshot((*table).rd_id)
+                });
+            if visibility == Visibility::Own {
                 (*snapshot).curcid = pg_sys::CommandId::MAX;
             }
             Self {

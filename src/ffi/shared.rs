@@ -11,7 +11,7 @@ use pgrx::{pg_guard, pg_sys};
 pub const NO_PROCESS: i32 = 0;
 
 const REPORT_BYTES: usize = 2000;
-/// The spare room holds the fewer slots, and only a preloaded library can ask for more.
+/// Without preloading, only this many slots fit in the shared memory that Postgres has to spare.
 const SLOTS_IN_SPARE_ROOM: usize = 24;
 const SLOTS_WHEN_PRELOADED: usize = 512;
 /// This is the number of `AddinShmemInitLock` among Postgres's own locks.

@@ -1,5 +1,10 @@
 //! The numbers of the columns that the library reads directly, counted from 0. They follow `sql/10-tables.sql`.
 
+use model::jsonb::Container;
+
+use crate::fault::stored;
+use crate::ffi::scan::Tuple;
+
 pub mod source {
     pub const ID: usize = 0;
     pub const NAME: usize = 1;
@@ -58,4 +63,13 @@ pub mod table_status {
     pub const STATE: usize = 2;
     pub const ERROR: usize = 7;
     pub const ROWS: usize = 8;
+}
+
+/// Reads a `jsonb` column, and gives `None` for NULL.
+pub fn json<T: serde::de::DeserializeOwned>(row: &Tuple<'_>, column: usize) -> Option<T> {
+    let bytes = row.bytes(column);
+    if bytes.is_empty() {
+        return None;
+    }
+    Some(stored(Container(&bytes).document().to_json().as_bytes()))
 }

@@ -20,7 +20,7 @@ use model::version::{KeySpace, TableId, VersionId};
 
 use super::accounts::PostgresAccountIndex;
 use super::blocks::open_packs;
-use super::columns::{source, span, table_status, version, watermark};
+use super::columns::{json, source, span, table_status, version, watermark};
 use super::partitions::{bound, read_row};
 use super::{conversion, layouts};
 use crate::fault::stored;
@@ -195,11 +195,10 @@ impl History for PostgresHistory {
 
 /// Reads a row of `source`.
 pub fn read_state(row: &Tuple<'_>) -> SourceState {
-    let failure = row.bytes(source::FAILURE);
     SourceState {
         name: row.text(source::NAME).unwrap_or_default(),
         paused: row.int(source::PAUSED) != 0,
-        failure: (!failure.is_empty()).then(|| stored(Container(&failure).document().to_json().as_bytes())),
+        failure: json(row, source::FAILURE),
         horizon: Seq(row.bigint(source::HORIZON).unwrap_or_default()),
     }
 }

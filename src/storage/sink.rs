@@ -7,9 +7,9 @@ use engine::history::{Direction, SourceId};
 use engine::upkeep::erasure::SinkErasure;
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
-use model::jsonb::Container;
 use pgrx::pg_sys::Oid;
 
+use super::columns::json;
 use crate::fault::stored;
 use crate::ffi::datum::Cell;
 use crate::ffi::scan::Compare::AtLeast;
@@ -89,15 +89,6 @@ pub struct Sink {
     pub stopped: Vec<StoppedTable>,
     progress: Option<String>,
     pub server_name: Option<String>,
-}
-
-/// Reads a `jsonb` column, and gives `None` for NULL.
-fn json<T: serde::de::DeserializeOwned>(row: &Tuple<'_>, column: usize) -> Option<T> {
-    let bytes = row.bytes(column);
-    if bytes.is_empty() {
-        return None;
-    }
-    Some(stored(Container(&bytes).document().to_json().as_bytes()))
 }
 
 impl Sink {

@@ -114,7 +114,7 @@ def test_an_accident_is_found_and_undone_by_keyboard(rig, visit):
     page.keyboard.press("j")
     press(page, "Enter")
     rows = cells(part(page, "Rows"))
-    assert len(rows) == 50 and rows[0][1:] == ["update", "Story", "1", "paid→lost", "1.50"]
+    assert len(rows) == 50 and rows[0][1:] == ["update", "History", "1", "paid→lost", "1.50"]
     page.keyboard.press("n")
     expect(page.get_by_text("51 to 60")).to_be_visible()
     page.reload()
@@ -170,14 +170,14 @@ def test_a_table_is_stepped_through_filtered_paged_and_compared(rig, visit):
     page = visit("table")
     follow(page.locator("main"), f"{rig.name}.orders")
     rows = part(page, "Rows")
-    assert cells(rows)[0] == ["Story", "2", "Shipped", "2.50"]
+    assert cells(rows)[0] == ["History", "2", "Shipped", "2.50"]
     press(page, "[")
     assert [row[1:3] for row in cells(rows)[:2]] == [["1", "paid"], ["2", "Shipped"]]
     press(page, "[")
     assert [row[1:3] for row in cells(rows)[:2]] == [["1", "paid"], ["2", "paid"]]
     press(page, "]")
     enter(page, "Contains", "shipp")
-    assert cells(rows) == [["Story", "2", "Shipped", "2.50"]]
+    assert cells(rows) == [["History", "2", "Shipped", "2.50"]]
     page.get_by_role("combobox", name="In").select_option("total")
     enter(page, "Contains", "shipp")
     expect(rows).to_contain_text("No row contains that.")
@@ -190,9 +190,9 @@ def test_a_table_is_stepped_through_filtered_paged_and_compared(rig, visit):
 
     enter(page, "Compare with", str(start))
     assert cells(part(page, "Differences")) == [
-        ["Story", "delete", "1", "paid", "1.50"],
-        ["Story", "update", "2", "paid→Shipped", "2.50"],
-        ["Story", "delete", "60", "paid", "60.50"],
+        ["History", "delete", "1", "paid", "1.50"],
+        ["History", "update", "2", "paid→Shipped", "2.50"],
+        ["History", "delete", "60", "paid", "60.50"],
     ]
     enter(page, "At", "half past never")
     expect(page.get_by_role("alert")).to_contain_text('invalid moment "half past never"')
@@ -200,7 +200,7 @@ def test_a_table_is_stepped_through_filtered_paged_and_compared(rig, visit):
     expect(page.get_by_role("alert")).to_contain_text("Refused")
 
     page = visit("table", table="Orders ", at="earliest")
-    assert cells(part(page, "Rows"))[0] == ["Story", "1", "paid", "1.50"]
+    assert cells(part(page, "Rows"))[0] == ["History", "1", "paid", "1.50"]
 
 
 def test_a_row_shows_its_story_and_who_set_each_column(rig, visit):
@@ -222,10 +222,10 @@ def test_a_row_shows_its_story_and_who_set_each_column(rig, visit):
         ["update", "Row then", "2", "paid→shipped", "2.50"],
         ["update", "Row then", "2→9", "NULL→moved", "shipped", "2.50"],
     ]
-    assert [row[1:] for row in cells(part(page, "Story"))] == story
-    follow(part(page, "Story"), "Show the newest first")
-    assert [row[1:] for row in cells(part(page, "Story"))] == story[::-1]
-    part(page, "Story").get_by_role("link", name="Row then").last.click()
+    assert [row[1:] for row in cells(part(page, "History"))] == story
+    follow(part(page, "History"), "Show the newest first")
+    assert [row[1:] for row in cells(part(page, "History"))] == story[::-1]
+    part(page, "History").get_by_role("link", name="Row then").last.click()
     expect(blame).to_contain_text("paid")
     assert [row[:2] for row in cells(blame)] == [["id", "2"], ["status", "paid"], ["total", "2.50"]]
 
@@ -248,11 +248,11 @@ def test_names_and_values_stay_text_and_numbers_keep_their_digits(rig, visit):
     assert table in [row[0] for row in cells(part(page, "Tables"))]
     main = page.locator("main")
     follow(main, table)
-    assert cells(main) == [["Story", str(LARGEST_KEY), WIDE_DECIMAL, f"</td>{MARKUP}", "NULL"]]
+    assert cells(main) == [["History", str(LARGEST_KEY), WIDE_DECIMAL, f"</td>{MARKUP}", "NULL"]]
     assert main.locator("th").all_text_contents() == ["", f"{MARKUP}key", "__proto__", "1", "constructor"]
-    follow(main, "Story")
+    follow(main, "History")
     assert cells(part(page, "Who last set each column"))[0][:2] == [MARKUP, str(LARGEST_KEY)]
-    assert cells(part(page, "Story"))[1][4:6] == [f"{MARKUP}→NULLU+202EU+001B", "empty→NULL"]
+    assert cells(part(page, "History"))[1][4:6] == [f"{MARKUP}→NULLU+202EU+001B", "empty→NULL"]
 
     for view, chosen in (
         ("timeline", {"table": table}),
@@ -266,7 +266,7 @@ def test_names_and_values_stay_text_and_numbers_keep_their_digits(rig, visit):
 
     page = visit("table", table=f"{rig.name}.words")
     expect(part(page, "Rows")).to_contain_text("and 1,000 more characters")
-    follow(part(page, "Rows"), "Story")
+    follow(part(page, "Rows"), "History")
     assert cells(part(page, "Who last set each column"))[1][1].endswith("…" + "x" * 5000)
 
 
@@ -387,7 +387,7 @@ def test_trouble_shows_in_the_overview_and_as_a_gap(rig, visit):
     (problem,) = rig.health()["problems"]
     expect(part(page, "Problems")).to_contain_text(problem["message"] + problem["hint"])
     expect(part(page, "Skipped events")).to_contain_text("statement_format_dml")
-    expect(page.locator(".stretches i")).to_have_count(2)
+    expect(page.locator(".ranges i")).to_have_count(2)
     enter(page, "Name", "nothing")
     expect(part(page, "Tables")).to_contain_text("No table's name contains that.")
     press(page, "2")

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use binlog::events::{Event, TransactionOutcome};
-use client::stream::{BinlogReader, BinlogStream, ResumeOutcome, Start, StreamItem};
+use client::stream::{BinlogReader, BinlogStream, ReplicaSettings, ResumeOutcome, Start, StreamItem};
 use client::{Cancel, Endpoint, SslMode};
 use model::error::ErrorCode;
 use model::gtid::{Gtid, GtidSet};
@@ -27,13 +27,13 @@ struct Seen {
 
 fn reader(session: &Session) -> BinlogReader {
     static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-    BinlogReader {
+    BinlogReader(ReplicaSettings {
         endpoint: session.endpoint.clone(),
         server_id: std::process::id() * 1000 + NEXT_ID.fetch_add(1, Ordering::Relaxed),
         spool_folder: std::env::temp_dir(),
         cancel: Cancel::default(),
         annotations: false,
-    }
+    })
 }
 
 fn texts(session: &mut Session, sql: &str) -> Vec<String> {
@@ -280,7 +280,7 @@ fn mariadb_logs_a_two_phase_alter_once_and_annotates_on_request() {
         session.run("INSERT INTO t VALUES (1), (1)");
         session.try_rows("ALTER TABLE t ADD UNIQUE (a)").unwrap_err();
         session.run("ALTER TABLE t ADD b INT");
-        let mut log = resume(&BinlogReader { annotations: true, ..reader(&session) }, &start);
+        let mut log = resume(&BinlogReader(ReplicaSettings { annotations: true, ..reader(&session).0 }), &start);
         assert_eq!(events(&read(&mut session, &mut log)), ["text rows", "ALTER"]);
         let mut log = resume(&reader(&session), &start);
         log.statements_only();
@@ -363,8 +363,8 @@ fn logins_and_grants_fail_by_class() {
         let root = reader(&session);
         let attempt = |password: &str, ssl_mode| {
             let endpoint =
-                Endpoint { user: "log_login".into(), password: password.into(), ssl_mode, ..root.endpoint.clone() };
-            BinlogReader { endpoint, ..root.clone() }.locate(&Start::Latest).map(drop)
+                Endpoint { user: "log_login".into(), password: password.into(), ssl_mode, ..root.0.endpoint.clone() };
+            BinlogReader(ReplicaSettings { endpoint, ..root.0.clone() }).locate(&Start::Latest).map(drop)
         };
         let wrong = attempt("wrong", SslMode::Preferred).unwrap_err();
         assert!(wrong.code == ErrorCode::Login && wrong.detail.starts_with("MySQL error 1045 (28000): "), "{wrong}");
@@ -382,7 +382,7 @@ fn logins_and_grants_fail_by_class() {
         }
         session.run("DROP USER log_login");
         let mut log = resume(&root, &locate(&session, Start::Latest));
-        root.cancel.raise();
+        root.0.cancel.raise();
         assert_eq!(log.next(true).err().map(|error| error.code), Some(ErrorCode::Cancelled));
     }
 }

@@ -73,7 +73,7 @@ import { queryString } from "./route.js";
  * @property {Record<string, {state: string, lag_seconds: number | null, error: string | null}>} sinks
  */
 
-/** @typedef {{since: string | null, until: string | null, ended_by: string | null, last_seq: number}} Stretch */
+/** @typedef {{since: string | null, until: string | null, ended_by: string | null, last_seq: number}} CoverageRange */
 
 /**
  * @typedef {object} TableStatus
@@ -84,7 +84,7 @@ import { queryString } from "./route.js";
  * @property {number | null} changes
  * @property {string | null} last_change_at
  * @property {string | null} error
- * @property {Stretch[]} stretches
+ * @property {CoverageRange[]} ranges
  * @property {number} total
  */
 

@@ -19,7 +19,7 @@ export const KINDS = /** @type {ChoiceKind[]} */ (Object.keys(NOUNS));
 const choiceBySource = new Map();
 
 /** @returns {Choice} */
-export function currentChoice() {
+function currentChoice() {
   return choiceBySource.get(parameter("source")) ?? { burst: [], txn: [], seq: [] };
 }
 

@@ -36,13 +36,13 @@ export function valueOf(row, name) {
 }
 
 /**
- * Makes the link to a row's story. A row of a table without a key has none.
+ * Makes the link to a row's history. A row of a table without a key has none.
  * @param {string} table
  * @param {string | null} key
  * @param {string | number} [at]
  */
-export function storyLink(table, key, at) {
-  return key !== null && el("a", { class: "open", href: address("row", { table, key, at }) }, "Story");
+export function historyLink(table, key, at) {
+  return key !== null && el("a", { class: "open", href: address("row", { table, key, at }) }, "History");
 }
 
 /**

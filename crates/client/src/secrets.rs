@@ -1,4 +1,4 @@
-//! Takes MySQL's passwords out of a text that is about to be logged.
+//! Takes passwords and other secrets out of a text that is about to be logged.
 
 use std::borrow::Cow;
 
@@ -9,29 +9,32 @@ use regex_lite::Regex;
 const MASKED: &str = "${kept}***";
 
 /// A password in a URL, as far as the last `@` before the quote that ends the URL. Go's driver writes no scheme.
-const IN_URL: [&str; 2] = [
-    r"(?i)(?<kept>(?:mysql|mariadb|trilogy)[a-z0-9+]*://[^:/'\s]*:)(?:[^']|'')*(?<rest>@)",
+/// A webhook's path may be a secret too.
+const IN_URL: [&str; 3] = [
+    r"(?i)(?<kept>[a-z0-9]://[^:/'\s]*:)(?:[^']|'')*(?<rest>@)",
     r"(?<kept>'[^:/'\s]+:)(?:[^']|'')*(?<rest>@tcp\()",
+    r"(?i)(?<kept>'https?://[^/'\s]*/)(?:[^']|'')+",
 ];
-/// A password as a URL's parameter, as a member of a JSON object, and as an option in SQL.
-const AS_OPTION: [&str; 3] = [
+/// A secret as a URL's parameter, as a member of a JSON object, and as an option in SQL. A webhook's headers are secret
+/// as a whole.
+const AS_OPTION: [&str; 4] = [
     r"(?i)(?<kept>[?&]password=)(?:[^&'\s]|'')+",
-    r#"(?i)(?<kept>"password"\s*:\s*")(?:[^"\\]|\\.)+"#,
-    r#"(?i)(?<kept>\bpassword["']?\s*(?:=>|,)?\s*E?')(?:[^']|'')+"#,
+    r#"(?i)(?<kept>"(?:password|secret|headers)"\s*:\s*")(?:[^"\\]|\\.)+"#,
+    r#"(?i)(?<kept>"headers"\s*:\s*\{)(?:"(?:[^"\\]|\\.)*"|[^"}'])+"#,
+    r#"(?i)(?<kept>\b(?:password|secret|headers|authorization)["']?\s*(?:=>|,)?\s*E?')(?:[^']|'')+"#,
 ];
 
 static PATTERNS: Lazy<Vec<Regex>> =
     Lazy::new(|| IN_URL.into_iter().chain(AS_OPTION).filter_map(|pattern| Regex::new(pattern).ok()).collect());
 
-/// A text that has nothing to do with this extension or with MySQL stays as it is, and costs only a search.
+/// Whether a text has to do with this extension or with MySQL. Only such reports are masked, so others cost a search.
+pub fn is_of_interest(text: &[u8]) -> bool {
+    const SIGNS: [&str; 8] =
+        ["mysql_cdc", "mysql://", "mariadb://", "add_source", "alter_source", "add_sink", "alter_sink", "USER MAPPING"];
+    SIGNS.into_iter().any(|sign| text.windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes())))
+}
+
 pub fn mask(text: &str) -> Cow<'_, str> {
-    const SIGNS: [&str; 7] =
-        ["mysql_cdc", "mysql://", "mariadb://", "add_source", "alter_source", "add_sink", "USER MAPPING"];
-    let has_sign =
-        |sign: &str| text.as_bytes().windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes()));
-    if !SIGNS.into_iter().any(has_sign) {
-        return text.into();
-    }
     let replacement = format!("{MASKED}${{rest}}");
     let masked =
         PATTERNS.iter().fold(text.to_owned(), |text, pattern| pattern.replace_all(&text, &replacement).into_owned());
@@ -51,6 +54,10 @@ mod tests {
             "'mysql://h/db?user=u&password=hush&sslmode=required'",
             r#"'{"user": "u", "Password": "hu\"sh"}'"#,
             "password => 'hush'",
+            "'postgres://u:hush@h/db'",
+            "'https://u:hush@h/hooks/hush'",
+            r#"'{"secret": "whsec_hush", "headers": {"X-Key": "{hush}", "X-Other": "hush"}}'"#,
+            "jsonb_build_object('headers', jsonb_build_object('Authorization', 'Bearer hush'))",
             "jsonb_build_object('password', 'hush')",
         ] {
             let call = format!("SELECT mysql_cdc.add_source('shop', {arguments}, snapshots => false)");
@@ -66,8 +73,7 @@ mod tests {
 
     #[test]
     fn other_statements_stay_as_they_are() {
-        for text in ["ALTER ROLE r PASSWORD 'x'", "SELECT mysql_cdc.row_as_of('users', 'a@b.c')"] {
-            assert!(matches!(mask(text), Cow::Borrowed(_)), "{text}");
-        }
+        assert!(!is_of_interest(b"ALTER ROLE r PASSWORD 'x'") && is_of_interest(b"select ADD_SINK('x')"));
+        assert!(matches!(mask("SELECT mysql_cdc.row_as_of('users', 'a@b.c')"), Cow::Borrowed(_)));
     }
 }

@@ -17,11 +17,13 @@ use crate::endpoint::{Endpoint, SslMode, read_file};
 
 const DISAGREED: &str = "cannot agree on TLS with MySQL";
 
-/// Decides whether a connection is encrypted, once the server's greeting has said whether it offers TLS.
+/// Decides whether a connection is encrypted, once the server's greeting has said whether it offers TLS. A Unix
+/// socket never needs it.
 pub fn is_used(endpoint: &Endpoint, is_offered: bool) -> Result<bool, Error> {
     match endpoint.ssl_mode {
+        _ if endpoint.socket.is_some() => Ok(false),
         SslMode::Disabled => Ok(false),
-        SslMode::Preferred => Ok(is_offered && endpoint.socket.is_none()),
+        SslMode::Preferred => Ok(is_offered),
         _ if is_offered => Ok(true),
         _ => Err(failure("MySQL does not offer TLS.")),
     }
@@ -43,8 +45,10 @@ pub fn failure(detail: impl Display) -> Error {
 pub fn settings(endpoint: &Endpoint) -> Result<(Arc<ClientConfig>, ServerName<'static>), Error> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it needs no C++ toolchain to build")]
     let provider = Arc::new(ring::default_provider());
-    let checks_name = endpoint.ssl_mode == SslMode::VerifyIdentity;
-    let checks_authority = checks_name || endpoint.ssl_mode == SslMode::VerifyCa;
+    let checks_authority = matches!(endpoint.ssl_mode, SslMode::VerifyCa | SslMode::VerifyIdentity);
+    // Anybody can get a certificate from a public authority, so it proves nothing without its name.
+    let checks_name =
+        checks_authority && (endpoint.ssl_mode == SslMode::VerifyIdentity || endpoint.ssl_root_cert.is_none());
     let roots = if checks_authority { Some(roots(endpoint)?) } else { None };
     let verifier = CertificateVerifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
     let builder =
@@ -52,6 +56,7 @@ pub fn settings(endpoint: &Endpoint) -> Result<(Arc<ClientConfig>, ServerName<'s
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let config = match &endpoint.ssl_cert {
         Some(certificate) => {
+            // Only the command line takes a certificate whose file holds the key too.
             let path = endpoint.ssl_key.as_ref().unwrap_or(certificate);
             let key = PrivateKeyDer::from_pem_slice(&read_file("sslkey", path)?);
             let key = key.map_err(|_| unreadable(path, "private key"))?;

@@ -6,7 +6,7 @@ use client::Cancel;
 use client::options::{DumpOptions, FileOptions, SourceOptions};
 use client::patterns::PatternCheck;
 use client::queries::{Client, preflight};
-use client::stream::{BinlogReader, Start};
+use client::stream::{BinlogReader, ReplicaSettings, Start};
 use model::dump::DumpProgress;
 use model::error::{Error, ErrorCode};
 use model::listing::{Listed, Listing};
@@ -53,7 +53,7 @@ fn admit_files(
 ) -> Result<Admission, Error> {
     let (server, _) = files::server_of_files(source, cancel)?;
     let survey = survey_dump(options, server, source.lower_case_names, cancel)?;
-    let locate = |moment: &Start| files::locate_unless(options, moment, cancel);
+    let locate = |moment: &Start| files::locate(options, moment, cancel);
     let admission = locate_range(options, survey.as_ref(), start, stop, locate)?;
     let listing = files::listing_in_schema_file(source, cancel)?;
     if listing.tables.is_empty() && survey.is_none() {
@@ -109,13 +109,13 @@ fn admit_server(
         // The server may have closed the connection while a large dump was read.
         client = Client::connect(&options.endpoint, cancel)?;
     }
-    let reader = BinlogReader {
+    let reader = BinlogReader(ReplicaSettings {
         endpoint: options.endpoint.clone(),
         server_id: client.free_server_id()?,
         spool_folder,
         cancel: cancel.clone(),
         annotations: false,
-    };
+    });
     let admission = locate_range(options, survey.as_ref(), start, stop, |moment| {
         let (resume_point, logged) = reader.locate(moment)?;
         let now = client.probe()?.time;

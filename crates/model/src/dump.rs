@@ -13,6 +13,10 @@ pub struct DumpProgress {
     pub inserts: u64,
     /// So many rows of the next one are.
     pub rows: u64,
+    /// The loaded rows came from so many statements.
+    pub begun_inserts: u64,
+    /// This is the CRC-32 of their rows' text. It tells whether they came from the file that is read now.
+    pub begun_checksum: u32,
 }
 
 impl DumpProgress {

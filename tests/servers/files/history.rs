@@ -52,7 +52,7 @@ pub fn options(url: &str) -> SourceOptions {
 impl FileCapture {
     pub fn of_files(path: &Path, parameters: &str, start: &Start) -> Self {
         let options = options(&format!("file://{}?{parameters}", path.display()));
-        let (resume_point, time) = locate(&options, start).unwrap();
+        let (resume_point, time) = locate(&options, start, &client::Cancel::default()).unwrap();
         Self::new(options, resume_point, time)
     }
 

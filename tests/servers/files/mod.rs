@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use client::Cancel;
-use client::stream::{BinlogReader, Start};
+use client::stream::{BinlogReader, ReplicaSettings, Start};
 use connector::files::{EventRow, Events, WriteRequest, locate, write_binlog};
 use history::FileCapture;
 use model::error::{Error, ErrorCode};
@@ -156,13 +156,13 @@ fn files_give_the_history_that_the_stream_gives() {
         let Session { endpoint, database, .. } = &session;
         let options = history::options(&format!("mysql://root@127.0.0.1:{}/{database}", endpoint.port));
         let (endpoint, spool_folder, cancel) = (endpoint.clone(), std::env::temp_dir(), Cancel::default());
-        let reader = BinlogReader {
+        let reader = BinlogReader(ReplicaSettings {
             endpoint,
             server_id: std::process::id() + 7_000_000,
             spool_folder,
             cancel,
             annotations: false,
-        };
+        });
         let (resume_point, time) = reader.locate(&Start::Latest).unwrap();
         compress(&mut session);
         let script = format!(
@@ -298,7 +298,9 @@ fn a_start_is_found_by_position_time_or_gtid() {
         let all = events(&record(&mut session, &script, numbered(&folder, 1)));
         let commits = Vec::from_iter(all.iter().filter(|event| event.event_type == "xid"));
         let options = history::options(&format!("file://{}", folder.path().display()));
-        let found = |start| locate(&options, &start).ok().map(|(resume_point, _)| resume_point.position.offset);
+        let found = |start| {
+            locate(&options, &start, &Cancel::default()).ok().map(|(resume_point, _)| resume_point.position.offset)
+        };
         let position = |offset| Start::Position(Position::new("binlog.000001", offset));
         let mut starts = vec![position(commits[0].end_pos), position(commits[1].pos), Start::Time(commits[0].at)];
         let gtids = |commit: &EventRow| GtidSet::parse(commit.gtid.as_ref()?);

@@ -1,7 +1,7 @@
 // A burst or a transaction: who, when and by which statement, and its rows with their old and new values.
 
 import { burstId, choiceBox } from "../choice.js";
-import { changeGrids, storyLink } from "../diff.js";
+import { changeGrids, historyLink } from "../diff.js";
 import { el, fill } from "../dom.js";
 import { author, count, counted, duration, percent } from "../format.js";
 import { pagedPanel, panel } from "../panel.js";
@@ -136,7 +136,7 @@ function undoActions(kind, id) {
  */
 function changeList(signal, fetch) {
   /** @type {import("../widgets.js").GridColumn<Change>} */
-  const linkColumn = { title: "", class: "fit", cell: (change) => storyLink(change.table_name, change.key) };
+  const linkColumn = { title: "", class: "fit", cell: (change) => historyLink(change.table_name, change.key) };
   return pagedPanel(signal, {
     pageSize: 50,
     fetch,

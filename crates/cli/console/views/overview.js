@@ -1,4 +1,4 @@
-// The overview: health with each problem's remedy, and for each table its copy and the stretches that can be answered.
+// The overview: health with each problem's remedy, and for each table its copy and the ranges that can be answered.
 
 import { el, place } from "../dom.js";
 import { count, counted, duration, size } from "../format.js";
@@ -7,7 +7,7 @@ import { address, parameter } from "../route.js";
 import { dateAndTime, SECOND } from "../time.js";
 import { addressForm, badge, empty, facts, field, grid, heading, notice, section, time } from "../widgets.js";
 
-/** @import { SourceHealth, Stretch, TableStatus } from "../api.js" */
+/** @import { SourceHealth, CoverageRange, TableStatus } from "../api.js" */
 /** @import { Load } from "../panel.js" */
 
 const REFRESH_PAUSE = 3 * SECOND;
@@ -93,7 +93,7 @@ async function tableGrid(load, tables, filter) {
       : empty("No table is captured yet.", "They appear here once capture has listed them.");
   }
   const [extent] = await load.rows("extent");
-  const starts = [extent.first_at, ...tables.map((table) => table.stretches[0]?.since)];
+  const starts = [extent.first_at, ...tables.map((table) => table.ranges[0]?.since)];
   const end = Math.max(Date.now(), Date.parse(extent.last_at ?? "") || 0);
   const start = Math.min(end - SECOND, ...starts.map((instant) => Date.parse(instant ?? "") || end));
   return [
@@ -113,8 +113,8 @@ async function tableGrid(load, tables, filter) {
 }
 
 /** @param {TableStatus} table */
-function tableName({ table_name, state, stretches }) {
-  const at = state === "dropped" ? stretches.at(-1)?.last_seq : null;
+function tableName({ table_name, state, ranges }) {
+  const at = state === "dropped" ? ranges.at(-1)?.last_seq : null;
   return el("a", { class: "open name", href: address("table", { table: table_name, at }) }, table_name);
 }
 
@@ -139,25 +139,25 @@ function stateCell({ state, copied_percent, time_left, error }) {
 }
 
 /**
- * Draws the stretches between two instants. A table that has had a break also lists them in words.
+ * Draws the ranges between two instants. A table that has had a break also lists them in words.
  * @param {TableStatus} table
  * @param {number} start
  * @param {number} end
  */
-function coverage({ stretches }, start, end) {
-  if (stretches.length === 0) {
+function coverage({ ranges }, start, end) {
+  if (ranges.length === 0) {
     return el("span", { class: "faint" }, "At no moment");
   }
   /** @type {(instant: string | null, otherwise: number) => number} */
   const position = (instant, otherwise) => (instant ? (Date.parse(instant) - start) / (end - start) : otherwise);
-  const bars = stretches.map((stretch) => place(el("i"), position(stretch.since, 0), position(stretch.until, 1)));
-  const lines = stretches.slice(-3).map((stretch) => el("p", { class: "faint prose" }, describe(stretch)));
-  const label = stretches.map(describe).join("\n");
-  const track = el("div", { class: "stretches", role: "img", title: label }, bars);
-  return [track, stretches.some((stretch) => stretch.until) && el("div", {}, lines)];
+  const bars = ranges.map((range) => place(el("i"), position(range.since, 0), position(range.until, 1)));
+  const lines = ranges.slice(-3).map((range) => el("p", { class: "faint prose" }, describe(range)));
+  const label = ranges.map(describe).join("\n");
+  const track = el("div", { class: "ranges", role: "img", title: label }, bars);
+  return [track, ranges.some((range) => range.until) && el("div", {}, lines)];
 }
 
-/** @param {Stretch} stretch */
+/** @param {CoverageRange} range */
 function describe({ since, until, ended_by }) {
   const range = `${since ? dateAndTime(since) : "The start"} to ${until ? dateAndTime(until) : "now"}`;
   return ended_by ? `${range}, when ${ended_by}` : range;

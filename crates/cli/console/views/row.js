@@ -1,4 +1,4 @@
-// One row: who last set each of its columns, and its whole story.
+// One row: who last set each of its columns, and its whole history.
 
 import { changeGrids } from "../diff.js";
 import { el } from "../dom.js";
@@ -33,9 +33,9 @@ export function rowView(signal) {
     return columns.length > 0 ? blameGrid(columns) : empty("There is no such row at this moment.");
   });
 
-  // The oldest changes come at once, while the newest need the whole story to be read.
+  // The oldest changes come at once, while the newest need the whole history to be read.
   const isBackwards = parameter("order") === "newest";
-  const story = pagedPanel(signal, {
+  const rowHistory = pagedPanel(signal, {
     pageSize: 50,
     fetch: (load, page) => load.rows(isBackwards ? "row_history_backwards" : "row_history", { table, key, ...page }),
     show: (changes, load) => {
@@ -51,7 +51,7 @@ export function rowView(signal) {
   return [
     heading([tableLink(table, at), " ", el("span", { class: "key" }, key)], form),
     section("Who last set each column", `At ${at}`, blame),
-    section("Story", orderLink, story.element),
+    section("History", orderLink, rowHistory.element),
   ];
 }
 

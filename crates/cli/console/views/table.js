@@ -1,6 +1,6 @@
 // A table at a moment, or its net changes between two moments.
 
-import { columnHead, storyLink, valueColumns, valueOf } from "../diff.js";
+import { columnHead, historyLink, valueColumns, valueOf } from "../diff.js";
 import { el, fill } from "../dom.js";
 import { showValue } from "../format.js";
 import { pagedPanel, panel } from "../panel.js";
@@ -154,7 +154,7 @@ function rowList(signal, question, pinned, schema) {
     ...columnHead(column_name, schema),
     cell: (row) => showValue(valueOf(row.values, column_name)),
   }));
-  columns.unshift({ title: "", class: "fit", cell: (row) => storyLink(question.table, row.key, question.at) });
+  columns.unshift({ title: "", class: "fit", cell: (row) => historyLink(question.table, row.key, question.at) });
   const nothing = question.filter ? "No row contains that." : "The table has no rows at this moment.";
   const list = pagedPanel(signal, {
     pageSize: PAGE_SIZE,
@@ -178,7 +178,7 @@ function differenceList(signal, question, pinned, since, schema) {
     fetch: (load, page) => load.rows("differences", { ...pageQuestion(question, pinned, page), since }),
     show: (differences) => {
       const table = grid(differences, [
-        { title: "", class: "fit", cell: (row) => storyLink(question.table, row.key, question.at) },
+        { title: "", class: "fit", cell: (row) => historyLink(question.table, row.key, question.at) },
         { title: "Change", class: "fit", cell: operation },
         ...valueColumns(differences, schema),
       ]);

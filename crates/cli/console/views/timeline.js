@@ -23,7 +23,7 @@ const SLICE = 250_000;
 /** After a query that took less than this, the chart's next one reads eight times as much. */
 const QUICK_QUERY = SECOND / 4;
 /** If the search for bursts takes longer than this, the newest ones are shown meanwhile. */
-const PATIENCE = SECOND / 2;
+const FIRST_DRAW_TIMEOUT = SECOND / 2;
 const MOST_BURSTS = 200;
 const MOST_FLAGS = 5;
 /** A burst with this score is worth a look. */
@@ -188,7 +188,7 @@ async function findBursts(load, seqs, chart) {
     return burstList(load.signal, bursts, suspects);
   };
   const whole = burstsFrom(seqs.first);
-  const answered = await Promise.race([whole, new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
+  const answered = await Promise.race([whole, new Promise((resolve) => setTimeout(resolve, FIRST_DRAW_TIMEOUT))]);
   if (!answered && seqs.last - seqs.first > 2 * SLICE) {
     const message = "These are only the bursts of the range's newest part.";
     const hint = "The whole range is being searched. A shorter one is quicker.";

@@ -22,8 +22,8 @@ use crate::output::note;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// After a postmaster was killed, another cannot start until its workers have noticed and ended.
-const START_PATIENCE: Duration = Duration::from_secs(5);
-const STOP_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const SHOWN_LOG_LINES: usize = 8;
 
 /// Dropping it stops Postgres cleanly.
@@ -52,7 +52,7 @@ impl PrivatePostgres {
         let started = Instant::now();
         while !server.is_ready() {
             if server.has_ended() {
-                if started.elapsed() > START_PATIENCE {
+                if started.elapsed() > START_TIMEOUT {
                     return Err(server.failure("the private Postgres did not start"));
                 }
                 sleep(Duration::from_secs(1)).await;
@@ -150,7 +150,7 @@ async fn stop_orphan(cluster: &Path) -> Outcome {
     note("Restarting the Postgres that an earlier run left behind.");
     kill(orphan.pid, Signal::SIGINT).map_err(CommandError::doing(format!("stop process {}", orphan.pid)))?;
     let asked = Instant::now();
-    while PidFile::path(cluster).exists() && asked.elapsed() < STOP_PATIENCE {
+    while PidFile::path(cluster).exists() && asked.elapsed() < STOP_TIMEOUT {
         sleep(POLL_INTERVAL).await;
     }
     Ok(())

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use crate::console::cut_bursts;
+use serde::de::IgnoredAny;
+
 use super::context::CommandContext;
 use crate::arguments::{ActivityOptions, ChangesOptions, RowFormat, ShowOptions};
-use crate::database::queries;
-use crate::failure::Outcome;
-use crate::output::{RowPrinter, note};
+use crate::database::{PostgresSession, QueryParameters, queries};
+use crate::failure::{CommandError, Outcome};
+use crate::output::{RowPrinter, note, warn};
 
 const BURSTS_IN_A_TABLE: u32 = 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
@@ -54,12 +57,24 @@ pub async fn activity(context: &CommandContext, options: ActivityOptions) -> Out
     Ok(())
 }
 
+/// `activity` cuts a burst at the start of its range, so the parameter `burst` may name only the rest of one.
+pub(super) async fn warn_of_cut_burst(session: &PostgresSession, parameters: &QueryParameters) -> Outcome {
+    let Some(burst) = parameters.get("burst") else { return Ok(()) };
+    if !session.fetch::<IgnoredAny>(&cut_bursts(), parameters).await?.is_empty() {
+        let warning =
+            CommandError::new(format!("the burst began before seq {burst}, and its earlier changes are left out"));
+        warn(warning.hint("To find its first seq, run mysql-cdc activity with an earlier --since."));
+    }
+    Ok(())
+}
+
 pub async fn changes(context: &CommandContext, options: ChangesOptions) -> Outcome {
     let format = options.output.format;
     let parameters = context.parameters().with_each("table", options.only.tables).with_each("burst", options.burst);
     let query = in_format(format, BRIEF_CHANGE, if options.burst.is_some() { BURST_CHANGES } else { queries::CHANGES });
 
     let session = context.connect_to_read().await?;
+    warn_of_cut_burst(&session, &parameters).await?;
     let mut printer = RowPrinter::new(format, session.column_names(&query).await?)?;
     if !options.follow {
         let range =

@@ -4,6 +4,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::context::CommandContext;
+use super::read::warn_of_cut_burst;
 use crate::arguments::{DumpCommandOptions, UndoOptions};
 use crate::failure::Outcome;
 use crate::output::{StandardOutput, note};
@@ -41,6 +42,7 @@ pub async fn undo(context: &CommandContext, options: UndoOptions) -> Outcome {
     let summary = opening_comment(&first);
     print_script(stream::iter([Ok(first)]).chain(statements).boxed()).await?;
     note(summary);
+    warn_of_cut_burst(&session, &parameters).await?;
     note("\nNothing has been changed. Read the script, and then run it:  mysql --binary-mode < undo.sql");
     Ok(())
 }

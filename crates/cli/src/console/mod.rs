@@ -15,6 +15,7 @@ use tokio::net::TcpListener;
 use crate::database::PostgresAddress;
 use crate::failure::{CommandError, Outcome};
 use guard::ConsoleToken;
+pub use queries::cut_bursts;
 
 pub struct ConsoleServer {
     listener: TcpListener,

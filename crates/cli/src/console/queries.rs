@@ -41,15 +41,15 @@ const BURSTS: &str = "
 const BURST: &str = "
     SELECT * FROM mysql_cdc.activity('before ' || $first, $first, source => $source) WHERE first_seq = $first::bigint";
 
-/// Tables that need attention come first. One that was dropped has stretches, and no state.
+/// Tables that need attention come first. One that was dropped has ranges, and no state.
 fn tables() -> String {
     format!(
-        "WITH stretches AS (
-             SELECT table_name, json_agg(c ORDER BY first_seq) AS stretches FROM mysql_cdc.coverage c
+        "WITH ranges AS (
+             SELECT table_name, json_agg(c ORDER BY first_seq) AS ranges FROM mysql_cdc.coverage c
              WHERE source = $source GROUP BY table_name)
          SELECT table_name, coalesce(t.state, 'dropped') AS state, t.copied_percent, t.time_left, t.changes,
-                t.last_change_at, t.error, coalesce(s.stretches, '[]') AS stretches, count(*) OVER () AS total
-         FROM (SELECT * FROM mysql_cdc.tables WHERE source = $source) t FULL JOIN stretches s USING (table_name)
+                t.last_change_at, t.error, coalesce(s.ranges, '[]') AS ranges, count(*) OVER () AS total
+         FROM (SELECT * FROM mysql_cdc.tables WHERE source = $source) t FULL JOIN ranges s USING (table_name)
          WHERE $filter IS NULL OR strpos(lower(table_name), lower($filter)) > 0
          ORDER BY coalesce(t.state IN ('ready', 'changes_only'), true), t.last_change_at DESC NULLS LAST, table_name
          {PAGE}"
@@ -98,7 +98,7 @@ fn seq_range() -> String {
 }
 
 /// `activity` cuts a burst at the start of its range. This finds those of the parameter `burst` that began earlier.
-fn cut_bursts() -> String {
+pub fn cut_bursts() -> String {
     let earlier = first_change("seq", "committed_at >= c.at - interval '1 min'");
     format!(
         "SELECT c.first_seq, c.at, c.table_name

@@ -21,6 +21,10 @@ use crate::output::note;
 /// Readers of Parquet pass over a file whose name starts with `_`.
 const PLACE_FILE: &str = "_exported.json";
 
+const LAST_CHANGE: &str = "
+    SELECT concat_ws(' ', seq, position, table_name, op) FROM mysql_cdc.changes
+    WHERE source = $source AND seq <= $until::bigint ORDER BY seq DESC LIMIT 1";
+
 const BIGINT: ParquetType = ParquetType::Integer { bits: 64, is_signed: true };
 /// These columns of the view `changes` come before `before` and `after`.
 const CHANGE_COLUMNS: [(&str, ParquetType); 8] = [
@@ -40,6 +44,8 @@ struct ExportPlace {
     source: String,
     tables: Vec<String>,
     until: String,
+    /// This describes the last change up to there, so that another history of the same name is told apart.
+    last_change: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -100,6 +106,7 @@ pub async fn changes(
     folder.replace(PLACE_FILE, &serde_json::to_string(&place)?)?;
     let files = folder.publish()?;
     place.until = until;
+    place.last_change = last_change(catalog, &place).await?;
     folder.replace(PLACE_FILE, &serde_json::to_string(&place)?)?;
     note(format!("Wrote {count} changes, up to seq {}, to {files} file(s) in {}.", place.until, path.display()));
     Ok(())
@@ -120,16 +127,28 @@ async fn starting_place(
     let saved = fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<ExportPlace>(&json)?));
     match saved {
         Ok(place) if place.source == source && place.tables == tables => {
+            if place.last_change.is_some()
+                && last_change(session, &place).await?.is_some_and(|found| Some(found) != place.last_change)
+            {
+                let message = format!("{} holds the changes of another history", folder.path.display());
+                return Err(CommandError::new(message).hint("The source was added anew. Export it to another folder."));
+            }
             note(format!("Going on after {}, where the last export into this folder ended.", place.until));
             Ok(place)
         }
         Ok(_) => Err(CommandError::new(format!("{} holds the changes of other tables", folder.path.display()))
             .hint("Give the same --source and --table as before, or another folder.")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Ok(ExportPlace { source, tables, until: session.fixed_start(since, parameters).await? })
+            Ok(ExportPlace { source, tables, until: session.fixed_start(since, parameters).await?, last_change: None })
         }
         Err(error) => Err(CommandError::doing(format!("read {}", path.display()))(error)),
     }
+}
+
+/// Returns `None` if the changes up to the place are pruned, or there were none.
+async fn last_change(session: &PostgresSession, place: &ExportPlace) -> Outcome<Option<String>> {
+    let parameters = QueryParameters::default().with("source", &place.source).with("until", &place.until);
+    session.texts(LAST_CHANGE, &parameters).await?.try_next().await
 }
 
 /// Postgres sorts the changes by table, so only one file is open at a time. Returns the number of changes.

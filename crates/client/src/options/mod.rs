@@ -11,4 +11,4 @@ pub use names::{CONNECTION_OPTIONS, FILE_OPTIONS, Scope};
 pub use postgres::{PostgresEndpoint, parse_postgres_url};
 pub use source::{BinlogFilters, DumpOptions, FileOptions, OnGap, SourceOptions};
 pub use url::parse_url;
-pub use values::{boolean, has_ambiguous_unit, is_off};
+pub use values::{boolean, has_ambiguous_unit, is_off, parse_size};

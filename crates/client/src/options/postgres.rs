@@ -5,7 +5,7 @@ use model::error::{Error, Result};
 use super::endpoint::read_endpoint;
 use super::url::{ServerUrl, parameters, split_server_url};
 use super::values::{OptionValues, bad_option};
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, SslMode};
 
 const DEFAULT_PORT: u16 = 5432;
 const FORM_HINT: &str = "Write it as postgres://user:password@host:5432/database. If the password holds @, /, ? or #, \
@@ -21,7 +21,11 @@ pub struct PostgresEndpoint {
 impl PostgresEndpoint {
     pub fn parse(pairs: &[(String, String)]) -> Result<Self> {
         let values = OptionValues(pairs);
-        let endpoint = read_endpoint(values, DEFAULT_PORT)?;
+        let mut endpoint = read_endpoint(values, DEFAULT_PORT)?;
+        // libpq checks an authority that is named, even for this mode.
+        if endpoint.ssl_mode == SslMode::Required && endpoint.ssl_root_cert.is_some() {
+            endpoint.ssl_mode = SslMode::VerifyCa;
+        }
         if endpoint.user.is_empty() || (endpoint.host.is_empty() && endpoint.socket.is_none()) {
             return Err(bad_option("the address of Postgres is incomplete", "It needs a host and a user.", FORM_HINT));
         }

@@ -160,12 +160,33 @@ pub(super) fn parameters(query: &str) -> Result<Vec<(String, String)>, Error> {
     Ok(pairs)
 }
 
+/// These older parameters give way to a mode or an authority, which ask for more. An application that turns TLS off does
+/// not forbid it, so the default then stays.
+const TLS_SWITCHES: [&str; 3] = ["usessl", "requiressl", "ssl"];
+
 fn with_parameters(mut pairs: Vec<(String, String)>, query: &str) -> Result<Vec<(String, String)>, Error> {
+    let mut requires_tls = false;
+    let mut follows_password = false;
     for (name, value) in parameters(query)? {
+        if TLS_SWITCHES.contains(&name.replace(['_', '-'], "").as_str())
+            && let Some(is_on) = boolean(&value)
+        {
+            requires_tls |= is_on;
+            continue;
+        }
         let Some((name, value)) = as_option(&name, value) else { continue };
+        if follows_password && Scope::of(name).is_none() {
+            let detail =
+                "A parameter after the password is not known. Most likely an & in the password is not encoded.";
+            return Err(bad_url(detail, "Write an & in the password as %26, and check the names of the parameters."));
+        }
         Scope::require(name)?;
+        follows_password |= name == "password";
         pairs.retain(|(earlier, _)| earlier != name);
         pairs.push((name.to_owned(), value));
+    }
+    if requires_tls && !pairs.iter().any(|(name, _)| name == "sslmode" || name == "sslrootcert") {
+        pairs.push(("sslmode".into(), "required".into()));
     }
     Ok(pairs)
 }
@@ -175,9 +196,7 @@ fn as_option(name: &str, value: String) -> Option<(&str, String)> {
     let switch = boolean(&value);
     match name.replace(['_', '-'], "").as_str() {
         driver if DRIVER_PARAMETERS.contains(&driver) => None,
-        // An application that uses no TLS does not forbid it, so the default stays.
-        "usessl" | "requiressl" | "ssl" | "tls" if switch == Some(false) => None,
-        "usessl" | "requiressl" | "ssl" if switch == Some(true) => Some(("sslmode", "required".to_owned())),
+        "tls" if switch == Some(false) => None,
         "tls" if switch == Some(true) => Some(("sslmode", "verify_identity".to_owned())),
         "tls" => Some(("sslmode", value.replace("skip-verify", "required"))),
         "sslmode" => Some(("sslmode", value)),
@@ -238,6 +257,9 @@ mod tests {
             assert_eq!(pairs, ["host=db", "include=shop.*", "password=p", "port=3307", "user=u"], "{url}");
         }
         assert_eq!(read("mysql://h?tls=true"), "host=h;sslmode=verify_identity;");
+        assert_eq!(read("mysql://h?useSSL=true"), "host=h;sslmode=required;");
+        assert_eq!(read("mysql://h?sslMode=VERIFY_IDENTITY&useSSL=true"), "host=h;sslmode=VERIFY_IDENTITY;");
+        assert_eq!(read("mysql://h?ssl_ca=/ca.pem&ssl=true"), "host=h;sslrootcert=/ca.pem;");
         assert!(parse_url("mysql://h?exclude_colums=a.b.c").is_err());
     }
 
@@ -248,6 +270,7 @@ mod tests {
             "mysql://u:12/secret@h",
             "mysql://u:12?secret=1@h",
             "mysql://u:sec#ret@h",
+            "mysql://h?password=a&secret=b",
             "mysql://u:secret",
             "mysql://u:secret%ff@h",
             "mysql://u:secret@[::1",

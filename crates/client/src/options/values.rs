@@ -86,6 +86,20 @@ pub fn bad_option(message: impl Into<String>, detail: impl Into<String>, hint: i
     Error::new(ErrorCode::BadArgument, message, detail, hint)
 }
 
+/// Reads a size in bytes as Postgres spells it, such as `65536` or `1.5 MB`.
+pub fn parse_size(text: &str) -> Option<usize> {
+    let lower_case = text.trim().to_ascii_lowercase();
+    let number = lower_case.trim_end_matches(char::is_alphabetic);
+    let unit: u32 = match &lower_case[number.len()..] {
+        "" | "b" | "bytes" => 1,
+        "kb" => 1 << 10,
+        "mb" => 1 << 20,
+        "gb" => 1 << 30,
+        _ => return None,
+    };
+    Some((number.trim().parse::<f64>().ok()? * f64::from(unit)) as usize)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,10 +17,10 @@ use super::refusal::PostgresRefusal;
 use crate::cancel::Cancel;
 use crate::endpoint::{Endpoint, SslMode};
 use crate::options::PostgresEndpoint;
+use crate::protocol::CANCEL_CHECK_INTERVAL;
 use crate::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// The request to cancel an abandoned statement may take so long.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 /// A peer that has vanished is noticed after about three times this.

@@ -75,7 +75,7 @@ pub fn compute(session: &mut QuerySession, formulas: &Formulas, inputs: &[Cells]
 
 fn decode_outputs(formulas: &Formulas, record: &Record) -> Option<Cells> {
     let mut values = Cells::default();
-    decode_columns(outputs(formulas), record, &mut values).ok()?;
+    decode_columns(outputs(formulas), record, &mut values)?;
     Some(values)
 }
 

@@ -100,16 +100,12 @@ impl CopyPlan {
     }
 }
 
-/// Appends the values of a record that starts with these columns. The error is the column that cannot be read.
-pub fn decode_columns<'a>(
-    columns: impl Iterator<Item = &'a Column>,
-    record: &Record,
-    cells: &mut Cells,
-) -> std::result::Result<(), &'a Column> {
+/// Appends the values of a record that starts with these columns. Returns `None` if one cannot be read.
+pub fn decode_columns<'a>(columns: impl Iterator<Item = &'a Column>, record: &Record, cells: &mut Cells) -> Option<()> {
     for (index, column) in columns.enumerate() {
-        push_selected(column, record.bytes(index), cells).map_err(|_| column)?;
+        push_selected(column, record.bytes(index), cells).ok()?;
     }
-    Ok(())
+    Some(())
 }
 
 fn push_selected(column: &Column, selected: Option<&[u8]>, cells: &mut Cells) -> std::result::Result<(), Unreadable> {

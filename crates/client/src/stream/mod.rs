@@ -34,3 +34,4 @@ pub use follow::{BinlogStream, StreamItem};
 pub use locate::Start;
 pub use reader::BinlogReader;
 pub use resume::ResumeOutcome;
+pub use server::ReplicaSettings;

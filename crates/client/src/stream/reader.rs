@@ -1,7 +1,5 @@
 //! The ways in which other crates open a server's binlog.
 
-use std::path::PathBuf;
-
 use model::error::Result;
 use model::position::{Position, Time};
 use model::resume_point::ResumePoint;
@@ -11,21 +9,10 @@ use super::follow::BinlogStream;
 use super::locate::{self, Start};
 use super::resume::{self, ResumeOutcome};
 use super::server::{BinlogServer, ReplicaSettings};
-use crate::cancel::Cancel;
-use crate::endpoint::Endpoint;
 
 /// A reader holds no connection. Each call opens its own.
 #[derive(Clone)]
-pub struct BinlogReader {
-    pub endpoint: Endpoint,
-    /// The server ends any other reading that goes by the same id.
-    pub server_id: u32,
-    /// Large transactions are held in this folder.
-    pub spool_folder: PathBuf,
-    pub cancel: Cancel,
-    /// This asks MariaDB for the statements behind row changes.
-    pub annotations: bool,
-}
+pub struct BinlogReader(pub ReplicaSettings);
 
 impl BinlogReader {
     /// Finds the resume point for a start, with the last time logged at or before it: that of a commit in its file, or
@@ -61,7 +48,6 @@ impl BinlogReader {
     }
 
     fn connect(&self) -> Result<BinlogServer> {
-        let Self { endpoint, server_id, spool_folder, cancel, annotations } = self.clone();
-        BinlogServer::connect(&ReplicaSettings { endpoint, server_id, spool_folder, cancel, annotations })
+        BinlogServer::connect(&self.0)
     }
 }

@@ -13,13 +13,16 @@ use crate::endpoint::Endpoint;
 use crate::mysql_errors::no_binlog;
 use crate::server_info::{BinlogStatus, ServerInfo, TextQueries, parse_position};
 
-/// These are the fields of a `BinlogReader`, which explains them. A connection keeps them so as to open further ones.
+/// These say how to read a binlog. A connection keeps them so as to open further ones.
 #[derive(Clone)]
 pub struct ReplicaSettings {
     pub endpoint: Endpoint,
+    /// The server ends any other reading that goes by the same id.
     pub server_id: u32,
+    /// Large transactions are held in this folder.
     pub spool_folder: PathBuf,
     pub cancel: Cancel,
+    /// This asks MariaDB for the statements behind row changes.
     pub annotations: bool,
 }
 

@@ -41,15 +41,21 @@ pub fn load_dump<H: DecoderHost<Error = Error>>(
     if length != progress.length {
         return Err(replaced(&dump.path));
     }
-    for _ in 0..progress.inserts {
-        if reader.next_insert().map_err(failed)?.is_none() {
-            return Err(replaced(&dump.path));
-        }
-    }
     let accepts_losses = dump.accepts_losses;
     let mut loader = DumpLoader { decoder, at, accepts_losses, progress, table: None, rows: RowBuffer::default() };
+    let mut count = 0;
+    let mut checksum = crc32fast::Hasher::new();
     while let Some(insert) = reader.next_insert().map_err(failed)? {
-        loader.load(&insert)?;
+        count += 1;
+        checksum.update(insert.text());
+        if count == progress.begun_inserts && checksum.clone().finalize() != progress.begun_checksum {
+            return Err(replaced(&dump.path));
+        }
+        if count > progress.inserts {
+            loader.progress.begun_inserts = count;
+            loader.progress.begun_checksum = checksum.clone().finalize();
+            loader.load(&insert)?;
+        }
     }
     let (contents, input) = reader.finish().map_err(failed)?;
     if file::checksum(input) != progress.checksum {
@@ -61,7 +67,8 @@ pub fn load_dump<H: DecoderHost<Error = Error>>(
 fn replaced(path: &Path) -> Error {
     let message = format!("the dump \"{}\" has changed", path.display());
     let detail = "The file was changed or replaced after the source was added, and before it was fully loaded.";
-    let hint = "Put the original file back and call mysql_cdc.resume(), or drop the source and add it again.";
+    let hint = "Put the original file back and call mysql_cdc.resume(). If the error stays, changed rows were \
+        loaded: drop the source and add it again.";
     Error::new(ErrorCode::BadArgument, message, detail, hint)
 }
 

@@ -22,12 +22,7 @@ enum StartPlacement {
 
 /// Returns the resume point, and the last time that was logged at or before it. It also checks the path and the schema
 /// file.
-pub fn locate(options: &SourceOptions, start: &Start) -> Result<(ResumePoint, Time), Error> {
-    locate_unless(options, start, &Cancel::default())
-}
-
-/// Does what [`locate`] does, for a caller that may give up.
-pub fn locate_unless(options: &SourceOptions, start: &Start, cancel: &Cancel) -> Result<(ResumePoint, Time), Error> {
+pub fn locate(options: &SourceOptions, start: &Start, cancel: &Cancel) -> Result<(ResumePoint, Time), Error> {
     let no_path = || Error::new(ErrorCode::BadArgument, "the source has no files", "The option path is not set.", "");
     let files = options.files.as_ref().ok_or_else(no_path)?;
     let folder = Folder { path: files.path.clone(), spool_folder: std::env::temp_dir(), cancel: cancel.clone() };

@@ -45,6 +45,12 @@ pub struct Gap {
     pub next: Position,
 }
 
+pub enum ResumedSeries {
+    InPlace(Box<FileSeries>),
+    /// The files hold only what came later.
+    AfterGap(Gap),
+}
+
 impl FileSeries {
     /// Opens a series just before the file's first transaction. If no `server` is given, the server id in the file is
     /// the server's name.
@@ -62,13 +68,13 @@ impl FileSeries {
     }
 
     /// Opens a series at a resume point, or returns the gap if the files hold only what came later.
-    pub fn resume(folder: &Folder, resume_point: &ResumePoint) -> Result<Result<Self, Gap>, Error> {
+    pub fn resume(folder: &Folder, resume_point: &ResumePoint) -> Result<ResumedSeries, Error> {
         let position = &resume_point.position;
         let opened = folder.open(position)?.filter(|(file, _)| file.length >= position.offset);
         let Some((mut file, format)) = opened else {
             let cause = format!("The files no longer hold {position}.");
             return match folder.open_after(position)? {
-                Some(next) => Ok(Err(Gap { cause, next: next.start })),
+                Some(next) => Ok(ResumedSeries::AfterGap(Gap { cause, next: next.start })),
                 None => Err(Error::new(
                     ErrorCode::Unreachable,
                     "a binlog file is gone",
@@ -81,13 +87,14 @@ impl FileSeries {
         // MySQL's list of earlier GTIDs counts only once a transaction has a GTID. Until then no resume point holds the
         // list, so it is read again.
         if last_kind == kind::PREVIOUS_GTIDS && resume_point.gtids.is_none() {
-            return Self::at_top(folder, position, Some(&resume_point.server)).map(Ok);
+            return Self::at_top(folder, position, Some(&resume_point.server))
+                .map(|series| ResumedSeries::InPlace(series.into()));
         }
         file.seek(FIRST_OFFSET)?;
         let mut series = Self::new(folder, file, format, resume_point.clone())?;
         series.last_kind = last_kind;
         series.file.seek(series.resume_point().position.offset)?;
-        Ok(Ok(series))
+        Ok(ResumedSeries::InPlace(series.into()))
     }
 
     /// Opens a series after a gap. Also returns the time by which all that is missing was committed.

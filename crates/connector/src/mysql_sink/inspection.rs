@@ -2,7 +2,7 @@
 
 use engine::delivery::errors::stopped;
 use model::error::Result;
-use model::schema::TableName;
+use model::schema::{TableName, same_name};
 
 use super::link::TargetLink;
 
@@ -15,6 +15,7 @@ pub struct ShownTable {
 
 struct ShownColumn {
     name: String,
+    kind: String,
     is_key: bool,
     /// This is the column `Extra`, in lower case.
     extra: String,
@@ -22,8 +23,8 @@ struct ShownColumn {
 
 impl ShownColumn {
     fn of(row: Vec<String>) -> Option<Self> {
-        let [name, _type, _null, key, _default, extra] = row.try_into().ok()?;
-        Some(Self { name, is_key: key == "PRI", extra: extra.to_lowercase() })
+        let [name, kind, _null, key, _default, extra] = row.try_into().ok()?;
+        Some(Self { name, kind, is_key: key == "PRI", extra: extra.to_lowercase() })
     }
 }
 
@@ -44,12 +45,15 @@ impl ShownTable {
     }
 
     fn column(&self, name: &str) -> Option<&ShownColumn> {
-        let name = name.to_lowercase();
-        self.columns.iter().find(|column| column.name.to_lowercase() == name)
+        self.columns.iter().find(|column| same_name(&column.name, name))
     }
 
     pub fn has_column(&self, name: &str) -> bool {
         self.column(name).is_some()
+    }
+
+    pub fn type_of(&self, name: &str) -> Option<&str> {
+        self.column(name).map(|column| column.kind.as_str())
     }
 
     pub fn is_generated(&self, name: &str) -> bool {

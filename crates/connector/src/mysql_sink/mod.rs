@@ -16,6 +16,7 @@
 mod indexes;
 mod inspection;
 mod link;
+mod rounding;
 mod rows;
 mod state;
 mod tables;

@@ -1,9 +1,11 @@
 //! A sink's rows in the target's tables `mysql_cdc.sink` and `mysql_cdc.sink_table`: its watermark, and its notes.
 
+use std::collections::BTreeSet;
+
 use engine::delivery::errors::stopped;
 use engine::delivery::target_table::TargetTable;
 use model::change::Seq;
-use model::error::Result;
+use model::error::{Error, ErrorCode, Result};
 use model::schema::TableName;
 use model::value::text_literal;
 use model::version::TableId;
@@ -34,11 +36,13 @@ pub struct SinkStateRows {
     source_label: String,
     /// This is the watermark as the target has it.
     watermark: Option<Seq>,
+    /// The sink has a note on each of these tables.
+    noted: BTreeSet<TableId>,
 }
 
 impl SinkStateRows {
     pub fn new(check: WatermarkCheck, source_label: String, sink_name: String, token: String) -> Self {
-        Self { check, sink_name, token, source_label, watermark: None }
+        Self { check, sink_name, token, source_label, watermark: None, noted: BTreeSet::new() }
     }
 
     fn token_literal(&self) -> String {
@@ -74,12 +78,32 @@ impl SinkStateRows {
         Ok(())
     }
 
-    pub fn read_notes(&self, link: &mut TargetLink) -> Result<Vec<TargetTable>> {
+    pub fn read_notes(&mut self, link: &mut TargetLink) -> Result<Vec<TargetTable>> {
         let sql = format!("SELECT body FROM mysql_cdc.sink_table WHERE token = {}", self.token_literal());
-        link.run(&sql)?.rows.iter().flatten().map(|body| parse_stored(body)).collect()
+        let bodies = link.run(&sql)?.rows;
+        let notes: Vec<TargetTable> = bodies.iter().flatten().map(|body| parse_stored(body)).collect::<Result<_>>()?;
+        self.noted = notes.iter().map(|noted| noted.table).collect();
+        Ok(notes)
     }
 
-    pub fn write_note(&self, link: &mut TargetLink, noted: &TargetTable) -> Result<()> {
+    /// Fails if another sink has deleted a note, as it does when it finds a shared table gone. The sink then starts
+    /// again, and loads that table.
+    pub fn require_notes(&self, link: &mut TargetLink) -> Result<()> {
+        let sql = format!("SELECT COUNT(*) FROM mysql_cdc.sink_table WHERE token = {}", self.token_literal());
+        if link.value(&sql)? == self.noted.len().to_string() {
+            return Ok(());
+        }
+        let detail = "Another sink has found a table gone that the two share, and has made it again.";
+        Err(Error::new(
+            ErrorCode::Unreachable,
+            "the sink has lost its rows in a table",
+            detail,
+            "The sink loads them again.",
+        ))
+    }
+
+    pub fn write_note(&mut self, link: &mut TargetLink, noted: &TargetTable) -> Result<()> {
+        self.noted.insert(noted.table);
         let token = self.token_literal();
         let table = noted.table.0;
         let target = claimed_name(link, &noted.shape.name);
@@ -89,7 +113,8 @@ impl SinkStateRows {
         link.run(&sql).map(drop)
     }
 
-    pub fn delete_note(&self, link: &mut TargetLink, table: TableId) -> Result<()> {
+    pub fn delete_note(&mut self, link: &mut TargetLink, table: TableId) -> Result<()> {
+        self.noted.remove(&table);
         delete_note(link, &self.token, table)
     }
 

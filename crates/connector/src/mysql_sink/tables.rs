@@ -111,19 +111,28 @@ impl TargetTableEditor {
         let table = shape.name.quoted();
         let shown = ShownTable::require(link, &shape.name)?;
         let fill = FillMethod::of(fill, dialect, &shape.name)?;
-        if !is_taken(step, &shown) {
+        let was_taken = is_taken(step, &shown);
+        if !was_taken {
             let mut actions = indexes_in_the_way(link, shape, step)?;
             actions.extend(alter_actions(dialect.server, shape, &shown, step, &fill));
             self.apply(link, &shape.name, &actions)?;
         }
-        if let ShapeChange::Add(field, _) = step
-            && let FillMethod::Update(literal) = fill
-        {
-            // A column with `ON UPDATE` keeps its value only if it is assigned.
-            let kept = String::from_iter(shown.self_updating_columns().map(|name| format!(", {0} = {0}", quote(name))));
-            self.change(link, &shape.name, &format!("UPDATE {table} SET {} = {literal}{kept}", quote(&field.name)))?;
+        let ShapeChange::Add(field, _) = step else { return Ok(()) };
+        let column = quote(&field.name);
+        match fill {
+            FillMethod::None => Ok(()),
+            // The rows of a shard that lacks the column must not get the default.
+            FillMethod::Default(_) if !was_taken => {
+                let action = if field.kind.ends_with("NOT NULL") { "DROP DEFAULT" } else { "SET DEFAULT NULL" };
+                self.change(link, &shape.name, &format!("ALTER TABLE {table} ALTER {column} {action}"))
+            }
+            FillMethod::Default(literal) | FillMethod::Update(literal) => {
+                // A column with `ON UPDATE` keeps its value only if it is assigned.
+                let kept = shown.self_updating_columns().map(|name| format!(", {0} = {0}", quote(name)));
+                let kept = String::from_iter(kept);
+                self.change(link, &shape.name, &format!("UPDATE {table} SET {column} = {literal}{kept}"))
+            }
         }
-        Ok(())
     }
 }
 

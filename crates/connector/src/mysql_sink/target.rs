@@ -10,7 +10,7 @@ use engine::delivery::net::Writes;
 use engine::delivery::options::SinkOptions;
 use engine::delivery::shape::{KeyPart, ShapeChange, TargetColumn, TargetShape};
 use engine::delivery::target::{ColumnFill, RecalledState, SinkTarget, TableCreation};
-use engine::delivery::target_table::TargetTable;
+use engine::delivery::target_table::{TargetContents, TargetTable};
 use engine::query::Source;
 use engine::render::sink_rows::TargetDialect;
 use model::change::{Op, Seq};
@@ -24,6 +24,7 @@ use model::version::TableId;
 use super::indexes::{add_action, drop_action, is_own, wanted_indexes};
 use super::inspection::{ShownTable, shown_indexes};
 use super::link::TargetLink;
+use super::rounding::{decimals, rounds};
 use super::rows::RowSender;
 use super::state::{SinkStateRows, TableClaim};
 use super::tables::TargetTableEditor;
@@ -138,6 +139,13 @@ impl MySqlTarget {
             );
         }
 
+        for field in &noted.shape.fields {
+            if let Some(kind) = shown.type_of(&field.name).filter(|kind| rounds(&field.kind, kind)) {
+                let detail = format!("Its column {} is {kind}, which would round the values.", field.name);
+                return refuse(&detail, "Give that column the type that it has in the source.");
+            }
+        }
+
         let is_transactional = format!(
             "SELECT transactions FROM information_schema.tables JOIN information_schema.engines USING (engine) \
              WHERE table_schema = {} AND table_name = {}",
@@ -188,6 +196,7 @@ impl SinkTarget for MySqlTarget {
     }
 
     fn commit(&mut self, seq: Seq) -> Result<()> {
+        self.state.require_notes(&mut self.link)?;
         self.state.write_watermark(&mut self.link, seq)?;
         self.link.commit()
     }
@@ -198,6 +207,7 @@ impl SinkTarget for MySqlTarget {
     }
 
     fn ping(&mut self) -> Result<()> {
+        self.state.require_notes(&mut self.link)?;
         self.link.commit()
     }
 
@@ -229,8 +239,15 @@ impl SinkTarget for MySqlTarget {
 
     fn create(&mut self, noted: &mut TargetTable) -> Result<TableCreation> {
         self.require_uncaptured(&noted.shape.name)?;
+        // The claims are read first. One that had rows before the table was found missing has lost them for certain.
+        let claims = self.state.other_claims(&mut self.link, noted)?;
         if let Some(shown) = ShownTable::find(&mut self.link, &noted.shape.name)? {
             return self.adopt(noted, &shown);
+        }
+        for claim in
+            claims.iter().filter(|claim| !claim.is_of_this_sink && claim.noted.contents != TargetContents::Empty)
+        {
+            claim.delete(&mut self.link)?;
         }
         // The DDL commits the note, so after a crash the table is still known to be the sink's own.
         noted.made = true;
@@ -253,6 +270,19 @@ impl SinkTarget for MySqlTarget {
     }
 
     fn alter(&mut self, noted: &TargetTable, step: &ShapeChange, fill: Option<ColumnFill<'_>>) -> Result<()> {
+        // A table that is shared keeps the decimals that any shard needs.
+        let partners = self.partners(noted)?;
+        let widened = |field: &TargetColumn| {
+            let theirs = partners.iter().filter_map(|partner| partner.field_named(&field.name));
+            let widest =
+                theirs.filter(|other| rounds(&other.kind, &field.kind)).max_by_key(|other| decimals(&other.kind));
+            TargetColumn { kind: widest.unwrap_or(field).kind.clone(), ..field.clone() }
+        };
+        let step = match step {
+            ShapeChange::Retype(field) => &ShapeChange::Retype(widened(field)),
+            ShapeChange::SetKey(key, fields) => &ShapeChange::SetKey(key.clone(), fields.iter().map(widened).collect()),
+            other => other,
+        };
         self.editor.alter(&mut self.link, &self.dialect, &noted.shape, step, fill)
     }
 

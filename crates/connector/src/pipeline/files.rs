@@ -16,7 +16,7 @@ use model::schema::TableName;
 
 use super::{PipelineState, ResumeState};
 use crate::dump::load_dump;
-use crate::files::{FileHorizon, FileSeries, Folder, Gap, Reached, listing_at};
+use crate::files::{FileHorizon, FileSeries, Folder, Gap, Reached, ResumedSeries, listing_at};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
@@ -51,8 +51,8 @@ pub(super) fn run(
     };
     reader.probe()?;
     let (series, after_gap) = match FileSeries::resume(&reader.folder, &resume_point)? {
-        Ok(series) => (series, false),
-        Err(gap) => (reader.cross(gap)?, true),
+        ResumedSeries::InPlace(series) => (*series, false),
+        ResumedSeries::AfterGap(gap) => (reader.cross(gap)?, true),
     };
     // Later on the first file may be another, and the schema file would be taken for the wrong moment.
     let is_new = catalog.patterns.is_none() && !after_gap;

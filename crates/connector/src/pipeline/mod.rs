@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use client::options::SourceOptions;
 use client::queries::Client;
-use client::stream::BinlogReader;
+use client::stream::{BinlogReader, ReplicaSettings};
 use client::{Cancel, mysql_errors};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use engine::capture::{Batch, Chunk, SnapshotRequest};
@@ -179,13 +179,13 @@ impl PipelineState {
     }
 
     fn reader(&self, server_id: u32) -> BinlogReader {
-        BinlogReader {
+        BinlogReader(ReplicaSettings {
             endpoint: self.options.endpoint.clone(),
             server_id,
             spool_folder: self.spool_folder.clone(),
             cancel: self.cancel.clone(),
             annotations: self.options.statements,
-        }
+        })
     }
 
     fn send<T>(&self, queue: &Sender<T>, message: T) -> Result<()> {

@@ -14,9 +14,9 @@ use model::jsonb::Container;
 use model::layout::Layout;
 use model::schema::{ColumnId, TableName};
 
+use super::catalog::CatalogTable;
 use super::database::{CopyIn, MirrorDatabase, comma_list};
 use super::form::TableForm;
-use super::held::CatalogTable;
 use super::indexes::row_hash;
 use crate::postgres::names::{identifier, text_literal};
 use crate::postgres::values::{ValueFate, write_input};

@@ -11,9 +11,9 @@ use engine::delivery::target::ColumnFill;
 use model::error::Result;
 
 use super::batch::tenant_condition;
+use super::catalog::{CatalogTable, CatalogTables};
 use super::database::MirrorDatabase;
 use super::form::TableForm;
-use super::held::{CatalogTable, HeldTables};
 use super::retype::ColumnRetyper;
 use super::tables::{alter_table, key_clause};
 use crate::postgres::names::{cut_with_suffix, identifier, text_literal};
@@ -31,7 +31,7 @@ pub fn former_name(name: &str, number: i16) -> String {
 
 pub struct MirrorColumnEditor<'a> {
     pub database: &'a mut dyn MirrorDatabase,
-    pub tables: &'a mut HeldTables,
+    pub tables: &'a mut CatalogTables,
     pub retyper: &'a mut ColumnRetyper,
     pub form: &'a TableForm,
     pub held: Rc<CatalogTable>,
@@ -87,10 +87,36 @@ impl MirrorColumnEditor<'_> {
     }
 
     fn rename(&mut self, field: &TargetColumn, name: &str) -> Result<()> {
+        if self.is_partners(&field.name) || self.is_partners(name) {
+            return self.move_own_values(field, name);
+        }
         if let Some(unused) = self.held.find_column(name).filter(|_| self.form.has_other_rows()) {
             self.alter(&format!("RENAME {} TO {}", identifier(name), identifier(&former_name(name, unused.number))))?;
         }
         self.alter(&format!("RENAME {} TO {}", identifier(&field.name), identifier(name)))
+    }
+
+    fn is_partners(&self, column: &str) -> bool {
+        self.partners.iter().any(|partner| partner.fields.iter().any(|field| field.name == column))
+    }
+
+    /// Renames a column for this tenant alone.
+    fn move_own_values(&mut self, field: &TargetColumn, name: &str) -> Result<()> {
+        if self.shape.key_fields().any(|key| key.id == field.id) {
+            return Err(stopped(
+                format!("cannot rename the column {} of {}", field.name, self.held.name),
+                "It is part of the key, and other tenants are written to it.",
+                "Give this tenant a table of its own, with mysql_cdc.alter_sink(rename => …).",
+            ));
+        }
+        self.add(&TargetColumn { name: name.to_owned(), ..field.clone() }, None)?;
+        let kind = &self.held.column(name)?.kind;
+        let [old, new] = [&field.name, name].map(identifier);
+        let own_rows = tenant_condition(self.form, self.shape);
+        let table = self.held.sql();
+        self.database
+            .script(&format!("UPDATE ONLY {table} t SET {new} = {old}::{kind}, {old} = NULL WHERE {own_rows}"))?;
+        if self.is_partners(&field.name) { Ok(()) } else { self.alter(&format!("DROP {old}")) }
     }
 
     fn retype(&mut self, field: &TargetColumn) -> Result<()> {

@@ -6,14 +6,13 @@ use engine::delivery::target::search_slots;
 use model::error::Result;
 use model::layout::Layout;
 
+use super::catalog::CatalogTable;
 use super::database::{MirrorDatabase, comma_list};
 use super::form::TableForm;
-use super::held::CatalogTable;
 use super::tables::change;
 use crate::postgres::names::{cut_with_suffix, identifier};
 
 const OWN_MARK: &str = "_cdc";
-pub const OWN_INDEX_PATTERN: &str = "_cdc[0-9a-f]{8}$";
 /// An index that takes random writes settles at about this fill. If it were loaded fuller, a backlog would split most pages.
 pub const INDEX_STORAGE: &str = "WITH (fillfactor = 70)";
 /// A B-tree refuses an entry of over 2,704 bytes. This leaves room for a tenant's name.
@@ -87,7 +86,7 @@ fn from_source(held: &CatalogTable, form: &TableForm, index: &TargetIndex) -> Wa
 }
 
 /// Returns the end of an index's name, if the sink made the index.
-fn own_suffix(name: &str) -> Option<&str> {
+pub fn own_suffix(name: &str) -> Option<&str> {
     let suffix = &name[name.rfind(OWN_MARK)?..];
     let digits = &suffix[OWN_MARK.len()..];
     (digits.len() == 8 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(suffix)

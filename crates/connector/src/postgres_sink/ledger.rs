@@ -13,8 +13,8 @@ use model::schema::TableName;
 use model::version::TableId;
 use serde::Deserialize;
 
+use super::catalog::CatalogTable;
 use super::database::MirrorDatabase;
-use super::held::CatalogTable;
 use crate::target_host::TargetHost;
 use crate::target_watermark::parse_stored;
 

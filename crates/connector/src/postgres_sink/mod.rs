@@ -22,10 +22,10 @@
 //! ```
 
 mod batch;
+mod catalog;
 mod columns;
 mod database;
 mod form;
-mod held;
 mod indexes;
 mod ledger;
 mod remote;

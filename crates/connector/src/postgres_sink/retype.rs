@@ -20,8 +20,8 @@ use engine::delivery::errors::busy;
 use model::error::{Error, Result};
 
 use super::batch::write_copy_line;
+use super::catalog::{CatalogTable, HeldColumn};
 use super::database::{CopyIn, MirrorDatabase, comma_list};
-use super::held::{CatalogTable, HeldColumn};
 use super::tables::{alter_table, change};
 use super::views::{drop_views, restore_views};
 use crate::postgres::names::identifier;

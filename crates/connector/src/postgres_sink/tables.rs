@@ -5,10 +5,10 @@ use engine::delivery::shape::TargetShape;
 use model::error::Result;
 use model::schema::TableName;
 
+use super::catalog::CatalogTable;
 use super::database::{LOCK_TIMEOUT, MirrorDatabase, comma_list};
 use super::form::{HISTORY_COLUMNS, HISTORY_TYPES, TableForm};
-use super::held::CatalogTable;
-use super::indexes::{INDEX_STORAGE, OWN_INDEX_PATTERN};
+use super::indexes::{INDEX_STORAGE, own_suffix};
 use crate::postgres::names::{cut_with_suffix, identifier, qualified};
 
 /// Room on each page lets most updates leave the indexes alone.
@@ -26,7 +26,7 @@ const IS_IN_USE: &str = "
                    WHERE defaclrole = relowner AND defaclobjtype = 'r' AND defaclnamespace IN (0, relnamespace))
         OR EXISTS (SELECT FROM pg_depend d WHERE (refclassid, refobjid) = (c.tableoid, c.oid) AND deptype IN ('n', 'a')
                    AND NOT EXISTS (SELECT FROM pg_constraint k WHERE (k.tableoid, k.oid) = (classid, objid) AND contype IN ('p', 'n'))
-                   AND NOT EXISTS (SELECT FROM pg_class i WHERE (i.tableoid, i.oid) = (classid, objid) AND i.relname ~ $2)))";
+                   AND NOT EXISTS (SELECT FROM pg_class i WHERE (i.tableoid, i.oid) = (classid, objid) AND $2::jsonb ? i.relname)))";
 
 /// Runs DDL on a table. It first takes a lock that disturbs no reader, for which it can wait until autovacuum has gone.
 pub fn change(database: &mut dyn MirrorDatabase, held: &CatalogTable, ddl: &str) -> Result<()> {
@@ -88,6 +88,8 @@ pub fn rename(database: &mut dyn MirrorDatabase, held: &CatalogTable, to: &Table
 }
 
 pub fn is_in_use(database: &mut dyn MirrorDatabase, held: &CatalogTable) -> Result<bool> {
-    let arguments = [SqlArgument::text(held.oid), SqlArgument::text(OWN_INDEX_PATTERN)];
+    let own_indexes =
+        serde_json::Value::from_iter(held.indexes.iter().filter(|name| own_suffix(name).is_some()).cloned());
+    let arguments = [SqlArgument::text(held.oid), SqlArgument::text(own_indexes)];
     Ok(!database.query(IS_IN_USE, &arguments)?.rows.is_empty())
 }

@@ -20,10 +20,10 @@ use model::schema::TableName;
 use model::version::TableId;
 
 use super::batch::{BatchEncoder, BatchSender, WarnedColumns, tenant_condition};
+use super::catalog::{CatalogTable, CatalogTables};
 use super::columns::MirrorColumnEditor;
 use super::database::MirrorDatabase;
 use super::form::TableForm;
-use super::held::{CatalogTable, HeldTables};
 use super::ledger::{LedgerIdentity, MirrorLedger};
 use super::retype::ColumnRetyper;
 use super::{indexes, rows, tables, versions};
@@ -46,7 +46,7 @@ pub struct PostgresTarget {
     host: Rc<dyn TargetHost>,
     form: TableForm,
     ledger: MirrorLedger,
-    tables: HeldTables,
+    tables: CatalogTables,
     retyper: ColumnRetyper,
     loaded: BTreeMap<u32, LoadedTable>,
     warned: WarnedColumns,
@@ -70,7 +70,7 @@ impl PostgresTarget {
             host,
             ledger: MirrorLedger::new(identity, form.label()),
             form,
-            tables: HeldTables::default(),
+            tables: CatalogTables::default(),
             retyper: ColumnRetyper::new(temporary_folder),
             loaded: BTreeMap::new(),
             warned: WarnedColumns::new(),
@@ -131,7 +131,7 @@ impl PostgresTarget {
     }
 
     fn end_transaction(&mut self, has_committed: bool) {
-        self.tables = HeldTables::default();
+        self.tables = CatalogTables::default();
         self.loaded.clear();
         self.retyper.end_transaction(has_committed);
     }

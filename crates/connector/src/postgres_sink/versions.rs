@@ -10,10 +10,10 @@ use model::position::Time;
 use model::schema::Type;
 
 use super::batch::{BatchEncoder, BatchRow, BatchSender, tenant_condition};
+use super::catalog::{CatalogTable, HeldColumn};
 use super::columns::former_name;
 use super::database::{MirrorDatabase, comma_list};
 use super::form::HISTORY_COLUMNS;
-use super::held::{CatalogTable, HeldColumn};
 use crate::postgres::names::identifier;
 
 fn time_text(time: Time) -> String {

@@ -5,8 +5,8 @@ use client::postgres::SqlArgument;
 use model::error::Result;
 use serde::Deserialize;
 
+use super::catalog::{CatalogTable, HeldColumn};
 use super::database::MirrorDatabase;
-use super::held::{CatalogTable, HeldColumn};
 use crate::target_watermark::parse_stored;
 
 /// Each view comes after those that it reads.

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use client::options::parse_size;
 use engine::query::export::{BigNumbers, ChangeFormat};
 use model::error::{Error, ErrorCode, Result};
 use percent_encoding::percent_decode_str;
@@ -69,7 +70,7 @@ impl WebhookSettings {
             big_numbers: option("big_numbers").map(parse_big_numbers).transpose()?.unwrap_or_default(),
             headers,
             keys: option("secret").map(parse_secret).transpose()?,
-            max_body_bytes: option("max_body_size").map_or(Ok(DEFAULT_BODY_BYTES), parse_size)?,
+            max_body_bytes: option("max_body_size").map_or(Ok(DEFAULT_BODY_BYTES), parse_body_size)?,
             roots: option("ca_certificate").map_or(Ok(RootCerts::WebPki), parse_certificates)?,
         })
     }
@@ -161,17 +162,8 @@ fn parse_secret(text: &str) -> Result<SigningKeys> {
     SigningKeys::parse(text).ok_or_else(|| invalid("secret", "It must be whsec_ and then a key in Base64.", hint))
 }
 
-fn parse_size(text: &str) -> Result<usize> {
-    let lower_case = text.to_ascii_lowercase();
-    let number = lower_case.trim_end_matches(char::is_alphabetic);
-    let unit = match &lower_case[number.len()..] {
-        "" | "b" | "bytes" => Some(1.0),
-        "kb" => Some(1024.0),
-        "mb" => Some(1024.0 * 1024.0),
-        _ => None,
-    };
-    let bytes = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| (number * unit) as usize);
-    bytes.filter(|bytes| (1..=LARGEST_BODY_BYTES).contains(bytes)).ok_or_else(|| {
+fn parse_body_size(text: &str) -> Result<usize> {
+    parse_size(text).filter(|bytes| (1..=LARGEST_BODY_BYTES).contains(bytes)).ok_or_else(|| {
         invalid(
             "max_body_size",
             "It must be a size of up to 64 MB, such as 65536 or '100 kB'.",

@@ -45,6 +45,11 @@ pub struct DumpTuples<'a> {
 }
 
 impl<'a> DumpInsert<'a> {
+    /// Returns the text of all its rows.
+    pub fn text(&self) -> &[u8] {
+        self.lexer.rest()
+    }
+
     pub fn tuples(&self) -> DumpTuples<'a> {
         DumpTuples { lexer: self.lexer, is_at_end: false, values: Vec::new() }
     }

@@ -19,6 +19,8 @@ use super::target_table::{TargetContents, TargetTable};
 use super::tracked_target::TrackedTarget;
 use super::transfer::{contents_after_break, empty, finish_load, load};
 
+const TABLE_IS_GONE: &str = "Its table in the target is gone.";
+
 pub struct TableArranger<'a> {
     pub round: DeliveryRound<'a>,
     pub target: &'a mut TrackedTarget,
@@ -94,8 +96,24 @@ impl TableArranger<'_> {
         if let Some(noted) = self.target.find(table).cloned()
             && !self.target.backend.exists(&noted)?
         {
-            forget_to_reload(self.round, self.target, table, "Its table in the target is gone.")?;
+            forget_to_reload(self.round, self.target, table, TABLE_IS_GONE)?;
         }
+        Ok(())
+    }
+
+    /// If a table that several source tables share is gone, all of them have lost their rows. Once it is made again,
+    /// nothing would show that.
+    fn reload_partners_if_gone(&mut self, new: &TargetTable) -> Result<()> {
+        let shares_table = |other: &&TargetTable| other.shape.name == new.shape.name;
+        let Some(partner) = self.target.tables().find(shares_table).cloned() else { return Ok(()) };
+        if self.target.backend.exists(&partner)? {
+            return Ok(());
+        }
+        for table in Vec::from_iter(self.target.tables().filter(shares_table).map(|other| other.table)) {
+            forget_to_reload(self.round, self.target, table, TABLE_IS_GONE)?;
+            self.target.postpone(self.round, table)?;
+        }
+        self.target.record.has_more_to_do = true;
         Ok(())
     }
 
@@ -111,6 +129,7 @@ impl TableArranger<'_> {
             former_name: None,
             is_inexact: !options.is_exact(),
         };
+        self.reload_partners_if_gone(&noted)?;
         match self.target.touch(&noted.shape.name).create(&mut noted)? {
             TableCreation::Ready => self.target.remember(noted),
             TableCreation::Inherited(old) => self.adopt(old, layout),

@@ -7,7 +7,7 @@ use model::layout::Layout;
 /// An error shows at most so many characters of a row or a key.
 const SHOWN_CHARACTERS: usize = 300;
 
-/// Makes an error that trying again will not mend.
+/// Makes an error that the user must mend.
 pub fn stopped(message: impl Into<String>, detail: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(ErrorCode::BadArgument, message, detail, hint)
 }

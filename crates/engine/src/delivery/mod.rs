@@ -13,7 +13,7 @@
 //!
 //! # The files
 //!
-//! Each imports only from the lines below its own.
+//! Each imports only from its own line, and from those below it.
 //!
 //! ```text
 //! planner, log                  the two kinds of `Delivery`

@@ -317,10 +317,19 @@ impl TableNamer<'_> {
     }
 
     fn move_by_loading(&mut self, noted: TargetTable, to: &TableName) -> Result<()> {
-        if self.round.options.snapshot {
-            return self.vacate(noted);
+        if !self.round.options.snapshot {
+            return forget_to_reload(self.round, self.target, noted.table, &format!("It cannot be renamed to {to}."));
         }
-        forget_to_reload(self.round, self.target, noted.table, &format!("It cannot be renamed to {to}."))
+        // The table may hold rows that the source no longer has, and that no load would bring back.
+        let is_archive = !self.round.options.is_exact() && noted.made;
+        if is_archive && self.target.backend.exists(&noted)? && self.target.backend.partners(&noted)?.is_empty() {
+            return Err(stopped(
+                format!("cannot rename {} to {to}", noted.shape.name),
+                "That name is taken. The table is not loaded anew there, since it holds what skip_statements has kept.",
+                "Rename the other table in the target, or choose another name with mysql_cdc.alter_sink(rename => …).",
+            ));
+        }
+        self.vacate(noted)
     }
 
     /// Takes a move whose new name is free. If there is none, the names go round in a circle, and one table is moved

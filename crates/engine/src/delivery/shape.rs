@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use model::schema::{ColumnId, TableName};
+use model::schema::{ColumnId, TableName, same_name};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +51,7 @@ impl TargetShape {
 
     /// Ignores letter case, as MySQL does in the names of columns.
     pub fn field_named(&self, name: &str) -> Option<&TargetColumn> {
-        let name = name.to_lowercase();
-        self.fields.iter().find(|field| field.name.to_lowercase() == name)
+        self.fields.iter().find(|field| same_name(&field.name, name))
     }
 
     pub fn key_fields(&self) -> impl Iterator<Item = &TargetColumn> {

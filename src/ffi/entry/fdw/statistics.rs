@@ -29,7 +29,10 @@ unsafe extern "C-unwind" fn find_statistics(
 ) -> bool {
     // SAFETY: the planner passes its own nodes, and frees the row with the function that it is given.
     unsafe {
-        let Some(spread) = guess(root, entry, number, &*found) else {
+        // The cost estimates of some indexes pass `found` with nothing filled in. A foreign table has no index.
+        let is_foreign = (*entry).relkind as u8 == pg_sys::RELKIND_FOREIGN_TABLE;
+        let spread = if is_foreign { guess(root, entry, number, &*found) } else { None };
+        let Some(spread) = spread else {
             let call = |next: unsafe extern "C-unwind" fn(_, _, _, _) -> bool| {
                 pg_sys::ffi::pg_guard_ffi_boundary(|| next(root, entry, number, found))
             };

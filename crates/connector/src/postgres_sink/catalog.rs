@@ -84,9 +84,9 @@ impl CatalogTable {
 
 /// This keeps each description until the transaction ends, or the sink changes the table.
 #[derive(Default)]
-pub struct HeldTables(HashMap<TableName, Rc<CatalogTable>>);
+pub struct CatalogTables(HashMap<TableName, Rc<CatalogTable>>);
 
-impl HeldTables {
+impl CatalogTables {
     /// Describes whatever relation has the name.
     pub fn find(&mut self, database: &mut dyn MirrorDatabase, name: &TableName) -> Result<Option<Rc<CatalogTable>>> {
         if !self.0.contains_key(name) {
