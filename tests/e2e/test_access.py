@@ -103,3 +103,27 @@ def test_the_keys_in_an_errors_detail_reach_no_kind_of_log(rig_alone):
 
     until(lambda: len(logs()) == 3, "the error in each log")
     assert "private" not in str(logs())
+
+
+def test_the_secrets_of_sinks_and_of_parameters_are_in_no_line_of_the_log(rig_alone):
+    rig = bank(rig_alone("log_statement = all"))
+    for arguments in [
+        "'postgres://loader:hush@127.0.0.1:1/dw'",
+        """'https://127.0.0.1:1/hush', options => '{"secret": "whsec_hush", "headers": {"X-Key": "hush"}}'""",
+    ]:
+        with raises("42883"):
+            rig.pg.run(f"SELECT mysql_cdc.add_sink('s', {arguments}, misspelt => 1)")
+    rig.pg.run("PREPARE change (text, jsonb) AS SELECT mysql_cdc.alter_source($1, $2)")
+    rig.pg.run(f"""EXECUTE change ('{rig.name}', '{{"password": "{PASSWORD}"}}')""")
+    log = rig.postgres.log()
+    assert "EXECUTE change" in log and "hush" not in log and PASSWORD not in log
+
+
+def test_an_error_in_the_check_of_a_domain_is_not_swallowed(rig):
+    """It may come from a function with other rights, which only an abort takes back."""
+    rig.my.run("CREATE TABLE t (id INT PRIMARY KEY, list TEXT)", "INSERT INTO t VALUES (1, '{x}')")
+    rig.capture()
+    rig.import_tables()
+    rig.pg.run("CREATE DOMAIN digits AS text CHECK (VALUE::integer > 0)", "ALTER TABLE t ALTER list TYPE digits[]")
+    with raises("22P02"):
+        rig.pg.run("SELECT list FROM t")

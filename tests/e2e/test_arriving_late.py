@@ -249,6 +249,14 @@ def test_a_load_goes_on_after_a_crash(rig_alone):
     path.write_bytes(content + b"\n")
     rig.call("resume")
     rig.wait_for_problem("has changed")
+    # The rows of this file are not those that were loaded, so none of them is taken.
+    loaded = rig.pg.one(stored)
+    rig.pause()
+    path.write_bytes(content.replace(b"xxx", b"xyx"))
+    rig.call("resume")
+    with raises(REFUSED, "has changed"):
+        rig.sync()
+    assert rig.pg.one(stored) == loaded
     path.write_bytes(content)
     rig.call("resume")
     rig.crash()

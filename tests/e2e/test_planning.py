@@ -120,3 +120,13 @@ def test_a_refresh_follows_mysql_and_keeps_what_the_user_has_changed(rig):
     ]
     assert rig.pg.rows("SELECT a, b, c FROM t") == rig.my.rows("SELECT a, b, c FROM t")
     assert rig.call("refresh_foreign_tables", rig.name) == []
+
+
+def test_the_statistics_of_other_tables_are_left_to_postgres(rig):
+    """The cost estimate of a BRIN index asks for statistics in a way of its own."""
+    rig.pg.run(
+        "CREATE TEMP TABLE plain AS SELECT n FROM generate_series(1, 1000) n",
+        "CREATE INDEX ON plain USING brin (n)",
+        "SET enable_seqscan = off",
+    )
+    assert "Bitmap Index Scan" in plan(rig, "SELECT * FROM plain WHERE n = 7")

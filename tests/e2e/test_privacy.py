@@ -5,7 +5,8 @@ import re
 import psycopg2
 import pytest
 
-from support.client import BAD_INPUT, raises
+from support.client import BAD_INPUT, REFUSED, raises
+from support.settings import USUAL
 
 SWAP = ["CREATE TABLE shadow LIKE t", "INSERT INTO shadow SELECT * FROM t", "RENAME TABLE t TO old, shadow TO t"]
 
@@ -140,3 +141,61 @@ def test_redact_of_a_key_that_never_existed_is_an_error_and_is_not_recorded(rig)
         rig.call("redact", "t", 99)
     assert not isinstance(caught.value, psycopg2.errors.InternalError_)
     assert rig.pg.rows("TABLE mysql_cdc.redaction") == records
+
+
+NEW_KEY = "ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, k)"
+
+
+@pytest.mark.parametrize(
+    "statements, key",
+    [
+        (["UPDATE t SET k = 8 WHERE id = 1", NEW_KEY], '{"id": 1, "k": 8}'),
+        ([*SWAP, "UPDATE t SET id = 5 WHERE id = 1"], 5),
+    ],
+    ids=["a value of the new key changed", "the key changed after a swap"],
+)
+def test_redact_follows_a_row_that_had_other_values_in_its_key(rig, statements, key):
+    rig.capture()
+    rig.commit(*statements)
+    rig.call("redact", "t", key)
+    assert "secret" not in stored(rig)
+    assert "other" in stored(rig)
+
+
+@pytest.mark.parametrize("function", ["redact", "redact_matching"])
+def test_a_key_too_long_for_the_index_is_found_before_a_truncate(rig, function):
+    url = "x" * 600
+    rig.my.run("CREATE TABLE page (url VARCHAR(700) CHARSET latin1 PRIMARY KEY, body TEXT)")
+    rig.capture()
+    rig.commit(f"INSERT INTO page VALUES ('{url}', 'private')", "TRUNCATE page")
+    rig.commit(f"INSERT INTO page VALUES ('{url}', 'later')")
+    rig.call(function, "page", f'{{"url": "{url}"}}' if function == "redact" else '{"body": "later"}')
+    assert not re.search("private|later", stored(rig))
+
+
+def test_redact_refuses_where_a_part_of_the_key_would_take_in_other_rows(rig):
+    rig.capture()
+    rig.commit("ALTER TABLE t ADD n INT AUTO_INCREMENT UNIQUE, DROP PRIMARY KEY, ADD PRIMARY KEY (k, n)")
+    with raises(REFUSED, "redact_matching"):
+        rig.call("redact", "t", '{"k": 7, "n": 1}')
+    rig.call("redact_matching", "t", '{"s": "secret"}')
+    assert "secret" not in stored(rig)
+    assert "other" in stored(rig)
+
+
+def test_a_comparison_brings_no_redacted_value_back_into_an_altered_table_without_a_key(rig):
+    rig.my.run("ALTER TABLE t DROP PRIMARY KEY")
+    rig.capture()
+    rig.call("redact_matching", "t", '{"id": 1}', ["s"])
+    rig.commit("ALTER TABLE t ADD extra INT")
+    rig.call("verify", repair=True)
+    assert "secret" not in stored(rig)
+    assert rig.heals() == []
+
+
+def test_a_document_that_looks_redacted_is_kept(rig_on, servers):
+    rig = rig_on(servers.shared(USUAL))
+    rig.my.run("CREATE TABLE d (id INT PRIMARY KEY, body JSON)", """INSERT INTO d VALUES (1, '{"$redacted": true}')""")
+    rig.capture()
+    rig.run_script(rig.script("dump_sql", database=f"{rig.name}_then"))
+    assert rig.my.column(f"SELECT body FROM {rig.name}_then.d") == ['{"$redacted": true}']

@@ -126,3 +126,13 @@ def test_an_error_in_pruning_is_a_problem_of_health_and_stops_no_capture(rig):
         rig.pg.run("DROP TRIGGER veto ON mysql_cdc.source")
     prune_all(rig)
     until(lambda: rig.health()["status"] == "ok", "health to recover")
+
+
+def test_a_foreign_table_keeps_the_names_of_its_columns_through_a_truncate_and_a_prune(rig):
+    open_accounts(rig, 3)
+    rig.capture()
+    rig.import_tables()
+    last = rig.commit("ALTER TABLE account CHANGE moves steps INT", "TRUNCATE account", "INSERT INTO account VALUES (1, 2, 3)")
+    rig.call("prune", last)
+    rig.call("compact")
+    assert rig.pg.column("SELECT moves FROM account") == [3]

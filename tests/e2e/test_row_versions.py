@@ -121,3 +121,13 @@ def test_a_person_is_erased_from_the_history_and_from_the_versions_that_outlived
     rig.call("redact", "orders", 2, columns=["mail"])
     rig.commit("UPDATE orders SET mail = 'new@'")
     assert sink.run("SELECT DISTINCT customer, mail FROM orders WHERE id = 2 ORDER BY 2") == [(8, "new@"), (8, None)]
+
+
+def test_redaction_reaches_the_version_that_a_change_of_key_began(rig, add_mirror):
+    rig.my.run("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)", "INSERT INTO t VALUES (1, 'secret')")
+    rig.capture()
+    sink = history_of(rig, add_mirror)
+    rig.commit("UPDATE t SET id = 2")
+    rig.call("redact", "t", 2)
+    rig.sync()
+    assert sink.run("SELECT id, v FROM t ORDER BY id") == [(1, None), (2, None)]

@@ -149,3 +149,7 @@ def test_column_grants_serve_when_the_other_columns_are_excluded(rig, new_user):
     assert sorted((row["id"], row["city"]) for row in rig.as_of("people")) == [(1, "Oslo"), (2, "Graz"), (3, "Rome")]
     assert "hush" not in str(rig.feed(where="true"))
     assert (rig.health()["skips"], rig.heals(), rig.health()["status"]) == ({}, [], "ok")
+
+    rig.alter_server("ADD exclude '*.people'")
+    rig.commit("UPDATE people SET city = 'Linz'")
+    assert not rig.answers("people")

@@ -104,3 +104,17 @@ def test_only_the_owner_may_send_the_stored_password_to_a_new_address(rig_on, ow
     check_capture_goes_on(rig)
     alter_source(rig.pg, rig, host="127.0.0.1")
     assert stored_options(rig) == before
+
+
+def test_a_stop_that_capture_could_not_use_is_an_error(rig):
+    capture(rig, *TWO_ROWS)
+    with raises(BAD_INPUT, "stop_at"):
+        alter_source(rig.pg, rig, stop_at="latest")
+    check_capture_goes_on(rig)
+
+
+def test_the_password_is_guarded_while_the_stored_options_are_incomplete(rig, new_role):
+    capture(rig, *TWO_ROWS)
+    rig.alter_server("DROP host")
+    with raises(FORBIDDEN, "password"):
+        alter_source(new_role(rig, "admin", "IN ROLE mysql_cdc_admin"), rig, host="127.0.0.1")

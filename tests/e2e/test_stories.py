@@ -94,3 +94,11 @@ def test_row_history_ends_with_the_ddl_that_removed_the_row(rig, start, statemen
     rig.commit(statement)
     story = rig.pg.column("SELECT op FROM mysql_cdc.row_history('t', 5) ORDER BY seq")
     assert story == ["snapshot", "update", "update", "ddl"]
+
+
+def test_row_history_says_that_it_stops_where_the_table_had_another_key(rig):
+    rig.my.run("CREATE TABLE moved (id INT PRIMARY KEY, n INT NOT NULL)", "INSERT INTO moved VALUES (1, 0)")
+    rig.capture()
+    rig.commit("ALTER TABLE moved DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+    rig.call("row_history", "moved", '{"id": 1, "n": 0}')
+    assert "had another key" in str(rig.pg.take_warnings())

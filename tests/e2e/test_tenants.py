@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.machine import until
+
 BILL = "(id INT PRIMARY KEY, total INT, KEY (total))"
 
 
@@ -50,3 +52,27 @@ def test_a_second_table_of_a_name_is_refused_alone_until_each_database_has_a_sch
     assert sink.run(f"SELECT count(*) FROM {rig.name}_a.bill, {rig.name}_b.bill") == [(4,)]
     sink.drop()
     sink.run(f"DROP SCHEMA {rig.name}_a, {rig.name}_b CASCADE")
+
+
+def test_each_tenant_is_loaded_again_after_their_table_was_dropped(rig, add_mirror):
+    for name in "ab":
+        open_tenant(rig, name)
+    rig.capture(include=[f"{rig.name}_*.*"])
+    sink = add_mirror(options={"database_column": "tenant"})
+    rig.sync()
+    sink.run("DROP TABLE bill")
+    rig.my.run(f"UPDATE {rig.name}_a.bill SET total = 11")
+    until(lambda: sink.tables() == ["bill"], "the table to be made again")
+    assert held(rig, sink, "total", "id = 1") == [("a", 11), ("b", 10)]
+
+
+def test_a_tenant_that_changes_the_case_of_a_name_leaves_the_column_of_the_others(rig, add_mirror):
+    for name in "ab":
+        open_tenant(rig, name)
+    rig.capture(include=[f"{rig.name}_*.*"])
+    sink = add_mirror(options={"database_column": "tenant"})
+    rig.sync()
+    rig.my.run(f"ALTER TABLE {rig.name}_a.bill CHANGE total Total INT", f"UPDATE {rig.name}_b.bill SET total = 5")
+    assert held(rig, sink, 'total, "Total"', "id = 1") == [("a", None, 10), ("b", 5, None)]
+    rig.my.run(f"ALTER TABLE {rig.name}_b.bill CHANGE total Total INT")
+    assert held(rig, sink, "bill.*", "id = 1") == [("a", f"{rig.name}_a", 1, 10), ("b", f"{rig.name}_b", 1, 5)]

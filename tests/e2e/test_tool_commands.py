@@ -108,6 +108,24 @@ def test_each_way_to_undo_gives_a_script_that_restores_the_rows(tool, rig):
     assert rig.my.column("SELECT total FROM t ORDER BY id") == [7, Decimal("9" * 38 + ".25")]
 
 
+def test_undo_warns_of_a_burst_that_began_earlier(tool, rig):
+    with rig.mysql.connect(rig.name) as job:
+        job.run("DELETE FROM t LIMIT 1")
+        first = rig.sync()
+        job.run("DELETE FROM t LIMIT 1")
+    last = rig.sync()
+    assert "began before" not in tool.run("undo", "--burst", first)[1]
+    assert "began before" in tool.run("undo", "--burst", last)[1]
+
+
+def test_undo_takes_an_end_and_a_choice_about_triggers(tool, rig):
+    start = rig.commit("CREATE TRIGGER zero BEFORE UPDATE ON t FOR EACH ROW SET NEW.total = 0")
+    end = rig.commit("UPDATE t SET total = 1 WHERE id = 1")
+    rig.commit("DELETE FROM t WHERE id > 1")
+    run_in_mysql(rig, tool("undo", "--since", start, "--until", end, "--triggers", "bypass"))
+    assert rig.my.rows("SELECT id, total FROM t") == [(1, -5)]
+
+
 def test_dump_restores_a_moment_beside_the_table(tool, rig):
     before = rig.my.rows("SELECT * FROM t")
     dropped = rig.commit("DROP TABLE t")

@@ -145,3 +145,14 @@ def test_each_run_with_since_goes_on_where_the_last_ended(tool, rig):
     rig.commit("CREATE TABLE u (id INT)")
     rig.call("prune", rig.commit("INSERT INTO u VALUES (1)"))
     assert "no history" in tool.fails(3, *export)
+
+
+def test_an_export_does_not_go_on_in_another_history_of_the_same_name(tool, rig):
+    rig.my.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    rig.capture()
+    export = ("export", "lake", "--since", "earliest")
+    tool(*export)
+    rig.pg.call("drop_source", rig.name)
+    rig.my.run("INSERT INTO t VALUES (2), (3)")
+    rig.capture()
+    assert "another history" in tool.fails(1, *export)

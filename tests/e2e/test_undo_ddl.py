@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.client import REFUSED, raises
+from support.client import BAD_INPUT, REFUSED, raises
 from support.settings import on_any, on_each
 from support.undo import SHOP, accident, apply, definitions, open_shop, through_client
 
@@ -142,3 +142,78 @@ def test_rows_that_were_never_held_are_refused_and_block_nothing_else(rig):
     for statement in ("TRUNCATE log", "DELETE FROM customer WHERE id = 1"):
         with raises(REFUSED, "option dump"):
             rig.script("undo_changes", accident(rig, statement, where="op <> 'gap'"))
+
+
+@pytest.mark.parametrize(
+    "table, statements, options, cause",
+    [
+        ("(id INT PRIMARY KEY, a INT, b INT)", ["ALTER TABLE t DROP a", "ALTER TABLE t CHANGE b a INT"], {}, "renamed"),
+        ("(id INT, a INT DEFAULT (1 + 1), b INT)", ["ALTER TABLE t DROP id, DROP a"], {}, "no key"),
+        (
+            "(id INT PRIMARY KEY, a INT, b INT)",
+            ["UPDATE t SET a = 0", "ALTER TABLE t ADD c DATETIME NULL DEFAULT NOW()", "DELETE FROM t"],
+            {"on_conflict": "overwrite"},
+            "column c",
+        ),
+    ],
+    ids=["another column has the name", "equal rows", "a value that was never known"],
+)
+def test_an_undo_that_would_write_wrong_values_is_refused(rig, table, statements, options, cause):
+    rig.my.run(f"CREATE TABLE t {table}", "INSERT INTO t VALUES (1, 10, 0), (2, 20, 0)")
+    rig.capture()
+    chosen = accident(rig, statements[0])
+    for statement in statements[1:]:
+        rig.commit(statement)
+    with raises(REFUSED, cause):
+        rig.script("undo_changes", chosen, **options)
+
+
+@on_each("mysql57", "mysql84", "mariadb")
+def test_the_old_type_does_not_round_what_was_written_since(rig):
+    open_shop(rig)
+    chosen = accident(rig, "ALTER TABLE orders MODIFY total DECIMAL(6, 4) NOT NULL")
+    rig.commit("UPDATE orders SET total = 1.2345 WHERE id = 1")
+    script = rig.script("undo_changes", chosen)
+    assert "would round a value in total" in through_client(rig, script).stdout
+    assert str(rig.my.one("SELECT total FROM orders WHERE id = 1")) == "1.2345"
+    rig.commit("UPDATE orders SET total = 1.23 WHERE id = 1")
+    apply(rig, script)
+    assert [str(total) for total in rig.my.column("SELECT total FROM orders WHERE id IN (1, 150)")] == ["1.23", "150.25"]
+
+
+@on_each("mysql57", "mysql84", "mariadb")
+def test_a_trigger_whose_name_another_table_has_taken_stays_there(rig):
+    open_shop(rig)
+    rig.commit("CREATE TRIGGER audit BEFORE INSERT ON log FOR EACH ROW SET NEW.level = 1")
+    chosen = accident(rig, "DROP TABLE log")
+    rig.commit("CREATE TRIGGER audit BEFORE INSERT ON visit FOR EACH ROW SET NEW.n = 1")
+    assert "has a trigger named audit" in through_client(rig, rig.script("undo_changes", chosen)).stdout
+    assert [trigger[2] for trigger in rig.my.rows("SHOW TRIGGERS")] == ["visit"]
+
+
+def test_a_seq_beyond_the_history_names_no_transaction_even_with_exact_off(rig):
+    open_shop(rig)
+    last = rig.commit("DELETE FROM log")
+    rig.pg.run("SET mysql_cdc.exact = off", "SET mysql_cdc.wait = 0")
+    with raises(BAD_INPUT, "no single transaction"):
+        rig.script("undo_transaction", last + 1000)
+
+
+def test_create_table_sql_makes_a_table_as_it_was(rig):
+    open_shop(rig)
+    defined = definitions(rig)
+    dropped = rig.commit("DROP TABLE item")
+    rig.run_script(rig.script("create_table_sql", "item", f"before {dropped}"))
+    assert definitions(rig) == defined
+
+
+def test_a_dump_into_another_database_refers_to_no_live_table(rig):
+    rig.my.run(
+        f"CREATE DATABASE {rig.name}_crm",
+        f"CREATE TABLE {rig.name}_crm.customer (id INT PRIMARY KEY)",
+        f"CREATE TABLE t (customer INT, FOREIGN KEY (customer) REFERENCES {rig.name}_crm.customer (id))",
+    )
+    rig.capture(include=[f"{rig.name}.*", f"{rig.name}_crm.*"])
+    rig.run_script(rig.script("dump_sql", database=f"{rig.name}_then"))
+    parents = "SELECT unique_constraint_schema FROM information_schema.referential_constraints WHERE constraint_schema = %s"
+    assert rig.my.column(parents, f"{rig.name}_then") == [f"{rig.name}_then"]

@@ -3,7 +3,7 @@
 import time
 
 from support.bank import numbers
-from support.client import BAD_INPUT, TIMED_OUT, raises
+from support.client import BAD_INPUT, REFUSED, TIMED_OUT, raises
 from support.machine import until
 from support.small import TWO_ROWS, capture, change_off_the_log
 
@@ -71,3 +71,26 @@ def test_after_a_cancelled_verify_the_next_does_what_it_was_asked(rig):
     assert sorted(table for table, *_ in rig.call("verify", repair=True)) == [f"{rig.name}.big", f"{rig.name}.t"]
     rig.sync()
     assert sorted(row["n"] for row in rig.as_of("t")) == [0, 9]
+
+
+def test_a_table_that_could_not_be_read_is_compared_once_it_can(rig, new_user):
+    rig.my.run(*TWO_ROWS)
+    user = new_user(rig, "SELECT ON t")
+    rig.capture(user=user)
+    change_off_the_log(rig, f"GRANT INSERT ON t TO {user}", f"REVOKE SELECT ON t FROM {user}")
+    with raises(REFUSED):
+        rig.call("verify")
+    change_off_the_log(rig, f"GRANT SELECT ON t TO {user}")
+    assert len(rig.call("verify")) == 1
+
+
+def test_a_new_key_does_not_count_as_a_comparison(rig):
+    capture(rig, *TWO_ROWS)
+    compared = "SELECT verified FROM mysql_cdc.span ORDER BY opened DESC LIMIT 1"
+    before = rig.pg.one(compared)
+    change_off_the_log(rig, "UPDATE t SET v = 'unlogged' WHERE id = 1")
+    altered = rig.commit("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+    assert rig.pg.one(compared) == before
+    rig.call("verify", repair=True)
+    assert not rig.answers("t", altered)
+    rig.check_latest()
