@@ -1,5 +1,7 @@
 //! How one version's rows look as `jsonb` objects, and what can be done with two of them.
 
+use std::sync::OnceLock;
+
 use super::jsonb::{Cells, Container, ObjectHead, TooLarge, Value, key_order, write_object};
 use super::schema::{Column, ColumnId};
 use super::version::Version;
@@ -13,8 +15,8 @@ pub struct Layout {
     pub indexes: Vec<usize>,
     /// These are the slots of the key's columns.
     pub key: Vec<usize>,
-    /// Every row starts with this.
-    row_head: ObjectHead,
+    /// Every row starts with this. It is built for the first row, since most tables of a large catalogue are idle.
+    row_head: OnceLock<ObjectHead>,
 }
 
 impl Layout {
@@ -23,8 +25,7 @@ impl Layout {
         let mut indexes =
             Vec::from_iter((0..columns.len()).filter(|&index| !version.omitted.contains(&columns[index].id)));
         indexes.sort_by(|&a, &b| key_order(&columns[a].name, &columns[b].name));
-        let row_head = ObjectHead::new(indexes.iter().map(|&index| columns[index].name.as_bytes()));
-        let mut layout = Self { version, indexes, key: Vec::new(), row_head };
+        let mut layout = Self { version, indexes, key: Vec::new(), row_head: OnceLock::new() };
         layout.key = layout.slots(&layout.version.definition.key).unwrap_or_default();
         layout
     }
@@ -80,7 +81,8 @@ impl Layout {
     /// Appends the row whose values are given by slot.
     pub fn write_row(&self, cells: &Cells, out: &mut Vec<u8>) -> Result<(), TooLarge> {
         debug_assert_eq!(cells.len(), self.indexes.len(), "a row has a value in each slot");
-        let mut builder = self.row_head.begin(out);
+        let head = self.row_head.get_or_init(|| ObjectHead::new(self.columns().map(|column| column.name.as_bytes())));
+        let mut builder = head.begin(out);
         for slot in 0..self.indexes.len() {
             builder.push(cells.get(slot), out);
         }

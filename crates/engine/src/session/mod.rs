@@ -11,6 +11,7 @@
 //! A session starts from what is committed, and ends at the first error. It starts no thread and never sleeps, so the
 //! simulation runs the very same code as the background worker.
 
+mod commit_group;
 mod host;
 mod monitor;
 mod pipeline;

@@ -1,5 +1,4 @@
-//! The session's loop. Commits are grouped by what is waiting: idle, one transaction is visible at once, and behind,
-//! many share a commit.
+//! The session's loop. It feeds the recorder, commits, and serves those who wait.
 
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use model::layout::Layout;
 use model::position::Position;
 use model::probe::Probe;
 
+use super::commit_group::CommitGroup;
 use super::host::{LogLevel, SessionHost, VerifyRequest, VerifyResponse};
 use super::monitor::Monitor;
 use super::pipeline::{Logging, Pipeline, ProbeMessage, StreamMessage};
@@ -18,14 +18,6 @@ use crate::clock::Clock;
 use crate::history::TransactionalWriter;
 use crate::upkeep::UpkeepSchedule;
 
-/// Rows wait at most this long for a commit while more keep coming.
-const LONGEST_GROUP: Duration = Duration::from_secs(1);
-/// They wait only this long if the source has sinks, so that those work on a backlog side by side with capture.
-const LONGEST_GROUP_FOR_SINKS: Duration = Duration::from_millis(80);
-/// They wait at most this long for the next batch while the queues are empty, but the server is known to have more.
-const LONGEST_PAUSE: Duration = Duration::from_millis(300);
-/// The watermark is written this often when only its position and time have moved.
-const IDLE_SAVE_EVERY: Duration = Duration::from_millis(1500);
 /// The server is known to have more until the stream first reaches a probe, and then if one has waited this long.
 const BEHIND_AFTER: Duration = Duration::from_millis(100);
 /// The stream counts as caught up while it reaches each probe this soon.
@@ -76,6 +68,8 @@ pub struct Session<W, P, H> {
     monitor: Monitor,
     /// Whether the stream has proved which log it is reading.
     is_stream_open: bool,
+    /// Whether the stream has brought anything since the last commit.
+    has_taken_batch: bool,
     last_commit: Instant,
     last_recorded: Instant,
     failure: Option<PipelineFailure>,
@@ -93,6 +87,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             upkeep: UpkeepSchedule::new(settings.clock.clone()),
             monitor: Monitor::new(settings.clock.clone()),
             is_stream_open: false,
+            has_taken_batch: false,
             last_commit: settings.clock.now(),
             last_recorded: settings.clock.now(),
             failure: None,
@@ -203,6 +198,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
             StreamMessage::Batch(batch) => {
                 self.recorder.take_batch(batch);
                 self.is_stream_open = true;
+                self.has_taken_batch = true;
             }
         }
     }
@@ -285,16 +281,17 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
     }
 
     fn should_commit(&self, is_busy: bool) -> bool {
-        let waited = self.settings.clock.since(self.last_commit);
-        if self.requests.awaits_commit() || waited > IDLE_SAVE_EVERY {
-            return true;
-        }
-        let is_more_queued = is_busy && self.pipeline.has_more();
-        let is_behind = !self.probes.has_reached_any() || self.oldest_probe_age() > BEHIND_AFTER;
-        let has_paused = self.failure.is_some() || self.settings.clock.since(self.last_recorded) > LONGEST_PAUSE;
-        let is_more_coming = is_behind && !has_paused;
-        let is_overdue = waited > LONGEST_GROUP || (waited > LONGEST_GROUP_FOR_SINKS && self.host.has_sinks());
-        self.has_news() && (is_overdue || !(is_more_queued || is_more_coming))
+        let clock = &self.settings.clock;
+        let group = CommitGroup {
+            age: clock.since(self.last_commit),
+            quiet_for: if self.failure.is_some() { Duration::MAX } else { clock.since(self.last_recorded) },
+            has_news: self.has_news(),
+            is_awaited: self.requests.awaits_commit(),
+            is_more_queued: is_busy && self.pipeline.has_more(),
+            is_behind: !self.probes.has_reached_any() || self.oldest_probe_age() > BEHIND_AFTER,
+            is_copy_alone: self.is_copying() && !self.has_taken_batch,
+        };
+        group.is_due(|| self.host.has_sinks())
     }
 
     fn commit(&mut self) -> Option<SessionEnd> {
@@ -310,6 +307,7 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
         self.recorder.store.commit();
         self.host.committed();
         self.last_commit = self.settings.clock.now();
+        self.has_taken_batch = false;
         self.requests.save();
         let position = &self.recorder.progress().resume_point.position;
         self.settings.failed_at.take_if(|failed_at| position > failed_at || position.series() != failed_at.series());

@@ -88,6 +88,11 @@ impl SnapshotBackoff {
         })
     }
 
+    /// Lets a hopeless table be read once more. If that fails, it is hopeless again, and waits longer.
+    pub fn allow_another_try(&mut self) {
+        self.is_failure_lasting = false;
+    }
+
     pub fn is_hopeless(&self) -> bool {
         self.is_failure_lasting && self.failures_in_a_row >= FAILURES_UNTIL_HOPELESS
     }

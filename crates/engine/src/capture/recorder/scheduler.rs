@@ -38,7 +38,9 @@ impl SnapshotScheduler<'_> {
         self.snapshots.checks.clear_asked();
         for layout in self.history.schemas.tables.all() {
             if layout.version.captured && chosen(&layout) {
-                self.retry_failed_check(&layout);
+                if self.have_checks_failed(&layout) {
+                    self.snapshots.reset_backoff(layout.version.table);
+                }
                 self.snapshots.checks.add(layout.version.table, CheckReason::Asked { repair });
             }
         }
@@ -55,8 +57,8 @@ impl SnapshotScheduler<'_> {
 
     fn queue_due_checks(&mut self, reason: CheckReason) {
         for layout in self.history.schemas.tables.all() {
-            if self.snapshots.is_backoff_over(layout.version.table) {
-                self.retry_failed_check(&layout);
+            if self.have_checks_failed(&layout) && self.snapshots.is_backoff_over(layout.version.table) {
+                self.snapshots.allow_another_try(layout.version.table);
             }
             if self.eligibility().is_check_due(&layout, reason) {
                 self.snapshots.checks.add(layout.version.table, reason);
@@ -64,13 +66,11 @@ impl SnapshotScheduler<'_> {
         }
     }
 
-    /// A table with a base gets no copy, so nothing else would notice that it can be read again.
-    fn retry_failed_check(&mut self, layout: &Layout) {
+    /// Such a table gets no copy, so only another check can notice that it can be read again.
+    fn have_checks_failed(&self, layout: &Layout) -> bool {
         let table = layout.version.table;
-        let condition = self.history.coverage.condition(table);
-        if matches!(condition, TableCondition::Based | TableCondition::Diverged) && self.snapshots.is_hopeless(table) {
-            self.snapshots.reset_backoff(table);
-        }
+        self.snapshots.is_hopeless(table)
+            && matches!(self.history.coverage.condition(table), TableCondition::Based | TableCondition::Diverged)
     }
 
     /// The stream must be at a checkpoint, since that becomes the request's barrier.

@@ -368,6 +368,12 @@ impl Snapshots {
         self.backoffs.remove(&table);
     }
 
+    pub fn allow_another_try(&mut self, table: TableId) {
+        if let Some(backoff) = self.backoffs.get_mut(&table) {
+            backoff.allow_another_try();
+        }
+    }
+
     pub fn is_backoff_over(&self, table: TableId) -> bool {
         self.backoffs.get(&table).is_none_or(|backoff| backoff.is_over(self.now()))
     }
