@@ -54,6 +54,13 @@ def test_a_shard_with_fewer_decimals_rounds_none_of_the_others(shards, target):
     assert target.root.column(f"SELECT n FROM {east.name}.t ORDER BY id") == [0, 1.125]
 
 
+def test_a_column_that_two_shards_add_holds_the_values_of_both(shards, target):
+    east, west = shards
+    east.commit("ALTER TABLE t ADD fee DECIMAL(10, 2)", "UPDATE t SET fee = 12345678")
+    west.commit("ALTER TABLE t ADD fee DECIMAL(6, 3)", "UPDATE t SET fee = 1.125")
+    assert target.root.column(f"SELECT fee FROM {east.name}.t ORDER BY id") == [12345678, 1.125]
+
+
 def test_each_shard_is_loaded_again_after_their_table_was_dropped(shards, target):
     east, _ = shards
     target.root.run(f"DROP TABLE {east.name}.t")

@@ -90,19 +90,20 @@ impl SinkStateRows {
     /// again, and loads that table.
     pub fn require_notes(&self, link: &mut TargetLink) -> Result<()> {
         let sql = format!("SELECT COUNT(*) FROM mysql_cdc.sink_table WHERE token = {}", self.token_literal());
-        if link.value(&sql)? == self.noted.len().to_string() {
-            return Ok(());
-        }
-        let detail = "Another sink has found a table gone that the two share, and has made it again.";
-        Err(Error::new(
-            ErrorCode::Unreachable,
-            "the sink has lost its rows in a table",
-            detail,
-            "The sink loads them again.",
-        ))
+        require_count(link, &sql, self.noted.len())
+    }
+
+    fn require_note(&self, link: &mut TargetLink, table: TableId) -> Result<()> {
+        let token = self.token_literal();
+        let sql = format!("SELECT COUNT(*) FROM mysql_cdc.sink_table WHERE token = {token} AND table_id = {}", table.0);
+        require_count(link, &sql, 1)
     }
 
     pub fn write_note(&mut self, link: &mut TargetLink, noted: &TargetTable) -> Result<()> {
+        // A note that another sink has deleted must not come back.
+        if self.noted.contains(&noted.table) {
+            self.require_note(link, noted.table)?;
+        }
         self.noted.insert(noted.table);
         let token = self.token_literal();
         let table = noted.table.0;
@@ -139,6 +140,19 @@ impl SinkStateRows {
         }
         Ok(claims)
     }
+}
+
+fn require_count(link: &mut TargetLink, count_of_notes: &str, expected: usize) -> Result<()> {
+    if link.value(count_of_notes)? == expected.to_string() {
+        return Ok(());
+    }
+    let detail = "Another sink has found a table gone that the two share, and has made it again.";
+    Err(Error::new(
+        ErrorCode::Unreachable,
+        "the sink has lost its rows in a table",
+        detail,
+        "The sink loads them again.",
+    ))
 }
 
 /// Returns the literal under which all claims on one table meet, however they spell its name.

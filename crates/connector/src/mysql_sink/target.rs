@@ -24,7 +24,7 @@ use model::version::TableId;
 use super::indexes::{add_action, drop_action, is_own, wanted_indexes};
 use super::inspection::{ShownTable, shown_indexes};
 use super::link::TargetLink;
-use super::rounding::{decimals, rounds};
+use super::rounding::{common_type, rounds};
 use super::rows::RowSender;
 use super::state::{SinkStateRows, TableClaim};
 use super::tables::TargetTableEditor;
@@ -166,6 +166,20 @@ impl MySqlTarget {
     }
 }
 
+/// Returns the column with a type that keeps the decimals which any shard of a shared table needs.
+fn widened(table: &TableName, field: &TargetColumn, partners: &[TargetShape]) -> Result<TargetColumn> {
+    let mut widened = field.clone();
+    for other in partners.iter().filter_map(|partner| partner.field_named(&field.name)) {
+        widened.kind = common_type(&widened.kind, &other.kind).ok_or_else(|| {
+            let detail = format!("No type holds both its {} and another shard's {}.", field.kind, other.kind);
+            let hint =
+                "Until the shards agree, give this one a table of its own, with mysql_cdc.alter_sink(rename => …).";
+            stopped(format!("cannot change the column {} of {table}", field.name), detail, hint)
+        })?;
+    }
+    Ok(widened)
+}
+
 fn key_parts(layout: &Layout) -> Vec<KeyPart> {
     let index = layout.version.definition.key_index();
     let mut key = Vec::new();
@@ -270,19 +284,24 @@ impl SinkTarget for MySqlTarget {
     }
 
     fn alter(&mut self, noted: &TargetTable, step: &ShapeChange, fill: Option<ColumnFill<'_>>) -> Result<()> {
-        // A table that is shared keeps the decimals that any shard needs.
         let partners = self.partners(noted)?;
-        let widened = |field: &TargetColumn| {
-            let theirs = partners.iter().filter_map(|partner| partner.field_named(&field.name));
-            let widest =
-                theirs.filter(|other| rounds(&other.kind, &field.kind)).max_by_key(|other| decimals(&other.kind));
-            TargetColumn { kind: widest.unwrap_or(field).kind.clone(), ..field.clone() }
-        };
+        let name = &noted.shape.name;
+        let widened = |field: &TargetColumn| widened(name, field, &partners);
         let step = match step {
-            ShapeChange::Retype(field) => &ShapeChange::Retype(widened(field)),
-            ShapeChange::SetKey(key, fields) => &ShapeChange::SetKey(key.clone(), fields.iter().map(widened).collect()),
+            ShapeChange::Retype(field) => &ShapeChange::Retype(widened(field)?),
+            ShapeChange::SetKey(key, fields) => {
+                &ShapeChange::SetKey(key.clone(), fields.iter().map(widened).collect::<Result<_>>()?)
+            }
             other => other,
         };
+        // Another shard may have added the column first, with fewer decimals.
+        if let ShapeChange::Add(field, _) = step
+            && ShownTable::require(&mut self.link, name)?
+                .type_of(&field.name)
+                .is_some_and(|kind| rounds(&field.kind, kind))
+        {
+            self.alter(noted, &ShapeChange::Retype(field.clone()), None)?;
+        }
         self.editor.alter(&mut self.link, &self.dialect, &noted.shape, step, fill)
     }
 

@@ -184,11 +184,11 @@ impl BatchEncoder<'_> {
             values.extend(Container(row.as_ref()).values());
             for (place, column) in columns.iter().enumerate() {
                 text.clear();
-                let outcome = write_input(&self.layout.column(column.slot).kind, values[column.slot], &mut text);
-                if matches!(outcome, ValueFate::Altered | ValueFate::Lost) {
-                    self.allow_inexact(column, outcome).map_err(|cause| rejected(self.layout, row.as_ref(), cause))?;
+                let fate = write_input(&self.layout.column(column.slot).kind, values[column.slot], &mut text);
+                if matches!(fate, ValueFate::Altered | ValueFate::Lost) {
+                    self.allow_inexact(column, fate).map_err(|cause| rejected(self.layout, row.as_ref(), cause))?;
                 }
-                push(place, matches!(outcome, ValueFate::Exact | ValueFate::Altered).then_some(&text));
+                push(place, matches!(fate, ValueFate::Exact | ValueFate::Altered).then_some(&text));
             }
             for (place, value) in (columns.len()..).zip(row.added_values()) {
                 push(place, value.as_deref());
@@ -198,10 +198,10 @@ impl BatchEncoder<'_> {
     }
 
     /// Two keys could become one. Where they only have a character replaced, a primary key would notice that.
-    fn allow_inexact(&mut self, column: &SlottedColumn<'_>, outcome: ValueFate) -> Result<()> {
+    fn allow_inexact(&mut self, column: &SlottedColumn<'_>, fate: ValueFate) -> Result<()> {
         let name = &column.field.name;
         let is_in_key = self.shape.key.iter().any(|(id, _)| *id == column.field.id);
-        if is_in_key && (outcome == ValueFate::Lost || self.held.key.is_none()) {
+        if is_in_key && (fate == ValueFate::Lost || self.held.key.is_none()) {
             return Err(stopped(
                 "",
                 format!("Postgres's type {} cannot hold its value of {name}.", column.field.kind),

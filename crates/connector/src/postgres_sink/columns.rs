@@ -170,6 +170,6 @@ impl MirrorColumnEditor<'_> {
 /// Returns `None` if the rows get NULL.
 fn literal_of(fill: ColumnFill<'_>) -> Option<String> {
     let mut text = String::new();
-    let outcome = write_input(&fill.column.kind, fill.value, &mut text);
-    matches!(outcome, ValueFate::Exact | ValueFate::Altered).then(|| text_literal(&text))
+    let fate = write_input(&fill.column.kind, fill.value, &mut text);
+    matches!(fate, ValueFate::Exact | ValueFate::Altered).then(|| text_literal(&text))
 }

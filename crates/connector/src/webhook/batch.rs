@@ -96,7 +96,7 @@ pub struct BatchCutter {
     max_bytes: usize,
     /// The next batch starts here.
     next: WebhookProgress,
-    stretch: Option<EntryReader>,
+    entries: Option<EntryReader>,
 }
 
 impl BatchCutter {
@@ -108,45 +108,45 @@ impl BatchCutter {
         max_bytes: usize,
         start: WebhookProgress,
     ) -> Self {
-        Self { source, encoder, skips, wanted, max_bytes, next: start, stretch: None }
+        Self { source, encoder, skips, wanted, max_bytes, next: start, entries: None }
     }
 
     /// Forgets all that was read, and goes on from there.
     pub fn rewind(&mut self, progress: WebhookProgress) {
         self.next = progress;
-        self.stretch = None;
+        self.entries = None;
     }
 
     /// Whether the last batch was full.
     pub fn has_backlog(&self) -> bool {
-        self.stretch.is_some()
+        self.entries.is_some()
     }
 
     /// Returns the next batch, or `None` if all up to `last` is cut.
     pub fn cut(&mut self, last: Seq) -> Result<Option<WebhookBatch>> {
-        let stretch = match self.stretch.take() {
-            Some(stretch) => Some(stretch),
+        let entries = match self.entries.take() {
+            Some(entries) => Some(entries),
             None => EntryReader::after(&self.source, &self.next, &self.wanted, last)?,
         };
-        let Some(mut stretch) = stretch else { return Ok(None) };
-        let cut_towards = stretch.last;
+        let Some(mut entries) = entries else { return Ok(None) };
+        let cut_towards = entries.last;
         let mut body = BatchBody::default();
-        match self.fill(&mut body, &mut stretch)? {
+        match self.fill(&mut body, &mut entries)? {
             Some(last_entry) => {
-                self.next = stretch.progress_after(&last_entry);
-                self.stretch = Some(stretch);
+                self.next = entries.progress_after(&last_entry);
+                self.entries = Some(entries);
             }
-            None => self.next = stretch.final_progress(),
+            None => self.next = entries.final_progress(),
         }
         Ok(Some(WebhookBatch { body: body.closed(), end: self.next.clone(), cut_towards }))
     }
 
     /// Returns the body's last entry if the body is full, and `None` if it has the rest of the stretch.
-    fn fill(&self, body: &mut BatchBody, stretch: &mut EntryReader) -> Result<Option<FeedEntry>> {
+    fn fill(&self, body: &mut BatchBody, entries: &mut EntryReader) -> Result<Option<FeedEntry>> {
         let mut cut: Option<BatchCut> = None;
         // These entries came after the cut. Until there is a cut, only the last one is kept.
         let mut uncut: Vec<FeedEntry> = Vec::new();
-        while let Some(entry) = stretch.take()? {
+        while let Some(entry) = entries.take()? {
             if !body.is_empty()
                 && let Some(last_entry) = uncut.pop_if(|last| may_end_between(last, &entry))
             {
@@ -167,7 +167,7 @@ impl BatchCutter {
             }
             if let Some(cut) = cut {
                 body.tail.truncate(cut.tail_bytes);
-                stretch.put_back(uncut);
+                entries.put_back(uncut);
                 return Ok(Some(cut.last_entry));
             }
             if body.tail.len() >= self.max_bytes.max(FILE_BUFFER_BYTES) {
