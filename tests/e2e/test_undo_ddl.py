@@ -153,7 +153,7 @@ def test_rows_that_were_never_held_are_refused_and_block_nothing_else(rig):
             "(id INT PRIMARY KEY, a INT, b INT)",
             ["UPDATE t SET a = 0", "ALTER TABLE t ADD c DATETIME NULL DEFAULT NOW()", "DELETE FROM t"],
             {"on_conflict": "overwrite"},
-            "column c",
+            "added since",
         ),
     ],
     ids=["another column has the name", "equal rows", "a value that was never known"],
@@ -178,7 +178,10 @@ def test_the_old_type_does_not_round_what_was_written_since(rig):
     assert str(rig.my.one("SELECT total FROM orders WHERE id = 1")) == "1.2345"
     rig.commit("UPDATE orders SET total = 1.23 WHERE id = 1")
     apply(rig, script)
-    assert [str(total) for total in rig.my.column("SELECT total FROM orders WHERE id IN (1, 150)")] == ["1.23", "150.25"]
+    assert [str(total) for total in rig.my.column("SELECT total FROM orders WHERE id IN (1, 150)")] == [
+        "1.23",
+        "150.25",
+    ]
 
 
 @on_each("mysql57", "mysql84", "mariadb")
@@ -215,5 +218,21 @@ def test_a_dump_into_another_database_refers_to_no_live_table(rig):
     )
     rig.capture(include=[f"{rig.name}.*", f"{rig.name}_crm.*"])
     rig.run_script(rig.script("dump_sql", database=f"{rig.name}_then"))
-    parents = "SELECT unique_constraint_schema FROM information_schema.referential_constraints WHERE constraint_schema = %s"
+    parents = (
+        "SELECT unique_constraint_schema FROM information_schema.referential_constraints WHERE constraint_schema = %s"
+    )
     assert rig.my.column(parents, f"{rig.name}_then") == [f"{rig.name}_then"]
+
+
+def test_a_dump_into_a_new_database_is_tied_to_no_namesake_of_a_parent(rig):
+    rig.my.run(
+        f"CREATE DATABASE {rig.name}_other",
+        f"CREATE TABLE {rig.name}_other.parent (id INT PRIMARY KEY)",
+        "CREATE TABLE parent (id INT PRIMARY KEY)",
+        f"CREATE TABLE t (id INT, CONSTRAINT tie FOREIGN KEY (id) REFERENCES {rig.name}_other.parent (id))",
+    )
+    rig.capture()
+    script = rig.script("dump_sql", tables=["t", f"{rig.name}.parent"], database=f"{rig.name}_then")
+    assert "The foreign key tie" in str(script)
+    rig.run_script(script)
+    assert "FOREIGN KEY" not in rig.my.rows(f"SHOW CREATE TABLE {rig.name}_then.t")[0][1]

@@ -62,7 +62,7 @@ impl<'a> DefinitionSql<'a> {
     }
 
     /// Gives the table another name. Its foreign keys to itself follow it, and if the database is another one, so do
-    /// those to the tables beside it. Within one database, two tables cannot have constraints of one name.
+    /// all the others. Within one database, two tables cannot have constraints of one name.
     pub fn renamed(self, name: TableName) -> Self {
         Self { name, ..self }
     }

@@ -16,7 +16,7 @@ use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 use model::layout::Layout;
 use model::pattern::TableRef;
-use model::schema::{TableName, quote};
+use model::schema::{ForeignKey, TableName, quote};
 use model::value::{literal, text_literal};
 
 use super::definition::{
@@ -81,6 +81,8 @@ struct DumpedTable {
     name: TableName,
     /// It is `None` if the table's engine keeps no rows of its own.
     rows: Option<TableAt>,
+    /// The dump leaves these out.
+    stray_keys: Vec<ForeignKey>,
 }
 
 impl DumpedTable {
@@ -95,7 +97,17 @@ impl DumpedTable {
         }
         let original = &layout.version.name;
         let name = TableName::new(database.unwrap_or(&original.database), &original.table);
-        Ok(Self { layout, name, rows })
+        Ok(Self { layout, name, rows, stray_keys: Vec::new() })
+    }
+
+    /// In a new database, a key to a third one would tie the table to live rows, or to a namesake of its parent.
+    fn drop_stray_keys(&mut self, dumped: &BTreeSet<TableName>) {
+        let home = self.layout.version.name.database.clone();
+        let is_stray = |key: &ForeignKey| key.parent.database != home && !dumped.contains(&key.parent);
+        if self.name.database != home && self.layout.version.definition.foreign_keys.iter().any(is_stray) {
+            let keys = &mut Arc::make_mut(&mut self.layout).version.definition.foreign_keys;
+            self.stray_keys = keys.extract_if(.., |key| is_stray(key)).collect();
+        }
     }
 
     fn definition(&self) -> DefinitionSql<'_> {
@@ -115,6 +127,12 @@ impl DumpedTable {
         }
         for column in version.omitted.iter().filter_map(|id| version.definition.column(*id)) {
             unknowns.push(format!("Column {} of {table} is in exclude_columns, and gets its default.", column.name));
+        }
+        for key in &self.stray_keys {
+            unknowns.push(format!(
+                "The foreign key {} of {table} is left out, since the dump lacks {}.",
+                key.name, key.parent
+            ));
         }
         unknowns
     }
@@ -144,6 +162,10 @@ impl DumpStatements {
             tables.push_back(DumpedTable::find(source, layout, moment, &at.text, database)?);
         }
         check_names_differ(&tables)?;
+        let dumped = BTreeSet::from_iter(tables.iter().map(|table| table.layout.version.name.clone()));
+        for table in &mut tables {
+            table.drop_stray_keys(&dumped);
+        }
         warn_of(source, &Vec::from_iter(tables.iter().flat_map(DumpedTable::unknowns).take(1)));
 
         let summary = [

@@ -209,9 +209,16 @@ impl SchemaRepair {
         };
         let table = &self.version.name;
         let column = quote(&present.name);
+        let mut is_rounded = format!("{column} <> CAST({column} AS {cast})");
+        if let Type::Decimal { precision, scale } = present.kind {
+            // The statement left this in place of each value that did not fit, and those values are to come back.
+            let largest =
+                format!("0{}.{}", "9".repeat(precision.saturating_sub(scale).into()), "9".repeat(scale.into()));
+            is_rounded += &format!(" AND ABS({column}) < {largest}");
+        }
         let message = format!("{table}: the old type would round a value in {}; round it yourself first", present.name);
         Some(Fault {
-            condition: format!("EXISTS (SELECT 1 FROM {} WHERE {column} <> CAST({column} AS {cast}))", table.quoted()),
+            condition: format!("EXISTS (SELECT 1 FROM {} WHERE {is_rounded})", table.quoted()),
             message: text_literal(&message),
         })
     }

@@ -36,6 +36,8 @@ pub fn matching(column: &Column, value: Value<'_>) -> Option<ValueMatch> {
         Type::Json => return json(&name, value),
         Type::Vector => vector(&name, value)?,
         Type::Geometry => format!("CAST({name} AS BINARY) = {}", literal(&column.kind, value)?),
+        Type::Integer { .. } => exact_number(column, 0, value)?,
+        Type::Decimal { scale, .. } => exact_number(column, scale, value)?,
         _ => equality(column, value)?,
     };
     Some(ValueMatch::plain(condition))
@@ -47,6 +49,15 @@ pub fn equality(column: &Column, value: Value<'_>) -> Option<String> {
     let out_of_range = matches!(column.kind, Type::Float | Type::Double) && is_refused_when_strict(column, value);
     let widening = if out_of_range { " + 0e0" } else { "" };
     Some(format!("{}{widening} = {}", quote(&column.name), literal(&column.kind, value)?))
+}
+
+/// A number with more decimals than its column is of an earlier type, and was rounded when the type changed.
+fn exact_number(column: &Column, scale: u8, value: Value<'_>) -> Option<String> {
+    let mut number = literal(&column.kind, value)?;
+    if number.split_once('.').is_some_and(|(_, decimals)| decimals.len() > scale.into()) {
+        number = format!("ROUND({number}, {scale})");
+    }
+    Some(format!("{} = {number}", quote(&column.name)))
 }
 
 fn text(name: &str, charset: &Charset, value: Value<'_>) -> Option<ValueMatch> {
