@@ -22,6 +22,9 @@ OWNER = "nobody" if os.geteuid() == 0 else None
 class Postgres:
     """Tests kill processes and never the machine, so it needs no fsync."""
 
+    # No process of the cluster gets more private memory than this, so what grows without bound fails a test.
+    memory_cap = 1 << 30
+
     def __init__(self, *settings, pg_config=PG_CONFIG):
         self.bin = Path(run(pg_config, "--bindir").strip())
         self.folder, self.port = scratch(), free_port()
@@ -56,7 +59,8 @@ class Postgres:
         return re.findall(r"^.*(?:terminated by signal (?!9\b)|PANIC:|panicked at).*$", self.log(), re.M)
 
     def start(self):
-        self.tool("pg_ctl", "-D", self.data, "-l", self.folder / "log", "-w", "start")
+        command = [self.bin / "pg_ctl", "-D", self.data, "-l", self.folder / "log", "-w", "start"]
+        run("prlimit", f"--data={self.memory_cap}", *command, user=OWNER, cwd=self.folder)
 
     def stop(self, mode="fast"):
         self.tool("pg_ctl", "-D", self.data, "-m", mode, "-t", "15", "stop")

@@ -74,8 +74,8 @@ impl CopyPlan {
                 }
                 (selected, _) => push_selected(column, selected, cells),
             };
-            written.map_err(|_| {
-                self.error(format!("A value of column {} cannot be read as {}.", column.name, column.declared))
+            written.map_err(|cause| {
+                self.error(format!("Column {} cannot be read as {}: {cause}.", column.name, column.declared))
             })?;
         }
         Ok(())
