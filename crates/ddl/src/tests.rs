@@ -61,6 +61,10 @@ fn logged_dml_tells_what_it_reads_unless_it_may_call_a_stored_function() {
     assert_eq!(reads("REPLACE INTO beat (id, at) VALUES (1, NOW())"), Some(vec![]));
     assert_eq!(reads("INSERT INTO sums SELECT COUNT(*) FROM a"), Some(vec![table("a")]));
     assert_eq!(reads("INSERT INTO sums SELECT 1 FROM a, (v)"), None);
+    assert_eq!(
+        reads("INSERT INTO sums SELECT n, 1 FROM a UNION SELECT n, 2 FROM b"),
+        Some(vec![table("a"), table("b")])
+    );
     assert_eq!(reads("UPDATE beat SET n = bump(n)"), None);
     assert_eq!(reads("UPDATE beat SET n = d.now()"), None);
 }
@@ -84,6 +88,7 @@ fn logged_dml_is_attributed() {
         ("UPDATE a USE INDEX FOR ORDER BY (i), b SET b.n = 1", "UPDATE", &["a", "b"]),
         ("UPDATE a, (b) SET b.n = 1", "UPDATE", &[]),
         ("UPDATE a JOIN (b, c) SET c.n = 1", "UPDATE", &[]),
+        ("UPDATE a JOIN (SELECT id, n FROM c) d ON d.id = a.id, b SET a.n = d.n", "UPDATE", &["a", "b"]),
         ("DELETE FROM a USING a, b", "DELETE", &["a", "b"]),
         ("WITH w AS (SELECT 1) DELETE FROM a WHERE n", "DELETE", &["a"]),
         ("ANALYZE UPDATE a SET n = 1", "UPDATE", &["a"]),

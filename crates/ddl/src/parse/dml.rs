@@ -10,7 +10,8 @@ use crate::statement::Statement;
 /// MySQL joins at most 61 tables.
 const MAX_TARGETS: usize = 64;
 const VERBS: &[&str] = &["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "DO", "CALL"];
-const ENDS_OF_TABLES: &[&str] = &["SET", "WHERE", "GROUP", "ORDER", "LIMIT", "RETURNING", "ON DUPLICATE"];
+const ENDS_OF_TABLES: &[&str] =
+    &["SET", "WHERE", "GROUP", "HAVING", "UNION", "ORDER", "LIMIT", "RETURNING", "ON DUPLICATE"];
 const MODIFIERS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"];
 
 /// These words may stand before a parenthesis and never name a stored function there. They are keywords, and the
@@ -129,7 +130,8 @@ fn targets(mut cursor: TokenCursor, verb: &str) -> Option<Vec<TableName>> {
     }
 }
 
-/// Returns `None` unless each item of the list is a plain name, since one in parentheses may hide any table.
+/// Returns `None` if a name is in parentheses, which may hide any table. A derived table is passed over: it cannot be
+/// written, and what it reads follows a `FROM` of its own.
 fn joined_tables(mut cursor: TokenCursor) -> Option<Vec<TableName>> {
     let mut tables = vec![cursor.table_name()?];
     while !cursor.is_any(ENDS_OF_TABLES) {
@@ -139,6 +141,9 @@ fn joined_tables(mut cursor: TokenCursor) -> Option<Vec<TableName>> {
             continue;
         }
         if cursor.eat_symbol(b',') || cursor.eat_any(&["JOIN", "STRAIGHT_JOIN", "USING"]).is_some() {
+            if opens_derived_table(cursor) {
+                continue;
+            }
             let table = cursor.table_name().filter(|_| tables.len() < MAX_TARGETS)?;
             if !tables.contains(&table) {
                 tables.push(table);
@@ -148,4 +153,8 @@ fn joined_tables(mut cursor: TokenCursor) -> Option<Vec<TableName>> {
         }
     }
     Some(tables)
+}
+
+fn opens_derived_table(mut cursor: TokenCursor) -> bool {
+    cursor.eat_symbol(b'(') && cursor.is_any(&["SELECT", "WITH"])
 }
