@@ -11,7 +11,7 @@ use crate::blocking;
 use crate::caller::parse_moment;
 use crate::fault::Reportable;
 use crate::ffi::call::{Jsonb, Reply, export, required};
-use crate::ffi::catalog::{self};
+use crate::ffi::catalog;
 use crate::ffi::datum::Cell;
 use crate::ffi::{log, process, spi};
 use crate::storage::sources;

@@ -254,7 +254,7 @@ def test_a_load_goes_on_after_a_crash(rig_alone):
     rig.pause()
     path.write_bytes(content.replace(b"xxx", b"xyx"))
     rig.call("resume")
-    with raises(REFUSED, "has changed"):
+    with raises(BAD_ARGUMENT, "has changed"):
         rig.sync()
     assert rig.pg.one(stored) == loaded
     path.write_bytes(content)

@@ -169,7 +169,7 @@ def test_a_key_too_long_for_the_index_is_found_before_a_truncate(rig, function):
     rig.capture()
     rig.commit(f"INSERT INTO page VALUES ('{url}', 'private')", "TRUNCATE page")
     rig.commit(f"INSERT INTO page VALUES ('{url}', 'later')")
-    rig.call(function, "page", f'{{"url": "{url}"}}' if function == "redact" else '{"body": "later"}')
+    rig.call(function, "page", url if function == "redact" else '{"body": "later"}')
     assert not re.search("private|later", stored(rig))
 
 

@@ -132,7 +132,9 @@ def test_a_foreign_table_keeps_the_names_of_its_columns_through_a_truncate_and_a
     open_accounts(rig, 3)
     rig.capture()
     rig.import_tables()
-    last = rig.commit("ALTER TABLE account CHANGE moves steps INT", "TRUNCATE account", "INSERT INTO account VALUES (1, 2, 3)")
+    last = rig.commit(
+        "ALTER TABLE account CHANGE moves steps INT", "TRUNCATE account", "INSERT INTO account VALUES (1, 2, 3)"
+    )
     rig.call("prune", last)
     rig.call("compact")
     assert rig.pg.column("SELECT moves FROM account") == [3]

@@ -78,10 +78,10 @@ def test_a_table_that_could_not_be_read_is_compared_once_it_can(rig, new_user):
     user = new_user(rig, "SELECT ON t")
     rig.capture(user=user)
     change_off_the_log(rig, f"GRANT INSERT ON t TO {user}", f"REVOKE SELECT ON t FROM {user}")
-    with raises(REFUSED):
-        rig.call("verify")
+    checked = "SELECT checked FROM mysql_cdc.verify(%s)"
+    assert rig.pg.column(checked, rig.name) == [None]
     change_off_the_log(rig, f"GRANT SELECT ON t TO {user}")
-    assert len(rig.call("verify")) == 1
+    assert rig.pg.column(checked, rig.name) == [2]
 
 
 def test_a_new_key_does_not_count_as_a_comparison(rig):

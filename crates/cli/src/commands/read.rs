@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::console::cut_bursts;
 use serde::de::IgnoredAny;
 
 use super::context::CommandContext;
 use crate::arguments::{ActivityOptions, ChangesOptions, RowFormat, ShowOptions};
+use crate::console::cut_bursts;
 use crate::database::{PostgresSession, QueryParameters, queries};
 use crate::failure::{CommandError, Outcome};
 use crate::output::{RowPrinter, note, warn};
@@ -60,7 +60,8 @@ pub async fn activity(context: &CommandContext, options: ActivityOptions) -> Out
 /// `activity` cuts a burst at the start of its range, so the parameter `burst` may name only the rest of one.
 pub(super) async fn warn_of_cut_burst(session: &PostgresSession, parameters: &QueryParameters) -> Outcome {
     let Some(burst) = parameters.get("burst") else { return Ok(()) };
-    if !session.fetch::<IgnoredAny>(&cut_bursts(), parameters).await?.is_empty() {
+    let parameters = parameters.with("source", session.source_name(parameters).await?);
+    if !session.fetch::<IgnoredAny>(&cut_bursts(), &parameters).await?.is_empty() {
         let warning =
             CommandError::new(format!("the burst began before seq {burst}, and its earlier changes are left out"));
         warn(warning.hint("To find its first seq, run mysql-cdc activity with an earlier --since."));

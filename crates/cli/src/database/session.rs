@@ -130,6 +130,16 @@ impl PostgresSession {
         rows.iter().map(|row| Ok(serde_json::from_str(row)?)).collect()
     }
 
+    /// Returns the parameter `source`, or else the name of the first source.
+    pub async fn source_name(&self, parameters: &QueryParameters) -> Outcome<String> {
+        #[derive(Deserialize)]
+        struct NamedSource {
+            name: String,
+        }
+        let sources: Vec<NamedSource> = self.fetch(queries::SOURCES, parameters).await?;
+        Ok(sources.into_iter().next().map(|source| source.name).unwrap_or_default())
+    }
+
     pub async fn column_names(&self, query: &str) -> Outcome<Vec<String>> {
         let BoundQuery { sql, values } = QueryParameters::default().bind(query);
         let types: Vec<_> = values.into_iter().map(|(_, sql_type)| sql_type).collect();

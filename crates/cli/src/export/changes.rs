@@ -48,11 +48,6 @@ struct ExportPlace {
     last_change: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct NamedSource {
-    name: String,
-}
-
 /// The part of a change that decides which file it goes to.
 #[derive(Deserialize)]
 struct ChangeHeading {
@@ -118,8 +113,7 @@ async fn starting_place(
     since: &str,
     folder: &ExportFolder,
 ) -> Outcome<ExportPlace> {
-    let sources: Vec<NamedSource> = session.fetch(queries::SOURCES, parameters).await?;
-    let source = sources.into_iter().next().map(|source| source.name).unwrap_or_default();
+    let source = session.source_name(parameters).await?;
     let mut tables = parameters.all("table");
     tables.sort();
 

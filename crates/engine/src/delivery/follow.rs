@@ -116,8 +116,8 @@ pub fn write_changes(
     let mut table_of: FxHashMap<VersionId, TableId> = FxHashMap::default();
     let mut fates = BTreeMap::from_iter(arranged.keys().map(|&table| (table, ChangeFate::of(table, round, target))));
     let mut after = round.from;
-    for outcome in fates.values() {
-        if let ChangeFate::Followed(followed) = outcome {
+    for fate in fates.values() {
+        if let ChangeFate::Followed(followed) = fate {
             after = after.min(followed.from);
         }
     }
@@ -126,26 +126,26 @@ pub fn write_changes(
         target.record.attended = None;
         after = visit_changes(source, SeqRange::new(after, round.to), |change| {
             let table = *table_of.entry(change.version).or_insert_with(|| history.layout(change.version).version.table);
-            let outcome = fates.entry(table).or_insert_with(|| ChangeFate::of(table, round, target));
-            if let ChangeFate::Followed(followed) = outcome
+            let fate = fates.entry(table).or_insert_with(|| ChangeFate::of(table, round, target));
+            if let ChangeFate::Followed(followed) = fate
                 && !round.options.skips(change.op)
             {
                 bytes += followed.add(history, change)?;
             }
             Ok(if bytes < NET_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
-        for (&table, outcome) in &mut fates {
-            if let ChangeFate::Followed(followed) = outcome {
+        for (&table, fate) in &mut fates {
+            if let ChangeFate::Followed(followed) = fate {
                 followed.write(round, target)?;
                 if target.record.waiting.contains(&table) {
-                    *outcome = ChangeFate::Ignored;
+                    *fate = ChangeFate::Ignored;
                 }
             }
         }
     }
     let mut broken = TableLayouts::new();
-    for (table, outcome) in fates {
-        if let ChangeFate::Broken(layout) = outcome {
+    for (table, fate) in fates {
+        if let ChangeFate::Broken(layout) = fate {
             broken.insert(table, layout);
         }
     }

@@ -39,8 +39,8 @@ pub struct TimeBuckets {
 impl TimeBuckets {
     /// One of the buckets begins at `aligned_to`.
     pub fn new(length: Duration, aligned_to: Time) -> Result<Self> {
-        let microseconds = length.min(LONGEST_BUCKET).as_micros() as i64;
-        if microseconds == 0 || length > LONGEST_BUCKET {
+        let microseconds = length.as_micros() as i64;
+        if length > LONGEST_BUCKET || microseconds == 0 {
             return Err(Error::new(
                 ErrorCode::BadArgument,
                 "bucket is no usable length of time",
