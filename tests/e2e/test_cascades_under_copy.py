@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.bank import Totals, numbers
+from support.bank import Totals, hold_copy, numbers
 from support.client import REFUSED, raises
 from support.machine import until
 
@@ -29,7 +29,7 @@ def test_children_whose_keys_move_behind_the_copy_are_not_lost(rig):
         f"INSERT INTO child SELECT n DIV 100, n MOD 100 FROM {numbers(ROWS)}",
     )
     with rig.mysql.connect(rig.name) as holder:
-        holder.run("BEGIN", f"SELECT * FROM child WHERE id = {ROWS // 200} AND n = 0 FOR UPDATE")
+        hold_copy(holder, f"SELECT * FROM child WHERE id = {ROWS // 200} AND n = 0 FOR UPDATE")
         rig.add_source()
         wait_for_some_rows(rig, "child")
         rig.my.run(f"UPDATE parent SET id = -id WHERE id > {ROWS // 100 - 5}")
@@ -46,7 +46,7 @@ def test_a_tree_is_copied_while_it_takes_deletes(rig, leaves_orphans):
         f"UPDATE tree SET up = id - 1 WHERE id = {ROWS - 1}",
     )
     with rig.mysql.connect(rig.name) as holder:
-        holder.run("BEGIN", f"SELECT * FROM tree WHERE id = {ROWS // 2} FOR UPDATE")
+        hold_copy(holder, f"SELECT * FROM tree WHERE id = {ROWS // 2} FOR UPDATE")
         rig.add_source()
         wait_for_some_rows(rig, "tree")
         # Row 1 is stored by now, and the row between it and the one deleted is not.

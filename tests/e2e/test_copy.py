@@ -5,13 +5,13 @@ from contextlib import contextmanager
 import pytest
 
 from support import cases
-from support.bank import Totals, numbers, open_accounts, total_balance, transfers
+from support.bank import Totals, hold_copy, numbers, open_accounts, total_balance, transfers
 from support.client import REFUSED, TIMED_OUT, raises
 from support.machine import until
 from support.settings import on_any
 
 LARGE = 100_000
-# With no GTIDs to bound a chunk, it is read in share mode, and so waits for a row lock.
+# These servers have no GTIDs, so a row lock can hold a copy.
 HOLDABLE = ("mysql57", "mysql80", "mysql84")
 AS_STATEMENT = "SET binlog_format = STATEMENT"
 HAZARDS = {
@@ -37,10 +37,21 @@ def first_copied(rig):
 def copy_in_progress(rig):
     """Adds the source. Inside, part of `account` is stored and the rest cannot be read."""
     with rig.mysql.connect(rig.name) as holder:
-        holder.run("BEGIN", f"SELECT 1 FROM account WHERE id = {LARGE - 1} FOR UPDATE")
+        hold_copy(holder, f"SELECT 1 FROM account WHERE id = {LARGE - 1} FOR UPDATE")
         rig.add_source(user="nolock")
         until(lambda: first_copied(rig), "the first chunk")
         yield
+
+
+@on_any("mysql80", "mysql84", "mysql96", "mariadb")
+def test_an_open_transaction_holds_up_no_copy(rig):
+    open_accounts(rig, 10)
+    with rig.mysql.connect(rig.name) as writer:
+        writer.run("BEGIN", "UPDATE account SET moves = 1 WHERE id = 5")
+        rig.capture()
+        rig.check_now()
+        writer.run("COMMIT")
+    rig.check_latest()
 
 
 def fall_behind(rig):

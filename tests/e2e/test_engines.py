@@ -113,11 +113,11 @@ def repeating(rig, statement):
 
 
 @on_each("mysql57", "mysql84")
-@pytest.mark.parametrize("user", ["cdc", "nolock"])
-def test_a_copy_of_myisam_misses_no_insert_that_is_logged_but_not_yet_visible(own_rig, user):
+@pytest.mark.parametrize("engine, user", [("MyISAM", "cdc"), ("MyISAM", "nolock"), ("InnoDB", "nolock")])
+def test_a_copy_misses_no_insert_that_is_logged_but_not_yet_visible(own_rig, engine, user):
     rig = own_rig
     rig.my.run(
-        "CREATE TABLE hits (id INT AUTO_INCREMENT PRIMARY KEY) ENGINE = MyISAM",
+        f"CREATE TABLE hits (id INT AUTO_INCREMENT PRIMARY KEY) ENGINE = {engine}",
         "SET GLOBAL sync_binlog = 1, GLOBAL binlog_group_commit_sync_delay = 300000",
     )
     for _ in range(3):

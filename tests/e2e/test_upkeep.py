@@ -1,6 +1,6 @@
 """A new Postgres under a source, and word of a long wait."""
 
-from support.bank import check_transfers_once_each, open_accounts, transfers
+from support.bank import check_transfers_once_each, hold_copy, open_accounts, transfers
 from support.client import TIMED_OUT, raises
 from support.postgres import PRELOAD, Postgres
 from support.rig import Rig
@@ -37,7 +37,7 @@ def test_a_copy_that_waits_for_a_lock_says_so_and_lets_other_tables_pass(rig):
     open_accounts(rig, 10)
     rig.my.run("CREATE TABLE later (id INT PRIMARY KEY)", "INSERT INTO later VALUES (1)")
     with rig.mysql.connect(rig.name) as holder:
-        holder.run("BEGIN", "UPDATE account SET moves = 1 WHERE id = 5")
+        hold_copy(holder, "UPDATE account SET moves = 1 WHERE id = 5")
         rig.add_source()
         with raises(TIMED_OUT, "1 table(s) to copy"):
             rig.call("sync", timeout="9 s")

@@ -3,7 +3,7 @@
 import time
 
 from support.bank import numbers
-from support.client import BAD_INPUT, REFUSED, TIMED_OUT, raises
+from support.client import BAD_INPUT, TIMED_OUT, raises
 from support.machine import until
 from support.small import TWO_ROWS, capture, change_off_the_log
 

@@ -117,3 +117,11 @@ class Totals:
         with refusal_allowed(may_refuse):
             found = rig.pg.rows(query, self.columns, self.table, self.position, rig.name)
             assert found == [self.sums], f"WRONG ANSWER for {self.table} at {self.position}: {found}, not {self.sums}"
+
+
+def hold_copy(session, locking):
+    """Stops a copy at the row that the statement locks. That needs a MySQL without GTIDs.
+
+    The transaction counts as a commit under way, so the copy reads in share mode.
+    """
+    session.run("SET gtid_next = 'ANONYMOUS'", "BEGIN", locking)

@@ -84,16 +84,27 @@ fn visibility(session: &mut QuerySession, barrier: &Barrier) -> Result<BarrierVi
     if end.series() == barrier.position.series() && end.file_number() > barrier.position.file_number() {
         return Ok(BarrierVisibility::Visible);
     }
-    let Some(gtids) = barrier.gtids.as_ref().filter(|gtids| !gtids.is_empty()) else {
+    let state = session.connection.record("SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_executed")?;
+    let is_logged = end.series() == barrier.position.series() && end >= barrier.position;
+    if state.text(0) == "OFF" && is_logged && has_no_commit_under_way(session)? {
+        return Ok(BarrierVisibility::Visible);
+    }
+    let Some(gtids) = barrier.gtids.as_ref().filter(|gtids| state.text(0) == "ON" && !gtids.is_empty()) else {
         return Ok(BarrierVisibility::Unknown);
     };
-    let state = session.connection.record("SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_executed")?;
-    if state.text(0) != "ON" {
-        return Ok(BarrierVisibility::Unknown);
-    }
     Ok(match GtidSet::parse(&state.text(1)) {
         Some(executed) if executed.contains_all(gtids) => BarrierVisibility::Visible,
         Some(_) => BarrierVisibility::NotYet,
         None => BarrierVisibility::Unknown,
     })
+}
+
+/// Without GTIDs, MySQL counts a transaction as ongoing from before it is logged until its engine has committed it.
+/// Before 8.0.30, an `XA COMMIT` from another session may leave the count too early.
+fn has_no_commit_under_way(session: &mut QuerySession) -> Result<bool> {
+    if !session.info.is_mysql_since(80030) {
+        return Ok(false);
+    }
+    let [ongoing] = session.connection.show("GLOBAL STATUS", ["Ongoing_anonymous_transaction_count"])?;
+    Ok(ongoing == "0")
 }

@@ -63,6 +63,9 @@ pub fn write_decimal(negative: bool, digits: &[u8], scale: i32, out: &mut Vec<u8
 
 /// Reads `-1.50` or `1e300`, and keeps the scale as Postgres does. Returns `None` for anything else.
 pub fn write_number(text: &str, out: &mut Vec<u8>) -> Option<Kind> {
+    if let Ok(integer) = text.parse::<i64>() {
+        return Some(write_integer(integer < 0, integer.unsigned_abs(), out));
+    }
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent = exponent.parse::<i32>().ok().filter(|exponent| (-MAX_EXPONENT..=MAX_EXPONENT).contains(exponent))?;
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
