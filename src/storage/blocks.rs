@@ -101,10 +101,13 @@ impl BlockStore for PostgresBlocks {
     fn read(&self, address: &[u8], wanted: Range<usize>) -> Vec<u8> {
         let piece_bytes = piece_bytes(address);
         let mut piece = wanted.start / piece_bytes;
+        let end = wanted.end.div_ceil(piece_bytes).min(i32::MAX as usize);
+        // Without the upper bound, Postgres would test each later entry on the index page before it gave the first.
+        let pieces = [(Compare::AtLeast, Cell::Int(piece as i32)), (Compare::Below, Cell::Int(end as i32))];
         let mut scan = self.scan.borrow_mut();
-        scan.seek(&[Cell::bytes(address)], &[(Compare::AtLeast, Cell::Int(piece as i32))]);
+        scan.seek(&[Cell::bytes(address)], &pieces);
         let mut bytes = Vec::with_capacity(wanted.len().min(USUAL_PIECES * piece_bytes));
-        while piece * piece_bytes < wanted.end
+        while piece < end
             && let Some(row) = scan.next(Direction::Forward)
             && row.int(block::PIECE) as usize == piece
         {

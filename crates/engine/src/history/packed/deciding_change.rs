@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use model::jsonb::{TooLarge, Value};
 use model::version::VersionId;
 
-use super::row_block::{ChangeBuffers, WantedParts};
+use super::row_block::{ChangeBuffers, EntryHeader, WantedParts};
 use super::view::{OpenBlock, PackView};
 use crate::history::as_of_rule::AsOfRule;
 
@@ -16,6 +16,7 @@ pub struct DecidingChange<'a> {
     pub(super) view: &'a PackView,
     pub(super) block: &'a OpenBlock,
     pub(super) entry: usize,
+    pub(super) header: EntryHeader,
     pub(super) buffers: &'a mut ChangeBuffers,
 }
 
@@ -28,7 +29,7 @@ impl DecidingChange<'_> {
 
     /// The whole row that the key had at the moment, if it had one.
     pub fn row(&mut self) -> Result<Option<Cow<'_, [u8]>>, TooLarge> {
-        let is_later = self.block.rows.entries[self.entry].seq > self.rule.moment;
+        let is_later = self.header.seq > self.rule.moment;
         let wanted = if is_later { WantedParts::All } else { WantedParts::Image };
         self.rule.row(self.block.change_of(self.view, self.entry, self.key, wanted, self.buffers))
     }
@@ -36,9 +37,9 @@ impl DecidingChange<'_> {
     /// Whether there is a row whose values can be read one by one. `width` is the number of its version's slots.
     #[inline]
     pub fn has_values(&self, width: usize) -> bool {
-        let header = self.block.rows.entries[self.entry];
+        let header = self.header;
         let is_image_the_row = header.op.leaves_row() && (header.seq <= self.rule.moment || header.origin.is_copy());
-        is_image_the_row && self.block.rows.has_image_in_columns(self.entry, width)
+        is_image_the_row && self.block.rows.has_image_in_columns(header, width)
     }
 
     /// The value in a slot, if it is stored as a whole number. The change must [have values](Self::has_values).

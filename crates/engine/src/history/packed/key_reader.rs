@@ -66,7 +66,8 @@ impl ChangeFetcher {
     ) -> Option<DecidingChange<'a>> {
         self.seek(view, key, deciding_seq(around, *rule)?, direction)?;
         let PackPlace { block, entry, .. } = &self.places[self.last];
-        Some(DecidingChange { key, rule, view, block, entry: *entry, buffers: &mut self.buffers })
+        let header = block.header(view, *entry);
+        Some(DecidingChange { key, rule, view, block, entry: *entry, header, buffers: &mut self.buffers })
     }
 
     /// Makes the change's place the last one. `direction` is the order in which keys are being asked for.
@@ -89,7 +90,7 @@ impl ChangeFetcher {
         let number = self.place_for(seq);
         let place = self.places.get_mut(number).filter(|place| place.seqs.contains(seq))?;
         place.entry = match direction {
-            Direction::Forward => place.block.find(view, place.entry + 1..place.block.rows.entries.len(), key, seq)?,
+            Direction::Forward => place.block.find(view, place.entry + 1..place.block.rows.entry_count(), key, seq)?,
             Direction::Backward => place.block.find(view, (0..place.entry).rev(), key, seq)?,
         };
         self.last = number;
@@ -265,17 +266,17 @@ impl KeyIndex for KeyReader {
             let PackPlace { block, entry, .. } = &self.fetcher.places[self.fetcher.last];
             let rows = &block.rows;
             let flags = Vec::from_iter(rows.names().map(|name| matters(rows.version, name)));
-            if !rows.is_update_beside(*entry, &flags) {
+            let is_beside = |entry: usize| block.or_lost(&self.view, rows.is_update_beside(entry, &flags));
+            if !is_beside(*entry) {
                 return Some(nearest);
             }
             // A pack's changes of one key and version lie side by side, and are passed without being unpacked.
             let keys = block.keys(&self.view);
             let step = if side == Side::After { 1 } else { -1 };
             let neighbours = std::iter::successors(Some(*entry), |entry| entry.checked_add_signed(step));
-            let is_passed =
-                |&entry: &usize| entry < keys.len() && keys.get(entry) == key && rows.is_update_beside(entry, &flags);
+            let is_passed = |&entry: &usize| entry < keys.len() && keys.get(entry) == key && is_beside(entry);
             for entry in neighbours.take_while(is_passed) {
-                seq = rows.entries[entry].seq;
+                seq = block.header(&self.view, entry).seq;
                 pass(seq);
             }
         }

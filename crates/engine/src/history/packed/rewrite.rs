@@ -53,7 +53,7 @@ impl PackEditor {
     ) {
         let mut buffers = ChangeBuffers::default();
         for block in self.view.row_blocks(pack) {
-            for (entry, _) in block.rows.entries.iter().enumerate().filter(|(_, header)| is_wanted(header)) {
+            for (entry, _) in block.headers(&self.view).enumerate().filter(|(_, header)| is_wanted(header)) {
                 take(block.change(&self.view, entry, WantedParts::All, &mut buffers));
             }
         }

@@ -28,6 +28,9 @@ pub const EMPTY: u8 = 0;
 pub const OBJECT: u8 = 1;
 pub const OPAQUE: u8 = 2;
 
+/// Each entry has a letter for its op, one for its origin, and one for its two forms.
+const LETTERS: usize = 3;
+
 /// The two objects of a change.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RowSide {
@@ -35,7 +38,7 @@ pub enum RowSide {
     Previous = 1,
 }
 
-/// What a scan needs to know of every change that it passes.
+/// What a change is, without its key and its rows.
 #[derive(Clone, Copy)]
 pub struct EntryHeader {
     pub seq: Seq,
@@ -82,8 +85,10 @@ pub struct RowBlock {
     /// A reader who comes from the index knows the keys already.
     keys: OnceCell<ByteStrings>,
     transactions: OnceCell<Vec<Seq>>,
-    pub entries: Vec<EntryHeader>,
-    /// These three have ranges that lie in `numbers`.
+    /// A search passes many entries for each that it wants, so only their seqs are unpacked at once.
+    seqs: Vec<Seq>,
+    /// These four have ranges that lie in `numbers`.
+    letters: Range<usize>,
     packed_keys: Range<usize>,
     packed_transactions: Range<usize>,
     names: Vec<Range<usize>>,
@@ -97,12 +102,14 @@ pub struct RowBlock {
 impl RowBlock {
     pub fn read(version: VersionId, numbers: Vec<u8>) -> Unpacked<Self> {
         let mut reader = WireReader(&numbers);
-        let entries = read_headers(&mut reader)?;
-        let next_range = |reader: &mut WireReader<'_>| {
-            let length = reader.bytes()?.len();
-            let end = numbers.len() - reader.0.len();
-            Ok(end - length..end)
+        let take_range = |reader: &mut WireReader<'_>, length: usize| {
+            let start = numbers.len() - reader.0.len();
+            reader.take(length).map(|_| start..start + length)
         };
+        let next_range = |reader: &mut WireReader<'_>| reader.size().and_then(|length| take_range(reader, length));
+        let count = reader.count()?;
+        let letters = take_range(&mut reader, LETTERS * count)?;
+        let seqs = read_seqs(&mut reader, count)?;
         let packed_keys = next_range(&mut reader)?;
         let packed_transactions = next_range(&mut reader)?;
         let names = reader.list(next_range)?;
@@ -111,7 +118,7 @@ impl RowBlock {
             if tags.is_empty() {
                 return Ok(LazyColumn::default());
             }
-            if tags.len() != entries.len() {
+            if tags.len() != count {
                 return Err(Corrupt);
             }
             let numbers = next_range(&mut reader)?;
@@ -125,7 +132,8 @@ impl RowBlock {
             version,
             keys: OnceCell::new(),
             transactions: OnceCell::new(),
-            entries,
+            seqs,
+            letters,
             packed_keys,
             packed_transactions,
             names,
@@ -137,12 +145,29 @@ impl RowBlock {
     }
 
     #[inline]
+    pub fn entry_count(&self) -> usize {
+        self.seqs.len()
+    }
+
+    #[inline]
+    pub fn header(&self, entry: usize) -> Unpacked<EntryHeader> {
+        let &seq = self.seqs.get(entry).ok_or(Corrupt)?;
+        let [op, origin, forms] = self.numbers[self.letters.clone()].as_chunks::<LETTERS>().0[entry];
+        Ok(EntryHeader {
+            seq,
+            op: Op::from_letter(op).ok_or(Corrupt)?,
+            origin: Origin::from_letter(origin).ok_or(Corrupt)?,
+            forms: [forms >> 4, forms & 15],
+        })
+    }
+
+    #[inline]
     pub fn keys(&self) -> Unpacked<&ByteStrings> {
         if let Some(keys) = self.keys.get() {
             return Ok(keys);
         }
         let keys = ByteStrings::read(&mut WireReader(&self.numbers[self.packed_keys.clone()]))?;
-        if keys.len() != self.entries.len() {
+        if keys.len() != self.entry_count() {
             return Err(Corrupt);
         }
         Ok(self.keys.get_or_init(|| keys))
@@ -155,11 +180,11 @@ impl RowBlock {
             return Ok(transactions);
         }
         let mut reader = WireReader(&self.numbers[self.packed_transactions.clone()]);
-        let mut transactions = Vec::with_capacity(self.entries.len());
+        let mut transactions = Vec::with_capacity(self.entry_count());
         let mut txn = Seq::NONE;
-        for entry in &self.entries {
+        for seq in &self.seqs {
             if let Some(distance) = reader.number()?.checked_sub(1) {
-                txn = Seq(entry.seq.0.wrapping_sub_unsigned(distance));
+                txn = Seq(seq.0.wrapping_sub_unsigned(distance));
             }
             transactions.push(txn);
         }
@@ -172,28 +197,28 @@ impl RowBlock {
 
     /// About how much memory the block takes once all of it but its text is unpacked.
     pub fn memory(&self) -> usize {
-        let per_entry = size_of::<EntryHeader>() + size_of::<Seq>() + self.columns.len() * size_of::<ColumnCell>();
+        let per_entry = 2 * size_of::<Seq>() + self.columns.len() * size_of::<ColumnCell>();
         let per_column = size_of::<[LazyColumn; 2]>() + 64;
-        2 * self.numbers.len() + self.entries.len() * per_entry + self.columns.len() * per_column
+        2 * self.numbers.len() + self.entry_count() * per_entry + self.columns.len() * per_column
     }
 
     /// The entry of a change, if it is among those given. Only the two halves of a change of key share a seq.
     #[inline]
     pub fn find(&self, among: impl Iterator<Item = usize>, key: &[u8], seq: Seq) -> Unpacked<Option<usize>> {
-        for entry in among {
-            let header = self.entries.get(entry).ok_or(Corrupt)?;
-            if header.seq == seq && (!matches!(header.op, Op::Rekey | Op::Vacate) || self.keys()?.get(entry) == key) {
+        for entry in among.filter(|&entry| self.seqs.get(entry) == Some(&seq)) {
+            let is_half = matches!(self.header(entry)?.op, Op::Rekey | Op::Vacate);
+            if !is_half || self.keys()?.get(entry) == key {
                 return Ok(Some(entry));
             }
         }
         Ok(None)
     }
 
-    /// Whether the entry's image lies in the block's columns, and those are so many. An image has each column of its
+    /// Whether an entry's image lies in the block's columns, and those are so many. An image has each column of its
     /// version, so if `width` is that version's, a column's number is its slot.
     #[inline]
-    pub fn has_image_in_columns(&self, entry: usize, width: usize) -> bool {
-        self.entries[entry].forms[RowSide::Image as usize] == OBJECT && self.names.len() == width
+    pub fn has_image_in_columns(&self, header: EntryHeader, width: usize) -> bool {
+        header.forms[RowSide::Image as usize] == OBJECT && self.names.len() == width
     }
 
     /// One value of an image, if it is stored as a whole number.
@@ -217,13 +242,12 @@ impl RowBlock {
 
     /// Whether the entry is an update that changed none of the flagged columns. The flags go by the block's names.
     #[inline]
-    pub fn is_update_beside(&self, entry: usize, columns: &[bool]) -> bool {
-        let header = self.entries[entry];
+    pub fn is_update_beside(&self, entry: usize, columns: &[bool]) -> Unpacked<bool> {
+        let header = self.header(entry)?;
+        let is_update = header.op == Op::Update && header.forms[RowSide::Previous as usize] == OBJECT;
         let is_changed =
             |(column, is_flagged): (usize, &bool)| *is_flagged && self.has(column, RowSide::Previous, entry);
-        header.op == Op::Update
-            && header.forms[RowSide::Previous as usize] == OBJECT
-            && !columns.iter().enumerate().any(is_changed)
+        Ok(is_update && !columns.iter().enumerate().any(is_changed))
     }
 
     #[inline]
@@ -242,7 +266,7 @@ impl RowBlock {
         supply: &impl BlockSupply,
         buffers: &'a mut ChangeBuffers,
     ) -> Unpacked<Change<&'a [u8]>> {
-        let EntryHeader { seq, op, origin, forms } = *self.entries.get(entry).ok_or(Corrupt)?;
+        let EntryHeader { seq, op, origin, forms } = self.header(entry)?;
         let txn = self.transactions()?[entry];
         for side in [RowSide::Image, RowSide::Previous] {
             let out = &mut buffers.objects[side as usize];
@@ -317,7 +341,7 @@ impl RowBlock {
             return Ok(cells);
         }
         let cells = if side == RowSide::Image && lazy.tags.is_empty() {
-            vec![ColumnCell::default(); self.entries.len()]
+            vec![ColumnCell::default(); self.entry_count()]
         } else {
             let rows = if side == RowSide::Previous { Some(&self.unpack(column, RowSide::Image)?[..]) } else { None };
             let numbers = WireReader(&self.numbers[lazy.numbers.clone()]);
@@ -352,16 +376,12 @@ impl RowBlock {
     }
 }
 
-fn read_headers(reader: &mut WireReader<'_>) -> Unpacked<Vec<EntryHeader>> {
-    let count = reader.count()?;
-    let letters = reader.take(3 * count)?;
-    let mut entries = Vec::with_capacity(count);
-    let mut seq = Seq(0);
-    for &[op, origin, forms] in letters.as_chunks().0 {
-        seq = Seq(reader.delta(seq.0)?);
-        let op = Op::from_letter(op).ok_or(Corrupt)?;
-        let origin = Origin::from_letter(origin).ok_or(Corrupt)?;
-        entries.push(EntryHeader { seq, op, origin, forms: [forms >> 4, forms & 15] });
+fn read_seqs(reader: &mut WireReader<'_>, count: usize) -> Unpacked<Vec<Seq>> {
+    let mut seqs = vec![Seq(0); count];
+    let mut before = 0;
+    for seq in &mut seqs {
+        before = reader.delta(before)?;
+        *seq = Seq(before);
     }
-    Ok(entries)
+    Ok(seqs)
 }

@@ -100,7 +100,7 @@ fn seq_order(view: &PackView, pack: &Rc<PackDirectory>, run: usize) -> Rc<Vec<Pl
     view.cache.seq_orders.get(&(pack.id, run)).unwrap_or_else(|| {
         let mut order = Vec::new();
         for block in 0..pack.runs[run].blocks.len() {
-            for (entry, header) in view.row_block(pack, run, block).rows.entries.iter().enumerate() {
+            for (entry, header) in view.row_block(pack, run, block).headers(view).enumerate() {
                 order.push(PlaceBySeq {
                     order: feed_order(header.seq, header.op),
                     block: block as u32,

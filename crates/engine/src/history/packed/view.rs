@@ -19,7 +19,7 @@ use super::index_run::IndexRun;
 use super::log_block::LogBlock;
 use super::outline::PackOutline;
 use super::recent::RecentEntries;
-use super::row_block::{BlockSupply, ChangeBuffers, LargeBytes, RowBlock, WantedParts};
+use super::row_block::{BlockSupply, ChangeBuffers, EntryHeader, LargeBytes, RowBlock, WantedParts};
 use super::state::PackState;
 use super::store::{BlockStore, StoredRecord};
 use super::strings::ByteStrings;
@@ -185,7 +185,7 @@ impl PackView {
         let found = self.pack_at(seq).and_then(|pack| {
             pack.runs_for(key, seq).find_map(|run| {
                 let block = self.row_block(&pack, run, pack.runs[run].block_for(key, seq)?);
-                let entry = block.find(self, 0..block.rows.entries.len(), key, seq)?;
+                let entry = block.find(self, 0..block.rows.entry_count(), key, seq)?;
                 Some((block, entry))
             })
         });
@@ -265,7 +265,7 @@ impl PackView {
             let after = known.max(index.indexed());
             for pack in self.packs_after(after) {
                 for block in self.row_blocks(&pack) {
-                    for (key, header) in block.keys(self).iter().zip(&block.rows.entries) {
+                    for (key, header) in block.keys(self).iter().zip(block.headers(self)) {
                         if !key.is_empty() && header.seq > after {
                             index.recent.push(key, IndexMark::new(header.seq, header.op.leaves_row()));
                         }
@@ -338,18 +338,33 @@ impl OpenBlock {
             && run.ends_before(self.block, key, seq)
             && !run.ends_before(next, key, seq);
         let block = may_have_it.then(|| view.row_block(&self.pack, self.run, next))?;
-        let entry = block.find(view, 0..block.rows.entries.len(), key, seq)?;
+        let entry = block.find(view, 0..block.rows.entry_count(), key, seq)?;
         Some((block, entry))
     }
 
-    /// Drops the block from the cache.
+    /// Drops the block from the cache, and with the last block of a sheet that sheet too.
     pub fn forget(&self, view: &PackView) {
-        view.cache.rows.remove(&(self.pack.id, self.pack.runs[self.run].blocks[self.block].numbers.offset));
+        let numbers = self.pack.runs[self.run].blocks[self.block].numbers;
+        view.cache.rows.remove(&(self.pack.id, numbers.offset));
+        if let Some((sheet, _)) = self.pack.sheet_at(numbers.offset)
+            && sheet.end == numbers.range().end
+        {
+            view.cache.sheets.remove(&(self.pack.id, sheet.frame.offset));
+        }
     }
 
     #[inline]
     pub fn or_lost<T>(&self, view: &PackView, unpacked: Unpacked<T>) -> T {
         unpacked.unwrap_or_else(|_| view.lost_rows(&self.pack.runs[self.run]))
+    }
+
+    #[inline]
+    pub fn header(&self, view: &PackView, entry: usize) -> EntryHeader {
+        self.or_lost(view, self.rows.header(entry))
+    }
+
+    pub fn headers(&self, view: &PackView) -> impl Iterator<Item = EntryHeader> {
+        (0..self.rows.entry_count()).map(move |entry| self.header(view, entry))
     }
 
     #[inline]
