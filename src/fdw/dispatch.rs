@@ -33,10 +33,10 @@ impl ScanRequest {
     }
 
     /// The scan must be [restricted](RowScan::restrict) before its first row, if only by no condition.
-    pub fn open(&self, foreign: ForeignTable) -> Result<Box<dyn RowScan>> {
+    pub fn open(&self, foreign: Rc<ForeignTable>) -> Result<Box<dyn RowScan>> {
         match (&self.moment, foreign.moment_attribute()) {
-            (Some(moment), _) => Ok(Box::new(self.open_at(Rc::new(foreign), moment)?)),
-            (None, Some(attribute)) => Ok(Box::new(MomentScan::new(Rc::new(foreign), attribute, self.clone()))),
+            (Some(moment), _) => Ok(Box::new(self.open_at(foreign, moment)?)),
+            (None, Some(attribute)) => Ok(Box::new(MomentScan::new(foreign, attribute, self.clone()))),
             (None, None) => view_scan::open(&foreign, &|attribute| self.needed.contains(&attribute), &self.order),
         }
     }

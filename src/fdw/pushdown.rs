@@ -163,6 +163,7 @@ pub fn select_keys(layout: &Layout, conditions: &[KeyCondition]) -> KeySelection
     let mut prefixes = vec![layout.version.keyspace.prefix()];
     let mut suffixes = vec![SuffixBounds::default()];
     let mut columns_used = 0;
+    let mut columns_listed = 0;
     for &slot in &layout.key {
         let mysql_type = &layout.column(slot).kind;
         // This gives the operands of each usable condition with that relation.
@@ -177,6 +178,7 @@ pub fn select_keys(layout: &Layout, conditions: &[KeyCondition]) -> KeySelection
         {
             prefixes = extend_prefixes(&prefixes, &values);
             columns_used += 1;
+            columns_listed += 1;
             if prefixes.len() <= 1 {
                 columns_fixed = columns_used;
             }
@@ -196,11 +198,17 @@ pub fn select_keys(layout: &Layout, conditions: &[KeyCondition]) -> KeySelection
         break;
     }
 
+    let are_whole_keys = layout.has_key() && columns_listed == layout.key.len();
     let mut ranges = Vec::new();
-    for prefix in &prefixes {
+    for prefix in prefixes {
+        // The search for one key stops at the newest index run that has it, where that for a range reads every run.
+        if are_whole_keys && prefix.len() <= KEPT_BYTES {
+            ranges.push(KeyRange::only(prefix));
+            continue;
+        }
         for suffix in &suffixes {
-            let from = kept_part(prefix, &suffix.low);
-            let to = successor(&kept_part(prefix, &suffix.high));
+            let from = kept_part(&prefix, &suffix.low);
+            let to = successor(&kept_part(&prefix, &suffix.high));
             if from < to {
                 ranges.push(KeyRange { from, to });
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use engine::history::packed::{self, KeyReader, PackView, PackedCommitLog};
 use engine::history::{
-    AccountIndex, AsOfRule, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, KeyVisitor,
+    AccountIndex, CatalogState, ChangeVisitor, CommitLog, Direction, History, KeyIndex, KeyRange, KeyScan, KeyVisitor,
     SchemaChange, SeqRange, Side, SourceId, SourceState, StreakVisitor, TableSummary, VersionFilter, VersionRange,
     VersionSearch, Watermark,
 };
@@ -176,8 +176,8 @@ impl History for PostgresHistory {
         packed::scan_streaks(&self.packs(), range, direction, visit);
     }
 
-    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, direction: Direction, rule: AsOfRule, visit: KeyVisitor<'_>) {
-        KeyReader::new(self.packs()).scan_keys(ranges, direction, rule, visit);
+    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, scan: KeyScan, visit: KeyVisitor<'_>) {
+        packed::scan_keys(&self.packs(), ranges, scan, visit);
     }
 
     fn key_index(&self) -> Box<dyn KeyIndex> {

@@ -12,7 +12,7 @@ pub use super::layouts::current_layouts;
 use crate::caller::PostgresCaller;
 use crate::ffi::datum::Cell;
 use crate::ffi::process;
-use crate::ffi::scan::{Compare, Scan, Visibility};
+use crate::ffi::scan::{Compare, Scan, Tuple, Visibility};
 
 pub fn open(id: SourceId) -> Result<Source> {
     Source::open(id, Rc::new(PostgresHistory::new(id)), Rc::new(PostgresCaller))
@@ -22,22 +22,25 @@ pub fn open(id: SourceId) -> Result<Source> {
 pub fn all() -> Vec<Source> {
     let mut scan = Scan::open("source_name_key", Visibility::Fresh);
     scan.seek(&[], &[(Compare::AtLeast, Cell::text(""))]);
-    let sources = scan.rows(Direction::Forward, |row| {
-        let id = SourceId(row.int(source::ID));
-        let history = Rc::new(PostgresHistory::new(id));
-        Source { id, state: Rc::new(read_state(row)), history, caller: Rc::new(PostgresCaller) }
-    });
-    sources.collect()
+    scan.rows(Direction::Forward, read_source).collect()
+}
+
+fn read_source(row: &Tuple<'_>) -> Source {
+    let id = SourceId(row.int(source::ID));
+    let history = Rc::new(PostgresHistory::new(id));
+    Source { id, state: Rc::new(read_state(row)), history, caller: Rc::new(PostgresCaller) }
 }
 
 /// The source with this name, or with no name, the only one.
 pub fn named(name: Option<&str>) -> Result<Source> {
-    let mut all = all();
-    let is_meant = |source: &Source| name.map_or(all.len() == 1, |name| name == source.name());
-    match all.iter().position(is_meant) {
-        Some(index) => Ok(all.swap_remove(index)),
-        None => Err(not_found(name, &all)),
-    }
+    let found = match name {
+        Some(name) => {
+            let mut scan = Scan::open("source_name_key", Visibility::Fresh);
+            scan.seek(&[Cell::text(name)], &[]).next(Direction::Forward).map(|row| read_source(&row))
+        }
+        None => <[Source; 1]>::try_from(all()).ok().map(|[only]| only),
+    };
+    found.ok_or_else(|| not_found(name, &all()))
 }
 
 fn not_found(name: Option<&str>, all: &[Source]) -> Error {

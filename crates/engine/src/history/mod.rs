@@ -19,8 +19,9 @@ pub use as_of_rule::AsOfRule;
 pub use catalog_state::CatalogState;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{
-    AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, KeyVisitor, SchemaChange, SourceId,
-    SourceState, StoredCommit, StreakVisitor, TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
+    AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, KeyScan, KeyVisitor, SchemaChange,
+    SourceId, SourceState, StoredCommit, StreakVisitor, TableSummary, VersionFilter, VersionRange, VersionSearch,
+    Watermark,
 };
 pub use seq_set::SeqSet;
 pub use streak::{ChangeEffect, Streak};

@@ -110,8 +110,16 @@ pub type ChangeVisitor<'a> = &'a mut dyn FnMut(Change<&[u8]>) -> ControlFlow<()>
 /// Is shown streaks one by one, for as long as it asks for more.
 pub type StreakVisitor<'a> = &'a mut dyn FnMut(Streak<'_>) -> ControlFlow<()>;
 
-/// Is shown the change that decides each key, for as long as it asks for more.
-pub type KeyVisitor<'a> = &'a mut dyn FnMut(&mut DecidingChange<'_>) -> ControlFlow<()>;
+/// Is shown the change that decides each key, and the key's rank: its number in the scan's direction, from 0.
+pub type KeyVisitor<'a> = &'a mut dyn FnMut(usize, &mut DecidingChange<'_>) -> ControlFlow<()>;
+
+/// What [`History::scan_keys`] is asked for.
+#[derive(Clone, Copy)]
+pub struct KeyScan {
+    pub direction: Direction,
+    pub rule: AsOfRule,
+    pub most_keys: usize,
+}
 
 /// Says whether the changes of a version are wanted.
 pub type VersionFilter<'a> = &'a mut dyn FnMut(VersionId) -> bool;
@@ -147,10 +155,10 @@ pub trait History {
     fn scan_versions(&self, range: SeqRange, direction: Direction, wanted: VersionFilter<'_>, visit: ChangeVisitor<'_>);
     /// Visits the changes of the feed in a range after the horizon, as streaks, in the order of their seqs.
     fn scan_streaks(&self, range: SeqRange, direction: Direction, visit: StreakVisitor<'_>);
-    /// Visits, for each key of the ranges, the change that has the greatest claim under the rule. A change up to the
-    /// moment is left out if it left no row. The ranges are in ascending order, whatever the direction. If `visit` stops
-    /// the scan, `ranges` is left with the keys that are still to come, and otherwise empty.
-    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, direction: Direction, rule: AsOfRule, visit: KeyVisitor<'_>);
+    /// Takes the next keys out of the ranges, and visits for each the change that has the greatest claim under the rule.
+    /// The visits come in any order. A change up to the moment is left out if it left no row. The ranges ascend,
+    /// whatever the direction, and stay as they were if `visit` stops the scan.
+    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, scan: KeyScan, visit: KeyVisitor<'_>);
     fn key_index(&self) -> Box<dyn KeyIndex>;
     fn commit_log(&self) -> Box<dyn CommitLog>;
     fn account_index(&self) -> Box<dyn AccountIndex>;

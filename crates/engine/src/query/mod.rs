@@ -12,6 +12,7 @@ pub mod diff;
 pub mod export;
 pub mod feed;
 pub mod key;
+mod key_pager;
 pub mod lineage;
 mod locate;
 pub mod lookalike;

@@ -9,30 +9,23 @@ use crate::history::{Direction, History, SeqRange, VersionFilter};
 
 const FIRST_ROWS: usize = 16;
 const MOST_ROWS: usize = 2048;
-/// A scan by key has to find its place in each pack again for each page, so its pages are longer.
-const MOST_ROWS_BY_KEY: usize = 32_768;
 const MOST_BYTES: usize = 1 << 20;
 /// A page that has a row ends after it has passed over so many changes, since `LIMIT` may want no more.
-pub const MOST_PASSED_OVER: usize = 50_000;
+const MOST_PASSED_OVER: usize = 50_000;
 
 /// The size of a page. It is small at first, so that a query with `LIMIT` is quick.
 #[derive(Clone, Copy)]
 pub struct PageLimit {
     rows: usize,
-    most_rows: usize,
 }
 
 impl PageLimit {
     pub fn first() -> Self {
-        Self { rows: FIRST_ROWS, most_rows: MOST_ROWS }
-    }
-
-    pub fn first_by_key() -> Self {
-        Self { rows: FIRST_ROWS, most_rows: MOST_ROWS_BY_KEY }
+        Self { rows: FIRST_ROWS }
     }
 
     pub fn grow(&mut self) {
-        self.rows = (4 * self.rows).min(self.most_rows);
+        self.rows = (4 * self.rows).min(MOST_ROWS);
     }
 
     /// Stops a scan once the page is full.

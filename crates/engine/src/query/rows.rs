@@ -1,7 +1,6 @@
 //! A table's whole rows at a moment, in key order. [`super::values`] reads some of their columns.
 
-use std::collections::VecDeque;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use model::error::Result;
 use model::layout::Layout;
@@ -10,8 +9,8 @@ use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
 use super::key::stored_key;
+use super::key_pager::KeyPager;
 use super::lookalike;
-use super::paging::PageLimit;
 use super::table_at::TableAt;
 use crate::history::{Direction, KeyRange};
 
@@ -39,10 +38,8 @@ struct PagedRow {
 
 pub struct TableRows {
     pub table: TableAt,
-    /// These keys have not been read yet.
-    ranges: VecDeque<KeyRange>,
-    limit: PageLimit,
-    page: VecDeque<PagedRow>,
+    pager: KeyPager,
+    page: Vec<PagedRow>,
     page_bytes: Vec<u8>,
     projections: FxHashMap<VersionId, Projection>,
 }
@@ -80,23 +77,25 @@ impl TableRows {
     pub fn within(table: TableAt, ranges: Vec<KeyRange>) -> Self {
         Self {
             table,
-            ranges: ranges.into(),
-            limit: PageLimit::first_by_key(),
-            page: VecDeque::new(),
+            pager: KeyPager::new(ranges, Direction::Forward),
+            page: Vec::new(),
             page_bytes: Vec::new(),
             projections: FxHashMap::default(),
         }
     }
 
     pub fn next_stored(&mut self) -> Result<Option<ProjectedRow<'_>>> {
-        if self.page.is_empty() && !self.ranges.is_empty() {
-            self.read_page()?;
-        }
-        let Some(row) = self.page.pop_front() else { return Ok(None) };
+        let row = loop {
+            match self.pager.next_of_page() {
+                Some(number) => break &self.page[number],
+                None if self.pager.has_more_pages() => self.read_page()?,
+                None => return Ok(None),
+            }
+        };
         let layout = &self.table.layout;
         let projection = &self.projections[&row.version];
-        let key = &self.page_bytes[row.key];
-        let image = &self.page_bytes[row.image];
+        let key = &self.page_bytes[row.key.clone()];
+        let image = &self.page_bytes[row.image.clone()];
         Ok(Some(ProjectedRow { key, image, projection, layout }))
     }
 
@@ -106,35 +105,21 @@ impl TableRows {
     }
 
     fn read_page(&mut self) -> Result<()> {
-        let TableAt { source, rule, .. } = &self.table;
-        let mut failure = None;
+        self.page.clear();
         self.page_bytes.clear();
-        source.history.scan_keys(&mut self.ranges, Direction::Forward, *rule, &mut |deciding| {
+        self.pager.read_page(&self.table, |deciding| {
             let version = deciding.version();
             let key = deciding.key;
-            match deciding.row() {
-                Ok(Some(image)) => {
-                    let key = append(&mut self.page_bytes, key);
-                    let image = append(&mut self.page_bytes, &image);
-                    self.page.push_back(PagedRow { version, key, image });
-                }
-                Ok(None) => {}
-                Err(error) => {
-                    failure = Some(error);
-                    return ControlFlow::Break(());
-                }
-            }
-            self.limit.flow(self.page.len(), self.page_bytes.len())
-        });
-        self.limit.grow();
-        if let Some(error) = failure {
-            return Err(error.into());
-        }
-        debug_assert!(!self.page.is_empty() || self.ranges.is_empty(), "only the last page may be empty");
-        source.require_kept(rule.moment)?;
+            let Some(image) = deciding.row()? else { return Ok(None) };
+            let key = append(&mut self.page_bytes, key);
+            let image = append(&mut self.page_bytes, &image);
+            let kept = size_of::<PagedRow>() + key.len() + image.len();
+            self.page.push(PagedRow { version, key, image });
+            Ok(Some(kept))
+        })?;
         // Pruning may take the rows' versions away before the page is used up.
         for row in &self.page {
-            let project = || Projection::new(&source.history.layout(row.version), &self.table.layout);
+            let project = || Projection::new(&self.table.source.history.layout(row.version), &self.table.layout);
             self.projections.entry(row.version).or_insert_with(project);
         }
         Ok(())

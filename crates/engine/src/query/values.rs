@@ -3,16 +3,15 @@
 //! Each value is taken straight from its column of a row block, and no row is put together. The columns with
 //! [filters](super::value_filter) are read first, so the others are not even unpacked where no row passes.
 
-use std::collections::VecDeque;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use model::error::Result;
-use model::jsonb::{Kind, TooLarge, Value};
+use model::jsonb::{Kind, Value};
 use model::projection::Projection;
 use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
-use super::paging::{MOST_PASSED_OVER, PageLimit};
+use super::key_pager::{KeptBytes, KeyPager};
 use super::table_at::TableAt;
 use super::value_filter::ValueFilter;
 use crate::history::packed::DecidingChange;
@@ -33,7 +32,6 @@ enum PagedValue {
 
 #[derive(Default)]
 struct ValuePage {
-    rows: usize,
     /// The values of each row follow those of the row before.
     values: Vec<PagedValue>,
     bytes: Vec<u8>,
@@ -46,7 +44,6 @@ impl ValuePage {
     }
 
     fn clear(&mut self) {
-        self.rows = 0;
         self.values.clear();
         self.bytes.clear();
     }
@@ -120,7 +117,7 @@ struct ValueCollector {
 
 impl ValueCollector {
     #[inline]
-    fn collect(&mut self, table: &TableAt, change: &mut DecidingChange<'_>) -> std::result::Result<(), TooLarge> {
+    fn collect(&mut self, table: &TableAt, change: &mut DecidingChange<'_>) -> KeptBytes {
         let StoredForm { projection, width } = self.forms.entry(change.version()).or_insert_with(|| {
             let stored = table.source.history.layout(change.version());
             StoredForm { projection: Projection::new(&stored, &table.layout), width: stored.indexes.len() }
@@ -130,37 +127,32 @@ impl ValueCollector {
             RowInput::Columns(change)
         } else {
             whole_row = change.row()?;
-            let Some(row) = whole_row.as_deref() else { return Ok(()) };
+            let Some(row) = whole_row.as_deref() else { return Ok(None) };
             RowInput::Object(row)
         };
         for filter in &mut self.filters {
             if !input.with_value(projection, filter.slot, &mut self.scratch, |value| filter.may_pass(value)) {
-                return Ok(());
+                return Ok(None);
             }
         }
+        let memory_before = self.page.memory();
         for &slot in &self.slots {
             input.with_value(projection, slot, &mut self.scratch, |value| self.page.push(value));
         }
-        self.page.rows += 1;
-        Ok(())
+        Ok(Some(self.page.memory() - memory_before))
     }
 }
 
 pub struct TableValues {
     pub table: TableAt,
-    direction: Direction,
-    /// These keys have not been read yet.
-    ranges: VecDeque<KeyRange>,
+    pager: KeyPager,
     collector: ValueCollector,
-    limit: PageLimit,
-    /// So many rows of the page have been given out.
-    taken: usize,
 }
 
 impl TableValues {
     /// Reads these slots of all rows.
     pub fn new(table: TableAt, slots: Vec<usize>, direction: Direction) -> Self {
-        let ranges = [KeyRange::with_prefix(table.layout.version.keyspace.prefix())].into();
+        let ranges = vec![KeyRange::with_prefix(table.layout.version.keyspace.prefix())];
         let collector = ValueCollector {
             slots,
             filters: Vec::new(),
@@ -168,54 +160,33 @@ impl TableValues {
             scratch: Vec::new(),
             page: ValuePage::default(),
         };
-        Self { table, direction, ranges, collector, limit: PageLimit::first_by_key(), taken: 0 }
+        Self { table, pager: KeyPager::new(ranges, direction), collector }
     }
 
     /// Starts again, with the rows of these keys that pass all filters. The ranges must ascend, and not overlap.
     pub fn restart(&mut self, ranges: Vec<KeyRange>, filters: Vec<ValueFilter>) {
-        self.ranges = ranges.into();
+        self.pager = KeyPager::new(ranges, self.pager.direction());
         self.collector.filters = filters;
-        self.collector.page.clear();
-        self.limit = PageLimit::first_by_key();
-        self.taken = 0;
     }
 
     /// Returns the next row's value for each slot.
     #[inline]
     pub fn next_row(&mut self) -> Result<Option<impl Iterator<Item = ScannedValue<'_>>>> {
-        while self.taken == self.collector.page.rows {
-            if self.ranges.is_empty() {
-                return Ok(None);
+        let row = loop {
+            match self.pager.next_of_page() {
+                Some(number) => break number,
+                None if self.pager.has_more_pages() => self.read_page()?,
+                None => return Ok(None),
             }
-            self.read_page()?;
-        }
+        };
         let ValueCollector { slots, page, .. } = &self.collector;
-        let first = self.taken * slots.len();
-        self.taken += 1;
+        let first = row * slots.len();
         Ok(Some((first..first + slots.len()).map(|index| page.get(index))))
     }
 
     fn read_page(&mut self) -> Result<()> {
-        let Self { table, collector, limit, .. } = self;
+        let Self { table, pager, collector } = self;
         collector.page.clear();
-        self.taken = 0;
-        let mut failure = None;
-        let mut visited = 0;
-        table.source.history.scan_keys(&mut self.ranges, self.direction, table.rule, &mut |change| {
-            if let Err(error) = collector.collect(table, change) {
-                failure = Some(error);
-                return ControlFlow::Break(());
-            }
-            visited += 1;
-            if visited >= MOST_PASSED_OVER {
-                return ControlFlow::Break(());
-            }
-            limit.flow(collector.page.rows, collector.page.memory())
-        });
-        limit.grow();
-        if let Some(error) = failure {
-            return Err(error.into());
-        }
-        table.source.require_kept(table.rule.moment)
+        pager.read_page(table, |change| collector.collect(table, change))
     }
 }

@@ -47,7 +47,7 @@ unsafe extern "C-unwind" fn sample(
         let width = foreign.columns.len();
         let needed = (0..width).filter(|&attribute| Some(attribute) != foreign.moment_attribute()).collect();
         let request = ScanRequest::new(&foreign, Moments::default(), needed, ScanOrder::ANY);
-        let mut scan = request.open(foreign).unwrap_or_else(|error| error.raise());
+        let mut scan = request.open(foreign.into()).unwrap_or_else(|error| error.raise());
         scan.restrict(Vec::new());
         let mut values = vec![Datum::null(); width];
         let mut nulls = vec![true; width];

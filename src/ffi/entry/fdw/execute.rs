@@ -9,7 +9,7 @@ use engine::history::Direction;
 use engine::history::SourceId;
 use engine::query::views::Relation;
 use model::change::Seq;
-use pgrx::pg_sys::{self, Datum, ForeignScanState, Oid};
+use pgrx::pg_sys::{self, Datum, ForeignScanState};
 use pgrx::{PgMemoryContexts, pg_guard};
 
 use super::operand;
@@ -71,7 +71,7 @@ impl PushedCondition {
 
 /// The state of one scan in a running plan.
 struct ScanExecution {
-    table: Oid,
+    foreign: Rc<ForeignTable>,
     request: ScanRequest,
     conditions: Vec<PushedCondition>,
     /// The scan is opened at the first row, so that one that never runs refuses nothing.
@@ -108,11 +108,11 @@ pub unsafe extern "C-unwind" fn begin(node: *mut ForeignScanState, _flags: i32) 
         let operands = lists::pointers(pg_sys::ExecInitExprList(plan.fdw_exprs, &mut scan.ps));
         debug_assert_eq!(comparisons.len(), operands.len());
         let conditions = comparisons.into_iter().zip(operands);
-        let table = (*scan.ss_currentRelation).rd_id;
+        let foreign = Rc::new(describe((*scan.ss_currentRelation).rd_id));
         let needed = needed.into_iter().map(|attribute| attribute as usize).collect();
         let execution = ScanExecution {
-            table,
-            request: ScanRequest::new(&describe(table), moments_of(scan.ps.state), needed, order),
+            request: ScanRequest::new(&foreign, moments_of(scan.ps.state), needed, order),
+            foreign,
             conditions: conditions.map(|(comparison, operand)| PushedCondition { comparison, operand }).collect(),
             scan: None,
             narrowed_by: None,
@@ -162,7 +162,7 @@ pub unsafe extern "C-unwind" fn iterate(node: *mut ForeignScanState) -> *mut pg_
     unsafe {
         let execution = execution_of(node);
         let scan = execution.scan.get_or_insert_with(|| {
-            execution.request.open(describe(execution.table)).unwrap_or_else(|error| error.raise())
+            execution.request.open(execution.foreign.clone()).unwrap_or_else(|error| error.raise())
         });
         let slot = (*node).ss.ss_ScanTupleSlot;
         if execution.narrowed_by.is_none() {
@@ -211,7 +211,7 @@ pub unsafe extern "C-unwind" fn explain(node: *mut ForeignScanState, output: *mu
         }
     }
 
-    let foreign = describe(execution.table);
+    let foreign = execution.foreign.clone();
     // Without ANALYZE no pass has run, and every condition is shown.
     let was_used =
         |found: &KeyComparison| execution.narrowed_by.as_ref().is_none_or(|used| used.contains(&found.attribute));

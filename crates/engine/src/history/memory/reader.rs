@@ -15,13 +15,12 @@ use model::version::{TableId, VersionId};
 
 use super::blocks::{BlockTransaction, MemoryBlocks};
 use super::tables::{MemoryTables, SharedTables};
-use crate::history::as_of_rule::AsOfRule;
 use crate::history::catalog_state::CatalogState;
 use crate::history::packed::{self, KeyReader, PackCache, PackView, PackedCommitLog};
 use crate::history::ranges::{Direction, KeyRange, SeqRange, Side};
 use crate::history::reader::{
-    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, KeyVisitor, SchemaChange, SourceState, StreakVisitor,
-    TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
+    AccountIndex, ChangeVisitor, CommitLog, History, KeyIndex, KeyScan, KeyVisitor, SchemaChange, SourceState,
+    StreakVisitor, TableSummary, VersionFilter, VersionRange, VersionSearch, Watermark,
 };
 
 /// Its clones share one history.
@@ -145,8 +144,8 @@ impl History for MemoryHistory {
         packed::scan_streaks(&self.packs(), range, direction, visit);
     }
 
-    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, direction: Direction, rule: AsOfRule, visit: KeyVisitor<'_>) {
-        KeyReader::new(self.packs()).scan_keys(ranges, direction, rule, visit);
+    fn scan_keys(&self, ranges: &mut VecDeque<KeyRange>, scan: KeyScan, visit: KeyVisitor<'_>) {
+        packed::scan_keys(&self.packs(), ranges, scan, visit);
     }
 
     fn key_index(&self) -> Box<dyn KeyIndex> {

@@ -80,7 +80,7 @@ impl RowRun {
 
     /// Whether all entries of the block come before this change.
     #[inline]
-    pub fn ends_before(&self, block: usize, key: &[u8], seq: Seq) -> bool {
+    fn ends_before(&self, block: usize, key: &[u8], seq: Seq) -> bool {
         (self.last_keys.get(block), self.blocks[block].last_seq) < (key, seq)
     }
 

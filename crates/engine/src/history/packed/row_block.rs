@@ -202,10 +202,10 @@ impl RowBlock {
         2 * self.numbers.len() + self.entry_count() * per_entry + self.columns.len() * per_column
     }
 
-    /// The entry of a change, if it is among those given. Only the two halves of a change of key share a seq.
+    /// The entry of a change, if it is not before `from`. Only the two halves of a change of key share a seq.
     #[inline]
-    pub fn find(&self, among: impl Iterator<Item = usize>, key: &[u8], seq: Seq) -> Unpacked<Option<usize>> {
-        for entry in among.filter(|&entry| self.seqs.get(entry) == Some(&seq)) {
+    pub fn find(&self, from: usize, key: &[u8], seq: Seq) -> Unpacked<Option<usize>> {
+        for entry in (from..self.seqs.len()).filter(|&entry| self.seqs[entry] == seq) {
             let is_half = matches!(self.header(entry)?.op, Op::Rekey | Op::Vacate);
             if !is_half || self.keys()?.get(entry) == key {
                 return Ok(Some(entry));

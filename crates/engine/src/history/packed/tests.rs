@@ -24,7 +24,7 @@ use super::outline::encode_outline;
 use super::row_block_encoder::encode_rows;
 use super::*;
 use crate::history::memory::blocks::{BlockTransaction, MemoryBlocks};
-use crate::history::{AsOfRule, CommitLog, Direction, KeyIndex, KeyRange, SeqRange, Side, StoredCommit};
+use crate::history::{AsOfRule, CommitLog, Direction, KeyIndex, KeyRange, KeyScan, SeqRange, Side, StoredCommit};
 
 type OwnedChange = Change<Vec<u8>>;
 
@@ -283,15 +283,18 @@ impl PackModel {
         last.values().filter(|last| last.op.leaves_row()).map(|last| (last.key.clone(), last.image.clone())).collect()
     }
 
-    fn stored_rows_at(&self, moment: Seq, page: usize, direction: Direction) -> Vec<(Vec<u8>, Vec<u8>)> {
+    fn stored_rows_at(&self, moment: Seq, most_keys: usize, direction: Direction) -> Vec<(Vec<u8>, Vec<u8>)> {
         let mut ranges = VecDeque::from_iter(KEYSPACES.map(|keyspace| KeyRange::with_prefix(keyspace.prefix())));
         let rule = AsOfRule::of(&whole_span(), moment);
         let mut rows = Vec::new();
         while !ranges.is_empty() {
-            KeyReader::new(self.view()).scan_keys(&mut ranges, direction, rule, &mut |change| {
-                rows.push((change.key.to_vec(), change.row().unwrap().unwrap().into_owned()));
-                if rows.len() % page == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            let mut of_page = BTreeMap::new();
+            scan_keys(&self.view(), &mut ranges, KeyScan { direction, rule, most_keys }, &mut |rank, change| {
+                of_page.insert(rank, (change.key.to_vec(), change.row().unwrap().unwrap().into_owned()));
+                ControlFlow::Continue(())
             });
+            assert!(of_page.len() == most_keys || ranges.is_empty());
+            rows.extend(of_page.into_values());
         }
         rows
     }

@@ -31,7 +31,7 @@ pub fn read_untrusted(bytes: &[u8]) -> usize {
     if let Ok(rows) = RowBlock::read(VersionId(1), bytes.to_vec()) {
         let mut buffers = ChangeBuffers::default();
         for (entry, key) in rows.keys().into_iter().flat_map(|keys| keys.iter().enumerate()) {
-            let found = rows.header(entry).and_then(|header| rows.find(entry..rows.entry_count(), key, header.seq));
+            let found = rows.header(entry).and_then(|header| rows.find(entry, key, header.seq));
             read += usize::from(found.is_ok());
             read += usize::from(rows.change(entry, key, WantedParts::All, &bytes, &mut buffers).is_ok());
             read += usize::from(rows.with_image_value(entry, 0, &bytes, &mut buffers, |_| ()).is_ok());

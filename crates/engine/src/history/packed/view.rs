@@ -185,7 +185,7 @@ impl PackView {
         let found = self.pack_at(seq).and_then(|pack| {
             pack.runs_for(key, seq).find_map(|run| {
                 let block = self.row_block(&pack, run, pack.runs[run].block_for(key, seq)?);
-                let entry = block.find(self, 0..block.rows.entry_count(), key, seq)?;
+                let entry = block.find(self, 0, key, seq)?;
                 Some((block, entry))
             })
         });
@@ -329,19 +329,6 @@ impl OpenBlock {
         self.run == other.run && self.block < other.block
     }
 
-    /// Does what [`PackView::locate`] does, if the change lies in the block after this one.
-    pub fn locate_in_next(&self, view: &PackView, key: &[u8], seq: Seq) -> Option<(Self, usize)> {
-        let run = &self.pack.runs[self.run];
-        let next = self.block + 1;
-        let may_have_it = run.seqs.contains(seq)
-            && next < run.blocks.len()
-            && run.ends_before(self.block, key, seq)
-            && !run.ends_before(next, key, seq);
-        let block = may_have_it.then(|| view.row_block(&self.pack, self.run, next))?;
-        let entry = block.find(view, 0..block.rows.entry_count(), key, seq)?;
-        Some((block, entry))
-    }
-
     /// Drops the block from the cache, and with the last block of a sheet that sheet too.
     pub fn forget(&self, view: &PackView) {
         let numbers = self.pack.runs[self.run].blocks[self.block].numbers;
@@ -374,8 +361,8 @@ impl OpenBlock {
 
     /// See [`RowBlock::find`].
     #[inline]
-    pub fn find(&self, view: &PackView, among: impl Iterator<Item = usize>, key: &[u8], seq: Seq) -> Option<usize> {
-        self.or_lost(view, self.rows.find(among, key, seq))
+    pub fn find(&self, view: &PackView, from: usize, key: &[u8], seq: Seq) -> Option<usize> {
+        self.or_lost(view, self.rows.find(from, key, seq))
     }
 
     #[inline]
