@@ -146,6 +146,22 @@ def test_a_lookup_by_key_touches_few_pages(rig):
         rig.pg.run("COMMIT")
 
 
+def test_each_row_comes_once_and_in_order_when_the_rows_suddenly_grow(rig):
+    """A page's keys are counted out by the size of the rows before it, so here pages overflow and are read again."""
+    rig.my.run("CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMTEXT)")
+    rig.my.run("INSERT INTO t VALUES " + ", ".join(f"({number}, 'short')" for number in range(600)))
+    rig.capture()
+    for remainder in (2, 0, 1):
+        rig.commit(f"UPDATE t SET body = REPEAT(id, 100000) WHERE id BETWEEN 260 AND 339 AND id % 3 = {remainder}")
+    import_tables(rig)
+    for direction in ("ASC", "DESC"):
+        query = f"SELECT id, md5(body) FROM t ORDER BY id {direction}"
+        assert "Sort" not in str(rig.pg.rows(f"EXPLAIN {query}"))
+        assert rig.pg.rows(query) == rig.my.rows(query)
+    untyped = rig.pg.rows("SELECT (r->'id')::int, md5(r->>'body') FROM mysql_cdc.as_of('t') r")
+    assert untyped == rig.my.rows("SELECT id, md5(body) FROM t ORDER BY id")
+
+
 def test_a_column_follows_its_identity_and_a_prepared_statement_the_setting(rig):
     open_accounts(rig, 2)
     then = rig.capture()
