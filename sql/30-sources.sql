@@ -196,13 +196,15 @@ CREATE VIEW _all_servers AS
     FROM pg_foreign_server s JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw WHERE w.fdwname IN ('mysql_cdc', 'mysql_cdc_sink');
 CREATE VIEW _servers AS SELECT oid, name, owner, options FROM _all_servers WHERE NOT is_sink;
 
--- The login of a server is that of its owner's user mapping, or else of the one for PUBLIC.
-CREATE FUNCTION _login(server oid, owner oid) RETURNS text[] LANGUAGE sql STABLE RETURN (
-    SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = server AND m.umuser IN (owner, 0) ORDER BY m.umuser = 0 LIMIT 1);
+-- The login of a server is that of its owner's user mapping, or else of the one for PUBLIC. As a set, the function becomes
+-- part of its caller's plan. Otherwise it would be planned anew for each commit of a worker.
+CREATE FUNCTION _login(server oid, owner oid) RETURNS SETOF text[] LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = server AND m.umuser IN (owner, 0) ORDER BY m.umuser = 0 LIMIT 1;
+END;
 
 CREATE FUNCTION _server(name text, caller oid) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object('owner', pg_get_userbyid(s.owner), 'is_callers', pg_has_role(caller, s.owner, 'USAGE'),
-                             'options', coalesce(s.options, '{}') || _login(s.oid, s.owner))
+                             'options', coalesce(s.options, '{}') || (SELECT * FROM _login(s.oid, s.owner)))
     FROM _all_servers s WHERE s.name = _server.name);
 
 CREATE FUNCTION _check_excluded_columns(source text, options text[]) RETURNS void

@@ -13,11 +13,12 @@ CREATE VIEW _runnable AS
     WHERE NOT k.paused AND k.failure IS NULL AND (NOT k.finished OR EXISTS (SELECT FROM sink_erasure e WHERE e.sink_id = k.id));
 
 -- NULL if the source or sink is not to run.
-CREATE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION _settings(chosen integer) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
     RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options,
-                                     'options', coalesce(r.options, '{}') || mysql_cdc._login(r.server, r.owner),
+                                     'options', coalesce(r.options, '{}') || (SELECT * FROM mysql_cdc._login(r.server, r.owner)),
                                      'sink', (SELECT json_build_array(k.tables, k.options) FROM mysql_cdc.sink k WHERE k.id = chosen))
             FROM mysql_cdc._runnable r WHERE r.id = chosen);
 END $$;

@@ -242,12 +242,13 @@ END $$;
 
 CREATE OR REPLACE FUNCTION drop_source(name text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'mysql_cdc_drop_source';
 
-CREATE OR REPLACE FUNCTION _login(server oid, owner oid) RETURNS text[] LANGUAGE sql STABLE RETURN (
-    SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = server AND m.umuser IN (owner, 0) ORDER BY m.umuser = 0 LIMIT 1);
+CREATE OR REPLACE FUNCTION _login(server oid, owner oid) RETURNS SETOF text[] LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT m.umoptions FROM pg_user_mapping m WHERE m.umserver = server AND m.umuser IN (owner, 0) ORDER BY m.umuser = 0 LIMIT 1;
+END;
 
 CREATE FUNCTION _server(name text, caller oid) RETURNS json LANGUAGE sql STABLE RETURN (
     SELECT json_build_object('owner', pg_get_userbyid(s.owner), 'is_callers', pg_has_role(caller, s.owner, 'USAGE'),
-                             'options', coalesce(s.options, '{}') || _login(s.oid, s.owner))
+                             'options', coalesce(s.options, '{}') || (SELECT * FROM _login(s.oid, s.owner)))
     FROM _all_servers s WHERE s.name = _server.name);
 
 CREATE OR REPLACE FUNCTION _check_excluded_columns(source text, options text[]) RETURNS void
@@ -283,11 +284,12 @@ CREATE OR REPLACE VIEW _runnable AS
     FROM sink k JOIN _live l ON l.source_id = k.id LEFT JOIN _all_servers s ON s.name = k.server_name AND s.is_sink
     WHERE NOT k.paused AND k.failure IS NULL AND (NOT k.finished OR EXISTS (SELECT FROM sink_erasure e WHERE e.sink_id = k.id));
 
-CREATE OR REPLACE FUNCTION _settings(chosen integer) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION _settings(chosen integer) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('mysql_cdc.source'::regclass::oid::integer, chosen);
     RETURN (SELECT json_build_object('name', r.name, 'source_options', r.source_options,
-                                     'options', coalesce(r.options, '{}') || mysql_cdc._login(r.server, r.owner),
+                                     'options', coalesce(r.options, '{}') || (SELECT * FROM mysql_cdc._login(r.server, r.owner)),
                                      'sink', (SELECT json_build_array(k.tables, k.options) FROM mysql_cdc.sink k WHERE k.id = chosen))
             FROM mysql_cdc._runnable r WHERE r.id = chosen);
 END $$;
