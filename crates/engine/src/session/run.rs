@@ -331,7 +331,8 @@ impl<W: TransactionalWriter, P: Pipeline, H: SessionHost> Session<W, P, H> {
     }
 
     fn is_upkeep_due(&self) -> bool {
-        self.upkeep.is_due() && !self.recorder.store.is_dirty()
+        let is_catching_up = !self.probes.has_reached_any() && self.failure.is_none();
+        self.upkeep.is_due(is_catching_up) && !self.recorder.store.is_dirty()
     }
 
     fn fail(&mut self, failure: PipelineFailure) -> Error {

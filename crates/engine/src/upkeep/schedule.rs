@@ -52,8 +52,9 @@ impl UpkeepSchedule {
         self.changes += changes;
     }
 
-    pub fn is_due(&self) -> bool {
-        self.may_have_more || self.changes >= CHANGES_PER_STEP || self.is_retention_due()
+    /// Work that was left over gives way to a backlog, which earns upkeep its own steps.
+    pub fn is_due(&self, is_catching_up: bool) -> bool {
+        (self.may_have_more && !is_catching_up) || self.changes >= CHANGES_PER_STEP || self.is_retention_due()
     }
 
     fn is_retention_due(&self) -> bool {
