@@ -179,11 +179,11 @@ impl KeyHead {
         if self == other && self.is_cut() { of_whole_keys() } else { self.cmp(&other) }
     }
 
-    /// The key, unless the head is cut.
+    /// The first 12 bytes, with a tag in place of the rest. Of two such numbers that differ before their tags, the
+    /// lesser is of the lesser key.
     #[inline]
-    pub fn whole_key(self, buffer: &mut [u8; 16]) -> Option<&[u8]> {
-        *buffer = self.0.to_be_bytes();
-        (!self.is_cut()).then(|| &buffer[..usize::from(self.0 as u8)])
+    pub fn with_tag(self, tag: u32) -> u128 {
+        self.0 >> u32::BITS << u32::BITS | u128::from(tag)
     }
 }
 
@@ -204,9 +204,9 @@ mod tests {
         for key in &keys {
             let head = KeyHead::of(key);
             assert!(head < KeyHead::AFTER_ALL);
-            assert_eq!(head.whole_key(&mut [0; 16]), (key.len() < 16).then_some(&key[..]));
             for other in &keys {
                 assert_eq!(head.order(KeyHead::of(other), || key.cmp(other)), key.cmp(other), "{key:?} and {other:?}");
+                assert!(head.with_tag(u32::MAX) >= KeyHead::of(other).with_tag(0) || key < other);
             }
         }
     }

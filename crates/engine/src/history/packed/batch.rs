@@ -108,11 +108,12 @@ pub struct PackBatch {
 }
 
 impl PackBatch {
-    /// An empty batch with room for as much as this one holds.
+    /// An empty batch with room for a little more than this one holds. To outgrow its room, it would have to be copied.
     pub fn with_same_room(&self) -> Self {
-        let changes = Vec::with_capacity(self.changes.len() + 1);
-        let heads = Vec::with_capacity(self.heads.len() + 1);
-        let bytes = Vec::with_capacity((self.bytes.len() + 4096).min(16 << 20));
+        let room = |used: usize| used + used / 8;
+        let changes = Vec::with_capacity(room(self.changes.len()));
+        let heads = Vec::with_capacity(room(self.heads.len()));
+        let bytes = Vec::with_capacity(room(self.bytes.len()).min(16 << 20));
         Self { changes, heads, bytes, ..Self::default() }
     }
 

@@ -68,55 +68,36 @@ impl RecentEntries {
     /// Removes the unsorted entries and the blocks from `first` on, and returns them in order.
     fn join(&mut self, first: usize) -> SortedEntries {
         let blocks = self.sorted.split_off(first);
-        let keys = std::mem::take(&mut self.unsorted_keys);
-        let marks = std::mem::take(&mut self.unsorted_marks);
-        let mut sorter = EntrySorter { entries: Vec::with_capacity(marks.len()), long_keys: Vec::new() };
-        for (key, marks) in blocks.iter().flat_map(|block| entries_of(block).iter()) {
-            sorter.push(key, marks);
+        let mut keys = std::mem::take(&mut self.unsorted_keys);
+        let mut marks = std::mem::take(&mut self.unsorted_marks);
+        for (key, of_key) in blocks.iter().flat_map(|block| entries_of(block).iter()) {
+            for &mark in of_key {
+                keys.push(key);
+                marks.push(mark);
+            }
         }
-        for (key, mark) in keys.iter().zip(marks) {
-            sorter.push(key, &[mark]);
-        }
-        sorter.finish()
+        sort_entries(&keys, &marks)
     }
 }
 
-/// Most keys fit their heads, and so are never fetched from elsewhere in memory while they are sorted.
-struct EntrySorter<'a> {
-    entries: Vec<UnsortedEntry>,
-    long_keys: Vec<&'a [u8]>,
-}
-
-struct UnsortedEntry {
-    head: KeyHead,
-    mark: IndexMark,
-    /// If the head is cut, this is the number of the long key.
-    long_key: usize,
-}
-
-impl<'a> EntrySorter<'a> {
-    #[inline]
-    fn push(&mut self, key: &'a [u8], marks: &[IndexMark]) {
-        let head = KeyHead::of(key);
-        let long_key = self.long_keys.len();
-        if head.is_cut() {
-            self.long_keys.push(key);
-        }
-        self.entries.extend(marks.iter().map(|&mark| UnsortedEntry { head, mark, long_key }));
+/// The start of its key places most entries. So they are first sorted as plain numbers, each tagged with where its entry
+/// lies, and only ties are settled by the whole keys.
+fn sort_entries(keys: &ByteStrings, marks: &[IndexMark]) -> SortedEntries {
+    let entry_of = |tagged: &u128| {
+        let number = *tagged as u32 as usize;
+        (keys.get(number), marks[number])
+    };
+    let mut order = Vec::with_capacity(marks.len());
+    order.extend(keys.iter().zip(0..).map(|(key, number)| KeyHead::of(key).with_tag(number)));
+    order.sort();
+    for ties in order.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS) {
+        ties.sort_by_key(entry_of);
     }
-
-    fn finish(self) -> SortedEntries {
-        let Self { mut entries, long_keys } = self;
-        entries.sort_by(|a, b| {
-            a.head.order(b.head, || long_keys[a.long_key].cmp(long_keys[b.long_key])).then(a.mark.cmp(&b.mark))
-        });
-        let mut sorted = SortedEntries::default();
-        let mut buffer = [0; 16];
-        for UnsortedEntry { head, mark, long_key } in entries {
-            sorted.push(head.whole_key(&mut buffer).unwrap_or_else(|| long_keys[long_key]), mark);
-        }
-        sorted
+    let mut sorted = SortedEntries::default();
+    for (key, mark) in order.iter().map(entry_of) {
+        sorted.push(key, mark);
     }
+    sorted
 }
 
 fn entries_of(block: &IndexBlock) -> &SortedEntries {
