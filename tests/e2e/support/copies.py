@@ -89,7 +89,7 @@ class Mirror(Sink):
         tables = {
             _mirrored(name.split(".", 1)[1][1:-1].replace("``", "`")): table for name, table in mark.tables.items()
         }
-        assert set(self.tables()) == set(tables)
+        assert set(self.tables()) == set(tables), f"{self.tables()} in {self.row()}, with {self.rig.health()}"
         with self.connect() as client:
             for name, table in tables.items():
                 _check_mirrored(client, self.schema + '."' + name.replace('"', '""') + '"', table)
