@@ -81,7 +81,7 @@ pub fn list(session: &mut QuerySession, filter: &Filter, also: &[TableName]) -> 
     let mut wanted = also.to_vec();
     let mut partly_visible = BTreeSet::new();
     for database in databases.keys().filter(|database| filter.may_capture_in(database)) {
-        wanted.extend(names::tables_in(session, database)?);
+        wanted.extend(names::possible_tables_in(session, database)?);
         if !grants::may_select_all_of(session, database)? {
             partly_visible.insert(database.clone());
         }

@@ -20,6 +20,7 @@ mod keyless;
 mod labels;
 mod locks;
 mod names;
+mod pending_ddl;
 mod plan;
 mod preflight;
 mod session;

@@ -9,6 +9,7 @@ use model::error::Result;
 use model::schema::TableName;
 
 use super::grants::GrantList;
+use super::pending_ddl::read_settled;
 use super::session::QuerySession;
 use super::sql::literal;
 
@@ -30,7 +31,10 @@ impl TriggerLister {
             return Ok(());
         }
         if !self.names.contains_key(&table.database) {
-            self.names.insert(table.database.clone(), trigger_names(session, &table.database)?);
+            let database = &table.database;
+            let show_table = |name: &str| format!("SHOW CREATE TABLE {}", TableName::new(database, name).quoted());
+            let names = read_settled(session, |session| trigger_names(session, database), show_table)?;
+            self.names.insert(database.clone(), names);
         }
         details.has_unseen_triggers = false;
         for name in self.names.get(&table.database).and_then(|tables| tables.get(&table.table)).into_iter().flatten() {

@@ -31,8 +31,15 @@ pub(super) struct DdlApplier<'a, H> {
 impl<H: DecoderHost> DdlApplier<'_, H> {
     pub fn apply(&mut self, statement: Statement) -> Result<(), H::Error> {
         match statement {
-            Statement::CreateTable { name, if_not_exists: true, .. } if self.schema.is_tracked(&name) => {}
-            Statement::CreateTable { name, body, .. } => self.create_table(name, body)?,
+            Statement::CreateTable { name, if_not_exists: true, .. } if self.schema.is_tracked(&name) => {
+                self.look_up_if_unreadable(&name)?;
+            }
+            Statement::CreateTable { name, body, or_replace, .. } => {
+                if let Some(listed) = self.unreadable_table(&name).filter(|_| !or_replace) {
+                    self.schema.remove(self.cx.batch, listed.version.table, false);
+                }
+                self.create_table(name, body)?;
+            }
             Statement::CreateSequence(name) => self.create_sequence(name),
             Statement::AlterTable { name, rename, alteration } => {
                 let rebuilt_as = rename.clone().filter(|_| !alteration.only_renames());
@@ -131,6 +138,20 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
         {
             self.inference.defer_creation(self.cx.batch, &layout, spec);
         }
+        self.schema.track_parents(&mut self.cx, &layout)
+    }
+
+    /// While a long `CREATE TABLE … SELECT` runs, a listing has the table's name and cannot get at its definition. So an
+    /// unreadable table may be the very one that a later statement creates.
+    fn unreadable_table(&self, name: &TableName) -> Option<Arc<Layout>> {
+        let layout = self.schema.tables().named(name).filter(|_| H::HAS_CATALOG)?;
+        matches!(layout.version.schema_state, SchemaState::Unreadable(_)).then_some(layout)
+    }
+
+    fn look_up_if_unreadable(&mut self, name: &TableName) -> Result<(), H::Error> {
+        let Some(listed) = self.unreadable_table(name) else { return Ok(()) };
+        let draft = self.schema.look_up(&mut self.cx, VersionDraft::after(&listed))?.or_invisible();
+        let layout = self.schema.define(self.cx.batch, draft, None, ContentsAfterDdl::Kept);
         self.schema.track_parents(&mut self.cx, &layout)
     }
 
