@@ -120,6 +120,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION drop_sink IS 'Stops a sink and forgets it. The tables in its target stay, and a new sink can adopt them.';
 
+-- An update cannot take a column from a view that others are built on, so new columns go last.
 CREATE VIEW _sink_state AS
     SELECT k.id, k.name, k.source_id, k.target, k.owner, k.token, k.tables, k.options, k.paused, k.failure, k.start, k.seq, k.kept,
            k.waits, k.finished, k.waiting, k.server, p.pid, p.quiet_for, p.report, l.source_id IS NULL AS restored,

@@ -83,7 +83,8 @@ CREATE VIEW _sink_problems AS
         SELECT 'ok', CASE WHEN k.restored THEN 'was restored from a dump, or copied with its database.' ELSE 'is paused.' END, 'Call mysql_cdc.resume_sink().'
         WHERE k.state = 'paused'
         UNION ALL
-        SELECT 'degraded', 'has no worker.', 'Call mysql_cdc.resume_sink() to start one.'
+        SELECT 'degraded', 'has no worker.',
+               'Call mysql_cdc.resume_sink() to start one. There is a limit of 512 sources and sinks in a cluster, or 24 without shared_preload_libraries.'
         WHERE k.state = 'starting' AND k.quiet_for IS NULL AND NOT pg_is_in_recovery()
         UNION ALL
         SELECT 'degraded', format('has not been heard from for %s seconds.', k.quiet_for),
@@ -130,7 +131,8 @@ CREATE VIEW _problems AS
         SELECT 'unknown', 'A read that waits for a moment can hold up the replay that it is waiting for.', 'Set hot_standby_feedback = on.'
         WHERE pg_is_in_recovery() AND NOT current_setting('hot_standby_feedback')::boolean
         UNION ALL
-        SELECT 'degraded', 'No worker is running for the source.', 'Call mysql_cdc.resume() to start one.'
+        SELECT 'degraded', 'No worker is running for the source.',
+               'Call mysql_cdc.resume() to start one. There is a limit of 512 sources and sinks in a cluster, or 24 without shared_preload_libraries.'
         WHERE t.state = 'starting' AND t.quiet_for IS NULL AND NOT pg_is_in_recovery()
         UNION ALL
         SELECT 'paused', 'The source''s foreign server was dropped, which ended capture.',

@@ -17,6 +17,8 @@ from support.programs import copy_binlogs, new_folder, rotate
 from support.small import TWO_ROWS, capture
 
 MIB = 1 << 20
+# These are two types of MySQL's binary JSON.
+SMALL_ARRAY, JSON_STRING = 0x02, 0x0C
 # A statement of this form keeps a place in the binlog.
 PLACEHOLDER = "CREATE TABLE placeholder (id INT /*{}*/)"
 
@@ -158,6 +160,41 @@ def test_json_is_exact_at_the_depth_that_mysql_allows_and_with_very_many_paths(r
     rig.check_untroubled()
 
 
+def nested_arrays(depth):
+    """MySQL's binary form of `[[…[]…]]`. An array has its count, its size, and its element's type and offset."""
+    array = struct.pack("<HH", 0, 4)
+    for _ in range(depth - 1):
+        array = struct.pack("<HHBH", 1, 7 + len(array), SMALL_ARRAY, 7) + array
+    return bytes([SMALL_ARRAY]) + array
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_json_beyond_the_limit_of_depth_is_a_skip(rig_on, servers, excess):
+    rig = rig_on(servers.shared("mysql84", "--binlog-checksum=NONE"))
+    document = nested_arrays(128 + excess)
+    # A string takes its place. It has a type, and then its length in two groups of seven bits.
+    text = "x" * (len(document) - 3)
+    placeholder = bytes([JSON_STRING, len(text) % 128 + 128, len(text) // 128]) + text.encode()
+    statements = ["CREATE TABLE t (id INT PRIMARY KEY, body JSON)", f"INSERT INTO t VALUES (1, JSON_QUOTE('{text}'))"]
+    capture_forged(rig, statements, placeholder, document)
+    rig.sync()
+    if excess:
+        assert rig.health()["skips"] and not rig.answers("t")
+    else:
+        assert json.dumps(rig.as_of("t")[0]["body"]) == "[" * 128 + "]" * 128
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_schema_changes_beyond_the_limit_are_not_read_backwards(rig, excess):
+    """Each table that a `DROP` names counts as one change. The limit is looked at before each further statement."""
+    start = rig.play(*TWO_ROWS)
+    drops = [f"DROP TABLE IF EXISTS {listed('d{}', count)}" for count in [100] * 999 + [99 + excess]]
+    rig.my.run("RENAME TABLE t TO u", *drops, "CREATE TABLE last (id INT)")
+    rig.capture(start_at=start.position, exclude=["*.d*"])
+    assert rig.answers("t", start.position) == (excess == 0)
+    rig.check_latest()
+
+
 def test_a_large_table_with_neither_a_key_nor_transactions_is_compared_only_on_request(rig):
     for name, rows in [("small", 100_000), ("large", 100_001)]:
         rig.my.run(f"CREATE TABLE {name} (n INT) ENGINE = MyISAM SELECT n FROM {numbers(rows)}")
@@ -168,14 +205,14 @@ def test_a_large_table_with_neither_a_key_nor_transactions_is_compared_only_on_r
     assert rig.pg.column(compared, rig.name)[1] == large
 
 
-def add_dump(rig, *parts):
+def add_dump(rig, *parts, **options):
     """Adds a source whose dump has the table `t`, and then these parts."""
     rig.my.run("CREATE TABLE t (id INT PRIMARY KEY, body LONGTEXT)")
     path = new_folder(rig) / "dump.gz"
     with gzip.open(path, "wb", compresslevel=1) as dump:
         dump.write(f"USE {rig.name};\nCREATE TABLE t (id INT PRIMARY KEY, body LONGTEXT);\n".encode())
         dump.writelines(parts)
-    rig.add_source(options={"dump": str(path)}, start_at=rig.mysql.position())
+    rig.add_source(options={"dump": str(path), **options}, start_at=rig.mysql.position())
 
 
 def test_a_statement_of_a_dump_beyond_the_limit_of_size_is_an_error(roomy):
@@ -186,6 +223,24 @@ def test_a_statement_of_a_dump_beyond_the_limit_of_size_is_an_error(roomy):
 def test_a_statement_of_a_dump_beyond_the_limit_of_columns_is_an_error(rig):
     with raises(BAD_INPUT, "not a dump"):
         add_dump(rig, f"INSERT INTO t ({listed('c{}', 4097)}) VALUES ({listed('{}', 4097)});\n".encode())
+
+
+FORMULAS = {
+    "depth": (32, lambda count: "(" * count + "id" + " + 1)" * count),
+    "arguments": (64, lambda count: "COALESCE(" + ", ".join(["id"] * count) + ")"),
+}
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_table_with_a_formula_beyond_the_limit_is_not_taken_from_the_dump(rig, name, excess):
+    limit, formula = FORMULAS[name]
+    create = f"CREATE TABLE g (id INT PRIMARY KEY, computed INT AS ({formula(limit + excess)}));"
+    mark = rig.play(create, "INSERT INTO g (id) VALUES (1)")
+    add_dump(rig, f"{create}\nINSERT INTO g (id) VALUES (1);\n-- Dump completed\n".encode(), snapshot="off")
+    rig.sync()
+    assert rig.answers("g") == (excess == 0)
+    rig.check(mark, may_refuse=True, moment="latest")
 
 
 @pytest.mark.parametrize("option, limit", [("schema_file", 256 * MIB), ("password_file", 16 * MIB)])
@@ -211,6 +266,26 @@ def test_a_name_beyond_the_limit_is_an_error(rig):
         rig.call("add_consumer", "c" * 64)
     with raises(BAD_INPUT, "63"):
         rig.pg.call("add_source", "s" * 64, rig.mysql.url(rig.name))
+
+
+@pytest.mark.parametrize("preloaded, limit", [("mysql_cdc", 512), ("", 24)])
+def test_a_sink_beyond_the_limit_of_a_cluster_does_not_run_and_health_says_so(rig_alone, preloaded, limit):
+    rig = rig_alone(f"shared_preload_libraries = '{preloaded}'")
+    capture(rig, *TWO_ROWS)
+    running = "SELECT count(*) FROM mysql_cdc.sinks WHERE state = 'running'"
+    for number in range(limit - 1):
+        rig.call("add_sink", f"sink{number}", "log")
+    until(lambda: rig.pg.one(running) == limit - 1, "each sink to run")
+    assert rig.health()["status"] == "ok"
+    rig.call("add_sink", "surplus", "log")
+    rig.wait_for_problem("limit")
+    rig.pg.call("drop_sink", "sink0")
+
+    def has_taken_the_freed_slot():
+        rig.pg.call("resume_sink", "surplus")
+        return rig.pg.one(running) == limit - 1
+
+    until(has_taken_the_freed_slot, "the surplus sink to run")
 
 
 def test_lists_that_multiply_beyond_the_limit_give_the_same_rows(rig):
