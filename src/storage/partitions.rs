@@ -1,6 +1,6 @@
 //! Finds a source's rows, in its own partitions and in the tables that all sources share.
 
-use engine::history::{Direction, Side, SourceId};
+use engine::history::{Direction, Side, SourceId, damaged_history};
 use model::change::Seq;
 use model::error::{Error, ErrorCode, Result};
 
@@ -43,6 +43,5 @@ pub fn bound(side: Side, seq: Seq) -> (Compare, Cell<'static>) {
 }
 
 pub fn damaged(detail: &str) -> ! {
-    let hint = "Restore the schema mysql_cdc from a backup.";
-    Error::new(ErrorCode::Damaged, "the stored history is damaged", detail, hint).raise()
+    damaged_history(detail).raise()
 }

@@ -9,6 +9,7 @@
 //! damage. The first two need the events as they are in the file, so they read it with two cursors: see `groups`.
 
 mod binlog_file;
+mod decoder_host;
 mod errors;
 mod event_queue;
 mod events;
@@ -27,6 +28,7 @@ mod server_log;
 mod transaction_filter;
 mod write;
 
+pub(super) use decoder_host::FileDecoderHost;
 pub(super) use errors::unreadable;
 pub use events::{EventRow, Events};
 pub(super) use folder::Folder;

@@ -7,16 +7,15 @@ use std::path::Path;
 use client::Cancel;
 use client::options::FileOptions;
 use ddl::{DumpContents, DumpError, DumpSettings, read_schema_dump};
-use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost};
+use engine::capture::Decoder;
 use engine::history::CatalogState;
 use model::error::{Error, ErrorCode};
 use model::listing::Listing;
 use model::pattern::Filter;
 use model::position::Position;
-use model::resume_point::ResumePoint;
-use model::schema::TableName;
 use model::server::Server;
 
+use super::decoder_host::FileDecoderHost;
 use super::errors::unreadable;
 use super::folder::Folder;
 use super::series::{FileSeries, Reached};
@@ -32,8 +31,10 @@ pub fn listing_at(files: &FileOptions, folder: &Folder, start: &Position) -> Res
     if top.position >= *start {
         return Ok(Listing { from: start.clone(), to: start.clone(), ..listing });
     }
-    let replay = SchemaReplay { listing: Some(listing), lower_case_names: files.lower_case_names };
-    let mut decoder = Decoder::new(replay, Filter::default(), false, CatalogState::default(), &[], &top);
+    let lower_case_names = files.lower_case_names;
+    let discard = |_batch| Ok(());
+    let host = FileDecoderHost { listing: Some(listing), dumped: None, lower_case_names, send: &discard };
+    let mut decoder = Decoder::new(host, Filter::default(), false, CatalogState::default(), &[], &top);
     decoder.start(&top, String::new(), false)?;
     while series.resume_point().position < *start {
         match series.advance()? {
@@ -98,27 +99,4 @@ fn read_dump_file(path: &Path, server: Server, lower_case_names: bool) -> Result
         DumpError::NoDatabase { .. } => invalid(format!("{error} Put a USE statement first.")),
         _ => invalid(error.to_string()),
     })
-}
-
-/// Lets a decoder follow the DDL, and throws its batches away.
-struct SchemaReplay {
-    /// The decoder's first survey takes this. Later ones learn nothing, as there is no server to ask.
-    listing: Option<Listing>,
-    lower_case_names: bool,
-}
-
-impl DecoderHost for SchemaReplay {
-    type Error = Error;
-    const HAS_CATALOG: bool = false;
-
-    fn snapshot_catalog(&mut self, _: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot, Error> {
-        Ok(match self.listing.take() {
-            Some(listing) => CatalogSnapshot::new(listing, also),
-            None => CatalogSnapshot::blind(self.lower_case_names),
-        })
-    }
-
-    fn send(&mut self, _: Batch) -> Result<(), Error> {
-        Ok(())
-    }
 }

@@ -5,18 +5,15 @@ use std::time::{Duration, Instant};
 
 use client::options::{FileOptions, OnGap};
 use crossbeam_channel::{Receiver, Sender};
-use engine::capture::{Batch, CatalogSnapshot, Decoder, DecoderHost, Outage};
+use engine::capture::{Decoder, Outage};
 use engine::session::{Logging, ProbeMessage, StreamMessage};
 use model::error::{Error, ErrorCode, Result};
-use model::listing::Listing;
 use model::position::Time;
 use model::probe::Probe;
-use model::resume_point::ResumePoint;
-use model::schema::TableName;
 
 use super::{PipelineState, ResumeState};
 use crate::dump::load_dump;
-use crate::files::{FileHorizon, FileSeries, Folder, Gap, Reached, ResumedSeries, listing_at};
+use crate::files::{FileDecoderHost, FileHorizon, FileSeries, Folder, Gap, Reached, ResumedSeries, listing_at};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
@@ -58,7 +55,8 @@ pub(super) fn run(
     let is_new = catalog.patterns.is_none() && !after_gap;
     let listing = is_new.then(|| listing_at(files, &reader.folder, &series.resume_point().position)).transpose()?;
     let dumped = seed.and_then(|seed| seed.dump).filter(|_| is_new);
-    let host = FileDecoderHost { shared, files, out, listing, dumped };
+    let send = |batch| shared.send_batch(out, batch);
+    let host = FileDecoderHost { listing, dumped, lower_case_names: files.lower_case_names, send: &send };
     let at = series.resume_point();
     let mut decoder = Decoder::new(host, options.filter.clone(), options.statements, catalog, &tables, at);
     decoder.start(at, options.patterns.clone(), after_gap)?;
@@ -169,29 +167,5 @@ impl FileFollower<'_> {
             thread::sleep(WORKER_POLL);
         }
         Ok(())
-    }
-}
-
-struct FileDecoderHost<'a> {
-    shared: &'a PipelineState,
-    files: &'a FileOptions,
-    out: &'a Sender<StreamMessage>,
-    listing: Option<Listing>,
-    /// These are the tables of the source's dump.
-    dumped: Option<Listing>,
-}
-
-impl DecoderHost for FileDecoderHost<'_> {
-    type Error = Error;
-    const HAS_CATALOG: bool = false;
-
-    fn snapshot_catalog(&mut self, from: &ResumePoint, also: &[TableName]) -> Result<CatalogSnapshot> {
-        let blind = || CatalogSnapshot::blind(self.files.lower_case_names);
-        let snapshot = self.listing.take().map_or_else(blind, |first| CatalogSnapshot::new(first, also));
-        Ok(snapshot.with_dump(self.dumped.take(), &from.position))
-    }
-
-    fn send(&mut self, batch: Batch) -> Result<()> {
-        self.shared.send_batch(self.out, batch)
     }
 }

@@ -6,6 +6,7 @@
 
 mod as_of_rule;
 mod catalog_state;
+mod damage;
 pub mod memory;
 pub mod packed;
 mod ranges;
@@ -17,6 +18,7 @@ mod writer;
 
 pub use as_of_rule::AsOfRule;
 pub use catalog_state::CatalogState;
+pub use damage::damaged_history;
 pub use ranges::{Direction, KeyRange, SeqRange, Side, just_after};
 pub use reader::{
     AccountIndex, ChangeVisitor, ColumnFilter, CommitLog, History, KeyIndex, KeyScan, KeyVisitor, SchemaChange,

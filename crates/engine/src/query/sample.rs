@@ -1,7 +1,7 @@
 //! Guesses how a column's values are spread, from the first and the last rows that its table has now.
 //!
-//! It is no fair sample, but it costs about a millisecond. Where equal values lie side by side, it finds too few
-//! distinct ones. A planner then expects too many rows, which is the cheaper mistake.
+//! It is no fair sample, but its cost does not grow with the table. Where equal values lie side by side, it finds too
+//! few distinct ones. A planner then expects too many rows, which is the cheaper mistake.
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use model::change::{Change, Seq};
-use model::error::{Error, ErrorCode};
+use model::error::Error;
 use model::version::VersionId;
 use rustc_hash::FxHashMap;
 
@@ -24,6 +24,7 @@ use super::state::PackState;
 use super::store::{BlockStore, StoredRecord};
 use super::strings::ByteStrings;
 use super::wire::{Corrupt, Unpacked};
+use crate::history::damaged_history;
 use crate::history::ranges::{Direction, KeyRange, SeqRange};
 
 /// So many index entries take about a third of the cache for them.
@@ -39,9 +40,7 @@ pub struct PackView {
 }
 
 fn damage(lost: impl Display) -> Error {
-    let hint = "Restore the schema mysql_cdc from a backup, or drop the source and add it again.";
-    let detail = format!("A block is missing or fails its checksum. It held {lost}.");
-    Error::new(ErrorCode::Damaged, "the stored history is damaged", detail, hint)
+    damaged_history(format!("A block is missing or fails its checksum. It held {lost}."))
 }
 
 fn seqs_text(seqs: SeqRange) -> String {
