@@ -114,7 +114,7 @@ class Faults:
         self.traffic = cleanup.enter_context(ExitStack())
 
     def start_traffic(self):
-        self.traffic.enter_context(transfers(self.rig, threads=1))
+        self.traffic.enter_context(transfers(self.rig, threads=1, pause=0.02))
 
     def plan(self, count):
         """Each kind once, and then by weight: a server takes seconds to come back, so it is seldom killed."""
@@ -222,12 +222,16 @@ def keep_house(pg, name, dice):
 
 @contextmanager
 def housekeeping(rig):
-    """Keeps house in a thread, through the crashes of Postgres."""
+    """Keeps house in a thread, through the crashes of Postgres. Yields the function that starts a round."""
     done, dice = threading.Event(), random.Random(SEED)
+    due = threading.Event()
 
     def run():
         rounds = 0
-        while not done.wait(0.1):
+        while not done.is_set():
+            if not due.wait(0.1):
+                continue
+            due.clear()
             try:
                 with rig.postgres.connect() as pg:
                     keep_house(pg, rig.name, dice)
@@ -243,7 +247,7 @@ def housekeeping(rig):
     with ThreadPoolExecutor(1) as pool:
         rounds = pool.submit(run)
         try:
-            yield
+            yield due.set
         finally:
             done.set()
         assert rounds.result() > 0
@@ -294,7 +298,7 @@ def test_each_change_arrives_once_whatever_fails(own_rig, target, warehouse, cle
     rig.my.run(
         "CREATE TABLE journal (moves INT)",
         "CREATE TABLE person (id INT PRIMARY KEY, mail TEXT)",
-        f"INSERT INTO person SELECT id, MD5(id) FROM account WHERE id BETWEEN 1 AND {PEOPLE}",
+        f"INSERT INTO person SELECT id, CONCAT(id, '@example.com') FROM account WHERE id BETWEEN 1 AND {PEOPLE}",
         "CREATE TRIGGER noted AFTER UPDATE ON account FOR EACH ROW INSERT INTO journal VALUES (NEW.moves)",
     )
     # Without TLS, whose records arrive whole or not at all, the reader is left with part of an event.
@@ -307,11 +311,13 @@ def test_each_change_arrives_once_whatever_fails(own_rig, target, warehouse, cle
     rig.sync()
 
     faults, counts, seconds = Faults(rig, proxy, target_proxies, cleanup), Counter(), Counter()
-    with housekeeping(rig):
+    with housekeeping(rig) as start_housekeeping:
         faults.start_traffic()
         for number, fault in enumerate(faults.plan(FAULTS), start=1):
             start = time.monotonic()
-            time.sleep(faults.dice.uniform(0, 0.02))
+            # The fault strikes at some point of a round.
+            start_housekeeping()
+            time.sleep(faults.dice.uniform(0, 0.05))
             fault()
             # Each kind is first outlived unaided. After that, a sync spares the test the worker's growing backoff.
             wait_for_new_changes(rig, f"fault {number}, {fault.__name__}", hurry=fault.__name__ in counts)

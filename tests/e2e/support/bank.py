@@ -52,14 +52,14 @@ def _transfer(client, dice, count):
 
 
 @contextmanager
-def transfers(rig, count=200, threads=2):
-    """Money moves from before the block starts until it ends."""
+def transfers(rig, count=200, threads=2, pause=0.002):
+    """Money moves from before the block starts until it ends. Each thread pauses for so many seconds between moves."""
     started, done = threading.Event(), threading.Event()
 
     def work(seed):
         dice = random.Random(seed)
         with rig.mysql.connect(rig.name) as client:
-            while not done.wait(0.002):
+            while not done.wait(pause):
                 _transfer(client, dice, count)
                 started.set()
 
