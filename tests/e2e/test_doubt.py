@@ -6,6 +6,8 @@ import pytest
 
 from support import cases
 from support.client import REFUSED, raises
+from support.copies import Mirror
+from support.machine import until
 from support.settings import on_any, on_each
 from support.small import TWO_ROWS, capture
 
@@ -135,3 +137,45 @@ def test_health_names_the_uncaptured_table_whose_statements_have_others_refused(
     rig.my.run("UNLOCK TABLES")
     rig.check_now()
     assert rig.heals() == []
+
+
+def test_a_sink_loses_no_change_when_a_doubt_is_cleared_in_the_middle_of_its_round(own_rig):
+    """A trigger on the mirror of `gated` holds each round until the gate has been raised to the table's level."""
+    rig = own_rig
+    rig.my.run("CREATE TABLE gated (id INT PRIMARY KEY, level INT)", "INSERT INTO gated VALUES (1, 0)")
+    rig.my.run("CREATE TABLE slow (id INT PRIMARY KEY)")
+    rig.capture()
+    mirror = Mirror(rig)
+    rig.sync()
+    mirror.run(
+        "CREATE TABLE mysql_cdc_sink_gate AS SELECT 0 AS level",
+        f"""CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+                WHILE level < NEW.level FROM {rig.name}.mysql_cdc_sink_gate LOOP PERFORM pg_sleep(0.02); END LOOP;
+                RETURN NULL;
+            END'""",
+        "CREATE TRIGGER held AFTER UPDATE ON gated FOR EACH ROW EXECUTE FUNCTION hold()",
+    )
+
+    def await_round_held_after(level):
+        until(lambda: mirror.run("SELECT level FROM gated") == [(level,)], "the round before")
+        until(lambda: rig.pg.rows("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"), "the trigger")
+
+    with rig.paused():
+        rig.mysql.kill()
+        rig.start_mysql()
+        locker = rig.mysql.connect(rig.name)
+        locker.run("LOCK TABLES slow WRITE")
+    until(lambda: rig.table_states() == {"gated": "ready", "slow": "healing"}, "one table to stay in doubt")
+    rig.my.run("UPDATE gated SET level = 1")
+    await_round_held_after(0)
+
+    # The next round has a change of each table, and meets that of `slow` while the table is in doubt.
+    locker.run("INSERT INTO slow VALUES (1)")
+    rig.my.run("UPDATE gated SET level = 2")
+    rig.call("wait_for", rig.mysql.position())
+    mirror.run("UPDATE mysql_cdc_sink_gate SET level = 1")
+    await_round_held_after(1)
+    locker.close()
+    until(lambda: rig.table_states()["slow"] == "ready", "the doubt to be cleared")
+    mirror.run("UPDATE mysql_cdc_sink_gate SET level = 2")
+    mirror.check_latest()

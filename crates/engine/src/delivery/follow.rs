@@ -2,7 +2,7 @@
 //!
 //! The pass begins at the earliest moment that one of the tables has, so a table that has waited catches up in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -104,13 +104,21 @@ impl FollowedTable {
     }
 }
 
-/// Writes the changes of the round, and those that the `arranged` tables lack from before it. It returns the tables
-/// that it met and could not follow because of a break.
+/// This is what [`write_changes`] has done with the tables that it met.
+#[derive(Default)]
+pub struct ChangePass {
+    /// The target now has all changes of these tables.
+    pub followed: BTreeSet<TableId>,
+    /// The changes of these were left out, because of a break.
+    pub broken: TableLayouts,
+}
+
+/// Writes the changes of the round, and those that the `arranged` tables lack from before it.
 pub fn write_changes(
     round: DeliveryRound<'_>,
     target: &mut TrackedTarget,
     arranged: &TableLayouts,
-) -> Result<TableLayouts> {
+) -> Result<ChangePass> {
     let source = &round.timeline.source;
     let history = &*source.history;
     let mut table_of: FxHashMap<VersionId, TableId> = FxHashMap::default();
@@ -143,11 +151,13 @@ pub fn write_changes(
             }
         }
     }
-    let mut broken = TableLayouts::new();
+    let mut pass = ChangePass::default();
     for (table, fate) in fates {
-        if let ChangeFate::Broken(layout) = fate {
-            broken.insert(table, layout);
+        match fate {
+            ChangeFate::Followed(_) => _ = pass.followed.insert(table),
+            ChangeFate::Broken(layout) => _ = pass.broken.insert(table, layout),
+            ChangeFate::Ignored => {}
         }
     }
-    Ok(broken)
+    Ok(pass)
 }

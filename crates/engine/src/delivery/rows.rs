@@ -1,10 +1,14 @@
 //! The second half of a round brings each table's rows from the moment that it has to the round's end. A table in an
 //! unbroken span gets its changes, and any other gets the difference between the two moments.
+//!
+//! Capture goes on meanwhile, and can change the spans of moments that have passed: a doubt that is cleared closes a
+//! break, and `verify` opens one. So what is noted of a table follows from what the round has done with its changes,
+//! and never from a second look at its spans alone.
 
 use model::error::Result;
 use model::layout::Layout;
 
-use super::follow::write_changes;
+use super::follow::{ChangePass, write_changes};
 use super::round::{DeliveryRound, TableLayouts};
 use super::target_table::{TargetContents, TargetTable};
 use super::tracked_target::TrackedTarget;
@@ -12,12 +16,12 @@ use super::transfer::write_difference;
 
 /// `arranged` has the tables that the first half looked at and found ready. Any other table is in step already, or waits.
 pub fn write_rows(round: DeliveryRound<'_>, target: &mut TrackedTarget, mut arranged: TableLayouts) -> Result<()> {
-    let mut broken = write_changes(round, target, &arranged)?;
-    arranged.append(&mut broken);
+    let pass = write_changes(round, target, &arranged)?;
+    arranged.extend(pass.broken.clone());
     for (&table, layout) in &arranged {
         if !target.record.waiting.contains(&table) {
             target.attend(table);
-            bring_to_the_end(round, target, layout)?;
+            bring_to_the_end(round, target, layout, &pass)?;
         }
     }
     Ok(())
@@ -25,20 +29,31 @@ pub fn write_rows(round: DeliveryRound<'_>, target: &mut TrackedTarget, mut arra
 
 /// Notes that the table has the rows of the round's end. Across a break it first writes the difference, or has the
 /// table wait until that can be done.
-fn bring_to_the_end(round: DeliveryRound<'_>, target: &mut TrackedTarget, layout: &Layout) -> Result<()> {
+fn bring_to_the_end(
+    round: DeliveryRound<'_>,
+    target: &mut TrackedTarget,
+    layout: &Layout,
+    pass: &ChangePass,
+) -> Result<()> {
     let table = layout.version.table;
     let mut noted = target.table(table).clone();
     let from = noted.moment(round.from).unwrap_or(round.to);
-    if round.options.is_exact() && round.has_break(&noted, from) {
+    if round.options.is_exact() && !pass.followed.contains(&table) {
+        // This is read first, because a break that is still there once the copy has ended stays.
         let copied = round.timeline.answering_span(table, round.to).and_then(|span| span.copied);
-        let Some(copied) = copied.filter(|_| round.may_touch(table, Some(&noted))) else {
+        if round.has_break(&noted, from) {
+            let Some(copied) = copied.filter(|_| round.may_touch(table, Some(&noted))) else {
+                return target.postpone(round, table);
+            };
+            if !target.admit(round, table, &noted.shape.name)? {
+                return Ok(());
+            }
+            write_difference(round, target, layout, from)?;
+            noted.copied = copied;
+        } else if pass.broken.contains_key(&table) {
+            // The break has closed since the changes were left out, so the next round follows them.
             return target.postpone(round, table);
-        };
-        if !target.admit(round, table, &noted.shape.name)? {
-            return Ok(());
         }
-        write_difference(round, target, layout, from)?;
-        noted.copied = copied;
     }
     if round.is_partway() {
         target.remember(TargetTable { contents: TargetContents::At(round.to), ..noted })?;

@@ -77,6 +77,11 @@ impl AsOfRule {
         Self { copy_end: self.copy_end.min(last), ..self }
     }
 
+    /// The rows include what the copy found up to this seq. It is `None` if the span has no base.
+    pub fn copy_end(&self) -> Option<Seq> {
+        (self.copy_end != Seq::NONE).then_some(self.copy_end)
+    }
+
     pub fn is_in_span(&self, seq: Seq) -> bool {
         seq > self.span_start
     }
