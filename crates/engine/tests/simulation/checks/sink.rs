@@ -80,7 +80,8 @@ impl SimulatedSink {
         self.planner.has_reached(last)
     }
 
-    /// Capture must have caught up. Each table that can be answered is then to be in the target.
+    /// Capture must have caught up. Each table that can be answered is then to be in the target, unless it
+    /// is changing names with one that cannot.
     pub fn check(&mut self, reader: &ModelReader<'_>) {
         self.habits.borrow_mut().fault = None;
         self.planner.hurry();
@@ -88,10 +89,19 @@ impl SimulatedSink {
         let now = reader.server.now();
         let database = &reader.server.log[now].database;
         let committed = self.committed.borrow();
+        let find = |name| reader.find(name, now, &FixedMoment::latest());
+        let is_held_up = |name| {
+            find(name).is_some_and(|found| committed.awaits_name(found.layout.version.table, name))
+                && self.planner.is_waiting()
+                && database.tables().any(|other| find(other.name).is_none())
+        };
         for table in database.tables() {
             let scan = CheckedScan::open(reader, table.name, now, &FixedMoment::latest());
             let Some(expected) = scan.and_then(|scan| scan.finish(reader)) else { continue };
             let name = table.name;
+            if is_held_up(name) {
+                continue;
+            }
             let found = committed.rows_at(name, Seq::MAX.previous(), &table.columns);
             assert!(
                 are_same_rows(&expected, &found),

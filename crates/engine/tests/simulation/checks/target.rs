@@ -63,6 +63,12 @@ impl TargetState {
         self.notes.values().filter(|noted| noted.is_vacant()).map(|noted| noted.shape.name.table.as_str())
     }
 
+    /// Whether the table has yet to take that name in the target: it has another there, or another table has that one.
+    pub fn awaits_name(&self, table: TableId, name: &str) -> bool {
+        let mut notes = self.notes.values().filter(|noted| !noted.is_vacant());
+        notes.any(|noted| (noted.table == table) != (noted.shape.name.table == name))
+    }
+
     pub fn loaded_at(&self, table: &str) -> Seq {
         let noted = self.notes.values().find(|noted| noted.shape.name.table == table).unwrap();
         self.loads[&noted.table]
