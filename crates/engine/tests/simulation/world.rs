@@ -41,7 +41,8 @@ pub struct World {
     server: SharedServer,
     host: SimulatedHost,
     verify_every: Option<Duration>,
-    worker: SimulatedWorker,
+    /// It is shared with the sink, during whose rounds it takes turns too.
+    worker: Rc<RefCell<SimulatedWorker>>,
     knowledge: Knowledge,
     tally: SimulationTally,
     verify_call: Option<VerifyCall>,
@@ -74,7 +75,7 @@ impl World {
         let verify_every = (dice.u8(..4) == 0).then_some(Duration::from_secs(5));
         let server = Rc::new(RefCell::new(server));
         Self {
-            worker: SimulatedWorker::start(server.clone(), host.clone(), verify_every),
+            worker: Rc::new(RefCell::new(SimulatedWorker::start(server.clone(), host.clone(), verify_every))),
             dice,
             clock,
             workload,
@@ -124,10 +125,10 @@ impl World {
             SimulatedAction::ServerCrash => self.crash_server(),
             SimulatedAction::Purge => self.purge(),
 
-            SimulatedAction::Stream => self.worker.step_stream(&mut self.dice),
-            SimulatedAction::Copy => self.worker.step_copier(&mut self.dice),
-            SimulatedAction::Probe => self.worker.probe(),
-            SimulatedAction::Session => _ = self.step_session(),
+            SimulatedAction::Stream => self.worker.borrow_mut().step_stream(&mut self.dice),
+            SimulatedAction::Copy => self.worker.borrow_mut().step_copier(&mut self.dice),
+            SimulatedAction::Probe => self.worker.borrow_mut().probe(),
+            SimulatedAction::Session => self.step_session(),
             SimulatedAction::Round => _ = self.round(),
             SimulatedAction::Wait => self.clock.advance(Duration::from_millis(self.dice.u64(..2500))),
             SimulatedAction::WorkerCrash => self.crash_worker(),
@@ -254,8 +255,8 @@ impl World {
     fn crash_worker(&mut self) {
         trace!("the worker starts again");
         self.tally.add(Counter::Crashes, 1);
-        self.worker = SimulatedWorker::start(self.server.clone(), self.host.clone(), self.verify_every);
-        if let Some(lost) = self.worker.lost() {
+        self.worker.replace(SimulatedWorker::start(self.server.clone(), self.host.clone(), self.verify_every));
+        if let Some(lost) = self.worker.borrow().lost() {
             trace!("the moments {lost:?} are purged");
             self.tally.add(Counter::Gaps, 1);
             for moment in lost {
@@ -264,8 +265,12 @@ impl World {
         }
     }
 
-    fn step_session(&mut self) -> bool {
-        let is_busy = self.worker.step_session();
+    fn step_session(&mut self) {
+        self.worker.borrow_mut().step_session();
+        self.poll_verify_call();
+    }
+
+    fn poll_verify_call(&mut self) {
         let findings = self.verify_call.as_mut().and_then(|call| call.poll(&mut self.host.requests.borrow_mut()));
         if let Some(findings) = findings
             && let Some(call) = self.verify_call.take()
@@ -274,14 +279,12 @@ impl World {
             self.tally.add(Counter::VerifyCalls, 1);
             self.tally.add(Counter::DifferencesFound, findings.iter().map(differences).sum());
         }
-        is_busy
     }
 
     fn round(&mut self) -> bool {
-        self.worker.probe();
-        self.worker.step_stream(&mut self.dice);
-        self.worker.step_copier(&mut self.dice);
-        self.step_session()
+        let is_busy = self.worker.borrow_mut().round(&mut self.dice);
+        self.poll_verify_call();
+        is_busy
     }
 
     /// Time passes faster the longer capture is idle, so that a long back-off takes few rounds.
@@ -320,7 +323,10 @@ impl World {
     fn deliver(&mut self) {
         let source = self.host.store.source();
         match &mut self.sink {
-            Some(sink) => sink.step_with_faults(&source),
+            Some(sink) => {
+                sink.step_with_faults(&source, capture_now_and_then(self.worker.clone(), self.dice.fork()));
+                self.poll_verify_call();
+            }
             None if self.redaction.is_none() => self.sink = SimulatedSink::add(source, self.dice.fork()),
             None => {}
         }
@@ -381,4 +387,16 @@ impl World {
             Some(scan)
         });
     }
+}
+
+/// Returns a function that seldom does anything, and then lets capture go on for a few rounds.
+fn capture_now_and_then(worker: Rc<RefCell<SimulatedWorker>>, mut dice: Rng) -> Box<dyn FnMut()> {
+    Box::new(move || {
+        if dice.u8(..8) == 0 {
+            trace!("capture goes on during the sink's round");
+            for _ in 0..dice.u8(1..12) {
+                worker.borrow_mut().round(&mut dice);
+            }
+        }
+    })
 }

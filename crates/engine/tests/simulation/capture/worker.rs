@@ -67,6 +67,14 @@ impl SimulatedWorker {
         queues.probe_messages.push_back(message);
     }
 
+    /// Gives each part one turn, and returns whether the session had anything to do.
+    pub fn round(&mut self, dice: &mut Rng) -> bool {
+        self.probe();
+        self.step_stream(dice);
+        self.step_copier(dice);
+        self.step_session()
+    }
+
     /// Returns whether the session had anything to do.
     pub fn step_session(&mut self) -> bool {
         match self.session.step().unwrap() {

@@ -32,6 +32,7 @@ pub struct SimulatedSink {
     /// The sink has a clock of its own, so that its waits move no other part on.
     clock: Clock,
     dice: Rng,
+    host: Rc<SimulatedSinkHost>,
     planner: TablePlanner,
 }
 
@@ -52,20 +53,24 @@ impl SimulatedSink {
         let spec = SinkSpec { id: SinkId(2), name, tables: None, options, start, seq: None, progress: None };
         let committed = Rc::default();
         let clock = Clock::manual();
-        let planner = open_planner(&spec, &committed, &habits, &clock, source);
-        (start != Seq::NONE).then_some(Self { spec, committed, habits, clock, dice, planner })
+        let host = Rc::default();
+        let planner = open_planner(&spec, &committed, &habits, &host, &clock, source);
+        (start != Seq::NONE).then_some(Self { spec, committed, habits, clock, dice, host, planner })
     }
 
     pub fn restart(&mut self, source: Source) {
-        self.planner = open_planner(&self.spec, &self.committed, &self.habits, &self.clock, source);
+        self.planner = open_planner(&self.spec, &self.committed, &self.habits, &self.host, &self.clock, source);
     }
 
-    /// Goes one step, while the target may begin or cease to refuse a table.
-    pub fn step_with_faults(&mut self, source: &Source) {
+    /// Goes one step, while the target may begin or cease to refuse a table. `meanwhile` is called each time that the
+    /// round turns to a table.
+    pub fn step_with_faults(&mut self, source: &Source, meanwhile: Box<dyn FnMut()>) {
         if self.dice.u8(..5) == 0 {
             self.habits.borrow_mut().fault = self.dice.choice(TABLE_NAMES).filter(|_| self.dice.bool());
         }
+        self.host.meanwhile.replace(Some(meanwhile));
         self.step(source);
+        self.host.meanwhile.take();
     }
 
     /// Returns whether the sink has then reached the end of the history.
@@ -156,17 +161,26 @@ fn open_planner(
     spec: &SinkSpec,
     committed: &Rc<RefCell<TargetState>>,
     habits: &Rc<RefCell<TargetHabits>>,
+    host: &Rc<SimulatedSinkHost>,
     clock: &Clock,
     source: Source,
 ) -> TablePlanner {
     let target = Box::new(MemoryTarget::open(committed.clone(), habits.clone()));
-    TablePlanner::open(spec.clone(), source, target, Rc::new(SilentHost), clock.clone()).unwrap()
+    TablePlanner::open(spec.clone(), source, target, host.clone(), clock.clone()).unwrap()
 }
 
-struct SilentHost;
+#[derive(Default)]
+struct SimulatedSinkHost {
+    /// This is what other processes do in the middle of the present round.
+    meanwhile: RefCell<Option<Box<dyn FnMut()>>>,
+}
 
-impl SinkHost for SilentHost {
-    fn heartbeat(&self) {}
+impl SinkHost for SimulatedSinkHost {
+    fn heartbeat(&self) {
+        if let Some(meanwhile) = &mut *self.meanwhile.borrow_mut() {
+            meanwhile();
+        }
+    }
 
     fn save(&self, watermark: &SinkWatermark) {
         trace!("the sink is at {}, and {:?} wait", watermark.seq, watermark.waiting);
