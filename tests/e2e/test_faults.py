@@ -204,7 +204,7 @@ def wait_for_new_changes(rig, after, hurry):
         ((state, error, is_past),) = rig.pg.rows(query, file, int(offset))
         assert state != "failed", f"{after}: {error}"
         if hurry and state == "retrying":
-            rig.sync()
+            rig.call("wait_for", f"{file}:{offset}")
         return is_past and state == "running"
 
     until(has_moved, f"capture to go on after {after}")
@@ -319,7 +319,7 @@ def test_each_change_arrives_once_whatever_fails(own_rig, target, warehouse, cle
             start_housekeeping()
             time.sleep(faults.dice.uniform(0, 0.05))
             fault()
-            # Each kind is first outlived unaided. After that, a sync spares the test the worker's growing backoff.
+            # Each kind is first outlived unaided. After that, a request spares the test the worker's growing backoff.
             wait_for_new_changes(rig, f"fault {number}, {fault.__name__}", hurry=fault.__name__ in counts)
             counts[fault.__name__] += 1
             seconds[fault.__name__] += time.monotonic() - start
