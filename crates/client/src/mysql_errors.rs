@@ -20,8 +20,8 @@ pub const COLUMN_DENIED: u16 = 1143;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const NO_SUCH_INDEX: u16 = 1176;
 const TOO_MANY_USER_CONNECTIONS: u16 = 1203;
-pub const LOCK_TIMEOUT: u16 = 1205;
-pub const DEADLOCK: u16 = 1213;
+const LOCK_TIMEOUT: u16 = 1205;
+const DEADLOCK: u16 = 1213;
 const USER_LIMIT_REACHED: u16 = 1226;
 pub const GRANT_MISSING: u16 = 1227;
 /// This is the sender's one error, for a purged file, a damaged one, and on MySQL an evicted reader too.
@@ -34,7 +34,7 @@ const PASSWORD_EXPIRED: u16 = 1820;
 const PASSWORD_EXPIRED_AT_LOGIN: u16 = 1862;
 const MYSQL_ACCOUNT_LOCKED: u16 = 3118;
 const TLS_REQUIRED: u16 = 3159;
-pub const LOCK_NOWAIT: u16 = 3572;
+const LOCK_NOWAIT: u16 = 3572;
 const LOCKED_AFTER_FAILED_LOGINS: u16 = 3955;
 const MARIADB_SAME_SERVER_ID: u16 = 4052;
 const MARIADB_ACCOUNT_LOCKED: u16 = 4151;
@@ -45,6 +45,8 @@ const BUSY: &[u16] = &[1040, 1041, 1135, TOO_MANY_USER_CONNECTIONS, USER_LIMIT_R
 const UNAVAILABLE: &[u16] = &[1053, 3032, 3168];
 /// These errors mean that the session was killed, or was idle for too long.
 const SESSION_ENDED: &[u16] = &[1927, 3169, 4031];
+/// These errors mean that a statement did not get a lock.
+const LOCK_FAILED: &[u16] = &[LOCK_TIMEOUT, DEADLOCK, LOCK_NOWAIT];
 /// A client library has these numbers for a failed connection, and a proxy may pass them on.
 const CONNECTION_FAILED: RangeInclusive<u16> = 2002..=2013;
 const NETWORK_FAULT_SQLSTATE: &str = "08S01";
@@ -66,6 +68,11 @@ pub fn is_refusal(error: &Error) -> bool {
 
 pub fn has_code(error: &Error, codes: &[u16]) -> bool {
     error.mysql_code.is_some_and(|code| codes.contains(&code))
+}
+
+/// Tells whether the statement failed over a lock that another session holds.
+pub fn met_lock(error: &Error) -> bool {
+    has_code(error, LOCK_FAILED)
 }
 
 /// Tells whether a later attempt may well succeed.
@@ -161,7 +168,7 @@ pub fn in_query(error: &ServerError) -> Error {
         DATABASE_DENIED | TABLE_DENIED | COLUMN_DENIED => {
             (ErrorCode::Query, "GRANT SELECT on the table to the MySQL user, or exclude the table.")
         }
-        LOCK_TIMEOUT | DEADLOCK => (
+        code if LOCK_FAILED.contains(&code) => (
             ErrorCode::Query,
             "A long transaction or DDL may hold a lock on the table. Find it with SHOW PROCESSLIST in MySQL.",
         ),

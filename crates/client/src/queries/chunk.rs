@@ -21,7 +21,7 @@ use super::json_probes::JsonProbes;
 use super::key::{HexKey, KeyOrder, key_of};
 use super::plan::{CopyPlan, RowSink};
 use super::session::{QuerySession, USE_READ_COMMITTED};
-use crate::mysql_errors::{self, DEADLOCK, LOCK_NOWAIT, LOCK_TIMEOUT, NO_SUCH_INDEX};
+use crate::mysql_errors::{self, NO_SUCH_INDEX, met_lock};
 
 /// A chunk ends with the statement that reaches any of these three limits.
 const CHUNK_ROWS: usize = 8192;
@@ -406,7 +406,6 @@ impl<'a> ChunkReader<'a> {
             }
             Ok(received_bytes <= max_bytes)
         });
-        let met_lock = |error: &Error| mysql_errors::has_code(error, &[LOCK_NOWAIT, LOCK_TIMEOUT, DEADLOCK]);
         rows.stop = match outcome {
             Ok(_) if rows.stop == StatementStop::Contended => StatementStop::Contended,
             Ok(false) => StatementStop::TooLarge,

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::error::Result;
 
 use super::session::{QuerySession, USE_READ_COMMITTED};
-use crate::mysql_errors::{self, DEADLOCK, LOCK_TIMEOUT};
+use crate::mysql_errors::{is_refusal, met_lock};
 
 const USE_READ_UNCOMMITTED: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED";
 
@@ -57,8 +57,7 @@ pub fn read_settled<T: PartialEq>(
 /// MySQL may refuse the statement once it has the lock, as when the DDL has dropped the object.
 fn await_lock(session: &mut QuerySession, sql: &str) -> Result<()> {
     match session.connection.run(sql) {
-        Err(error) if mysql_errors::has_code(&error, &[LOCK_TIMEOUT, DEADLOCK]) => Err(error),
-        Err(error) if mysql_errors::is_refusal(&error) => Ok(()),
+        Err(error) if is_refusal(&error) && !met_lock(&error) => Ok(()),
         outcome => outcome,
     }
 }

@@ -10,7 +10,7 @@ use super::session::QuerySession;
 use crate::cancel::Cancel;
 use crate::endpoint::Endpoint;
 use crate::mysql_errors::{
-    COLUMN_DENIED, DATABASE_DENIED, DEADLOCK, GRANT_MISSING, INTERRUPTED, LOCK_TIMEOUT, READ_ONLY, TABLE_DENIED,
+    COLUMN_DENIED, DATABASE_DENIED, GRANT_MISSING, INTERRUPTED, READ_ONLY, TABLE_DENIED, met_lock,
 };
 
 /// Hanging up rolls back what is not committed.
@@ -57,9 +57,7 @@ impl TargetSession {
 /// Replaces the code and the hint that an error would have in a source with those for a sink's target.
 fn for_target(error: Error) -> Error {
     let (code, hint) = match error.mysql_code {
-        Some(LOCK_TIMEOUT | DEADLOCK) => {
-            (ErrorCode::TimedOut, "Look in the target for a long transaction on the table.")
-        }
+        _ if met_lock(&error) => (ErrorCode::TimedOut, "Look in the target for a long transaction on the table."),
         Some(INTERRUPTED) => (ErrorCode::Unreachable, "The sink tries again by itself."),
         Some(READ_ONLY) => (ErrorCode::Unreachable, "Make the target writable."),
         Some(DATABASE_DENIED | TABLE_DENIED | COLUMN_DENIED | GRANT_MISSING) => (

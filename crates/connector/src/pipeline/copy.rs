@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
+use client::mysql_errors::met_lock;
 use client::queries::{Barrier, Client, CopyPlan};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use engine::capture::{Chunk, ChunkStatus, RowBuffer, SnapshotRequest, definitions_agree};
@@ -22,8 +23,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// After each chunk, a gentle request rests for so many times as long as the chunk took.
 const REST_FACTOR: u32 = 3;
 const LONGEST_REST: Duration = Duration::from_secs(1);
-/// Lock wait timeout, deadlock, and a lock that `NOWAIT` did not get.
-const LOCK_ERRORS: [u16; 3] = [1205, 1213, 3572];
 
 struct TableCopier<'a> {
     shared: &'a PipelineState,
@@ -57,7 +56,7 @@ pub(super) fn run(shared: &PipelineState, requests: &Receiver<SnapshotRequest>, 
         };
         match copy.read(client) {
             Err(error) if matches!(error.code, ErrorCode::Query | ErrorCode::BadArgument) => {
-                let lasting = error.mysql_code.is_none_or(|code| !LOCK_ERRORS.contains(&code));
+                let lasting = !met_lock(&error);
                 let error = format!("{} {}", error.detail, error.hint);
                 copy.send(client.position()?, RowBuffer::default(), ChunkStatus::Failed { error, lasting })?;
             }

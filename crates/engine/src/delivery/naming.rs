@@ -58,10 +58,11 @@ pub fn inherited(
     let heirs_shape = target.backend.shape(heir, noted.shape.name.clone());
     noted.shape.match_by_name(&heirs_shape);
     noted.shape.tenant = heirs_shape.tenant;
+    let rule = round.timeline.rule_at(heir.version.table, round.to);
     TargetTable {
         table: heir.version.table,
         origin: heir.version.name.clone(),
-        copied: round.timeline.copied_at(heir.version.table, round.to),
+        copied: rule.map_or(round.to, |rule| rule.copied_up_to()),
         former_name: None,
         ..noted
     }

@@ -27,8 +27,7 @@ pub fn write_rows(round: DeliveryRound<'_>, target: &mut TrackedTarget, mut arra
     Ok(())
 }
 
-/// Notes that the table has the rows of the round's end. Across a break it first writes the difference, or has the
-/// table wait until that can be done.
+/// Notes that the table has the rows of the round's end, once it is across any break.
 fn bring_to_the_end(
     round: DeliveryRound<'_>,
     target: &mut TrackedTarget,
@@ -37,27 +36,45 @@ fn bring_to_the_end(
 ) -> Result<()> {
     let table = layout.version.table;
     let mut noted = target.table(table).clone();
-    let from = noted.moment(round.from).unwrap_or(round.to);
-    if round.options.is_exact() && !pass.followed.contains(&table) {
-        // This is read first, because a break that is still there once the copy has ended stays.
-        let copied = round.timeline.answering_span(table, round.to).and_then(|span| span.copied);
-        if round.has_break(&noted, from) {
-            let Some(copied) = copied.filter(|_| round.may_touch(table, Some(&noted))) else {
-                return target.postpone(round, table);
-            };
-            if !target.admit(round, table, &noted.shape.name)? {
-                return Ok(());
-            }
-            write_difference(round, target, layout, from)?;
-            noted.copied = copied;
-        } else if pass.broken.contains_key(&table) {
-            // The break has closed since the changes were left out, so the next round follows them.
-            return target.postpone(round, table);
-        }
+    let may_be_behind = round.options.is_exact() && !pass.followed.contains(&table);
+    if may_be_behind && !cross_break(round, target, layout, &mut noted, pass)? {
+        return Ok(());
     }
     if round.is_partway() {
         target.remember(TargetTable { contents: TargetContents::At(round.to), ..noted })?;
         return target.postpone(round, table);
     }
     target.remember(TargetTable { contents: TargetContents::InStep, ..noted })
+}
+
+/// Writes the difference across a break, if the table has one. Returns false if the table has to wait instead.
+fn cross_break(
+    round: DeliveryRound<'_>,
+    target: &mut TrackedTarget,
+    layout: &Layout,
+    noted: &mut TargetTable,
+    pass: &ChangePass,
+) -> Result<bool> {
+    let table = layout.version.table;
+    let from = noted.moment(round.from).unwrap_or(round.to);
+    // This is read first, because a break that is still there once the copy has ended stays.
+    let copied = round.timeline.answering_span(table, round.to).and_then(|span| span.copied);
+    if !round.has_break(noted, from) {
+        // If a break has closed since its changes were left out, the next round follows them.
+        let lacks_changes = pass.broken.contains_key(&table);
+        if lacks_changes {
+            target.postpone(round, table)?;
+        }
+        return Ok(!lacks_changes);
+    }
+    let Some(copied) = copied.filter(|_| round.may_touch(table, Some(noted))) else {
+        target.postpone(round, table)?;
+        return Ok(false);
+    };
+    if !target.admit(round, table, &noted.shape.name)? {
+        return Ok(false);
+    }
+    write_difference(round, target, layout, from)?;
+    noted.copied = copied;
+    Ok(true)
 }

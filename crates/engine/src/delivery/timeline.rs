@@ -45,18 +45,18 @@ impl TableTimeline {
         self.source.history.span_at(table, moment).filter(|span| span.answers(moment))
     }
 
-    /// Returns the seq up to which the table's rows at the moment include what copies found.
-    pub fn copied_at(&self, table: TableId, moment: Seq) -> Seq {
-        self.source.history.span_at(table, moment).and_then(|span| span.copied).unwrap_or(moment)
+    /// Returns the rule that gives the table's rows at the moment, whether or not that moment can be answered.
+    pub fn rule_at(&self, table: TableId, moment: Seq) -> Option<AsOfRule> {
+        self.source.history.span_at(table, moment).map(|span| AsOfRule::of(&span, moment))
     }
 
     /// Returns the table as the sink read it at a moment, even if `verify` has since found that moment to be in doubt.
     /// It fails only if the history was changed by hand.
     pub fn table_at(&self, table: TableId, moment: Seq) -> Result<TableAt> {
         if let Some(layout) = self.layout_at(table, moment)
-            && let Some(span) = self.source.history.span_at(table, moment)
+            && let Some(rule) = self.rule_at(table, moment)
         {
-            return Ok(TableAt { source: self.source.clone(), layout, rule: AsOfRule::of(&span, moment) });
+            return Ok(TableAt { source: self.source.clone(), layout, rule });
         }
         let detail = format!("The history has no table {} at {moment}.", table.0);
         Err(stopped("the target does not fit the history", detail, "Drop the sink, and add it again."))

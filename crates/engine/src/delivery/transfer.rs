@@ -79,7 +79,7 @@ pub fn load(
     after: Option<&[u8]>,
 ) -> Result<()> {
     let source_table = round.timeline.table_at(table, moment)?;
-    let copied = source_table.rule.copy_end().unwrap_or(moment);
+    let copied = source_table.rule.copied_up_to();
     for_each_chunk(source_table, after, |layout, chunk| {
         target.count_loaded(chunk.rows.len());
         let writes = if round.options.is_exact() || target.table(table).shape.key.is_empty() {

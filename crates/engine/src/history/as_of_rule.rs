@@ -77,9 +77,9 @@ impl AsOfRule {
         Self { copy_end: self.copy_end.min(last), ..self }
     }
 
-    /// The rows include what the copy found up to this seq. It is `None` if the span has no base.
-    pub fn copy_end(&self) -> Option<Seq> {
-        (self.copy_end != Seq::NONE).then_some(self.copy_end)
+    /// Returns the seq up to which the rows include what copies found. In a span without a base it is the moment.
+    pub fn copied_up_to(&self) -> Seq {
+        if self.copy_end == Seq::NONE { self.moment } else { self.copy_end }
     }
 
     pub fn is_in_span(&self, seq: Seq) -> bool {

@@ -151,8 +151,8 @@ impl<H: DecoderHost> DdlApplier<'_, H> {
     fn look_up_if_unreadable(&mut self, name: &TableName) -> Result<(), H::Error> {
         let Some(listed) = self.unreadable_table(name) else { return Ok(()) };
         let draft = self.schema.look_up(&mut self.cx, VersionDraft::after(&listed))?.or_invisible();
-        let layout = self.schema.define(self.cx.batch, draft, None, ContentsAfterDdl::Kept);
-        self.schema.track_parents(&mut self.cx, &layout)
+        self.schema.adopt(&mut self.cx, draft, ContentsAfterDdl::Kept)?;
+        Ok(())
     }
 
     /// Returns the new table as its statement describes it, or `None` if the statement does not tell enough.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use engine::clock::Clock;
 use engine::delivery::options::{SinkMode, SinkOptions};
 use engine::delivery::{Delivery, SinkHost, SinkId, SinkSpec, SinkWatermark, TablePlanner};
+use engine::history::VersionSearch;
 use engine::query::{FixedMoment, Source, TableAt};
 use engine::upkeep::erasure::SinkErasure;
 use fastrand::Rng;
@@ -95,10 +96,15 @@ impl SimulatedSink {
         let database = &reader.server.log[now].database;
         let committed = self.committed.borrow();
         let find = |name| reader.find(name, now, &FixedMoment::latest());
+        let awaits_name = |name| {
+            let newest = reader.source.history.versions(VersionSearch::Named(name)).next();
+            newest.is_some_and(|version| committed.awaits_name(version.table, name))
+        };
+        let is_refused_in_swap = |name| find(name).is_none() && awaits_name(name);
         let is_held_up = |name| {
-            find(name).is_some_and(|found| committed.awaits_name(found.layout.version.table, name))
+            awaits_name(name)
                 && self.planner.is_waiting()
-                && database.tables().any(|other| find(other.name).is_none())
+                && database.tables().any(|other| is_refused_in_swap(other.name))
         };
         for table in database.tables() {
             let scan = CheckedScan::open(reader, table.name, now, &FixedMoment::latest());

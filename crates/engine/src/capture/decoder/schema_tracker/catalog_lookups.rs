@@ -113,6 +113,16 @@ impl SchemaTracker {
     ) -> Result<Arc<Layout>, H::Error> {
         let draft = self.look_up(cx, VersionDraft::new(name))?.or_invisible();
         let contents = ContentsAfterDdl::Changed("the table appeared without a CREATE TABLE in the binlog".into());
+        self.adopt(cx, draft, contents)
+    }
+
+    /// Makes a draft that was looked up its table's current version, and tracks the parents that it names.
+    pub fn adopt<H: DecoderHost>(
+        &mut self,
+        cx: &mut DecodeContext<'_, H>,
+        draft: VersionDraft,
+        contents: ContentsAfterDdl,
+    ) -> Result<Arc<Layout>, H::Error> {
         let layout = self.define(cx.batch, draft, None, contents);
         self.track_parents(cx, &layout)?;
         Ok(layout)
@@ -147,8 +157,7 @@ impl SchemaTracker {
         match self.look_up(cx, draft)? {
             CatalogLookup::Found(draft) => {
                 let contents = cause.map_or(ContentsAfterDdl::Kept, |cause| ContentsAfterDdl::Changed(cause.into()));
-                let layout = self.define(cx.batch, draft, None, contents);
-                self.track_parents(cx, &layout)?;
+                self.adopt(cx, draft, contents)?;
             }
             CatalogLookup::Absent(draft) => {
                 if let Some(previous) = draft.previous {
@@ -186,8 +195,8 @@ impl SchemaTracker {
             return Ok(());
         }
         let contents = ContentsAfterDdl::Changed("the table's schema changed without any DDL in the binlog".into());
-        let layout = self.define(cx.batch, draft, None, contents);
-        self.track_parents(cx, &layout)
+        self.adopt(cx, draft, contents)?;
+        Ok(())
     }
 
     /// Adopts what the snapshot can tell by now. The decoder calls this at the end of each transaction.
