@@ -59,7 +59,8 @@ pub trait SinkTarget {
     fn roll_back(&mut self) -> Result<()>;
     /// Fails if the target is no longer there.
     fn ping(&mut self) -> Result<()>;
-    /// Returns how many tables one transaction may work on.
+    /// Returns how many tables one transaction may work on. A target that commits within a round must set no limit:
+    /// the limit could end a repeated round before the moment that some tables have already.
     fn most_tables(&self) -> usize {
         usize::MAX
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use engine::clock::Clock;
+use engine::delivery::errors::missing_row;
 use engine::delivery::options::{SinkMode, SinkOptions};
 use engine::delivery::{Delivery, SinkHost, SinkId, SinkSpec, SinkWatermark, TablePlanner};
 use engine::history::VersionSearch;
@@ -43,10 +44,12 @@ impl SimulatedSink {
         let start = source.history.watermark().unwrap().seq;
         let mode = if dice.u8(..3) == 0 { SinkMode::History } else { SinkMode::Mirror };
         let options = SinkOptions { mode, ..SinkOptions::default() };
+        let most_tables = if dice.u8(..4) == 0 { dice.usize(1..3) } else { usize::MAX };
+        let commits_ddl = !options.keeps_history() && dice.bool();
         let habits = Rc::new(RefCell::new(TargetHabits {
             keeps_history: options.keeps_history(),
-            most_tables: if dice.u8(..4) == 0 { dice.usize(1..3) } else { usize::MAX },
-            commits_ddl: !options.keeps_history() && dice.bool(),
+            most_tables: if commits_ddl { usize::MAX } else { most_tables },
+            commits_ddl,
             built_on: TABLE_NAMES.into_iter().filter(|_| dice.u8(..4) == 0).collect(),
             fault: None,
         }));
@@ -79,7 +82,7 @@ impl SimulatedSink {
         let last = source.history.watermark().unwrap().seq;
         if let Err(error) = self.planner.step(last) {
             trace!("the sink meets the error: {error}");
-            assert!(self.habits.borrow().fault.is_some(), "{error}");
+            assert!(self.habits.borrow().fault.is_some() || error.code == missing_row().code, "{error}");
             self.planner.recover(error).unwrap();
         }
         self.clock.advance(Duration::from_millis(self.dice.u64(..2000)));

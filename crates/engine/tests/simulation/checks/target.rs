@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use engine::delivery::SinkTarget;
-use engine::delivery::errors::stopped;
+use engine::delivery::errors::{missing_row, stopped};
 use engine::delivery::indexes::TargetIndex;
 use engine::delivery::net::Writes;
 use engine::delivery::row_versions::{VersionBound, VersionWrites};
@@ -13,7 +13,7 @@ use engine::delivery::shape::{ShapeChange, TargetColumn, TargetShape};
 use engine::delivery::target::{ColumnFill, HistoryTarget, RecalledState, TableCreation, TargetErasure};
 use engine::delivery::target_table::{TargetContents, TargetTable};
 use model::change::Seq;
-use model::error::Result;
+use model::error::{Error, Result};
 use model::jsonb::Container;
 use model::layout::Layout;
 use model::schema::TableName;
@@ -63,10 +63,13 @@ impl TargetState {
         self.notes.values().filter(|noted| noted.is_vacant()).map(|noted| noted.shape.name.table.as_str())
     }
 
-    /// Whether the table has yet to take that name in the target: it has another there, or another table has that one.
+    /// Whether it is unsettled which table of the target is to stand for this one. It has or had another name there, or
+    /// another table has or had its name.
     pub fn awaits_name(&self, table: TableId, name: &str) -> bool {
-        let mut notes = self.notes.values().filter(|noted| !noted.is_vacant());
-        notes.any(|noted| (noted.table == table) != (noted.shape.name.table == name))
+        self.notes.values().filter(|noted| !noted.is_vacant()).any(|noted| {
+            let mut names = std::iter::once(&noted.shape.name).chain(&noted.former_name);
+            names.any(|held| (noted.table == table) != (held.table == name))
+        })
     }
 
     pub fn loaded_at(&self, table: &str) -> Seq {
@@ -117,6 +120,13 @@ fn position(shape: &TargetShape, rows: &[TargetRow], sought: &TargetValues) -> O
     let fields = if shape.key.is_empty() { Vec::from_iter(&shape.fields) } else { Vec::from_iter(shape.key_fields()) };
     let is_sought = |row: &TargetRow| fields.iter().all(|field| row.values[&field.name] == sought[&field.name]);
     rows.iter().position(|row| row.to.is_none() && is_sought(row))
+}
+
+/// Without a key, a row that was loaded with a redacted value is not found again. No other row may be missing.
+fn lacking(shape: &TargetShape, rows: &[TargetRow], sought: &TargetValues) -> Error {
+    let has_redacted_row = rows.iter().any(|row| row.values.values().any(|value| *value == ModelValue::Redacted));
+    assert!(shape.key.is_empty() && has_redacted_row, "{} lacks {sought:?}", shape.name);
+    missing_row()
 }
 
 fn insert(shape: &TargetShape, rows: &mut Vec<TargetRow>, row: TargetRow) {
@@ -250,10 +260,9 @@ impl SinkTarget for MemoryTarget {
     }
 
     fn write(&mut self, shape: &TargetShape, layout: &Layout, writes: &Writes) -> Result<()> {
-        let name = &shape.name;
         let rows = self.rows(shape)?;
         for values in writes.removed.iter().map(|row| target_values(shape, layout, row)) {
-            let place = position(shape, rows, &values).unwrap_or_else(|| panic!("{name} lacks {values:?}"));
+            let place = position(shape, rows, &values).ok_or_else(|| lacking(shape, rows, &values))?;
             rows.swap_remove(place);
         }
         for values in writes.replaced.iter().map(|row| target_values(shape, layout, row)) {
@@ -282,7 +291,6 @@ impl HistoryTarget for MemoryTarget {
     }
 
     fn write_versions(&mut self, shape: &TargetShape, layout: &Layout, writes: &VersionWrites) -> Result<()> {
-        let name = &shape.name;
         let rows = self.rows(shape)?;
         for ended in &writes.ended {
             let values = target_values(shape, layout, &ended.row);
@@ -291,7 +299,8 @@ impl HistoryTarget for MemoryTarget {
                     assert!(rows[place].from <= ended.to.seq, "{:?} ends at {}", rows[place], ended.to.seq);
                     rows[place].to = Some(ended.to.seq);
                 }
-                None => assert!(!shape.key.is_empty(), "{name} lacks {values:?}"),
+                None if shape.key.is_empty() => return Err(lacking(shape, rows, &values)),
+                None => {}
             }
         }
         for new in &writes.new {
