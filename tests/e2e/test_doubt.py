@@ -37,16 +37,19 @@ def tools(rig, cleanup):
     return session
 
 
-def check_twice_harmless(rig, event, behind):
-    """Every moment around two such events answers, and the feed shows no trace of them."""
+def check_twice_harmless(rig, event, behind, may_undo=False):
+    """The feed shows no trace of two such events, and every moment around them answers. If the second may undo the
+    first, the moments between them answer only if the table was compared meanwhile."""
     capture(rig, *DATED)
     marks = [rig.mark()]
     with rig.paused() if behind else nullcontext():
         for key in (2, 3):
             event()
             marks += [rig.mark(), rig.play(f"INSERT INTO t (id) VALUES ({key})")]
+            if not behind:
+                rig.sync()
     rig.check_latest()
-    cases.check_marks(rig, marks)
+    cases.check_marks(rig, marks, may_refuse=lambda index: behind and may_undo and index in (1, 2))
     assert [change["op"] for change in rig.feed()] == ["snapshot", "insert", "insert"]
 
 
@@ -71,14 +74,40 @@ def test_a_crash_that_loses_nothing_of_an_unsynced_binlog_leaves_no_gap(own_rig,
         own_rig.mysql.kill()
         own_rig.start_mysql()
 
-    check_twice_harmless(own_rig, crash, behind)
+    check_twice_harmless(own_rig, crash, behind, may_undo=True)
     own_rig.check_untroubled()
 
 
 @on_any()
 @each_pace
 def test_a_statement_that_changes_only_an_uncaptured_table_leaves_no_gap(rig, tools, behind):
-    check_twice_harmless(rig, lambda: tools.run("REPLACE INTO heartbeat VALUES (1, 1)"), behind)
+    check_twice_harmless(rig, lambda: tools.run("REPLACE INTO heartbeat VALUES (1, 1)"), behind, may_undo=True)
+
+
+@on_any()
+def test_a_row_that_unseen_triggers_insert_and_delete_is_not_missed_in_between(rig, tools):
+    tools.run(
+        f"CREATE TRIGGER came AFTER INSERT ON heartbeat FOR EACH ROW INSERT INTO {rig.name}.t (id) VALUES (9)",
+        f"CREATE TRIGGER went AFTER DELETE ON heartbeat FOR EACH ROW DELETE FROM {rig.name}.t WHERE id = 9",
+    )
+    capture(rig, *TWO_ROWS)
+    with rig.paused():
+        tools.run("INSERT INTO heartbeat VALUES (1, 1)")
+        between = rig.mark()
+        tools.run("DELETE FROM heartbeat")
+    rig.check_now()
+    assert not rig.answers("t", between.position)
+
+
+@on_any()
+@pytest.mark.parametrize("kind", ["STORED", "VIRTUAL"])
+def test_a_formula_that_is_changed_and_changed_back_is_not_missed_in_between(rig, kind):
+    capture(rig, f"CREATE TABLE t (id INT PRIMARY KEY, g INT AS (id + 1) {kind})", "INSERT INTO t (id) VALUES (1)")
+    with rig.paused():
+        between = rig.play(f"ALTER TABLE t MODIFY g INT AS (id + 2) {kind}")
+        rig.my.run(f"ALTER TABLE t MODIFY g INT AS (id + 1) {kind}")
+    rig.check_now()
+    rig.check(between, may_refuse=True)
 
 
 @on_each("mysql57", "mysql84")

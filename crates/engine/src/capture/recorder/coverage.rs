@@ -172,7 +172,7 @@ impl Coverage {
     }
 
     /// Gives the open span its base, since a copy has ended at `at`. A table that is still in doubt never differed, so
-    /// its span then reaches back to the first doubt.
+    /// its span then reaches back as far as the comparison vouches for.
     pub fn set_base(&mut self, table: TableId, at: Seq) {
         debug_assert!(self.lacks_base(table), "only a table without a base is copied");
         self.without_base.remove(&table);

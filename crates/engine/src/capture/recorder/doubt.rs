@@ -2,13 +2,17 @@
 //!
 //! A table in doubt is refused and copied again, as after any break. But the feed gets its `gap` row only once a
 //! difference shows: between a stored row and the copy, or between a stored row and the row that a logged change
-//! found. If none does, the new span reaches back to the first doubt, and nothing is lost.
+//! found. If none does, the new span reaches back to the doubt, and nothing is lost.
+//!
+//! A second doubt may come before the copy has ended. Its event may have undone what the first one did, as when a
+//! trigger inserts a row and later deletes it. No comparison would show that, so the moments between the two stay
+//! refused.
 //!
 //! ```text
 //!              doubt         doubt            copy ends
 //! ──── span ─────┤             │                  │
-//!                ├─────────────┼──── new span ────┼────▶   if nothing differed
-//!                   refused    ├──── new span ────┼────▶   if something did
+//!                ├─────────────┼──── new span ────┼────▶   if nothing differed or can have been undone
+//!                   refused    ├──── new span ────┼────▶   otherwise
 //! ```
 
 use model::change::Op;
@@ -44,6 +48,9 @@ pub(super) fn raise(spans: &mut SpanEditor<'_, impl HistoryWriter>, layout: &Lay
             spans.snapshots.note_break(table);
             spans.snapshots.note_new_work();
             spans.history.coverage.edit_span(table, |span| {
+                if span.copy.cause.as_ref().is_none_or(|earlier| may_undo(layout, earlier, &cause)) {
+                    span.copy.unchanged_since = Some(now);
+                }
                 span.since = now;
                 span.floor = now;
                 span.copy.cursor = None;
@@ -52,6 +59,13 @@ pub(super) fn raise(spans: &mut SpanEditor<'_, impl HistoryWriter>, layout: &Lay
         }
         _ => spans.break_table(layout, cause),
     }
+}
+
+/// Whether the later event may have put back what the earlier one changed. A routine event only empties the table, or
+/// replaces values that do not fit their column. But it computes a generated column anew, perhaps by its old formula.
+fn may_undo(layout: &Layout, earlier: &BreakCause, later: &BreakCause) -> bool {
+    let has_formulas = layout.version.definition.columns.iter().any(|column| column.generated);
+    has_formulas || !earlier.routine || !later.routine
 }
 
 pub(super) fn raise_for_all(spans: &mut SpanEditor<'_, impl HistoryWriter>, cause: &str) {
