@@ -87,8 +87,12 @@ impl HistoryWriter for PostgresWriter {
         self.slot.beat();
     }
 
-    fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>> {
-        self.packs.last_change(key)
+    fn last_seq(&mut self, key: &[u8]) -> Option<Seq> {
+        self.packs.last_seq(key)
+    }
+
+    fn change(&mut self, key: &[u8], seq: Seq) -> Option<Change<Vec<u8>>> {
+        self.packs.change(key, seq)
     }
 
     fn live_rows(&mut self, prefix: &[u8], after: &[u8], moment: Seq) -> Vec<Change<Vec<u8>>> {

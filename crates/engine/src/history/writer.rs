@@ -26,7 +26,15 @@ pub trait HistoryWriter {
     /// Adds a new version of a table, which holds from that seq on.
     fn add_version(&mut self, layout: &Layout, since: Seq);
 
-    fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>>;
+    /// Gives the seq of the key's last change. The index may still have that of a change which was freed.
+    fn last_seq(&mut self, key: &[u8]) -> Option<Seq>;
+    /// Gives `None` if the change was freed.
+    fn change(&mut self, key: &[u8], seq: Seq) -> Option<Change<Vec<u8>>>;
+    fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>> {
+        // If the last change was freed, so were all before it.
+        let seq = self.last_seq(key)?;
+        self.change(key, seq)
+    }
     /// Gives, for some of the next keys after `after` that start with `prefix` and have a row at the moment, the change
     /// that left that row. It gives none only if there are none.
     fn live_rows(&mut self, prefix: &[u8], after: &[u8], moment: Seq) -> Vec<Change<Vec<u8>>>;

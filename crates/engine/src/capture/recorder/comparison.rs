@@ -166,8 +166,9 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
         for row in rows.iter() {
             compared.count += 1;
             let key = layout.key_of(row);
-            let last_change = if self.is_pristine_copy() { None } else { self.history.store.last_change(&key) };
-            if last_change.as_ref().is_some_and(|last| last.seq > self.since) {
+            // A delete that was freed counts too: while the index has it, it hides a copied row from earlier moments.
+            let last_seq = if self.is_pristine_copy() { None } else { self.history.store.last_seq(&key) };
+            if last_seq.is_some_and(|seq| seq > self.since) {
                 continue;
             }
             let lookups = self.history.index.lookups(layout.version.table);
@@ -175,7 +176,7 @@ impl<'a, S: HistoryWriter> ChunkComparison<'a, S> {
                 compared.has_stale_row = true;
                 continue;
             }
-            match last_change {
+            match last_seq.and_then(|seq| self.history.store.change(&key, seq)) {
                 Some(last) if last.op.leaves_row() => {
                     let stored = PresentRow::left_by(self.history.store, self.history.schemas, layout, last)?;
                     self.compare_with_stored(&key, &stored, row)?;

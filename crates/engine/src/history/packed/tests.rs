@@ -193,7 +193,8 @@ impl PackModel {
         }
         let key = random_key(&mut self.dice);
         let last = self.changes.iter().rfind(|change| change.key == key).filter(|last| last.op.leaves_row());
-        assert_eq!(self.writer.last_change(&key).filter(|last| last.op.leaves_row()).as_ref(), last);
+        let found = self.writer.last_seq(&key).and_then(|seq| self.writer.change(&key, seq));
+        assert_eq!(found.filter(|last| last.op.leaves_row()).as_ref(), last);
     }
 
     fn use_entries(&mut self) {

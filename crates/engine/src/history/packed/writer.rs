@@ -233,12 +233,17 @@ impl PackWriter {
         self.fetcher = ChangeFetcher::default();
     }
 
-    pub fn last_change(&mut self, key: &[u8]) -> Option<Change<Vec<u8>>> {
+    /// See [`HistoryWriter::last_seq`](crate::history::HistoryWriter::last_seq).
+    pub fn last_seq(&mut self, key: &[u8]) -> Option<Seq> {
         let view = self.view();
         view.store.keep_alive();
         self.keys.recent.settle();
-        // If the last change was freed, so were all before it.
-        let seq = mark_before(&view, &self.keys, key, Seq::MAX)?.seq();
+        mark_before(&view, &self.keys, key, Seq::MAX).map(|mark| mark.seq())
+    }
+
+    /// See [`HistoryWriter::change`](crate::history::HistoryWriter::change).
+    pub fn change(&mut self, key: &[u8], seq: Seq) -> Option<Change<Vec<u8>>> {
+        let view = self.view();
         self.unstored.fetch(&view, &mut self.fetcher, key, seq)
     }
 
