@@ -47,6 +47,22 @@ def test_a_cascade_through_an_excluded_table(rig, excluded):
         assert [change["op"] for change in rig.feed(start)] == ["delete", "delete"]
 
 
+@on_each("mysql57", "mysql84", "mariadb")
+@pytest.mark.parametrize("excluded, binlog_format", [("nothing", "ROW"), ("child", "ROW"), ("parent", "STATEMENT")])
+def test_a_cascade_through_a_table_whose_schema_is_not_known_is_not_missed(rig, new_user, excluded, binlog_format):
+    """The last `ALTER` hides what `child` was before it, while the new table is known from its creation."""
+    start = rig.play("ALTER TABLE child ADD spare INT")
+    rig.my.run(
+        "CREATE TABLE newborn (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES child (id) ON DELETE CASCADE)",
+        "INSERT INTO newborn VALUES (1, 10)",
+    )
+    deleted = rig.play(f"SET binlog_format = {binlog_format}", "DELETE FROM parent WHERE id = 1")
+    rig.my.run("ALTER TABLE child DROP spare")
+    rig.capture(start_at=start.position, exclude=[f"*.{excluded}"], user=new_user(rig, "SELECT, TRIGGER ON *.*"))
+    assert not rig.answers("newborn", deleted.position)
+    assert rig.as_of("newborn") == []
+
+
 @on_any()
 def test_a_cascade_from_another_database(rig):
     outside = f"{rig.name}_outside"

@@ -14,6 +14,8 @@ pub struct Tables {
     by_name: FxHashMap<TableName, TableId>,
     /// The children are kept by their parent's name, as a foreign key may name a table that does not exist.
     children: FxHashMap<TableName, BTreeSet<TableId>>,
+    /// These tables have no known definition, and so may have any foreign keys.
+    undefined: BTreeSet<TableId>,
 }
 
 /// The foreign keys through which a parent changes this table's rows.
@@ -63,6 +65,9 @@ impl Tables {
         for key in &layout.version.definition.foreign_keys {
             self.children.entry(key.parent.clone()).or_default().insert(table);
         }
+        if layout.version.schema_state != SchemaState::Known {
+            self.undefined.insert(table);
+        }
         self.by_name.insert(layout.version.name.clone(), table);
         self.by_id.insert(table, layout);
         old
@@ -71,6 +76,7 @@ impl Tables {
     pub fn remove(&mut self, table: TableId) -> Option<Arc<Layout>> {
         let old = self.by_id.remove(&table)?;
         self.by_name.remove(&old.version.name);
+        self.undefined.remove(&table);
         for key in &old.version.definition.foreign_keys {
             let Some(siblings) = self.children.get_mut(&key.parent) else { continue };
             siblings.remove(&table);
@@ -79,6 +85,12 @@ impl Tables {
             }
         }
         Some(old)
+    }
+
+    /// The tables whose definition is not known, and to which some foreign key refers.
+    pub fn undefined_parents(&self) -> impl Iterator<Item = &Arc<Layout>> {
+        let undefined = self.undefined.iter().filter_map(|table| self.by_id.get(table));
+        undefined.filter(|layout| self.children.contains_key(&layout.version.name))
     }
 
     /// The tables with any foreign key to this name.

@@ -86,6 +86,18 @@ fn each_moment_equals_the_model_or_is_refused() {
     }
 }
 
+/// These seeds reach cases that are too rare for a run of the default size. A change of how the dice are thrown gives
+/// them other histories.
+#[test]
+fn the_histories_with_rare_cases_pass() {
+    let second_crash_undoes_first = 85_624;
+    let copy_meets_freed_delete = 420_148;
+    let cascade_through_unknown_table = 686_622;
+    for seed in [second_crash_undoes_first, copy_meets_freed_delete, cascade_through_unknown_table] {
+        World::new(seed).run();
+    }
+}
+
 #[test]
 fn a_seed_decides_the_whole_history() {
     for seed in 1..=10 {

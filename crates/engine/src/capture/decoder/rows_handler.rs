@@ -23,7 +23,7 @@ use super::schema_tracker::SchemaTracker;
 use crate::capture::batch::Step;
 use crate::capture::tables::is_fully_known;
 
-const UNKNOWN_KEYS: &str = "a change may have cascaded by foreign keys that are not known";
+pub(super) const UNKNOWN_KEYS: &str = "a change may have cascaded by foreign keys that are not known";
 
 /// The handler borrows, for one event, the parts that rows need.
 pub(super) struct RowsHandler<'a, H> {
@@ -114,10 +114,12 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
         self.cx.batch.push(Step::Break(layout.version.table, cause.into()));
     }
 
-    /// Takes an update or delete that may have cascaded into tables whose foreign keys are not known.
+    /// Takes an update or delete that may have cascaded into tables whose foreign keys are not known, and on from them.
     fn miss_cascades_by_unknown_keys(&mut self, parent: &TableRoute) -> Result<(), H::Error> {
         let mut suspects = self.possible_children(parent)?;
-        suspects.retain(|layout| layout.version.captured && !is_fully_known(layout));
+        let matters =
+            |layout: &Layout| layout.version.captured || self.schema.cascades_into_captured(&layout.version.name);
+        suspects.retain(|layout| !is_fully_known(layout) && matters(layout));
         suspects.sort_by_key(|layout| layout.version.table);
         if !H::HAS_CATALOG && !suspects.is_empty() {
             let mut skip = unhandled(format!("{UNKNOWN_KEYS}; set the option schema_file or dump"));
@@ -146,7 +148,10 @@ impl<H: DecoderHost> RowsHandler<'_, H> {
                 // The gap in the parent's changes is what stops an undo of that table alone.
                 children.extend(self.schema.tables().named(&parent.name));
             }
-        } else if parent.is_referred_to && !H::HAS_CATALOG {
+        } else if parent.is_referred_to && H::HAS_CATALOG {
+            // A table without a definition is refused anyway, but its children may not be.
+            children.extend(self.schema.tables().undefined_parents().cloned());
+        } else if parent.is_referred_to {
             children.extend(self.schema.tables().iter().filter(|layout| !is_fully_known(layout)).cloned());
         }
         Ok(children)

@@ -12,7 +12,9 @@ use model::schema::TableName;
 use super::decode_context::DecodeContext;
 use super::host::DecoderHost;
 use super::inspection_cache::InspectionCache;
+use super::rows_handler::UNKNOWN_KEYS;
 use super::schema_tracker::SchemaTracker;
+use crate::capture::batch::Step;
 
 pub(super) struct StatementDml<'a> {
     pub query: &'a Query<'a>,
@@ -43,6 +45,9 @@ impl StatementDml<'_> {
                 "a change of {target} was logged as a statement, and its foreign keys cascade into captured tables"
             ));
             return Ok(());
+        }
+        for parent in schema.tables().undefined_parents() {
+            cx.batch.push(Step::Break(parent.version.table, UNKNOWN_KEYS.into()));
         }
         if self.opens_nothing_captured(schema) || self.writes_only_targets(schema, inspections, cx)? {
             return Ok(());

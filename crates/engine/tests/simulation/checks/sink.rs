@@ -89,12 +89,20 @@ impl SimulatedSink {
         self.planner.has_reached(last)
     }
 
+    fn catch_up(&mut self, source: &Source) {
+        self.planner.hurry();
+        assert!((0..MOST_STEPS).any(|_| self.step(source)), "the sink does not catch up");
+    }
+
     /// Capture must have caught up. Each table that can be answered is then to be in the target, unless it
     /// is changing names with one that cannot.
     pub fn check(&mut self, reader: &ModelReader<'_>) {
         self.habits.borrow_mut().fault = None;
-        self.planner.hurry();
-        assert!((0..MOST_STEPS).any(|_| self.step(&reader.source)), "the sink does not catch up");
+        self.catch_up(&reader.source);
+        // A table may have been refused on the way, while one that waited still had its name.
+        if self.planner.is_waiting() {
+            self.catch_up(&reader.source);
+        }
         let now = reader.server.now();
         let database = &reader.server.log[now].database;
         let committed = self.committed.borrow();

@@ -3,7 +3,7 @@
 use binlog::events::header::{FIRST_OFFSET, LENGTH as HEADER_LENGTH, kind};
 use model::position::Time;
 
-use super::database::{DATABASE, ModelChange, ModelRow, ModelTable, ModelValue, is_nullable};
+use super::database::{DATABASE, ModelChange, ModelDatabase, ModelRow, ModelTable, ModelValue, is_nullable};
 
 pub const VERSION: &str = "8.4.2";
 pub const SERVER_UUID: &str = "07070707-0707-0707-0707-070707070707";
@@ -13,6 +13,7 @@ const WRITE_ROWS: u8 = 30;
 const UPDATE_ROWS: u8 = 31;
 const DELETE_ROWS: u8 = 32;
 const TYPE_INT: u8 = 3;
+const REFERRED_TO: u16 = 2;
 const END_OF_STATEMENT: u16 = 1;
 
 /// Collects the events of one log entry.
@@ -74,13 +75,14 @@ impl ModelEvents {
     }
 
     /// Logs one statement. Its changes are all of one table and one kind.
-    pub fn rows(&mut self, table: &ModelTable, changes: &[&ModelChange]) {
+    pub fn rows(&mut self, database: &ModelDatabase, changes: &[&ModelChange]) {
+        let table = database.get(changes[0].table).unwrap();
         let kind = match (&changes[0].before, &changes[0].after) {
             (None, _) => WRITE_ROWS,
             (_, None) => DELETE_ROWS,
             _ => UPDATE_ROWS,
         };
-        self.table_map(table);
+        self.table_map(database, table);
         let mut body = table_id(table);
         body.extend(END_OF_STATEMENT.to_le_bytes());
         let no_extra_data = 2u16;
@@ -96,9 +98,10 @@ impl ModelEvents {
         self.add(kind, &body);
     }
 
-    fn table_map(&mut self, table: &ModelTable) {
+    fn table_map(&mut self, database: &ModelDatabase, table: &ModelTable) {
         let mut body = table_id(table);
-        body.extend([0, 0]);
+        let flags = if database.children(table.number).is_empty() { 0 } else { REFERRED_TO };
+        body.extend(flags.to_le_bytes());
         for name in [DATABASE, table.name] {
             body.push(name.len() as u8);
             body.extend(name.bytes());

@@ -139,7 +139,7 @@ impl ModelServer {
             let logged = Vec::from_iter(changes.iter().filter(|change| !change.is_cascade));
             let kind = |change: &ModelChange| (change.table, change.before.is_some(), change.after.is_some());
             for statement in logged.chunk_by(|first, second| kind(first) == kind(second)) {
-                events.rows(database.get(statement[0].table).unwrap(), statement);
+                events.rows(database, statement);
             }
         }
         events.commit();
