@@ -155,7 +155,11 @@ impl HistoryWriter for Notes {
         self.versions.insert(layout.version.id, layout.version.clone());
     }
 
-    fn last_change(&mut self, _: &[u8]) -> Option<Change<Vec<u8>>> {
+    fn last_seq(&mut self, _: &[u8]) -> Option<Seq> {
+        None
+    }
+
+    fn change(&mut self, _: &[u8], _: Seq) -> Option<Change<Vec<u8>>> {
         None
     }
 
