@@ -3,10 +3,10 @@
 import gzip
 import json
 import shutil
+from contextlib import contextmanager
 
 from support import cases
 from support.client import REFUSED, raises
-from support.machine import until
 from support.programs import copy_binlogs, new_folder, rotate, tool
 from support.settings import MARIADBS, WITH_ONE_MARIADB, on_each
 
@@ -230,21 +230,34 @@ def test_a_dump_of_another_moment_is_found_out_by_the_binlog(rig):
     rig.wait_for_problem("other values than the dump")
 
 
+@contextmanager
+def pausing_at_the_first_rows(rig):
+    """The first commit that stores rows also pauses the source. A call from outside could come too late."""
+    rig.pg.run(
+        "CREATE FUNCTION public.pause() RETURNS trigger LANGUAGE plpgsql"
+        " AS $$ BEGIN PERFORM mysql_cdc.pause(); RETURN NULL; END $$",
+        "CREATE TRIGGER pause AFTER UPDATE ON mysql_cdc.watermark"
+        " FOR EACH ROW WHEN (NEW.seq > 100) EXECUTE FUNCTION public.pause()",
+    )
+    yield
+    rig.wait_for_state("paused")
+    rig.pg.run("DROP TRIGGER pause ON mysql_cdc.watermark")
+
+
 def test_a_load_goes_on_after_a_crash(rig_alone):
-    """Tiny packs make the load take many commits."""
+    """Tiny packs make the load slow, so that it takes several commits."""
     rig = rig_alone("mysql_cdc.tiny_packs = on")
     prepare(rig, "CREATE TABLE keyed (id INT PRIMARY KEY, pad TEXT)", "CREATE TABLE keyless (n INT)")
-    rows = 150_000
+    rows = 450_000
     values = ",".join(f"({n},'{'x' * 99}')" for n in range(rows))
     inserts = f"INSERT INTO `keyed` VALUES {values};\n".encode()
     content = dump(rig).replace(
         b"/*!40000 ALTER TABLE `keyed` ENABLE", inserts + b"/*!40000 ALTER TABLE `keyed` ENABLE"
     )
-    path = add(rig, "files", content)
+    with pausing_at_the_first_rows(rig):
+        path = add(rig, "files", content)
     stored = "SELECT count(*) FROM mysql_cdc.changes WHERE op = 'snapshot'"
-    until(lambda: rig.pg.one(stored), "the first rows")
-    rig.pause()
-    assert rig.pg.one(stored) < rows and not rig.answers("keyed")
+    assert 0 < rig.pg.one(stored) < rows and not rig.answers("keyed")
 
     path.write_bytes(content + b"\n")
     rig.call("resume")
