@@ -139,10 +139,14 @@ def test_a_transaction_and_single_rows_are_undone_past_a_trigger(rig, visit, new
     rig.commit("CREATE TRIGGER stamp BEFORE INSERT ON orders FOR EACH ROW BEGIN SET NEW.status = 'new'; END")
     deleted = rig.commit("DELETE FROM orders WHERE id <= 3")
     updated = rig.commit("UPDATE orders SET total = 0")
+    logs_connection = rig.mysql.flavor != "mariadb"
+    if logs_connection:
+        last_account = "SELECT account FROM mysql_cdc.transactions WHERE source = %s ORDER BY txn DESC LIMIT 1"
+        until(lambda: rig.pg.one(last_account, rig.name), "the account, which can come after its transaction")
     page = visit("transaction", seq=deleted)
     connection = rig.my.one("SELECT CONNECTION_ID()")
     expect(page.locator(".facts")).to_contain_text("3 deletes")
-    if rig.mysql.flavor != "mariadb":
+    if logs_connection:
         expect(page.locator(".facts")).to_contain_text(f"root@localhost connection {connection}")
     page.keyboard.type("jjx")
     with redrawn(page):
